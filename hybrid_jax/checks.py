@@ -1,0 +1,128 @@
+"""Checks on arguments. Each returns the clean value, or raises an error that names the argument."""
+
+import difflib
+import math
+import numbers
+from collections.abc import Collection
+from typing import Any, TypeVar
+
+import numpy as np
+from jaxtyping import Float
+
+Choice = TypeVar("Choice", bound=str)
+
+# Wide enough for probabilities that were normalised in float32.
+SUM_TOLERANCE = 1e-5
+
+
+def integer(name: str, value: Any, minimum: int = 0, maximum: int | None = None) -> int:
+    """A whole number in a range. Floats such as 1e6 are welcome."""
+    value = _scalar(name, value, "a whole number")
+    if not isinstance(value, numbers.Integral) and not float(value).is_integer():
+        raise ValueError(f"{name} must be a whole number, not {value}")
+    if value < minimum:
+        raise ValueError(f"{name} must be at least {minimum}, not {value}")
+    if maximum is not None and value > maximum:
+        raise ValueError(f"{name} must be at most {maximum:,}, not {value:,}")
+    return int(value)
+
+
+def number(
+    name: str,
+    value: Any,
+    minimum: float = -math.inf,
+    maximum: float = math.inf,
+    *,
+    exclusive: bool = False,
+    infinite: bool = False,
+) -> float:
+    """A real number in a range, whose ends are left out if `exclusive`."""
+    value = float(_scalar(name, value, "a number"))
+    if math.isnan(value) or (math.isinf(value) and not infinite):
+        raise ValueError(f"{name} must be a {'' if infinite else 'finite '}number, not {value}")
+    if value < minimum or (exclusive and value == minimum):
+        bound = "above" if exclusive else "at least"
+        raise ValueError(f"{name} must be {bound} {minimum:g}, not {value:g}")
+    if value > maximum or (exclusive and value == maximum):
+        bound = "below" if exclusive else "at most"
+        raise ValueError(f"{name} must be {bound} {maximum:g}, not {value:g}")
+    return value
+
+
+def flag(name: str, value: Any) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise TypeError(f"{name} must be True or False, not {value!r}")
+    return bool(value)
+
+
+def choice(name: str, value: Any, options: Collection[Choice]) -> Choice:
+    for option in options:
+        if isinstance(value, str) and value == option:
+            return option
+    listed = ", ".join(map(repr, options))
+    raise ValueError(f"{name} must be one of {listed}, not {value!r}.{suggestion(value, options)}")
+
+
+def suggestion(word: Any, options: Collection[str]) -> str:
+    """A sentence that names the option nearest to `word`, or nothing if none is near."""
+    nearest = difflib.get_close_matches(str(word).lower(), list(options), n=1, cutoff=0.5)
+    return f" Did you mean {nearest[0]!r}?" if nearest else ""
+
+
+def array(name: str, value: Any, **axes: int | None) -> Float[np.ndarray, "..."]:
+    """A read-only float64 copy: finite, and with the named axes (None is any size but 0)."""
+    try:
+        if np.iscomplexobj(value):
+            raise TypeError("it is complex")
+        values = np.array(value, dtype=np.float64)
+    except (TypeError, ValueError) as error:
+        raise TypeError(f"{name} must be an array of real numbers: {error}") from None
+    if axes and (
+        values.ndim != len(axes)
+        or any(
+            want not in (None, got) for want, got in zip(axes.values(), values.shape, strict=True)
+        )
+    ):
+        shape = ", ".join(axis if size is None else f"{axis}={size}" for axis, size in axes.items())
+        raise ValueError(f"{name} must have shape [{shape}], not {list(values.shape)}")
+    if values.size == 0:
+        raise ValueError(f"{name} is empty: its shape is {list(values.shape)}")
+    if not np.isfinite(values).all():
+        where = _first(~np.isfinite(values))
+        raise ValueError(f"{name} must be finite, but {_entry(name, where)} is {values[where]}")
+    values.flags.writeable = False
+    return values
+
+
+def probabilities(name: str, value: Any, **axes: int | None) -> Float[np.ndarray, "..."]:
+    """An array whose last axis holds distributions."""
+    values = array(name, value, **axes)
+    if values.ndim == 0:
+        raise ValueError(f"{name} must be an array of probabilities, not the number {value}")
+    if (values < 0).any():
+        where = _first(values < 0)
+        raise ValueError(f"{name} must not be negative: {_entry(name, where)} is {values[where]:g}")
+    sums = values.sum(axis=-1)
+    if (off := abs(sums - 1) > SUM_TOLERANCE).any():
+        where = _first(off)
+        raise ValueError(
+            f"{name} must sum to 1 over its last axis, but {_entry(name, where)} sums to "
+            f"{sums[where]:.6g}"
+        )
+    return values
+
+
+def _scalar(name: str, value: Any, wanted: str) -> Any:
+    if getattr(value, "shape", None) == ():
+        value = value.item()
+    if isinstance(value, bool) or not isinstance(value, numbers.Real):
+        raise TypeError(f"{name} must be {wanted}, not {value!r}")
+    return value
+
+
+def _first(mask: Any) -> tuple[int, ...]:
+    return tuple(int(index) for index in np.unravel_index(np.argmax(mask), np.shape(mask)))
+
+
+def _entry(name: str, where: tuple[int, ...]) -> str:
+    return f"{name}{list(where)}" if where else name
