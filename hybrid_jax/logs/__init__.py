@@ -1,0 +1,1 @@
+"""Logs of past decisions: their types, and how they are read."""
