@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
@@ -12,12 +13,13 @@ from hybrid_jax.movielens.ratings import Ratings
 RANK = 10
 TASTE_RIDGE = 15.0
 BIAS_RIDGE = 5.0
-STEPS = 100
-LEARNING_RATE = 0.1
+STEPS = 60
+LEARNING_RATE = 0.15
 HELD_OUT_SHARE = 0.2
 
 # One row for each user, or each movie: its bias, then its taste vector.
 Embeddings = tuple[Float[Array, "users 1+rank"], Float[Array, "movies 1+rank"]]
+Product = tuple[Float[Array, "users 2+rank"], Float[Array, "movies 2+rank"]]
 
 
 class Completion(NamedTuple):
@@ -26,7 +28,9 @@ class Completion(NamedTuple):
     users: Float[np.ndarray, "users width"]
     movies: Float[np.ndarray, "movies width"]
 
-    def at(self, user: Int[np.ndarray, " n"], movie: Int[np.ndarray, " n"]) -> np.ndarray:
+    def at(
+        self, user: Int[np.ndarray, " n"], movie: Int[np.ndarray, " n"]
+    ) -> Float[np.ndarray, " n"]:
         return np.einsum("nk,nk->n", self.users[user], self.movies[movie])
 
 
@@ -46,11 +50,9 @@ def complete(
     )
     centred = (ratings.stars - mean).astype(np.float32)
     fitted = _fit(start, ratings.user, ratings.movie, centred, weight)
-    users, movies = (np.asarray(side, np.float64) for side in fitted)
-    return Completion(
-        users=np.column_stack([mean + users[:, 0], np.ones(len(users)), users[:, 1:]]),
-        movies=np.column_stack([np.ones(len(movies)), movies]),
-    )
+    users, movies = (np.array(side, np.float64) for side in fitted)
+    users[:, 0] += mean
+    return Completion(users, movies)
 
 
 def held_out_rmse(ratings: Ratings, rng: np.random.Generator) -> float:
@@ -69,14 +71,19 @@ def _fit(
     movie: Int[Array, " ratings"],
     centred: Float[Array, " ratings"],
     weight: Bool[Array, " ratings"],
-) -> Embeddings:
+) -> Product:
     ridge = np.array([BIAS_RIDGE] + [TASTE_RIDGE] * RANK, np.float32)
 
     def loss(embeddings: Embeddings) -> Float[Array, ""]:
-        users, movies = embeddings
-        p, q = users[user], movies[movie]
-        predicted = p[:, 0] + q[:, 0] + (p[:, 1:] * q[:, 1:]).sum(axis=1)
-        penalty = (ridge * users**2).sum() + (ridge * movies**2).sum()
+        users, movies = _as_product(embeddings)
+        predicted = (users[user] * movies[movie]).sum(axis=1)
+        penalty = sum((ridge * side**2).sum() for side in embeddings)
         return (weight * (predicted - centred) ** 2).sum() + penalty
 
-    return minimise(loss, start, steps=STEPS, learning_rate=LEARNING_RATE)
+    return _as_product(minimise(loss, start, steps=STEPS, learning_rate=LEARNING_RATE))
+
+
+def _as_product(embeddings: Embeddings) -> Product:
+    """Put a 1 opposite each bias, so that a prediction is a single inner product."""
+    users, movies = embeddings
+    return jnp.insert(users, 1, 1.0, axis=1), jnp.insert(movies, 0, 1.0, axis=1)

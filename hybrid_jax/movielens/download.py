@@ -43,7 +43,7 @@ def fetch_movielens() -> Path:
         raise DataUnavailableError(
             f"could not download MovieLens 100K from {url} into {folder}: {_cause(error)}. "
             "Get ml-100k.zip from https://grouplens.org/datasets/movielens/ and supply it with "
-            "--ratings PATH (in Python, ratings=PATH). PATH is the zip, its folder or u.data."
+            "--ratings PATH (in Python, ratings=PATH). PATH may also be u.data or its folder."
         ) from error
     return Path(path)
 

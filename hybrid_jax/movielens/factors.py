@@ -41,7 +41,8 @@ def movielens_factors(
     """Turn MovieLens ratings into contexts (users) and arm parameters (random movies).
 
     Collaborative filtering completes the rating matrix R. Then R / 5 ≈ X Hᵀ with three
-    non-negative factors: the rows of X are the contexts, and random rows of H the arms.
+    non-negative factors: the rows of X are the contexts, and random rows of H the arms. They
+    are scaled so that contexts have length at most 1 and mean rewards lie in [0, 1].
 
     Args:
         ratings: A `u.data`, `ratings.dat` or `ratings.csv`, or a folder or zip that holds one.
@@ -74,11 +75,14 @@ def movielens_factors(
     )
     longest = np.linalg.norm(users, axis=1).max()
     arms = arm_rng.permutation(n_movies)[:n_arms]
+    contexts, arm_parameters = users / longest, movies[arms] * longest
+    # A generous user's favourite movie can be predicted more than five stars.
+    highest = max((contexts @ parameters).max() for parameters in arm_parameters)
     movie_ids = observed.movie_ids[arms]
     movie_ids.flags.writeable = False
     return MovieLensFactors(
-        contexts=checks.array("contexts", users / longest),
-        arm_parameters=checks.array("arm_parameters", movies[arms] * longest),
+        contexts=checks.array("contexts", contexts),
+        arm_parameters=checks.array("arm_parameters", arm_parameters / max(highest, 1.0)),
         movie_ids=movie_ids,
         rmse=rmse,
         n_ratings=n_ratings,
