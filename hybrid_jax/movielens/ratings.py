@@ -66,9 +66,10 @@ def _read_rows(table: Table) -> Float[np.ndarray, "ratings 3"]:
             f"{table.name} is too large: the limit is {MAX_RATINGS:,} ratings. "
             "Use MovieLens 100K or 1M, or a sample of the users."
         )
+    plain_ids = "Write ids as plain digits, with no thousands separator."
     wanted = [
-        Numbers(user, advice=LAYOUT),
-        Numbers(movie, advice=LAYOUT),
+        Numbers(user, advice=plain_ids),
+        Numbers(movie, advice=plain_ids),
         Numbers(stars, above=0, at_most=MAX_STARS, advice=LAYOUT),
     ]
     return read_columns(table, wanted, hole_advice=LAYOUT).numbers
