@@ -13,6 +13,7 @@ Choice = TypeVar("Choice", bound=str)
 
 # Wide enough for probabilities that were normalised in float32.
 SUM_TOLERANCE = 1e-5
+MAX_TABLE_ENTRIES = 300_000_000
 
 
 def integer(name: str, value: Any, minimum: int = 0, maximum: int | None = None) -> int:
@@ -47,6 +48,34 @@ def number(
         bound = "below" if exclusive else "at most"
         raise ValueError(f"{name} must be {bound} {maximum:g}, not {value:g}")
     return value
+
+
+def optional_number(name: str, value: Any, minimum: float, infinite: bool = False) -> float | None:
+    return None if value is None else number(name, value, minimum, infinite=infinite)
+
+
+def interval(name: str, value: Any) -> tuple[float, float]:
+    """A (low, high) pair."""
+    low, high = array(name, value, ends=2).tolist()
+    if low > high:
+        raise ValueError(f"{name} must be (low, high), not ({low:g}, {high:g})")
+    return low, high
+
+
+def shape(**sizes: Any) -> tuple[int, ...]:
+    """The sizes of a table that is about to be built."""
+    clean = tuple(integer(name, size, 1) for name, size in sizes.items())
+    if math.prod(clean) > MAX_TABLE_ENTRIES:
+        raise ValueError(
+            f"{' × '.join(sizes)} is {math.prod(clean):,} entries, "
+            f"past the limit of {MAX_TABLE_ENTRIES:,}"
+        )
+    return clean
+
+
+def random_state(seed: Any) -> np.random.RandomState:
+    """NumPy's legacy generator, whose streams never change, so that a seed names one instance."""
+    return np.random.RandomState(integer("seed", seed, 0, 2**32 - 1))
 
 
 def flag(name: str, value: Any) -> bool:

@@ -1,0 +1,69 @@
+"""Array helpers that work alike in JAX, for the simulator, and in NumPy, for live use."""
+
+from typing import Any, TypeAlias
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jaxtyping import Float, Int
+
+#: A NumPy or a JAX array. The two libraries' type stubs do not mix, so only shapes are annotated.
+Array: TypeAlias = Any
+Scalar: TypeAlias = Any
+
+# Written out term by term, a short sum fuses into one vectorised kernel. Past this many terms a
+# matrix product is faster, and far quicker to compile.
+UNROLL_LIMIT = 16
+
+
+def namespace(*arrays: Any) -> Any:
+    """`jax.numpy` if any of the arrays belongs to JAX, otherwise `numpy`."""
+    return jnp if any(isinstance(array, jax.Array) for array in arrays) else np
+
+
+def materialise(arrays: Any) -> Any:
+    """Have XLA compute these arrays once, rather than again inside each of their readers."""
+    return arrays if namespace(*jax.tree.leaves(arrays)) is np else lax.optimization_barrier(arrays)
+
+
+def best(scores: Float[Array, "*batch n"]) -> tuple[Float[Array, "*batch"], Int[Array, "*batch"]]:
+    """The maximum and its first index. Scores with a NaN give NaN and the index n.
+
+    >>> best(np.array([1.0, 3.0, 3.0]))
+    (np.float64(3.0), np.int32(1))
+    """
+    # Two plain reductions beat `argmax` several times over on a CPU. Both must read the very
+    # same values, or rounding could leave no score equal to the maximum.
+    xp, scores, n = namespace(scores), materialise(scores), scores.shape[-1]
+    top = scores.max(axis=-1)
+    return top, xp.where(scores == top[..., None], xp.arange(n, dtype="int32"), n).min(axis=-1)
+
+
+def weighted_sum(weights: Float[Array, "n"], rows: Array) -> Array:
+    """Σᵢ weights[i] · rows[i]."""
+    xp = namespace(weights, rows)
+    if xp is jnp and len(rows) <= UNROLL_LIMIT:
+        return total([weights[i] * rows[i] for i in range(len(rows))])
+    return xp.tensordot(weights, rows.astype(weights.dtype), axes=1)
+
+
+def total(terms: list[Array]) -> Array:
+    """Like `sum`, without the leading zero, which XLA may not remove from a sum of floats."""
+    return sum(terms[1:], terms[0])
+
+
+def add_at(array: Array, index: Any, values: Array) -> Array:
+    """`array` with `values` added at `index`. Repeats add up, and the input is left as it was."""
+    if namespace(array, values) is jnp:
+        return jnp.asarray(array).at[index].add(values, mode="promise_in_bounds")
+    array = array.copy()
+    np.add.at(array, index, values)
+    return array
+
+
+def lookup(array: Array, index: Any) -> Array:
+    """`array[index]` for an index known to be in range, which spares XLA the checks."""
+    if namespace(array, *jax.tree.leaves(index)) is np:
+        return array[index]
+    return jnp.asarray(array).at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)

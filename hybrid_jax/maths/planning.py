@@ -1,0 +1,112 @@
+"""Dynamic programming, for true and estimated models alike."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jaxtyping import Float, Int
+
+from hybrid_jax.maths.arrays import Array, Scalar, best, lookup, materialise, namespace
+
+#: From a step and the next step's state values (None after the last step) to action values.
+Backup = Callable[[Any, Any], Float[Array, "states actions"]]
+
+# A few steps are written out, so that each reads its slice of the model in place.
+UNROLLED_STEPS = 6
+# Far more than any discount up to 0.999 needs. It only bounds the time that a bad model can take.
+MAX_SWEEPS = 20_000
+
+
+def over_steps(
+    step: Callable[[Any, Any], tuple[Any, Any]], carry: Any, steps: range, xp: Any
+) -> tuple[Any, Any]:
+    """`lax.scan` over step numbers, or a Python loop for NumPy and for few steps."""
+    if xp is jnp and len(steps) > UNROLLED_STEPS:
+        return lax.scan(step, carry, jnp.array(steps, "int32"))
+    outputs = []
+    for number in steps:
+        carry, output = step(carry, number)
+        outputs.append(output)
+    return carry, jax.tree.map(lambda *parts: xp.stack(parts), *outputs)
+
+
+def backwards(step: Callable[[Any, Any], tuple[Any, Any]], horizon: int) -> tuple[Any, Any]:
+    """Run `step(values, h)` from the last step, where `values` is None, to the first."""
+    values, last = step(None, horizon - 1)
+    xp, last = namespace(values), jax.tree.map(lambda part: part[None], last)
+    if horizon == 1:
+        return values, last
+    values, earlier = over_steps(step, values, range(horizon - 2, -1, -1), xp)
+    return values, jax.tree.map(lambda a, b: xp.concatenate([a[::-1], b]), earlier, last)
+
+
+def stage_of(table: Array, step: Any) -> Array:
+    """A step's slice of a table that has one stage for each step, or one for all."""
+    return table[0] if len(table) == 1 else table[step]
+
+
+def backward_induction(
+    backup: Backup, horizon: int
+) -> tuple[Int[Array, "horizon states"], Float[Array, "horizon states actions"]]:
+    """The greedy policy, with ties going to the first action, and its action values."""
+
+    def step(future: Any, number: Any) -> tuple[Array, tuple[Array, Array]]:
+        action_values = backup(number, future)
+        values, actions = materialise(best(action_values))
+        return values, (actions, action_values)
+
+    return backwards(step, horizon)[1]
+
+
+def value_iteration(
+    backup: Backup, values: Float[Array, "states"], tolerance: Scalar
+) -> tuple[Int[Array, "1 states"], Float[Array, "states"]]:
+    """Sweep from `values` until none moves by `tolerance`. Return the greedy policy and values."""
+
+    def unsettled(carry: tuple[Array, ...]) -> Array:
+        _, _, change, sweeps = carry
+        return (change >= tolerance) & (change > 0) & (sweeps < MAX_SWEEPS)
+
+    def sweep(carry: tuple[Array, ...]) -> tuple[Array, ...]:
+        _, values, _, sweeps = carry
+        improved, actions = best(backup(0, values))
+        return actions, improved, abs(improved - values).max(), sweeps + 1
+
+    start = (jnp.zeros(len(values), "int32"), values, jnp.array(jnp.inf, values.dtype), 0)
+    actions, values, _, _ = lax.while_loop(unsettled, sweep, start)
+    return actions[None], values
+
+
+def optimal_action_values(
+    transitions: Float[Array, "stages states actions states"],
+    rewards: Float[Array, "stages states actions"],
+    horizon: int,
+) -> Float[Array, "horizon states actions"]:
+    """Q* of a known model."""
+
+    def backup(step: Any, future: Any) -> Array:
+        now = stage_of(rewards, step)
+        return now if future is None else now + stage_of(transitions, step) @ future
+
+    return backward_induction(backup, horizon)[1]
+
+
+def policy_values(
+    transitions: Float[Array, "stages states actions states"],
+    rewards: Float[Array, "stages states actions"],
+    policy: Int[Array, "horizon states"],
+) -> Float[Array, "states"]:
+    """The expected total of `rewards` under a deterministic policy, from each first state."""
+    states = np.arange(policy.shape[1], dtype="int32")
+
+    def step(future: Any, number: Any) -> tuple[Array, None]:
+        def chosen(table: Array) -> Array:
+            return lookup(table, (number if len(table) > 1 else 0, states, policy[number]))
+
+        now = chosen(rewards)
+        return now if future is None else now + (chosen(transitions) * future).sum(axis=-1), None
+
+    return backwards(step, len(policy))[0]
