@@ -1,0 +1,1 @@
+"""What a dataset says about the world: the statistics and bounds behind the oracles."""

@@ -1,0 +1,1 @@
+"""Oracles, one to a file."""
