@@ -1,0 +1,1 @@
+"""Ways to collect a log, one to a file."""

@@ -1,0 +1,1 @@
+"""Environments, one to a file."""
