@@ -1,0 +1,1 @@
+"""Turns the one-trial loop into an experiment: checks, compilation, cores and results."""

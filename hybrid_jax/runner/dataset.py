@@ -1,0 +1,57 @@
+"""Labels a run's values, and records where they came from."""
+
+import json
+from collections import Counter
+from collections.abc import Iterable
+
+import jax
+import numpy as np
+import xarray as xr
+
+import hybrid_jax
+from hybrid_jax.runner.settings import DIMS, Settings
+
+FORMAT_VERSION = 1
+
+LONG_NAMES = {"regret": "cumulative regret", "gap": "gap of the pessimistic policy"}
+
+
+def to_dataset(settings: Settings, values: np.ndarray) -> xr.Dataset:
+    labels = (
+        _labels(settings.oracles),
+        _labels(settings.behaviors),
+        list(settings.n_offline),
+        np.arange(settings.trials),
+        settings.checkpoints,
+    )
+    return xr.Dataset(
+        {
+            name: (DIMS, own, {"long_name": LONG_NAMES.get(name, name)})
+            for name, own in zip(settings.variables, values, strict=True)
+        },
+        coords=dict(zip(DIMS, labels, strict=True)),
+        attrs={
+            "format_version": FORMAT_VERSION,
+            "env": repr(settings.env),
+            "n_online": settings.n_online,
+            "trials": settings.trials,
+            "seed": settings.seed,
+            "explore": settings.explore,
+            "dtype": settings.dtype,
+            "settings": json.dumps(settings.describe()),
+            "hybrid_jax_version": hybrid_jax.__version__,
+            "jax_version": jax.__version__,
+            "numpy_version": np.__version__,
+            "backend": jax.default_backend(),
+        },
+    )
+
+
+def _labels(components: Iterable[object]) -> list[str]:
+    """Each component as it prints, numbered if an earlier one prints the same."""
+    seen: Counter[str] = Counter()
+    labels = []
+    for label in map(repr, components):
+        seen[label] += 1
+        labels.append(label if seen[label] == 1 else f"{label} #{seen[label]}")
+    return labels

@@ -1,0 +1,142 @@
+"""The loop, vmapped over a batch of trials and compiled.
+
+Every random number comes from (seed, trial, stream, block). A trial therefore does not depend on
+the others, and all cells of a sweep meet the same draws, which makes their comparisons paired.
+"""
+
+import enum
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, UInt32
+
+from hybrid_jax import loop
+from hybrid_jax.protocols import Behavior, Environment, Oracle, Rule, State
+
+HAS_NAN = "the oracle's state holds a NaN: look for NaN or overflow in the rewards and features"
+
+Faults = dict[str, Bool[Array, "*trials"]]
+
+
+class Stream(enum.IntEnum):
+    WORLD = 0
+    LOG = 1
+    ONLINE = 2
+    ORACLE = 3
+
+
+class Trials(NamedTuple):
+    """A batch of trials, by number."""
+
+    seed: UInt32[np.ndarray, "2"]
+    numbers: Int[np.ndarray, "*trials"]
+
+    @classmethod
+    def of(cls, seed: int, numbers: Any) -> "Trials":
+        return cls(np.array(divmod(seed, 2**32), "uint32"), np.asarray(numbers, "uint32"))
+
+    def key(self, stream: Stream) -> PRNGKeyArray:
+        """One trial's key for a stream."""
+        root = jax.random.wrap_key_data(self.seed, impl="threefry2x32")
+        return jax.random.fold_in(jax.random.fold_in(root, self.numbers), int(stream))
+
+    def each(self, function: Any, *batched: Any) -> Any:
+        """`function(trial, *arguments)` for every trial."""
+
+        def one(number: Any, *arguments: Any) -> Any:
+            return function(self._replace(numbers=number), *arguments)
+
+        if len(self.numbers) > 1:
+            return jax.vmap(one)(self.numbers, *batched)
+        # Even a batch of one would turn a trial's slices into gathers, and its branches into masks.
+        alone = one(*jax.tree.map(lambda part: part[0], (self.numbers, *batched)))
+        return jax.tree.map(lambda part: part[None], alone)
+
+
+@contextmanager
+def precision(dtype: str) -> Iterator[None]:
+    """Compute in `dtype` on this thread, with no shortcuts in a GPU's matrix products."""
+    with jax.enable_x64(dtype == "float64"), jax.default_matmul_precision("highest"):
+        yield
+
+
+@jax.jit
+def start(env: Environment, oracle: Oracle, trials: Trials) -> State:
+    def one(trial: Trials) -> State:
+        state = oracle.init(env.instance(trial.key(Stream.WORLD)).spec)
+        # A weakly typed leaf would change type in the first block, and compile everything twice.
+        return jax.tree.map(lambda part: jnp.array(part, jnp.result_type(part)), state)
+
+    return trials.each(one)
+
+
+@partial(jax.jit, static_argnames="size", donate_argnames="state")
+def log_block(
+    env: Environment,
+    log_env: Environment,
+    oracle: Oracle,
+    behavior: Behavior,
+    trials: Trials,
+    state: State,
+    block: Int[np.ndarray, ""],
+    n_offline: Int[np.ndarray, ""],
+    size: int,
+) -> tuple[State, Faults]:
+    """Absorb a block of the log, as far as episode `n_offline`."""
+
+    def one(trial: Trials, state: State) -> tuple[State, Faults]:
+        world = trial.key(Stream.WORLD)
+        log = behavior.collect(log_env.instance(world), trial.key(Stream.LOG), block, size)
+        wanted = jnp.arange(size) < n_offline - block * size
+        log = log._replace(valid=log.valid & wanted[:, None])
+        state = loop.learn_from_log(env.instance(world), oracle, state, log)
+        return state, _faults(env.instance(world), oracle, state)
+
+    return trials.each(one, state)
+
+
+@partial(jax.jit, static_argnames="metrics")
+def measure(
+    env: Environment, oracle: Oracle, trials: Trials, state: State, metrics: tuple[loop.Metric, ...]
+) -> Float[Array, "trials measures"]:
+    def one(trial: Trials, state: State) -> Array:
+        return loop.measure(env.instance(trial.key(Stream.WORLD)), oracle, metrics, state)
+
+    return trials.each(one, state)
+
+
+@partial(jax.jit, static_argnames=("rule", "metrics"), donate_argnames="state")
+def online_block(
+    env: Environment,
+    oracle: Oracle,
+    trials: Trials,
+    state: State,
+    block: Int[np.ndarray, ""],
+    is_checkpoint: Bool[np.ndarray, "episodes"],
+    rule: Rule,
+    metrics: tuple[loop.Metric, ...],
+) -> tuple[
+    State, Float[Array, "trials episodes"], Float[Array, "trials episodes measures"], Faults
+]:
+    """Play a block of online episodes."""
+    size = len(is_checkpoint)
+
+    def one(trial: Trials, state: State) -> tuple[State, Array, Array, Faults]:
+        world = env.instance(trial.key(Stream.WORLD))
+        draws = world.draw(jax.random.fold_in(trial.key(Stream.ONLINE), block), size)
+        keys = jax.random.split(jax.random.fold_in(trial.key(Stream.ORACLE), block), size)
+        played = loop.play_block(world, oracle, rule, metrics, state, draws, keys, is_checkpoint)
+        return *played, _faults(world, oracle, played[0])
+
+    return trials.each(one, state)
+
+
+def _faults(env: Environment, oracle: Oracle, state: State) -> Faults:
+    floats = [part for part in jax.tree.leaves(state) if jnp.issubdtype(part.dtype, jnp.floating)]
+    has_nan = jnp.array([jnp.isnan(part).any() for part in floats], bool).any()
+    return {**oracle.faults(env.spec, state), HAS_NAN: has_nan}

@@ -1,0 +1,95 @@
+"""One call for one experiment."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import jax
+import xarray as xr
+
+from hybrid_jax.loop import Metric
+from hybrid_jax.protocols import Behavior, Environment, Oracle
+from hybrid_jax.runner import programs
+from hybrid_jax.runner.dataset import to_dataset
+from hybrid_jax.runner.schedule import execute
+from hybrid_jax.runner.settings import Settings, check_settings
+from hybrid_jax.runner.sizing import choose_sizes
+from hybrid_jax.runner.tasks import Components
+
+
+def run(
+    env: Environment,
+    oracle: Oracle | Sequence[Oracle] | None = None,
+    *,
+    behavior: Any = None,
+    n_offline: int | Sequence[int] | None = None,
+    n_online: int = 1000,
+    trials: int = 10,
+    seed: int = 0,
+    explore: str = "optimism",
+    checkpoints: Sequence[int] | None = None,
+    dtype: Any = "float32",
+    log_env: Environment | None = None,
+    metrics: Mapping[str, Metric] | None = None,
+    progress: bool | None = None,
+) -> xr.Dataset:
+    """Run Algorithm 1 for every oracle, behavior and log size, on all cores.
+
+    Args:
+        env: The world of the online episodes.
+        oracle: One oracle or a list. By default `LinUCB()` or `UCBVI()`, whichever fits.
+        behavior: What makes the log: a `Behavior`, a table of probabilities, a real log from
+            `read_log`, or a list of those. Uniform by default.
+        n_offline: N0, the episodes in the log: one size or a list. By default all of a real log,
+            and otherwise 0. A smaller log is the start of a larger one.
+        n_online: N1, the episodes played online.
+        trials: Independent repeats. All cells of the sweep share each trial's random numbers.
+        seed: The same seed gives the same result.
+        explore: "optimism" plays V̂ + Û, as Algorithm 1 does. "uncertainty" plays Û alone.
+        checkpoints: The numbers of finished online episodes to report at. By default 0,
+            `n_online` and about 200 between.
+        dtype: "float32" or "float64".
+        log_env: The world that the log comes from, if not `env`.
+        metrics: More to record at checkpoints, as `{name: function(env, oracle, state)}`. Each
+            function is JAX code for one trial, and returns a scalar.
+        progress: Whether to show a bar. By default in terminals and notebooks, not in pipes.
+
+    Returns:
+        Cumulative `regret`, the pessimistic policy's `gap` and any metrics, over
+        (oracle, behavior, n_offline, trial, episode), with the settings as attributes.
+
+    Raises:
+        ValueError, TypeError: For a bad argument, before anything compiles.
+        NumericalError: If a trial breaks down.
+    """
+    settings = check_settings(
+        env,
+        oracle,
+        behavior=behavior,
+        n_offline=n_offline,
+        n_online=n_online,
+        trials=trials,
+        seed=seed,
+        explore=explore,
+        checkpoints=checkpoints,
+        dtype=dtype,
+        log_env=log_env,
+        metrics=metrics,
+    )
+    with programs.precision(settings.dtype):
+        sizes = choose_sizes(settings)
+        behaviors = tuple(_prepare(settings, each) for each in settings.behaviors)
+        components = Components(settings.env, settings.log_env, settings.oracles, behaviors)
+        return to_dataset(settings, execute(settings, sizes, components, progress))
+
+
+def _prepare(settings: Settings, behavior: Behavior) -> Behavior:
+    prepared = behavior.prepare(settings.log_env, max(settings.n_offline))
+    # Tracing finds a table of the wrong shape now, rather than in a worker.
+    _collect_one.eval_shape(prepared, settings.log_env)
+    return prepared
+
+
+@jax.jit
+def _collect_one(behavior: Behavior, env: Environment) -> Any:
+    key = jax.random.key(0)
+    return behavior.collect(env.instance(key), key, jax.numpy.int32(0), 1)

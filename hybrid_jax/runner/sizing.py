@@ -1,0 +1,104 @@
+"""How a run is cut up: episodes into blocks, and trials into batches that fit in memory."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import numpy as np
+import psutil
+
+from hybrid_jax.protocols import Environment, Oracle
+from hybrid_jax.runner import programs
+from hybrid_jax.runner.settings import Settings
+
+# On a CPU, batches past these sizes fall out of the cache. An accelerator wants them all at once.
+CPU_BATCH_TRIALS, CPU_BATCH_BYTES = 64, 2**22
+ACCELERATOR_BATCH_TRIALS, ACCELERATOR_BATCH_BYTES = 16_384, 2**28
+
+# A block is about this much arithmetic, and these many bytes of draws, for each trial.
+BLOCK_WORK, BLOCK_BYTES = 2e7, 2**19
+
+# A state is held while its successor is built, beside scratch arrays of about its size.
+STATE_COPIES = 3
+
+
+@dataclass(frozen=True)
+class Sizes:
+    """Block sizes decide which random numbers an episode gets, so they depend on the env alone.
+
+    Attributes:
+        batches: The trials in a batch, for each oracle.
+        max_workers: How many batches fit in memory at once.
+    """
+
+    online_block: int
+    log_block: int
+    batches: tuple[int, ...]
+    max_workers: int
+
+
+def choose_sizes(settings: Settings) -> Sizes:
+    """Raise if the run cannot fit in memory. Nothing is compiled or allocated here."""
+    state_bytes = [_state_bytes(settings.env, oracle) for oracle in settings.oracles]
+    batches = tuple(_batch_size(settings, each) for each in state_bytes)
+    worker_bytes = STATE_COPIES * max(map(math.prod, zip(batches, state_bytes, strict=True)))
+    by_draws = BLOCK_BYTES / _draw_bytes(settings.env)
+    return Sizes(
+        online_block=_round_block(min(by_draws, BLOCK_WORK / settings.env.spec.work)),
+        log_block=_round_block(BLOCK_BYTES / _draw_bytes(settings.log_env)),
+        batches=batches,
+        max_workers=_workers_that_fit(settings, worker_bytes),
+    )
+
+
+def _round_block(episodes: float) -> int:
+    """The last block is played in full, so sizes are ones that divide round numbers."""
+    return next((size for size in (1000, 500, 100, 50, 10, 5) if size <= episodes), 1)
+
+
+def _batch_size(settings: Settings, state_bytes: int) -> int:
+    if jax.default_backend() != "cpu":
+        most = min(ACCELERATOR_BATCH_TRIALS, ACCELERATOR_BATCH_BYTES // max(state_bytes, 1))
+        count = math.ceil(settings.trials / max(most, 1))
+        count += -count % jax.device_count()
+    elif settings.env.spec.lockstep:
+        most = min(CPU_BATCH_TRIALS, CPU_BATCH_BYTES // max(state_bytes, 1))
+        # The count ignores this machine's cores, so that no machine's rounding differs.
+        count = math.ceil(settings.trials / max(most, 1))
+        count += count % 2
+    else:
+        count = settings.trials
+    return math.ceil(settings.trials / count)
+
+
+def _workers_that_fit(settings: Settings, worker_bytes: int) -> int:
+    free = psutil.virtual_memory().available
+    values = math.prod(settings.shape) * len(settings.variables)
+    result_bytes = values * np.dtype(settings.dtype).itemsize
+    if result_bytes > free / 2:
+        raise ValueError(
+            f"the result would take {result_bytes / 1e9:,.1f} GB of memory, and {free / 1e9:.1f} GB "
+            f"is free: lower trials={settings.trials:,}, ask for fewer than "
+            f"{len(settings.checkpoints):,} checkpoints, or sweep fewer settings"
+        )
+    if worker_bytes > free - result_bytes:
+        raise ValueError(
+            f"env is too large: the oracle needs {worker_bytes / 1e9:,.1f} GB of memory for one "
+            f"trial, and {free / 1e9:.1f} GB is free"
+        )
+    return (free - result_bytes) // max(worker_bytes, 1)
+
+
+def _state_bytes(env: Environment, oracle: Oracle) -> int:
+    return _bytes(programs.start.eval_shape(env, oracle, programs.Trials.of(0, [0])))
+
+
+def _draw_bytes(env: Environment) -> int:
+    """Counted at four bytes a number, so that float32 and float64 runs have the same blocks."""
+    draw = jax.eval_shape(lambda env: env.draw(jax.random.key(0), 1), env)
+    return 4 * max(sum(part.size for part in jax.tree.leaves(draw)), 1)
+
+
+def _bytes(shapes: Any) -> int:
+    return sum(part.size * part.dtype.itemsize for part in jax.tree.leaves(shapes))

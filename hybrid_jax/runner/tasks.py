@@ -1,0 +1,196 @@
+"""The unit of work: one batch of trials in one cell of the sweep, advanced a block at a time."""
+
+import itertools
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+from jaxtyping import Float
+
+from hybrid_jax.protocols import Behavior, Environment, Oracle, State
+from hybrid_jax.runner import programs
+from hybrid_jax.runner.settings import Settings
+from hybrid_jax.runner.sizing import Sizes
+
+NOT_FINITE = "look for NaN or overflow in the rewards and features, or an action out of range"
+
+
+class NumericalError(ArithmeticError):
+    """A trial broke down. The message names the trial and the episode."""
+
+
+class Task(NamedTuple):
+    """A cell, by its place in the sweep, and a batch of its trials."""
+
+    oracle: int
+    behavior: int
+    n_offline: int
+    trials: range
+
+
+@dataclass
+class Progress:
+    """How far a task has come. It is all that the task needs to go on.
+
+    Attributes:
+        blocks: The blocks finished: first those of the log, then the online ones.
+        regret: The total so far, in float64 whatever the run's precision.
+        values: Regret, gap and metrics at the checkpoints passed so far.
+    """
+
+    blocks: int
+    state: State
+    regret: Float[np.ndarray, "trials"]
+    values: Float[np.ndarray, "variables trials checkpoints"]
+
+
+class Components(NamedTuple):
+    """What the compiled programs read."""
+
+    env: Environment
+    log_env: Environment
+    oracles: tuple[Oracle, ...]
+    behaviors: tuple[Behavior, ...]
+
+    def on(self, device: Any) -> "Components":
+        """A copy on a device, in the thread's precision."""
+        own = self._replace(log_env=None) if self.log_env is self.env else self  # type: ignore[arg-type]
+        # A k too large for float32 is as good as ∞.
+        with np.errstate(over="ignore"):
+            placed = jax.device_put(jax.tree.map(np.asarray, own), device)
+        return placed._replace(log_env=placed.log_env or placed.env)
+
+
+def list_tasks(settings: Settings, sizes: Sizes) -> list[Task]:
+    """All tasks. With no log the behavior plays no part, so the first stands for them all."""
+    return [
+        Task(oracle, behavior, n_offline, range(first, min(first + batch, settings.trials)))
+        for oracle, batch in enumerate(sizes.batches)
+        for first in range(0, settings.trials, batch)
+        for behavior, n_offline in itertools.product(*map(range, settings.shape[1:3]))
+        if behavior == 0 or settings.n_offline[n_offline] > 0
+    ]
+
+
+def count_episodes(settings: Settings, task: Task) -> int:
+    return len(task.trials) * (settings.n_offline[task.n_offline] + int(settings.checkpoints[-1]))
+
+
+class Driver:
+    """Feeds one task's blocks to the compiled programs. Use it under `programs.precision`."""
+
+    def __init__(self, settings: Settings, sizes: Sizes, placed: Components, task: Task) -> None:
+        self.settings, self.sizes, self.task = settings, sizes, task
+        self.env, self.log_env = placed.env, placed.log_env
+        self.oracle, self.behavior = placed.oracles[task.oracle], placed.behaviors[task.behavior]
+        self.metrics = tuple(settings.metrics.values())
+        self.n_offline = settings.n_offline[task.n_offline]
+        self.log_blocks = math.ceil(self.n_offline / sizes.log_block)
+        self.n_blocks = self.log_blocks + math.ceil(settings.checkpoints[-1] / sizes.online_block)
+        # A short last batch is filled up with trials that are thrown away.
+        numbers = task.trials.start + np.arange(sizes.batches[task.oracle])
+        self.trials = programs.Trials.of(settings.seed, numbers)
+
+    def begin(self) -> Progress:
+        shape = (
+            len(self.settings.variables),
+            len(self.task.trials),
+            len(self.settings.checkpoints),
+        )
+        progress = Progress(
+            blocks=0,
+            state=programs.start(self.env, self.oracle, self.trials),
+            regret=np.zeros(shape[1]),
+            values=np.zeros(shape, self.settings.dtype),
+        )
+        if self.log_blocks == 0:
+            self._measure_offline(progress)
+        return progress
+
+    def advance(self, progress: Progress) -> Iterator[None]:
+        """Run the remaining blocks. `progress` is whole and current at every yield."""
+        while progress.blocks < self.n_blocks:
+            if progress.blocks < self.log_blocks:
+                self._log_block(progress, progress.blocks)
+            else:
+                self._online_block(progress, progress.blocks - self.log_blocks)
+            progress.blocks += 1
+            yield
+
+    def episodes_done(self, progress: Progress) -> int:
+        """Logged and online episodes, over all of the task's trials."""
+        logged = min(progress.blocks * self.sizes.log_block, self.n_offline)
+        online = max(progress.blocks - self.log_blocks, 0) * self.sizes.online_block
+        return len(self.task.trials) * (logged + min(online, int(self.settings.checkpoints[-1])))
+
+    def _log_block(self, progress: Progress, block: int) -> None:
+        progress.state, faults = programs.log_block(
+            *(self.env, self.log_env, self.oracle, self.behavior, self.trials, progress.state),
+            block=np.int32(block),
+            n_offline=np.int32(self.n_offline),
+            size=self.sizes.log_block,
+        )
+        logged = min((block + 1) * self.sizes.log_block, self.n_offline)
+        self._raise_faults(faults, f"by episode {logged:,} of the log")
+        if block + 1 == self.log_blocks:
+            self._measure_offline(progress)
+
+    def _measure_offline(self, progress: Progress) -> None:
+        if self.settings.checkpoints[0] == 0:
+            measures = programs.measure(
+                self.env, self.oracle, self.trials, progress.state, self.metrics
+            )
+            self._record(progress, slice(0, 1), self._own(measures)[:, None])
+
+    def _online_block(self, progress: Progress, block: int) -> None:
+        checkpoints, size = self.settings.checkpoints, self.sizes.online_block
+        first, last = block * size + 1, min((block + 1) * size, int(checkpoints[-1]))
+        due = slice(*np.searchsorted(checkpoints, [first, last + 1]))
+        offsets, is_checkpoint = checkpoints[due] - first, np.zeros(size, bool)
+        is_checkpoint[offsets] = True
+
+        progress.state, regrets, measures, faults = programs.online_block(
+            *(self.env, self.oracle, self.trials, progress.state, np.int32(block), is_checkpoint),
+            rule=self.settings.explore,
+            metrics=self.metrics,
+        )
+        regrets = self._own(regrets)[:, : last - first + 1]
+        # Summed in float64, where a small regret still counts on top of a large total.
+        totals = regrets.cumsum(axis=1, dtype="float64")
+        if not np.isfinite(totals[:, -1]).all():
+            self._raise_not_finite("regret", regrets, range(first, last + 1))
+        self._raise_faults(faults, f"between episodes {first:,} and {last:,}")
+        progress.values[0, :, due] = progress.regret[:, None] + totals[:, offsets]
+        progress.regret = progress.regret + totals[:, -1]
+        self._record(progress, due, self._own(measures)[:, offsets])
+
+    def _record(
+        self, progress: Progress, due: slice, measures: Float[np.ndarray, "trials due measures"]
+    ) -> None:
+        progress.values[1:, :, due] = measures.transpose(2, 0, 1)
+        for name, values in zip(self.settings.variables[1:], progress.values[1:], strict=True):
+            self._raise_not_finite(name, values[:, due], self.settings.checkpoints[due])
+
+    def _own(self, batched: Any) -> np.ndarray:
+        return np.asarray(batched)[: len(self.task.trials)]
+
+    def _raise_not_finite(self, name: str, values: Float[np.ndarray, "trials n"], at: Any) -> None:
+        for column, row in np.argwhere(~np.isfinite(values.T))[:1]:
+            problem = f"the {name} is {values[row, column]}: {NOT_FINITE}"
+            raise self._failure(row, f"at episode {at[column]:,}", problem)
+
+    def _raise_faults(self, faults: programs.Faults, when: str) -> None:
+        for problem, flags in faults.items():
+            for row in np.flatnonzero(self._own(flags))[:1]:
+                raise self._failure(row, when, problem)
+
+    def _failure(self, row: int, when: str, problem: str) -> NumericalError:
+        oracle = self.settings.oracles[self.task.oracle]
+        behavior = self.settings.behaviors[self.task.behavior]
+        return NumericalError(
+            f"trial {self.task.trials[row]} failed {when} ({oracle}, {behavior}, "
+            f"n_offline={self.n_offline}): {problem}"
+        )
