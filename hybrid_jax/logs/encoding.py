@@ -10,7 +10,8 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Float, Int
 
-from hybrid_jax.logs.labels import Label, as_label, listing
+from hybrid_jax.logs.labels import Label, as_label
+from hybrid_jax.tables.names import find, listing
 
 MAX_FEATURES = 1_000
 FORMAT_VERSION = 1
@@ -203,7 +204,7 @@ class Encoding:
             return [named[column.name] for column in self.columns]
         except KeyError:
             keys = list(named.keys())
-            return [named[_match(column.name, keys)] for column in self.columns]
+            return [named[keys[find(column.name, keys, "the context")]] for column in self.columns]
 
     def _encode_row(self, values: Iterable[Any], row: int) -> Float[np.ndarray, "1 d"]:
         # Plain Python: on one row, each NumPy call would cost more than all the arithmetic.
@@ -240,12 +241,3 @@ def _is_sequence(value: Any) -> bool:
 
 def _as_array(values: Any) -> np.ndarray:
     return np.asarray(values, dtype=None if hasattr(values, "dtype") else object)
-
-
-def _match(name: str, keys: list[Any]) -> Any:
-    if name in keys:
-        return name
-    matches = [key for key in keys if str(key).strip().casefold() == name.strip().casefold()]
-    if len(matches) != 1:
-        raise ValueError(f"the contexts have no column {name!r}. They have {listing(keys, 30)}")
-    return matches[0]

@@ -8,6 +8,8 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Int
 
+from hybrid_jax.tables.names import listing
+
 Label = str | int
 
 
@@ -49,10 +51,3 @@ def index_labels(
         if label not in position:
             raise ValueError(f"{name} holds {label!r}, which is not among {listing(labels)}")
     return labels, np.array([position[label] for label in seen], dtype=np.int32)[codes]
-
-
-def listing(items: Iterable[Any], most: int = 8) -> str:
-    """The first few items, for a message."""
-    items = list(items)
-    shown = ", ".join(map(repr, items[:most]))
-    return shown if len(items) <= most else f"{shown} and {len(items) - most:,} more"

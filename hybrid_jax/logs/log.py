@@ -10,9 +10,11 @@ from jaxtyping import Bool, Float, Int
 
 from hybrid_jax import checks
 from hybrid_jax.logs.encoding import Encoding, Number
-from hybrid_jax.logs.labels import Label, index_labels, listing
+from hybrid_jax.logs.labels import Label, index_labels
+from hybrid_jax.tables.names import listing
 
 MAX_ARMS = 1_000
+MAX_STATES = 100_000
 BATCH_ENTRIES = 2**20  # 8 MB of features
 
 Rows = slice | np.ndarray | list[int]

@@ -1,0 +1,69 @@
+"""Numbers as people write them, as SQL expressions over a column of text."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Self
+
+HOLES = ("", "nan", "-nan", "na", "<na>", "n/a", "#n/a", "null", "none", "-", "?")
+BOOLEANS = {"true": 1, "false": 0, "yes": 1, "no": 0}
+# Anything that a reader would take for a number, whether or not it can be parsed.
+NUMBER_LIKE = re.compile(r"[-+−($€£¥\s]*[.,]?\d[\d.,'’\s]*([eE][-+]?\d+)?[-)%$€£¥\s]*")
+COMMA_DECIMAL = re.compile(r"[-+−]?(\d*|\d{1,3}([.\s]\d{3})+),\d+([eE][-+]?\d+)?\s?%?")
+COMMA_THOUSANDS = re.compile(r"[-+−]?[1-9]\d{0,2},\d{3}")
+
+
+@dataclass(frozen=True)
+class Notation:
+    """A decimal mark. Unless it is `certain`, 1,234 could be read two ways and is refused."""
+
+    decimal: str
+    certain: bool
+
+    @classmethod
+    def infer(cls, cells: Iterable[str]) -> Self:
+        """Decimal commas if a cell such as 1,5 or 0,125 allows no other reading."""
+        commas = any(
+            COMMA_DECIMAL.fullmatch(cell) and not COMMA_THOUSANDS.fullmatch(cell) for cell in cells
+        )
+        return cls("," if commas else ".", certain=False)
+
+    def sql(self, column: str) -> str:
+        """The column as doubles: NULL or NaN for a hole, infinite for what is not a number."""
+        other = "," if self.decimal == "." else "."
+        text = f"lower(replace(trim({column}, ' \t\xa0'), '−', '-'))"
+        spaces = r"\p{Z}''’"
+        groups = f"{spaces}{other}" if self.certain else spaces
+        grouped = (
+            rf"[-+]?[1-9]\d{{0,2}}(([{groups}]\d{{3}})+|[{other}]\d{{3}}([{other}]\d{{3}})+"
+            rf"|([{spaces}{other}]\d{{3}})+[{self.decimal}]\d+)"
+        )
+        percent = rf"[-+]?\d+([{self.decimal}]\d+)?\p{{Z}}?%"
+        bare = rf"regexp_replace({text}, '[{spaces}{other}%]', '', 'g')"
+        words = " ".join(f"WHEN {text} = '{word}' THEN {x}" for word, x in BOOLEANS.items())
+        # COALESCE is lazy, so ordinary numbers never reach the patterns.
+        return f"""COALESCE(
+            {self._plain(column)},
+            CASE
+                WHEN {column} IS NULL OR {text} IN {HOLES} THEN 'nan'::DOUBLE
+                {words}
+                WHEN regexp_full_match({text}, '{grouped}') THEN {self._plain(bare)}
+                WHEN regexp_full_match({text}, '{percent}') THEN {self._plain(f"({bare} || 'e-2')")}
+                ELSE {self._plain(text)}
+            END,
+            'inf'::DOUBLE
+        )"""
+
+    def _plain(self, text: str) -> str:
+        # DuckDB reads 2024_01 as a number, and 1.234 is ambiguous beside decimal commas.
+        allowed = f"NOT contains({text}, '_')"
+        if self.decimal == ",":
+            allowed, text = f"{allowed} AND NOT contains({text}, '.')", f"replace({text}, ',', '.')"
+        return f"CASE WHEN {allowed} THEN TRY_CAST({text} AS DOUBLE) END"
+
+
+def looks_numeric(cells: Iterable[str]) -> bool:
+    """Whether most cells are numbers, so that the rest are mistakes and not categories."""
+    filled = [cell for cell in cells if cell.lower() not in HOLES]
+    numeric = sum(cell.lower() in BOOLEANS or bool(NUMBER_LIKE.fullmatch(cell)) for cell in filled)
+    return 2 * numeric >= len(filled)
