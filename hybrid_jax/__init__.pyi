@@ -1,12 +1,25 @@
+from .analysis.bracket import concentrability_bracket as concentrability_bracket
+from .analysis.concentrability import concentrability as concentrability
+from .analysis.design import design_behavior as design_behavior
+from .analysis.evaluation import evaluate as evaluate
+from .analysis.fitted import fit_model as fit_model
 from .behaviors.boltzmann import Boltzmann as Boltzmann
+from .behaviors.pools import PoolMixture as PoolMixture
 from .behaviors.table import ProbabilityTable as ProbabilityTable
 from .components import static as static
 from .environments.disjoint import DisjointBandit as DisjointBandit
 from .environments.fresh import FreshLinearBandit as FreshLinearBandit
 from .environments.hard import HardInstance as HardInstance
 from .environments.linear import LinearBandit as LinearBandit
+from .environments.mountain_car import MountainCar as MountainCar
 from .environments.tabular import TabularMDP as TabularMDP
+from .live.learner import Learner as Learner
+from .live.tabular import TabularLearner as TabularLearner
+from .logs.example import example_log as example_log
+from .logs.log import BanditLog as BanditLog
+from .logs.log import EpisodicLog as EpisodicLog
 from .logs.read import read_log as read_log
+from .movielens.factors import movielens_factors as movielens_factors
 from .oracles.linucb import LinUCB as LinUCB
 from .oracles.posterior import PosteriorSampling as PosteriorSampling
 from .oracles.ucbvi import UCBVI as UCBVI
@@ -14,10 +27,14 @@ from .protocols import Behavior as Behavior
 from .protocols import Environment as Environment
 from .protocols import Oracle as Oracle
 from .protocols import Trajectory as Trajectory
+from .runner.conformance import check_conformance as check_conformance
 from .runner.run import run as run
 from .runner.tasks import NumericalError as NumericalError
 from .specs import LinearSpec as LinearSpec
 from .specs import Spec as Spec
 from .specs import TabularSpec as TabularSpec
+from .studies.auditing.audit import audit as audit
+from .studies.plotting.result import plot as plot
+from .studies.reproduce import reproduce as reproduce
 
 __version__: str

@@ -1,0 +1,1 @@
+"""The paper's experiments and claims, the audit of a log, and plots."""
