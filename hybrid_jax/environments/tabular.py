@@ -123,6 +123,16 @@ class TabularMDP(Environment):
         """The instance of the paper's Figure 1."""
         return cls.random(3, 5, 10, seed=1)
 
+    @classmethod
+    def from_gymnasium(cls, env: Any, horizon: int | None = None, **options: Any) -> Self:
+        """The model of a Gymnasium environment, or of its id, that exposes its transition table.
+
+        `horizon` is the environment's time limit by default.
+        """
+        from hybrid_jax.environments.gymnasium_tables import gymnasium_arrays
+
+        return cls(**gymnasium_arrays(env, horizon) | options)
+
     @property
     def optimal_value(self) -> float:
         """V*, averaged over the first state."""
