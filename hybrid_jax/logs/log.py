@@ -101,6 +101,15 @@ class BanditLog:
         """The encoded contexts of a slice, an index array or a mask; by default, of every row."""
         return self.encoding.expand(self.numbers[rows], self.codes[rows])
 
+    def contexts(self, rows: Rows = slice(None)) -> pd.DataFrame:
+        """The context columns as they were read, for a learner that encodes them its own way."""
+        numbers, codes = self.numbers[rows], self.codes[rows]
+        columns = {column.name: numbers[:, i] for i, column in enumerate(self.encoding.numbers)}
+        for column, code in zip(self.encoding.categories, codes.T, strict=True):
+            columns[column.name] = pd.Categorical.from_codes(code, list(column.levels))
+        names = [column.name for column in self.encoding.columns]
+        return pd.DataFrame(columns, index=range(len(numbers)), columns=names)
+
     def batches(
         self, size: int | None = None
     ) -> Iterator[
