@@ -1,0 +1,67 @@
+"""Episodes that already exist, kept compactly and read back a block at a time."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Float, Int, PRNGKeyArray
+
+from hybrid_jax.components import Component, static
+from hybrid_jax.maths.arrays import Array
+from hybrid_jax.protocols import Behavior, Environment, Trajectory
+
+
+class StoredEpisodes(Component):
+    """Episodes end to end, with no padding, and whole numbers in the narrowest type that fits.
+
+    Attributes:
+        ends: For each episode, the number of steps up to its end.
+        longest: The steps that `take` pads an episode to.
+    """
+
+    steps: Trajectory
+    ends: Int[Array, "episodes"]
+    longest: int = static()
+
+    def take(self, numbers: Int[Array, "episodes"]) -> Trajectory:
+        """These episodes, over [episodes, steps]. A number past the last episode is all padding."""
+        bounds = jnp.append(0, self.ends)
+        first, end = (bounds.at[numbers + shift].get(mode="clip") for shift in (0, 1))
+        rows = first[:, None] + jnp.arange(self.longest)
+        steps = jax.tree.map(lambda part: jnp.asarray(part).at[rows].get(mode="clip"), self.steps)
+        return jax.tree.map(_widen, steps)._replace(
+            reward=steps.reward.astype(float), valid=rows < end[:, None]
+        )
+
+
+class Replay(Behavior):
+    """A log read from stored episodes. All the trials of a batch read the one copy."""
+
+    episodes: StoredEpisodes
+
+    def order(self, key: PRNGKeyArray, places: Int[Array, "episodes"]) -> Int[Array, "episodes"]:
+        """The stored episodes at these places of a trial's log. A trial has one key throughout."""
+        return places
+
+    def collect(
+        self, env: Environment, key: PRNGKeyArray, block: Int[Array, ""], episodes: int
+    ) -> Trajectory:
+        return self.episodes.take(self.order(key, block * episodes + jnp.arange(episodes)))
+
+    def probabilities(self, action_values: Float[Array, "*places actions"]) -> Any:
+        raise TypeError("behavior is a set of stored episodes, and has no table of probabilities")
+
+
+def narrow(values: np.ndarray) -> np.ndarray:
+    """The same values in fewer bytes, if they are small whole numbers."""
+    for dtype in (np.int8, np.int16) if values.dtype != bool else ():
+        limits = np.iinfo(dtype)
+        if limits.min <= values.min() and values.max() <= limits.max:
+            small = values.astype(dtype)
+            return small if (small == values).all() else values
+    return values
+
+
+def _widen(part: Array) -> Array:
+    return part.astype("int32") if jnp.issubdtype(part.dtype, jnp.integer) else part
