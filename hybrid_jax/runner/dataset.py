@@ -39,12 +39,19 @@ def to_dataset(settings: Settings, values: np.ndarray) -> xr.Dataset:
             "explore": settings.explore,
             "dtype": settings.dtype,
             "settings": json.dumps(settings.describe()),
-            "hybrid_jax_version": hybrid_jax.__version__,
-            "jax_version": jax.__version__,
             "numpy_version": np.__version__,
-            "backend": jax.default_backend(),
+            **versions(),
         },
     )
+
+
+def versions() -> dict[str, str]:
+    """The software that a result's last bits depend on."""
+    return {
+        "hybrid_jax_version": hybrid_jax.__version__,
+        "jax_version": jax.__version__,
+        "backend": jax.default_backend(),
+    }
 
 
 def _labels(components: Iterable[object]) -> list[str]:

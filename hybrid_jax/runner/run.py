@@ -1,17 +1,20 @@
 """One call for one experiment."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
 from typing import Any
 
 import jax
 import xarray as xr
 
+from hybrid_jax.files import StrPath
 from hybrid_jax.loop import Metric
 from hybrid_jax.protocols import Behavior, Environment, Oracle
-from hybrid_jax.runner import programs
-from hybrid_jax.runner.dataset import to_dataset
+from hybrid_jax.runner import processes, programs
+from hybrid_jax.runner.dataset import to_dataset, versions
+from hybrid_jax.runner.folder import claim, describe_sizes
 from hybrid_jax.runner.schedule import execute
-from hybrid_jax.runner.settings import Settings, check_settings
+from hybrid_jax.runner.settings import Settings, as_folder, check_settings
 from hybrid_jax.runner.sizing import choose_sizes
 from hybrid_jax.runner.tasks import Components
 
@@ -30,9 +33,13 @@ def run(
     dtype: Any = "float32",
     log_env: Environment | None = None,
     metrics: Mapping[str, Metric] | None = None,
+    resume: StrPath | None = None,
     progress: bool | None = None,
 ) -> xr.Dataset:
     """Run Algorithm 1 for every oracle, behavior and log size, on all cores.
+
+    After `jax.distributed.initialize`, make the same call in every process. They share the work,
+    and each returns the whole result.
 
     Args:
         env: The world of the online episodes.
@@ -51,6 +58,8 @@ def run(
         log_env: The world that the log comes from, if not `env`.
         metrics: More to record at checkpoints, as `{name: function(env, oracle, state)}`. Each
             function is JAX code for one trial, and returns a scalar.
+        resume: A folder to save progress in. After Ctrl-C or a crash, the same call goes on from
+            there, to the same bits as an unbroken run.
         progress: Whether to show a bar. By default in terminals and notebooks, not in pipes.
 
     Returns:
@@ -60,26 +69,35 @@ def run(
     Raises:
         ValueError, TypeError: For a bad argument, before anything compiles.
         NumericalError: If a trial breaks down.
+        OSError: If progress cannot be saved.
+        RuntimeError: If another process fails or is lost.
     """
-    settings = check_settings(
-        env,
-        oracle,
-        behavior=behavior,
-        n_offline=n_offline,
-        n_online=n_online,
-        trials=trials,
-        seed=seed,
-        explore=explore,
-        checkpoints=checkpoints,
-        dtype=dtype,
-        log_env=log_env,
-        metrics=metrics,
-    )
-    with programs.precision(settings.dtype):
-        sizes = choose_sizes(settings)
+    with processes.together(), ExitStack() as stack:
+        settings = check_settings(
+            env,
+            oracle,
+            behavior=behavior,
+            n_offline=n_offline,
+            n_online=n_online,
+            trials=trials,
+            seed=seed,
+            explore=explore,
+            checkpoints=checkpoints,
+            dtype=dtype,
+            log_env=log_env,
+            metrics=metrics,
+        )
+        stack.enter_context(programs.precision(settings.dtype))
+        sizes, folder = choose_sizes(settings), None
         behaviors = tuple(_prepare(settings, each) for each in settings.behaviors)
         components = Components(settings.env, settings.log_env, settings.oracles, behaviors)
-        return to_dataset(settings, execute(settings, sizes, components, progress))
+        if jax.process_count() > 1:
+            processes.agree(settings.identity() | versions() | {"resume": resume is None})
+        if resume is not None:
+            folder = stack.enter_context(claim(as_folder("resume", resume), settings, sizes))
+            sizes = folder.sizes
+        processes.agree(describe_sizes(sizes))
+        return to_dataset(settings, execute(settings, sizes, components, folder, progress))
 
 
 def _prepare(settings: Settings, behavior: Behavior) -> Behavior:

@@ -1,69 +1,143 @@
-"""Runs tasks on all cores and devices.
+"""Runs tasks on all cores, devices and processes.
 
 Each worker is a thread that calls the compiled programs on its own task. Unlike JAX's virtual CPU
-devices, threads need no flag and can start after the backend has, as it has in any notebook.
+devices, threads need no flag and can start after the backend has, as it has in any notebook. The
+main thread only watches, so Ctrl-C never lands in the middle of a block or of a save.
 """
 
 import os
 import sys
 import threading
-from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+from concurrent.futures import FIRST_EXCEPTION, Future, ThreadPoolExecutor, wait
 from queue import SimpleQueue
 
 import jax
 import numpy as np
-from jaxtyping import Float
 from tqdm import tqdm
 
-from hybrid_jax.runner import programs
+from hybrid_jax.runner import processes, programs
+from hybrid_jax.runner.folder import Folder
+from hybrid_jax.runner.journal import Journal
 from hybrid_jax.runner.settings import Settings
 from hybrid_jax.runner.sizing import Sizes
-from hybrid_jax.runner.tasks import Components, Driver, Task, count_episodes, list_tasks
+from hybrid_jax.runner.tasks import Components, Driver, Task, Values, count_episodes, list_tasks
 
-Values = Float[np.ndarray, "variables oracles behaviors n_offline trials checkpoints"]
+WATCH_SECONDS = 0.5
 
 
 def execute(
-    settings: Settings, sizes: Sizes, components: Components, show_progress: bool | None
+    settings: Settings,
+    sizes: Sizes,
+    components: Components,
+    folder: Folder | None,
+    show_progress: bool | None,
 ) -> Values:
     values = np.zeros((len(settings.variables), *settings.shape), settings.dtype)
-    tasks = list_tasks(settings, sizes)
-    n_workers = min(_count_workers(), sizes.max_workers, len(tasks))
-    placed = [components.on(device) for device in jax.local_devices()[:n_workers]]
-    pending: SimpleQueue[Task | None] = SimpleQueue()
-    for task in [*tasks, *[None] * n_workers]:
-        pending.put(task)
-    stop, bar_lock = threading.Event(), threading.Lock()
-
-    def work(components: Components) -> None:
-        with programs.precision(settings.dtype):
-            while not stop.is_set() and (task := pending.get()):
-                driver = Driver(settings, sizes, components, task)
-                progress, shown = driver.begin(), 0
-                for _ in driver.advance(progress):
-                    if stop.is_set():
-                        return
-                    with bar_lock:
-                        bar.update(driver.episodes_done(progress) - shown)
-                    shown = driver.episodes_done(progress)
-                _store(values, settings, task, progress.values)
-
-    total = sum(count_episodes(settings, task) for task in tasks)
-    with _progress_bar(total, show_progress) as bar, ThreadPoolExecutor(n_workers) as pool:
-        try:
-            workers = [pool.submit(work, placed[i % len(placed)]) for i in range(n_workers)]
-            for finished in wait(workers, return_when=FIRST_EXCEPTION).done:
-                finished.result()
-        finally:
-            stop.set()
+    # Long tasks go first, so that workers end together and processes get like shares.
+    tasks = sorted(
+        list_tasks(settings, sizes), key=lambda task: (task.oracle, -count_episodes(settings, task))
+    )
+    shares = [tasks[index :: jax.process_count()] for index in range(jax.process_count())]
+    journal = None if folder is None else Journal(folder, values)
+    crew = Crew(settings, sizes, values, journal, shares[jax.process_index()])
+    with _progress_bar(sum(count_episodes(settings, task) for task in tasks), show_progress) as bar:
+        crew.work(components, bar)
+    if len(shares) > 1:
+        _pool_shares(values, shares)
+    if 0 in settings.n_offline:  # the first behavior has stood for them all
+        no_log = values[:, :, :, settings.n_offline.index(0)]
+        no_log[:, :, 1:] = no_log[:, :, :1]
     return values
 
 
-def _store(values: Values, settings: Settings, task: Task, own: np.ndarray) -> None:
-    has_log = settings.n_offline[task.n_offline] > 0
-    behaviors = slice(task.behavior, task.behavior + 1) if has_log else slice(None)
-    trials = slice(task.trials.start, task.trials.stop)
-    values[:, task.oracle, behaviors, task.n_offline, trials] = own[:, None]
+class Crew:
+    """One process's workers, which write their tasks' results into `values`."""
+
+    def __init__(
+        self,
+        settings: Settings,
+        sizes: Sizes,
+        values: Values,
+        journal: Journal | None,
+        tasks: list[Task],
+    ) -> None:
+        self.settings, self.sizes, self.values, self.journal = settings, sizes, values, journal
+        self.episodes_done = dict.fromkeys(tasks, 0)
+        self.pending: SimpleQueue[Task | None] = SimpleQueue()
+        self.stop = threading.Event()
+        for task in tasks:
+            if journal and journal.is_finished(task):
+                self.episodes_done[task] = count_episodes(settings, task)
+            else:
+                self.pending.put(task)
+
+    def work(self, components: Components, bar: tqdm) -> None:
+        """Return when every process has finished. However it ends, save what was done."""
+        n_workers = min(_count_workers(), self.sizes.max_workers, self.pending.qsize())
+        placed = [components.on(device) for device in jax.local_devices()[:n_workers]]
+        for _ in range(n_workers):
+            self.pending.put(None)
+        pool = ThreadPoolExecutor(n_workers + 1)
+        try:
+            workers = [pool.submit(self._serve, placed[i % len(placed)]) for i in range(n_workers)]
+            savers = [pool.submit(self.journal.keep_saving, self.stop)] if self.journal else []
+            self._watch(workers, savers, bar)
+        finally:
+            self.stop.set()
+            pool.shutdown()
+            if self.journal:
+                self.journal.save()
+        for saver in savers:
+            saver.result()
+
+    def _watch(self, workers: list[Future[None]], savers: list[Future[None]], bar: tqdm) -> None:
+        busy = True
+        while busy:
+            wait(workers, WATCH_SECONDS, return_when=FIRST_EXCEPTION)
+            own_busy = not all(worker.done() for worker in workers)
+            for thread in workers + savers:
+                if thread.done():
+                    thread.result()
+            news = processes.exchange(busy=own_busy, episodes=sum(self.episodes_done.values()))
+            bar.update(sum(each["episodes"] for each in news) - bar.n)
+            busy = any(each["busy"] for each in news)
+
+    def _serve(self, components: Components) -> None:
+        with programs.precision(self.settings.dtype):
+            while not self.stop.is_set() and (task := self.pending.get()):
+                self._run(Driver(self.settings, self.sizes, components, task))
+
+    def _run(self, driver: Driver) -> None:
+        task, progress, journal = driver.task, driver.begin(), self.journal
+        if journal:
+            journal.restore(task, progress)
+        for _ in driver.advance(progress):
+            self.episodes_done[task] = driver.episodes_done(progress)
+            if self.stop.is_set():
+                break
+            if journal:
+                journal.note(task, progress, driver.checkpoints_done(progress), is_last=False)
+        task.part_of(self.values)[:] = progress.values
+        if journal:
+            journal.note(task, progress, driver.checkpoints_done(progress), is_last=True)
+
+
+def _pool_shares(values: Values, shares: list[list[Task]]) -> None:
+    """Fill in the tasks that other processes ran."""
+    parts = [[task.part_of(values) for task in share] for share in shares]
+    packed = np.zeros(max(sum(part.size for part in share) for share in parts), values.dtype)
+    for part, place in _lay_out(parts[jax.process_index()], packed):
+        place[:] = part
+    processes.exchange()  # the last chance to hear of a failure, since `gather` cannot carry one
+    for share, theirs in zip(parts, processes.gather(packed), strict=True):
+        for part, place in _lay_out(share, theirs):
+            part[:] = place
+
+
+def _lay_out(parts: list[np.ndarray], flat: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
+    """Each part, with its place in a flat array that holds them end to end."""
+    places = np.split(flat, np.cumsum([part.size for part in parts], dtype=int))
+    return [(part, place.reshape(part.shape)) for part, place in zip(parts, places, strict=False)]
 
 
 def _count_workers() -> int:
@@ -77,4 +151,5 @@ def _progress_bar(total: int, show: bool | None) -> tqdm:
     """A text bar suits a terminal and a notebook alike, and needs no widgets."""
     if show is None:
         show = sys.stderr.isatty() or type(sys.stderr).__module__.startswith("ipykernel")
-    return tqdm(total=total, unit=" episodes", unit_scale=True, leave=False, disable=not show)
+    hide = not show or jax.process_index() > 0
+    return tqdm(total=total, unit=" episodes", unit_scale=True, leave=False, disable=hide)

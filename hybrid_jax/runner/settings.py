@@ -1,7 +1,11 @@
 """The arguments of `run`, checked and put in one form."""
 
+import json
+import os
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Literal
 
 import jax
@@ -53,6 +57,13 @@ class Settings:
         """The settings as JSON data, with a digest in place of each array."""
         own = {"log_env": None} if self.log_env is self.env else {}
         return describe(vars(self) | own)
+
+    def identity(self) -> dict[str, Any]:
+        """What two calls must share to be the same run, whichever process makes them."""
+        described = self.describe()
+        described["metrics"] = [f"{name}={what}" for name, what in described["metrics"].items()]
+        # Some callables print their address in memory.
+        return json.loads(re.sub(r" at 0x[0-9a-fA-F]+", "", json.dumps(described)))
 
 
 def check_settings(
@@ -118,6 +129,14 @@ def as_behavior(behavior: Any) -> Behavior:
     if behavior is None:
         return Boltzmann(0.0)
     return behavior if isinstance(behavior, Behavior) else ProbabilityTable(behavior)
+
+
+def as_folder(name: str, path: Any) -> Path:
+    if not isinstance(path, str | os.PathLike):
+        raise TypeError(f"{name} must be the path of a folder, not {path!r}")
+    if path == "":
+        raise ValueError(f"{name} must be the path of a folder, not an empty string")
+    return Path(path).expanduser()
 
 
 def _is_behavior_sweep(behavior: Any) -> bool:

@@ -17,6 +17,8 @@ from hybrid_jax.runner.sizing import Sizes
 
 NOT_FINITE = "look for NaN or overflow in the rewards and features, or an action out of range"
 
+Values = Float[np.ndarray, "variables oracles behaviors n_offline trials checkpoints"]
+
 
 class NumericalError(ArithmeticError):
     """A trial broke down. The message names the trial and the episode."""
@@ -29,6 +31,10 @@ class Task(NamedTuple):
     behavior: int
     n_offline: int
     trials: range
+
+    def part_of(self, values: Values) -> Float[np.ndarray, "variables trials checkpoints"]:
+        cell = values[:, self.oracle, self.behavior, self.n_offline]
+        return cell[:, self.trials.start : self.trials.stop]
 
 
 @dataclass
@@ -125,6 +131,10 @@ class Driver:
         logged = min(progress.blocks * self.sizes.log_block, self.n_offline)
         online = max(progress.blocks - self.log_blocks, 0) * self.sizes.online_block
         return len(self.task.trials) * (logged + min(online, int(self.settings.checkpoints[-1])))
+
+    def checkpoints_done(self, progress: Progress) -> int:
+        online = (progress.blocks - self.log_blocks) * self.sizes.online_block
+        return int(np.searchsorted(self.settings.checkpoints, online, side="right"))
 
     def _log_block(self, progress: Progress, block: int) -> None:
         progress.state, faults = programs.log_block(

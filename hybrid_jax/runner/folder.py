@@ -1,0 +1,169 @@
+"""The folder that `resume` names: whose it is, and whether this run may use it."""
+
+import dataclasses
+import json
+import re
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import filelock
+import jax
+
+from hybrid_jax.files import atomic_path
+from hybrid_jax.runner.dataset import versions
+from hybrid_jax.runner.processes import digest
+from hybrid_jax.runner.settings import Settings
+from hybrid_jax.runner.sizing import Sizes
+
+FORMAT_VERSION = 1
+MANIFEST = "hybrid-jax-run.json"
+SAVED_FILES = re.compile(r"progress-\d+\.npz|values-\d+\.bin")
+# Locks, scratch files, and what file managers leave behind.
+IGNORED_FILES = re.compile(r"lock-\d+|\..*")
+DIFFERENCES_SHOWN = 8
+
+
+class Folder(NamedTuple):
+    """A folder that this process has locked.
+
+    Attributes:
+        run_id: The manifest's checksum, which ties the other files to it.
+        sizes: How the run was cut up when it began. It must go on in the same pieces.
+    """
+
+    path: Path
+    run_id: str
+    sizes: Sizes
+
+
+@contextmanager
+def claim(path: Path, settings: Settings, sizes: Sizes) -> Iterator[Folder]:
+    """Lock a new or empty folder, or one from the same settings. Refuse any other, untouched."""
+    lock = filelock.FileLock(path / f"lock-{jax.process_index()}", blocking=False)
+    with saving_to(path):
+        _check_owner(path)
+        path.mkdir(parents=True, exist_ok=True)
+        try:
+            lock.acquire()
+        except filelock.Timeout:
+            raise ValueError(f"resume folder {path} is in use by another run") from None
+    try:
+        wanted = settings.identity() | {"processes": jax.process_count()}
+        if not (path / MANIFEST).exists():
+            _write_manifest(path, wanted, sizes)
+        manifest = _read_manifest(path)
+        _check_settings(path, manifest["settings"], wanted)
+        if changes := list(_differences(manifest["versions"], versions())):
+            warnings.warn(
+                f"resume folder {path} was begun with other software ({'; '.join(changes)}), "
+                "so the result may differ from that of an unbroken run",
+                stacklevel=2,
+            )
+        cuts = manifest["sizes"] | {"batches": tuple(manifest["sizes"]["batches"])}
+        yield Folder(path, manifest["sha256"], dataclasses.replace(sizes, **cuts))
+    finally:
+        lock.release()
+
+
+def describe_sizes(sizes: Sizes) -> dict[str, Any]:
+    """The sizes that decide a result's bits."""
+    return {name: getattr(sizes, name) for name in ("online_block", "log_block", "batches")}
+
+
+@contextmanager
+def saving_to(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise OSError(
+            error.errno,
+            f"cannot save to resume folder {path}: {error.strerror or error}. "
+            "Any earlier save is intact: put this right and make the same call again",
+        ) from None
+
+
+def damaged(file: Path, cause: str) -> ValueError:
+    return ValueError(
+        f"resume folder {file.parent} is damaged: {file.name} {cause}. Nothing was changed. "
+        "Restore the folder from a copy, or name a new one to start again"
+    )
+
+
+def _check_owner(path: Path) -> None:
+    if not path.exists():
+        return
+    if not path.is_dir():
+        raise ValueError(f"resume must be a folder, but {path} is a file")
+    names = sorted(each.name for each in path.iterdir() if not IGNORED_FILES.fullmatch(each.name))
+    if names and not (path / MANIFEST).exists():
+        if any(map(SAVED_FILES.fullmatch, names)):
+            raise damaged(path / MANIFEST, "is missing")
+        raise ValueError(
+            f"resume folder {path} holds other files, such as {names[0]}, and no saved run: "
+            "name a new or empty folder"
+        )
+
+
+def _write_manifest(path: Path, settings: dict[str, Any], sizes: Sizes) -> None:
+    manifest = {
+        "format_version": FORMAT_VERSION,
+        "versions": versions(),
+        "sizes": describe_sizes(sizes),
+        "settings": settings,
+    }
+    with saving_to(path), atomic_path(path / MANIFEST) as scratch:
+        scratch.write_text(json.dumps(manifest | {"sha256": digest(manifest)}, indent=1) + "\n")
+
+
+def _read_manifest(path: Path) -> dict[str, Any]:
+    try:
+        manifest = json.loads((path / MANIFEST).read_bytes())
+        is_newer = manifest["format_version"] > FORMAT_VERSION
+    except (ValueError, TypeError, KeyError):
+        raise damaged(path / MANIFEST, "cannot be read") from None
+    if is_newer:
+        raise ValueError(
+            f"resume folder {path} has format {manifest['format_version']}, and this release "
+            f"reads up to {FORMAT_VERSION}: upgrade hybrid-jax"
+        )
+    if manifest.get("sha256") != digest({k: v for k, v in manifest.items() if k != "sha256"}):
+        raise damaged(path / MANIFEST, "fails its checksum")
+    return manifest
+
+
+def _check_settings(path: Path, saved: Any, wanted: Any) -> None:
+    if differences := list(_differences(saved, wanted)):
+        more = "; and more" if len(differences) > DIFFERENCES_SHOWN else ""
+        raise ValueError(
+            f"resume folder {path} holds a run with other settings: "
+            f"{'; '.join(differences[:DIFFERENCES_SHOWN])}{more}. "
+            "Make the same call as before, or name a new folder"
+        )
+
+
+def _differences(saved: Any, wanted: Any, name: str = "") -> Iterator[str]:
+    """Where two pieces of JSON data differ, in words."""
+    if saved == wanted:
+        return
+    if isinstance(saved, dict) and isinstance(wanted, dict):
+        if "sha256" in saved:
+            yield f"{name} has other entries"
+        elif saved.get("type") != wanted.get("type"):
+            yield f"{name} was {saved.get('type')}, now {wanted.get('type')}"
+        else:
+            for key in saved | wanted:
+                yield from _differences(saved.get(key), wanted.get(key), f"{name}.{key}".strip("."))
+    elif isinstance(saved, list) and isinstance(wanted, list) and len(saved) == len(wanted):
+        for index, pair in enumerate(zip(saved, wanted, strict=True)):
+            yield from _differences(*pair, f"{name}[{index}]")
+    else:
+        yield f"{name} was {_brief(saved)}, now {_brief(wanted)}"
+
+
+def _brief(value: Any) -> str:
+    if isinstance(value, list):
+        return f"[{', '.join(map(_brief, value))}]"
+    return value.get("type", "an array") if isinstance(value, dict) else str(value)

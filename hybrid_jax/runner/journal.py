@@ -1,0 +1,203 @@
+"""One process's saved progress: a file that only grows, and a small one that is replaced.
+
+New values are appended to `values-N.bin`, so each is written once. Then `progress-N.npz` is
+replaced atomically. It holds the states of the unfinished tasks, and says how much of the values
+file counts. A crash at any moment leaves the old pair or the new one.
+"""
+
+import hashlib
+import io
+import json
+import os
+import struct
+import threading
+import time
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from hybrid_jax.files import atomic_path
+from hybrid_jax.runner.folder import Folder, damaged, saving_to
+from hybrid_jax.runner.tasks import Progress, Task, Values
+
+SAVE_SECONDS = 2.0
+# Large states are saved less often, so that saving takes at most this share of the time.
+SAVE_SHARE = 0.05
+
+# Heads each piece of values: a cell, then a range of its trials and a range of checkpoints.
+PIECE = struct.Struct("<7q")
+SEAL_BYTES = hashlib.sha256().digest_size
+
+
+class Snapshot(NamedTuple):
+    """A task after some blocks, on the host. `arrays` are the regret and the state's leaves."""
+
+    blocks: int
+    arrays: list[np.ndarray]
+
+
+class Journal:
+    """Loads what was saved into `values`, and saves more. Workers `note`; one thread `save`s."""
+
+    def __init__(self, folder: Folder, values: Values) -> None:
+        self._folder, self._stored_as = folder, values.dtype.newbyteorder("<")
+        self._head = folder.path / f"progress-{jax.process_index()}.npz"
+        self._body = folder.path / f"values-{jax.process_index()}.bin"
+        self._values, self._length, self._checksum = values, 0, hashlib.sha256()
+        self._checkpoints: dict[Task, int] = {}
+        self._unfinished: dict[Task, Snapshot] = {}
+        self._pieces: list[bytes] = []
+        self._noted: set[Task] = set()
+        self._noting, self._saving, self._failed = threading.Lock(), threading.Lock(), False
+        if self._head.exists():
+            self._load()
+        elif self._body.exists():
+            raise damaged(self._head, "is missing")
+        with saving_to(folder.path):
+            for left_by_a_crash in folder.path.glob(f".{self._head.stem}.*.partial.npz"):
+                left_by_a_crash.unlink()
+            if not self._head.exists():
+                self._write_head({})
+
+    def is_finished(self, task: Task) -> bool:
+        return self._checkpoints.get(task) == self._values.shape[-1]
+
+    def restore(self, task: Task, progress: Progress) -> None:
+        """Move a task that has just begun to where it was saved, if it was."""
+        if (snapshot := self._unfinished.get(task)) is None:
+            return
+        fresh, structure = jax.tree.flatten(progress.state)
+        regret, *leaves = snapshot.arrays
+        if list(map(_layout, leaves)) != [_layout(_raw(leaf)) for leaf in fresh]:
+            raise ValueError(
+                f"resume folder {self._folder.path} holds states of another shape than the "
+                "oracle's: finish the run with the code that began it, or name a new folder"
+            )
+        progress.blocks, progress.regret = snapshot.blocks, regret
+        progress.state = structure.unflatten(map(_like, fresh, leaves))
+        progress.values[:] = task.part_of(self._values)
+
+    def note(self, task: Task, progress: Progress, checkpoints: int, *, is_last: bool) -> None:
+        """Copy a task's progress for the next save: once between saves, and when it stops."""
+        if task in self._noted and not is_last:
+            return
+        first = self._checkpoints.get(task, 0)
+        new = progress.values[:, :, first:checkpoints].astype(self._stored_as)
+        piece = PIECE.pack(*_numbers(task), first, checkpoints) + new.tobytes()
+        leaves = [] if checkpoints == self._values.shape[-1] else jax.tree.leaves(progress.state)
+        # Copied, because the next block overwrites the state's memory.
+        arrays = [np.array(_raw(leaf)) for leaf in (progress.regret, *leaves)]
+        with self._noting:
+            self._noted.add(task)
+            self._checkpoints[task] = checkpoints
+            self._unfinished[task] = Snapshot(progress.blocks, arrays)
+            if self.is_finished(task):
+                del self._unfinished[task]
+            if new.size:
+                self._pieces.append(piece)
+
+    def keep_saving(self, stop: threading.Event) -> None:
+        pause = SAVE_SECONDS
+        while not stop.wait(pause):
+            began = time.monotonic()
+            self.save()
+            pause = max(SAVE_SECONDS, (time.monotonic() - began) / SAVE_SHARE)
+
+    def save(self) -> None:
+        with self._saving, saving_to(self._folder.path):
+            if self._failed or not self._noted:
+                return
+            with self._noting:
+                pieces, unfinished = self._pieces, dict(self._unfinished)
+                self._pieces, self._noted = [], set()
+            # If this save fails, no later one may claim the pieces that it lost.
+            self._failed = True
+            self._append(pieces)
+            self._write_head(unfinished)
+            self._failed = False
+
+    def _append(self, pieces: list[bytes]) -> None:
+        with self._body.open("ab") as body:
+            body.truncate(self._length)  # drops what a crash left half written
+            for piece in pieces:
+                self._length += body.write(piece)
+                self._checksum.update(piece)
+            body.flush()
+            os.fsync(body.fileno())
+
+    def _write_head(self, unfinished: dict[Task, Snapshot]) -> None:
+        index = {
+            "run_id": self._folder.run_id,
+            "process": jax.process_index(),
+            "values_bytes": self._length,
+            "values_sha256": self._checksum.hexdigest(),
+            "tasks": [
+                {"task": _numbers(task), "blocks": blocks, "arrays": len(arrays)}
+                for task, (blocks, arrays) in unfinished.items()
+            ],
+        }
+        arrays = [array for snapshot in unfinished.values() for array in snapshot.arrays]
+        with atomic_path(self._head) as scratch:
+            np.savez(scratch, *arrays, index=json.dumps(index).encode(), allow_pickle=False)
+            with scratch.open("rb+") as head:
+                head.write(hashlib.file_digest(head, "sha256").digest())
+
+    def _load(self) -> None:
+        sealed = memoryview(self._head.read_bytes())
+        content, seal = sealed[:-SEAL_BYTES], sealed[-SEAL_BYTES:]
+        if hashlib.sha256(content).digest() != seal:
+            raise damaged(self._head, "is cut off or fails its checksum")
+        with np.load(io.BytesIO(content), allow_pickle=False) as stored:
+            index = json.loads(stored["index"].item())
+            if (index["run_id"], index["process"]) != (self._folder.run_id, jax.process_index()):
+                raise damaged(self._head, "belongs to another run")
+            arrays = (stored[f"arr_{number}"] for number in range(len(stored)))
+            for entry in index["tasks"]:
+                own = [next(arrays) for _ in range(entry["arrays"])]
+                self._unfinished[_task(*entry["task"])] = Snapshot(entry["blocks"], own)
+        if index["values_bytes"]:
+            self._load_values(index["values_bytes"], index["values_sha256"])
+
+    def _load_values(self, length: int, checksum: str) -> None:
+        if not self._body.exists():
+            raise damaged(self._body, "is missing")
+        with self._body.open("rb") as body:
+            content = body.read(length)
+        self._checksum.update(content)
+        if self._checksum.hexdigest() != checksum:
+            raise damaged(self._body, "is cut off or fails its checksum")
+        while self._length < length:
+            *numbers, first, last = PIECE.unpack_from(content, self._length)
+            task, start = _task(*numbers), self._length + PIECE.size
+            part = task.part_of(self._values)[:, :, first:last]
+            part[:] = np.frombuffer(content, self._stored_as, part.size, start).reshape(part.shape)
+            self._checkpoints[task], self._length = last, start + part.nbytes
+
+
+def _numbers(task: Task) -> tuple[int, ...]:
+    return task.oracle, task.behavior, task.n_offline, task.trials.start, task.trials.stop
+
+
+def _task(oracle: int, behavior: int, n_offline: int, *trials: int) -> Task:
+    return Task(oracle, behavior, n_offline, range(*trials))
+
+
+def _is_key(leaf: Any) -> bool:
+    return jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key)
+
+
+def _raw(leaf: Any) -> Any:
+    return jax.random.key_data(leaf) if _is_key(leaf) else leaf
+
+
+def _layout(array: Any) -> tuple[Any, ...]:
+    return array.shape, array.dtype.str
+
+
+def _like(fresh: jax.Array, saved: np.ndarray) -> jax.Array:
+    # Copied on the device, since the first block will write into it.
+    leaf = jax.device_put(saved.view(_raw(fresh).dtype), fresh.sharding).copy()
+    return (
+        jax.random.wrap_key_data(leaf, impl=jax.random.key_impl(fresh)) if _is_key(fresh) else leaf
+    )
