@@ -56,10 +56,9 @@ class MDPPosterior:
             reward=log.rewards - self._offset, terminated=np.zeros(len(log), bool)
         )
         seen = counts.absorb(spec, counts.empty(spec, np), steps)
-        shape = (spec.n_stages, n_states, n_actions)
-        self.visits: Int[np.ndarray, "stages states actions"] = seen.visits.reshape(shape)
-        self._moves = seen.moves.mT.reshape(*shape, n_states)
-        sums, squares = (part.reshape(shape) for part in seen.rewards.value.swapaxes(0, 1))
+        self.visits: Int[np.ndarray, "stages states actions"] = counts.by_state(spec, seen.visits)
+        self._moves = np.moveaxis(counts.by_state(spec, seen.moves), 1, -1)
+        sums, squares = counts.by_state(spec, seen.rewards.value.swapaxes(0, 1))
         tried = self.visits > 0
         self._means = sums / np.maximum(self.visits, 1)
         self._squares = np.maximum(squares - sums * self._means, 0)

@@ -11,7 +11,7 @@ from jaxtyping import Float, Int, PRNGKeyArray
 from hybrid_jax import checks
 from hybrid_jax.components import derived
 from hybrid_jax.maths.arrays import Array, lookup, materialise, weighted_sum
-from hybrid_jax.maths.sampling import choose, pick, thresholds
+from hybrid_jax.maths.sampling import choose, pick, random_words, thresholds, to_uniform
 from hybrid_jax.protocols import Behavior, Environment, Policy, Trajectory
 from hybrid_jax.specs import LinearSpec, LinearTruth
 
@@ -50,11 +50,10 @@ class TableBandit(Environment):
         """The features of one arm in one context."""
 
     def draw(self, key: PRNGKeyArray, episodes: int) -> ContextDraw:
-        context, noise = jax.random.split(key)
-        return (
-            jax.random.randint(context, (episodes,), 0, len(self.means), "int32"),
-            self.noise_width * jax.random.uniform(noise, (episodes,), minval=-1),
-        )
+        context, noise = random_words(key, (episodes, 2)).T
+        # The remainder favours some contexts by at most one part in 2³² / contexts.
+        context = (context % len(self.means)).astype("int32")
+        return context, self.noise_width * (2 * to_uniform(noise) - 1)
 
     def play(self, policy: Policy, draw: ContextDraw) -> tuple[Trajectory, Float[Array, ""]]:
         arm = policy(lookup(self.columns, draw[0]))

@@ -13,7 +13,7 @@ from hybrid_jax import checks
 from hybrid_jax.components import derived, static
 from hybrid_jax.maths.arrays import Array, lookup, materialise
 from hybrid_jax.maths.planning import optimal_action_values, over_steps, policy_values
-from hybrid_jax.maths.sampling import pick, thresholds
+from hybrid_jax.maths.sampling import pick, random_words, thresholds, to_uniform
 from hybrid_jax.protocols import Behavior, Environment, Trajectory
 from hybrid_jax.specs import TabularSpec, TabularTruth
 
@@ -150,14 +150,10 @@ class TabularMDP(Environment):
         )
 
     def draw(self, key: PRNGKeyArray, episodes: int) -> TabularDraw:
-        moves, noise = jax.random.split(key)
-        shape = (episodes, self.horizon)
-        return (
-            jax.random.uniform(moves, (episodes, self.horizon + 1)),
-            None
-            if self.known_rewards
-            else self.noise * jax.random.uniform(noise, shape, minval=-1),
-        )
+        n_moves, n_noises = self.horizon + 1, 0 if self.known_rewards else self.horizon
+        uniform = to_uniform(random_words(key, (episodes, n_moves + n_noises)))
+        noise = self.noise * (2 * uniform[:, n_moves:] - 1) if n_noises else None
+        return uniform[:, :n_moves], noise
 
     def play(
         self, policy: Int[Array, "horizon states"], draw: TabularDraw

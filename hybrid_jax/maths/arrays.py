@@ -27,17 +27,20 @@ def materialise(arrays: Any) -> Any:
     return arrays if namespace(*jax.tree.leaves(arrays)) is np else lax.optimization_barrier(arrays)
 
 
-def best(scores: Float[Array, "*batch n"]) -> tuple[Float[Array, "*batch"], Int[Array, "*batch"]]:
-    """The maximum and its first index. Scores with a NaN give NaN and the index n.
+def best(
+    scores: Float[Array, "..."], axis: int = -1
+) -> tuple[Float[Array, "..."], Int[Array, "..."]]:
+    """The maximum along an axis, and its first index. A NaN gives NaN and an index past the end.
 
     >>> best(np.array([1.0, 3.0, 3.0]))
     (np.float64(3.0), np.int32(1))
     """
     # Two plain reductions beat `argmax` several times over on a CPU. Both must read the very
     # same values, or rounding could leave no score equal to the maximum.
-    xp, scores, n = namespace(scores), materialise(scores), scores.shape[-1]
-    top = scores.max(axis=-1)
-    return top, xp.where(scores == top[..., None], xp.arange(n, dtype="int32"), n).min(axis=-1)
+    xp, scores, n = namespace(scores), materialise(scores), scores.shape[axis]
+    top = scores.max(axis=axis, keepdims=True)
+    indices = np.arange(n, dtype="int32").reshape(-1, *[1] * (~axis % scores.ndim))
+    return top.squeeze(axis)[()], xp.where(scores == top, indices, n).min(axis=axis)
 
 
 def weighted_sum(weights: Float[Array, "n"], rows: Array) -> Array:

@@ -1,10 +1,23 @@
 """Turning uniform and normal numbers into other distributions."""
 
+import math
+
 import jax
 import jax.numpy as jnp
-from jaxtyping import Float, Int, PRNGKeyArray
+from jaxtyping import Float, Int, PRNGKeyArray, UInt32
 
 from hybrid_jax.maths.arrays import Array, namespace
+
+
+def random_words(key: PRNGKeyArray, shape: tuple[int, ...]) -> UInt32[Array, "*shape"]:
+    """Random 32-bit numbers, at half the cost of `jax.random.bits`, which drops half a hash."""
+    size = math.prod(shape)
+    return jax.random.key_data(jax.random.split(key, -(-size // 2))).ravel()[:size].reshape(shape)
+
+
+def to_uniform(words: UInt32[Array, "*shape"]) -> Float[Array, "*shape"]:
+    """Numbers in [0, 1) that are the same in float32 and in float64."""
+    return (words >> 8).astype("int32").astype(float) * 2.0**-24
 
 
 def thresholds(probabilities: Float[Array, "*batch n"]) -> Float[Array, "*batch n"]:

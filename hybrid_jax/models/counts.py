@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jaxtyping import Bool, Float, Int
+from jaxtyping import Bool, Float, Int, Shaped
 
 from hybrid_jax.maths.arrays import Array, add_at, lookup, namespace, total, weighted_sum
 from hybrid_jax.maths.planning import stage_of
@@ -18,7 +18,7 @@ OVERFLOW = "a state and action led to more next states than fit: raise the env's
 
 
 class Counts(NamedTuple):
-    """Integer counts by pair, which is `state * n_actions + action`.
+    """Integer counts by pair, which is `action * n_states + state`.
 
     Pairs run along the last axis, so that a backup is a few long vector operations.
 
@@ -42,6 +42,16 @@ class Counts(NamedTuple):
         return jax.tree.map(lambda part: stage_of(part, step), self._replace(unplaced=None))
 
 
+def by_pair(table: Shaped[Array, "*batch states actions"]) -> Shaped[Array, "*batch pairs"]:
+    return table.mT.reshape(*table.shape[:-2], -1)
+
+
+def by_state(
+    spec: TabularSpec, pairs: Shaped[Array, "*batch pairs"]
+) -> Shaped[Array, "*batch states actions"]:
+    return pairs.reshape(*pairs.shape[:-1], spec.n_actions, spec.n_states).mT
+
+
 def empty(spec: TabularSpec, xp: Any = jnp) -> Counts:
     stages, pairs = spec.n_stages, spec.n_states * spec.n_actions
     shape = (stages, spec.max_successors or spec.n_states, pairs)
@@ -59,7 +69,7 @@ def absorb(spec: TabularSpec, counts: Counts, steps: Trajectory) -> Counts:
     """Count the valid steps."""
     xp = namespace(counts.visits, steps.action)
     stage = xp.zeros_like(steps.action) if spec.stationary else steps.stage
-    pair = steps.observation * spec.n_actions + steps.action
+    pair = steps.action * spec.n_states + steps.observation
     slot, moved = steps.next_observation, steps.valid & ~steps.terminated
     if counts.successors is not None:
         successors, slot, placed = _find_slots(counts.successors, stage, pair, slot, moved)
@@ -88,7 +98,7 @@ def sum_over_moves(step: Counts, values: Float[Array, "states"]) -> Float[Array,
     if step.successors is None:
         return weighted_sum(values, step.moves)
     # A free slot has a count of 0, so it may read any state.
-    reached = lookup(values, jnp.maximum(step.successors, 0))
+    reached = lookup(values, step.successors.clip(min=0))
     return total(list(step.moves * reached))
 
 

@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 from jaxtyping import Float, Int
 
-from hybrid_jax.maths.arrays import Array, Scalar, namespace
+from hybrid_jax.maths.arrays import Array, Scalar, materialise, namespace
 from hybrid_jax.maths.planning import backward_induction, stage_of, value_iteration
-from hybrid_jax.models.counts import Counts, sum_over_moves
+from hybrid_jax.models.counts import Counts, by_pair, by_state, sum_over_moves
 from hybrid_jax.specs import TabularSpec
 
 #: From a step and the next step's (discounted) state values to a value for each pair.
@@ -35,7 +35,7 @@ def plan(spec: TabularSpec, pair_values: PairValues, warm_start: Array | None = 
 
     def backup(step: Any, future: Any) -> Array:
         future = future if spec.discount is None else spec.discount * future
-        return pair_values(step, future).reshape(spec.n_states, spec.n_actions)
+        return by_state(spec, materialise(pair_values(step, future)))
 
     if spec.discount is None:
         return Plan(*backward_induction(backup, spec.horizon))
@@ -55,7 +55,7 @@ def initial_values(spec: TabularSpec) -> Float[Array, "states"] | None:
 def mean_reward(spec: TabularSpec, counts: Counts, step: Any) -> Float[Array, "pairs"]:
     """The known reward, or else the average seen, which is 0 for an unvisited pair."""
     if spec.rewards is not None:
-        return stage_of(spec.rewards, step).ravel()
+        return materialise(by_pair(stage_of(spec.rewards, step)))
     here = counts.at_step(step)
     return here.rewards.value[0] / visits_or_one(here)
 

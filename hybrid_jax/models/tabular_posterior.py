@@ -9,7 +9,7 @@ from jaxtyping import PRNGKeyArray
 from hybrid_jax.maths.arrays import Array
 from hybrid_jax.maths.planning import stage_of
 from hybrid_jax.maths.sampling import gamma
-from hybrid_jax.models.counts import Counts, sum_over_moves
+from hybrid_jax.models.counts import Counts, by_pair, sum_over_moves
 from hybrid_jax.models.tabular_bounds import PairValues
 from hybrid_jax.specs import TabularSpec
 
@@ -56,7 +56,7 @@ def _gammas(key: PRNGKeyArray, counts: Array) -> Array:
 def _rewards(spec: TabularSpec, counts: Counts, key: PRNGKeyArray) -> Array:
     """Known rewards, or a draw whose prior is one visit spread over the whole reward range."""
     if spec.rewards is not None:
-        return spec.rewards.reshape(counts.visits.shape)
+        return by_pair(spec.rewards)
     low, high = spec.reward_range
     n, (sums, squares) = counts.visits + 1, counts.rewards.value.swapaxes(0, 1)
     mean = (sums + (low + high) / 2) / n

@@ -16,8 +16,10 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, UInt32
 
 from hybrid_jax import loop
+from hybrid_jax.compiler import tuned_jit
 from hybrid_jax.protocols import Behavior, Environment, Oracle, Rule, State
 
+GENERATOR = "threefry2x32"
 HAS_NAN = "the oracle's state holds a NaN: look for NaN or overflow in the rewards and features"
 
 Faults = dict[str, Bool[Array, "*trials"]]
@@ -31,31 +33,34 @@ class Stream(enum.IntEnum):
 
 
 class Trials(NamedTuple):
-    """A batch of trials, by number."""
+    """A batch of trials, as the keys of their streams."""
 
-    seed: UInt32[np.ndarray, "2"]
-    numbers: Int[np.ndarray, "*trials"]
+    streams: UInt32[np.ndarray, "*trials streams 2"]
 
     @classmethod
     def of(cls, seed: int, numbers: Any) -> "Trials":
-        return cls(np.array(divmod(seed, 2**32), "uint32"), np.asarray(numbers, "uint32"))
+        root = np.array(divmod(seed, 2**32), "uint32")
+        return cls(np.asarray(_stream_keys(root, np.asarray(numbers, "uint32"))))
 
     def key(self, stream: Stream) -> PRNGKeyArray:
         """One trial's key for a stream."""
-        root = jax.random.wrap_key_data(self.seed, impl="threefry2x32")
-        return jax.random.fold_in(jax.random.fold_in(root, self.numbers), int(stream))
+        return jax.random.wrap_key_data(self.streams[stream], impl=GENERATOR)
 
     def each(self, function: Any, *batched: Any) -> Any:
         """`function(trial, *arguments)` for every trial."""
-
-        def one(number: Any, *arguments: Any) -> Any:
-            return function(self._replace(numbers=number), *arguments)
-
-        if len(self.numbers) > 1:
-            return jax.vmap(one)(self.numbers, *batched)
+        if len(self.streams) > 1:
+            return jax.vmap(function)(self, *batched)
         # Even a batch of one would turn a trial's slices into gathers, and its branches into masks.
-        alone = one(*jax.tree.map(lambda part: part[0], (self.numbers, *batched)))
+        alone = function(*jax.tree.map(lambda part: part[0], (self, *batched)))
         return jax.tree.map(lambda part: part[None], alone)
+
+
+# Each use of the generator is slow to compile, so these are made once for all the programs.
+@jax.jit
+@partial(jax.vmap, in_axes=(None, 0))
+def _stream_keys(root: UInt32[Array, "2"], trial: UInt32[Array, ""]) -> UInt32[Array, "streams 2"]:
+    key = jax.random.fold_in(jax.random.wrap_key_data(root, impl=GENERATOR), trial)
+    return jax.random.key_data(jax.random.split(key, len(Stream)))
 
 
 @contextmanager
@@ -75,7 +80,7 @@ def start(env: Environment, oracle: Oracle, trials: Trials) -> State:
     return trials.each(one)
 
 
-@partial(jax.jit, static_argnames="size", donate_argnames="state")
+@tuned_jit(static_argnames="size", donate_argnames="state")
 def log_block(
     env: Environment,
     log_env: Environment,
@@ -100,7 +105,7 @@ def log_block(
     return trials.each(one, state)
 
 
-@partial(jax.jit, static_argnames="metrics")
+@tuned_jit(static_argnames="metrics")
 def measure(
     env: Environment, oracle: Oracle, trials: Trials, state: State, metrics: tuple[loop.Metric, ...]
 ) -> Float[Array, "trials measures"]:
@@ -110,7 +115,7 @@ def measure(
     return trials.each(one, state)
 
 
-@partial(jax.jit, static_argnames=("rule", "metrics"), donate_argnames="state")
+@tuned_jit(static_argnames=("rule", "metrics"), donate_argnames="state")
 def online_block(
     env: Environment,
     oracle: Oracle,

@@ -78,8 +78,8 @@ def _workers_that_fit(settings: Settings, worker_bytes: int) -> int:
     result_bytes = values * np.dtype(settings.dtype).itemsize
     if result_bytes > free / 2:
         raise ValueError(
-            f"the result would take {result_bytes / 1e9:,.1f} GB of memory, and {free / 1e9:.1f} GB "
-            f"is free: lower trials={settings.trials:,}, ask for fewer than "
+            f"the result would take {result_bytes / 1e9:,.1f} GB of memory, and "
+            f"{free / 1e9:.1f} GB is free: lower trials={settings.trials:,}, ask for fewer than "
             f"{len(settings.checkpoints):,} checkpoints, or sweep fewer settings"
         )
     if worker_bytes > free - result_bytes:
@@ -91,7 +91,11 @@ def _workers_that_fit(settings: Settings, worker_bytes: int) -> int:
 
 
 def _state_bytes(env: Environment, oracle: Oracle) -> int:
-    return _bytes(programs.start.eval_shape(env, oracle, programs.Trials.of(0, [0])))
+    return _bytes(
+        programs.start.eval_shape(
+            env, oracle, programs.Trials(np.zeros((1, len(programs.Stream), 2), "uint32"))
+        )
+    )
 
 
 def _draw_bytes(env: Environment) -> int:

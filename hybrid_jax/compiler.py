@@ -1,0 +1,36 @@
+"""`jax.jit` with the options that suit a long loop of small steps on a CPU."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import jax
+
+CPU_OPTIONS = {
+    "xla_disable_hlo_passes": ",".join(
+        [
+            # It drops optimisation barriers before fusion, which then recomputes what they guard.
+            "cse_barrier_expander",
+            # It turns a reduction of 100 numbers into windows, which do not vectorise.
+            "tree_reduction_rewriter",
+        ]
+    ),
+    # Handing a reduction this small to a library costs more than doing it in line.
+    "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT",
+    "xla_cpu_prefer_vector_width": 512,
+}
+
+
+def tuned_jit(**arguments: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    """Like `jax.jit(**arguments)`, for top-level programs. No global setting changes."""
+
+    def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
+        # Built on the first call, because asking for the backend starts it.
+        @functools.cache
+        def jitted() -> Callable[..., Any]:
+            options = CPU_OPTIONS if jax.default_backend() == "cpu" else None
+            return jax.jit(function, compiler_options=options, **arguments)
+
+        return functools.wraps(function)(lambda *args, **kwargs: jitted()(*args, **kwargs))
+
+    return decorate
