@@ -1,0 +1,142 @@
+"""A linear oracle's state in NumPy. Only the arms that a batch touches are worked on."""
+
+from typing import Any
+
+import numpy as np
+from jaxtyping import Float, Int
+
+from hybrid_jax.live.inputs import CHUNK_ENTRIES, chunks
+from hybrid_jax.maths.sums import Sum
+from hybrid_jax.models import linear_bounds, ridge
+from hybrid_jax.models.linear_bounds import Interval
+from hybrid_jax.models.ridge import Ridge
+from hybrid_jax.oracles.linucb import LinUCB, LinUCBState
+from hybrid_jax.protocols import Trajectory
+from hybrid_jax.specs import LinearSpec
+
+MAX_ENTRIES = 25_000_000
+# Rank-one updates drift, so each model is solved afresh after this many.
+REFIT_EVERY = 200
+# A rank-one update cancels about log10(φᵀΛ⁻¹φ) digits. Past this, solving afresh is safer.
+MAX_LEVERAGE = 1_000.0
+COLLINEAR = "the contexts are too large and too nearly collinear: rescale them, or raise ridge"
+
+Models = slice | Int[np.ndarray, " touched"]
+ONE_ROW = np.zeros(1, np.intp), np.ones(1, bool)
+
+
+class Fits:
+    """The fit to all data and, under `max_bias`, the fit to online data alone."""
+
+    def __init__(self, spec: LinearSpec, oracle: LinUCB) -> None:
+        models, d = spec.n_arms if spec.disjoint else 1, spec.n_features
+        if models * d**2 > MAX_ENTRIES:
+            raise ValueError(
+                f"arms × n_features² is {models:,} × {d:,}² = {models * d**2:,}, "
+                f"and the limit is {MAX_ENTRIES:,}"
+            )
+        self.spec, self.oracle = spec, oracle
+        names = ["pooled"] if oracle.max_bias is None else ["pooled", "online"]
+        self.fits = {name: ridge.empty(spec, oracle.ridge, np) for name in names}
+        self.since_refit = np.zeros(models, np.int64)
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        """The whole state by name. These are the arrays themselves, so writing to them sets it."""
+        return {"since_refit": self.since_refit} | {
+            f"{name}.{part}": array
+            for name, fit in self.fits.items()
+            for part, array in zip(
+                ("settled", "recent", "rows", "inverse", "theta"),
+                (*fit.moments, fit.rows, fit.inverse, fit.theta),
+                strict=True,
+            )
+        }
+
+    def resized(self, n_arms: int) -> "Fits":
+        larger = Fits(LinearSpec(n_arms, self.spec.n_features, self.spec.disjoint), self.oracle)
+        for old, new in zip(self.arrays().values(), larger.arrays().values(), strict=True):
+            new[tuple(map(slice, old.shape))] = old
+        return larger
+
+    def learn(
+        self, features: Any, arms: Int[np.ndarray, " n"], rewards: np.ndarray, offline: bool
+    ) -> None:
+        """Add all of the rows, or raise and add none. Slices of `features` are [rows, d]."""
+        fits = {"pooled": self.fits["pooled"]} if offline else self.fits
+        models = arms if self.spec.disjoint else np.zeros_like(arms)
+        if len(rewards) == 1 and self._rank_one(fits, features[:1], int(models[0]), rewards):
+            return
+        pulled = np.bincount(models) > 0
+        touched = np.flatnonzero(pulled)
+        # NumPy sorts 16-bit integers by radix, several times faster than wider ones.
+        place = (pulled.cumsum() - 1).astype(np.min_scalar_type(len(touched)))
+        parts = [_take(fit, touched) for fit in fits.values()]
+        # `absorb` copies the statistics, so a chunk should be no smaller than they are.
+        entries = max(CHUNK_ENTRIES, parts[0].inverse.size)
+        for rows in chunks(len(rewards), self.spec.n_features, entries):
+            valid = np.ones(len(rewards[rows]), bool)
+            steps = Trajectory(features[rows], place[models[rows]], rewards[rows], valid)
+            parts = [ridge.absorb(part, steps) for part in parts]
+        for fit, part in zip(fits.values(), list(map(self._solved, parts)), strict=True):
+            _put(fit, touched, part)
+        if len(fits) == len(self.fits):
+            self.since_refit[touched] = 0
+
+    def interval(self, features: Float[np.ndarray, "rows *arms d"]) -> Interval:
+        """Bounds over [rows, arms]."""
+        state = LinUCBState(self.fits["pooled"], self.fits.get("online"))
+        bounds = self.oracle.interval(state, features.reshape(-1, self.spec.n_features).T)
+        if self.spec.disjoint:
+            return Interval(*(part.T for part in bounds))
+        return Interval(*(part.reshape(features.shape[:2]) for part in bounds))
+
+    def sample(
+        self, features: Float[np.ndarray, "rows *arms d"], rng: np.random.Generator, draws: int
+    ) -> Float[np.ndarray, "draws rows arms"]:
+        """Mean rewards from the posterior, each row under its own draws of θ."""
+        fit, penalty, n_rows = self.fits["pooled"], self.oracle.ridge, len(features)
+        size = linear_bounds.scales(fit, penalty)
+        if self.spec.disjoint:
+            # Arms are independent, so drawing φᵀθ directly saves a factorisation for each.
+            error = linear_bounds.standard_error(fit, features.T, penalty, size).T
+            normal = rng.standard_normal((draws, *error.shape))
+            return ridge.predict(fit.theta, features.T).T + error * normal
+        normal = rng.standard_normal((draws * n_rows, self.spec.n_features)).T
+        theta = linear_bounds.posterior_theta(fit, penalty, size, normal[None])[0]
+        return (features @ theta.T.reshape(draws, n_rows, -1, 1))[..., 0]
+
+    def _rank_one(
+        self, fits: dict[str, Ridge], phi: Float[np.ndarray, "1 d"], model: int, reward: np.ndarray
+    ) -> bool:
+        """Add one row in O(d²), if that is accurate enough."""
+        if self.since_refit[model] >= REFIT_EVERY:
+            return False
+        for fit in fits.values():
+            if not 0 <= phi[0] @ fit.inverse[model] @ phi[0] < MAX_LEVERAGE:
+                return False
+        own, pull = slice(model, model + 1), Trajectory(phi, ONE_ROW[0], reward, ONE_ROW[1])
+        for fit in fits.values():
+            _put(fit, own, ridge.update(_take(fit, own), pull))
+        self.since_refit[model] += 1
+        return True
+
+    def _solved(self, fit: Ridge) -> Ridge:
+        try:
+            with np.errstate(all="ignore"):
+                fit = ridge.refit(fit, self.oracle.ridge)
+                faults = ridge.faults(fit, self.oracle.ridge)
+        except np.linalg.LinAlgError:
+            raise ValueError(COLLINEAR) from None
+        if any(faults.values()) or not np.isfinite(fit.theta).all():
+            raise ValueError(COLLINEAR)
+        return fit
+
+
+def _take(fit: Ridge, models: Models) -> Ridge:
+    moments = Sum(fit.moments.settled[models], fit.moments.recent[models])
+    return Ridge(moments, fit.rows, fit.inverse[models], fit.theta[models])
+
+
+def _put(fit: Ridge, models: Models, part: Ridge) -> None:
+    fit.moments.settled[models], fit.moments.recent[models] = part.moments
+    fit.rows[()], fit.inverse[models], fit.theta[models] = part.rows, part.inverse, part.theta
