@@ -1,0 +1,1 @@
+"""Figures: one file for each kind, and the style they share."""

@@ -1,0 +1,60 @@
+"""The six panels of one of the paper's experiments."""
+
+import xarray as xr
+
+from hybrid_jax.studies.cells import Cell, Cells, cells_of, parameter_of
+from hybrid_jax.studies.plotting import curves, style
+from hybrid_jax.studies.plotting.curves import Curve
+
+TITLES = {
+    "gap": "Gap under Algorithm 1",
+    "gap_uncertainty": "Gap under the authors' exploration",
+    "regret": "Regret under Algorithm 1",
+}
+# The cell that both rows show is orange in both.
+BEHAVIOR_COLOURS = (style.BLUE, style.ORANGE, style.GREEN)
+SIZE_COLOURS = (style.SKY, style.ORANGE, style.PURPLE)
+
+
+def draw_experiment(result: xr.Dataset) -> style.Figure:
+    figure, grid = style.panels(2, 3, size=(4.2, 3.3))
+    for (variable, title), column in zip(TITLES.items(), grid.T, strict=True):
+        cells = cells_of(result, variable)
+        rows = (_by_behavior(result, cells), _by_size(cells))
+        for axes, drawn in zip(column, rows, strict=True):
+            curves.draw(axes, drawn, is_gap=variable != "regret")
+            axes.set_ylabel("cumulative regret" if variable == "regret" else "gap")
+        column[0].set_title(title, fontsize=11)
+
+    shared = cells.by_behavior[1]
+    headings = (f"N₀ = {shared.n_offline:,}", behavior_label(result, shared))
+    for axes, drawn, heading in zip(grid[:, -1], rows, headings, strict=True):
+        curves.legend(axes, drawn, title=heading, loc="center left", bbox_to_anchor=(1, 0.5))
+    figure.set_figwidth(figure.get_figwidth() + 0.6)
+    figure.suptitle(heading_of(result), **style.PLAIN)
+    return figure
+
+
+def heading_of(result: xr.Dataset) -> str:
+    return f"{result.attrs.get('title', 'Experiment')}: {curves.caption(result.sizes['trial'])}"
+
+
+def behavior_label(result: xr.Dataset, cell: Cell) -> str:
+    label = "{} = {:g}".format(*parameter_of(result, cell))
+    return label.replace("alpha", "α").replace("inf", "∞").replace("-", "−")
+
+
+def _by_behavior(result: xr.Dataset, cells: Cells) -> list[Curve]:
+    drawn = []
+    for cell, colour in zip(cells.by_behavior, BEHAVIOR_COLOURS, strict=True):
+        label = behavior_label(result, cell)
+        if "concentrability" in result:
+            label += f", C = {float(result['concentrability'][cell.behavior]):.3g}"
+        drawn.append(Curve(label, cell.values, colour))
+    return [*drawn, Curve("no log", cells.no_log.values, dashed=True)]
+
+
+def _by_size(cells: Cells) -> list[Curve]:
+    pairs = zip(cells.by_size, SIZE_COLOURS, strict=True)
+    drawn = [Curve(f"N₀ = {cell.n_offline:,}", cell.values, colour) for cell, colour in pairs]
+    return [*drawn, Curve("no log", cells.no_log.values, dashed=True)]

@@ -1,0 +1,78 @@
+"""The look that all figures share. Nothing here changes matplotlib's global settings."""
+
+import io
+import textwrap
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import matplotlib as mpl
+import matplotlib.figure
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.legend import Legend
+
+# Okabe and Ito's colours, which stay distinct under every common kind of colour blindness.
+BLUE, ORANGE, GREEN, VERMILION = "#0072B2", "#E69F00", "#009E73", "#D55E00"
+PURPLE, SKY, YELLOW, BLACK = "#CC79A7", "#56B4E9", "#F0E442", "#000000"
+PALETTE = (BLUE, ORANGE, GREEN, VERMILION, PURPLE, SKY, YELLOW)
+GREY = "#6B6B6B"
+
+#: Keywords for any text that a user wrote, so that "$5 or $6" is not read as mathematics.
+PLAIN: Mapping[str, Any] = {"parse_math": False, "usetex": False}
+
+
+class Figure(matplotlib.figure.Figure):
+    """A figure that pyplot does not hold: it is freed like any object, and a notebook shows it
+    once, as the value of a cell."""
+
+    def _repr_png_(self) -> bytes:
+        picture = io.BytesIO()
+        self.savefig(picture, format="png")
+        return picture.getvalue()
+
+    def show(self, warn: bool = True) -> None:
+        """Hand the figure to pyplot, which opens a window."""
+        from matplotlib import pyplot  # importing it chooses a backend
+
+        if self.canvas.manager is None:
+            pyplot.figure(FigureClass=lambda **_: self)  # type: ignore[arg-type]
+        pyplot.show()
+
+
+def panels(
+    rows: int = 1, columns: int = 1, size: tuple[float, float] = (4.2, 3.2), **sharing: Any
+) -> tuple[Figure, np.ndarray]:
+    """A figure, and its axes over [rows, columns]. `size` is one panel's, in inches."""
+    figure = Figure(figsize=(columns * size[0], rows * size[1] + 0.5), layout="constrained")
+    grid = figure.subplots(rows, columns, squeeze=False, **sharing)
+    for axes in grid.flat:
+        axes.spines[["top", "right"]].set_visible(False)
+        axes.grid(color="#E6E6E6", linewidth=0.6)
+        axes.set_axisbelow(True)
+        axes.tick_params(labelsize=9)
+    return figure, grid
+
+
+def colours(count: int) -> Sequence[Any]:
+    """The palette or, for more than it holds, an ordered scale that is just as safe."""
+    if count <= len(PALETTE):
+        return PALETTE[:count]
+    return list(mpl.colormaps["viridis"](np.linspace(0, 0.9, count)))
+
+
+def wrap(text: object, width: int = 60, lines: int = 2) -> str:
+    """Text cut to a size that leaves room for the plot."""
+    return textwrap.fill(str(text), width, max_lines=lines, placeholder=" …")
+
+
+def legend(
+    owner: Axes | matplotlib.figure.Figure,
+    handles: Sequence[Any],
+    labels: Sequence[str],
+    **options: Any,
+) -> Legend:
+    """A legend whose labels stand as written, even with a "$" or a leading "_"."""
+    box = owner.legend(handles, ["-"] * len(labels), **{"frameon": False, "fontsize": 9} | options)
+    for text, label in zip(box.get_texts(), labels, strict=True):
+        text.set(text=wrap(label, 90), **PLAIN)
+    return box
