@@ -85,10 +85,18 @@ def evaluate(
     if robust is not None:
         estimates |= _weighted_estimates(rewards, weights, robust, limits, confidence)
 
-    doubts = list(_doubts(log, weights, shares, limits))
+    # Weights average 1 if the logger could have taken each of the policy's decisions. What they
+    # surely lack is the share of decisions that no row stands for.
+    unlogged = shares * (np.bincount(log.actions, minlength=len(log.arms)) == 0)
+    uncovered = max(float(unlogged.sum()), 1 - _mean_weight(log, weights, confidence).upper)
+    for name, estimate in estimates.items():
+        counted_as = 0.0 if name == "ips" else estimate.value
+        estimates[name] = estimate.widen(uncovered * (np.array(limits) - counted_as)).within(limits)
+
+    doubts = list(_doubts(log, weights, unlogged, limits))
     for doubt in doubts:
         warnings.warn(doubt, stacklevel=2)
-    table = np.array([estimate.within(limits) for estimate in estimates.values()])
+    table = np.array(list(estimates.values()))
     return xr.Dataset(
         {name: ("estimator", row) for name, row in zip(Estimate._fields, table.T, strict=True)},
         coords={"estimator": list(estimates)},
@@ -99,6 +107,7 @@ def evaluate(
             "reward_range": list(limits),
             "mean_weight": float(weights.mean()),
             "max_weight": float(weights.max()),
+            "uncovered": uncovered,
             "warnings": "\n".join(doubts),
         },
     )
@@ -200,8 +209,12 @@ def _weighted_estimates(
     return {name: found._replace(effective_sample_size=size) for name, found in estimates.items()}
 
 
+def _mean_weight(log: BanditLog, weights: PerRow, confidence: float) -> Estimate:
+    return average(weights, (0, len(log.arms)), confidence)
+
+
 def _doubts(
-    log: BanditLog, weights: PerRow, shares: Float[np.ndarray, " arms"], limits: Range
+    log: BanditLog, weights: PerRow, unlogged: Float[np.ndarray, " arms"], limits: Range
 ) -> Iterator[str]:
     if log.propensities is None:
         yield (
@@ -213,16 +226,13 @@ def _doubts(
             f"the effective sample size is only {size:,.1f} of {len(log):,} rows, and the largest "
             f"weight is {weights.max():,.6g}: the estimates rest on a few rows"
         )
-    unseen = (np.bincount(log.actions, minlength=len(log.arms)) == 0) & (shares > 0)
-    if unseen.any():
+    if unlogged.any():
         yield (
-            f"the policy gives {100 * shares[unseen].sum():.3g}% of its decisions to arms that were "
-            f"never logged ({listing(log.arms[arm] for arm in np.flatnonzero(unseen))}): "
-            "the estimates and their intervals leave those out"
+            f"the policy gives {100 * unlogged.sum():.3g}% of its decisions to arms that were "
+            f"never logged ({listing(log.arms[arm] for arm in np.flatnonzero(unlogged))}): "
+            "the intervals allow those any reward"
         )
-    # Weights average 1 wherever the logger could have taken each of the policy's decisions.
-    mean = average(weights, (0, max(weights.max(), len(log.arms))), 1 - SURPRISE)
-    if not unseen.any() and not mean.lower <= 1 <= mean.upper:
+    elif not (mean := _mean_weight(log, weights, 1 - SURPRISE)).lower <= 1 <= mean.upper:
         yield (
             f"the weights average {mean.value:.3g}, and should average 1: the policy takes "
             "decisions that the logger could not, was fitted to these rows, or the propensities "

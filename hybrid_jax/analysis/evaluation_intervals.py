@@ -20,6 +20,9 @@ class Estimate(NamedTuple):
     upper: float
     effective_sample_size: float
 
+    def widen(self, shifts: Float[np.ndarray, "2"]) -> Self:
+        return self._replace(lower=self.lower + shifts[0], upper=self.upper + shifts[1])
+
     def within(self, limits: Range) -> Self:
         """The interval cut to what is possible. It keeps its value, which weights can push out."""
         lower, upper = np.clip([self.lower, self.upper], *limits)

@@ -12,6 +12,7 @@ from jaxtyping import Float, Int
 
 from hybrid_jax.logs.labels import Label, as_label
 from hybrid_jax.tables.names import find, listing
+from hybrid_jax.tables.numbers import BOOLEANS
 
 MAX_FEATURES = 1_000
 FORMAT_VERSION = 1
@@ -40,7 +41,7 @@ class Number:
         try:
             number = float(value)
         except (TypeError, ValueError, OverflowError):
-            number = math.nan
+            number = BOOLEANS.get(str(value).strip().lower(), math.nan)
         if not math.isfinite(number):
             raise ValueError(f"context {self.name!r} of row {row} must be a number, not {value!r}")
         return number

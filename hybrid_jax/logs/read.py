@@ -15,10 +15,12 @@ from hybrid_jax.logs.encoding import MAX_FEATURES, Category, Encoding, Number
 from hybrid_jax.logs.labels import Label, index_labels
 from hybrid_jax.logs.log import MAX_ARMS, MAX_STATES, BanditLog, EpisodicLog
 from hybrid_jax.tables.columns import Coded, Labels, Numbers, hold_numbers, read_columns
-from hybrid_jax.tables.sources import Table, open_table
+from hybrid_jax.tables.sources import open_table
+from hybrid_jax.tables.table import Table
 
 ID_NAME = re.compile(r"(?i:(^|[\W_])id)$|[a-z](Id|ID)$")
 ID_ADVICE = "It looks like an id, which says nothing about new rows: leave it out of context"
+ENCODING_ADVICE = "Or name its encoding: a spreadsheet's plain CSV is often encoding='cp1252'"
 
 
 def read_log(
@@ -69,6 +71,7 @@ def read_log(
         "drop_holes": checks.choice("missing", missing, ("error", "drop")) == "drop",
         "decimal": None if decimal is None else checks.choice("decimal", decimal, (".", ",")),
         "hole_advice": "Fill it in, or pass missing='drop' to leave such rows out",
+        "decimal_advice": "Pass decimal=',' or decimal='.', and use that mark throughout.",
     }
     given = {
         "action": action,
@@ -90,7 +93,8 @@ def read_log(
     if episodic and (context or categorical or propensity is not None):
         raise ValueError("an episodic log takes no context or propensity: its context is the state")
     needed = ["action", "reward", *(["episode", "state", "next_state"] if episodic else [])]
-    with open_table(source, expect=[*roles.values(), *context], encoding=encoding) as table:
+    expect = [*roles.values(), *context]
+    with open_table(source, expect, encoding=encoding, encoding_advice=ENCODING_ADVICE) as table:
         if not table.has_header:
             raise ValueError(f"{table.name} has no header row with the names of its columns")
         if absent := [role for role in needed if role not in roles]:
@@ -124,7 +128,8 @@ def _read_decisions(
     forced = set(map(table.find, categorical))
     if stray := forced - names.keys():
         raise ValueError(f"{table.names[min(stray)]!r} is in categorical, but not in context")
-    free = [index for index in names if index not in forced]
+    # Ids are labels even where they are written in digits, which only their name gives away.
+    free = [i for i in names if i not in forced and not ID_NAME.search(str(table.names[i]))]
     numeric = [i for i, holds in zip(free, hold_numbers(table, free), strict=True) if holds]
     categories = [index for index in names if index not in numeric]
 
@@ -139,7 +144,6 @@ def _read_decisions(
 
     fitted: dict[int, Number | Category] = {}
     for index, values in zip(numeric, read.numbers.T, strict=False):
-        _refuse_id(str(table.names[index]), values)
         fitted[index] = Number.fit(names[index], values)
     codes = np.empty((len(read.numbers), len(categories)), dtype=np.int16)
     for i, (index, coded) in enumerate(zip(categories, read.labels[1:], strict=True)):
@@ -177,7 +181,7 @@ def _read_episodes(
         )
     numbers = dict(zip(numeric, read.numbers.T, strict=True))
     episodes, actions, states, next_states = read.labels
-    if type(states.levels[0]) is not type(next_states.levels[0]):
+    if _are_strings(states) or _are_strings(next_states):
         # With a last state called "end", 3 in one column must still be "3" in the other.
         states, next_states = _as_strings(states), _as_strings(next_states)
     log = EpisodicLog.from_arrays(
@@ -211,12 +215,6 @@ def _actions(columns: dict[str, int]) -> Labels:
     return Labels(columns["action"], MAX_ARMS, "Is it the column of arms? If so, group them")
 
 
-def _refuse_id(name: str, values: np.ndarray) -> None:
-    """Integer ids parse as numbers, and only their name gives them away."""
-    if ID_NAME.search(name) and (count := len(pd.unique(values))) > MAX_FEATURES:
-        raise ValueError(f"{name!r} has {count:,} different values. {ID_ADVICE}")
-
-
 def _sorted(
     name: str, coded: Coded, declared: Iterable[Label] | None = None
 ) -> tuple[tuple[Label, ...], Int[np.ndarray, " n"]]:
@@ -228,6 +226,10 @@ def _sorted(
         levels = [spelled.get(str(level), level) for level in levels]
     labels, positions = index_labels(name, levels, declared)
     return labels, positions[coded.codes]
+
+
+def _are_strings(coded: Coded) -> bool:
+    return all(isinstance(level, str) for level in coded.levels)
 
 
 def _as_strings(coded: Coded) -> Coded:

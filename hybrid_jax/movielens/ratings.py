@@ -11,7 +11,8 @@ from jaxtyping import Float, Int
 from hybrid_jax.files import StrPath
 from hybrid_jax.movielens.locate import ratings_file
 from hybrid_jax.tables.columns import Numbers, read_columns
-from hybrid_jax.tables.sources import Table, open_table
+from hybrid_jax.tables.sources import open_table
+from hybrid_jax.tables.table import Table
 
 MAX_STARS = 5.0
 MAX_RATINGS = 2_000_000
@@ -68,9 +69,9 @@ def _read_rows(table: Table) -> Float[np.ndarray, "ratings 3"]:
         )
     plain_ids = "Write ids as plain digits, with no thousands separator."
     wanted = [
-        Numbers(user, advice=plain_ids),
-        Numbers(movie, advice=plain_ids),
-        Numbers(stars, above=0, at_most=MAX_STARS, advice=LAYOUT),
+        Numbers(user, digits_only=True, advice=plain_ids),
+        Numbers(movie, digits_only=True, advice=plain_ids),
+        Numbers(stars, above=0, at_most=MAX_STARS, digits_only=True, advice=LAYOUT),
     ]
     return read_columns(table, wanted, hole_advice=LAYOUT).numbers
 

@@ -11,7 +11,7 @@ import pandas as pd
 from jaxtyping import Bool, Float, Int
 
 from hybrid_jax.tables.numbers import NUMBER_LIKE, Notation, looks_numeric
-from hybrid_jax.tables.sources import SAMPLE_ROWS, Table
+from hybrid_jax.tables.table import SAMPLE_ROWS, Table
 
 # Data frames write the integers of a column with holes as 7.0.
 INTEGER = re.compile(r"(0|-?[1-9][0-9]{0,99})(\.0)?")
@@ -20,11 +20,16 @@ LABEL_HOLES = ("", "nan", "NaN")
 
 @dataclass(frozen=True)
 class Numbers:
-    """Read a column as finite numbers above `above` and at most `at_most`."""
+    """Read a column as finite numbers above `above` and at most `at_most`.
+
+    Attributes:
+        digits_only: Refuse percentages and words such as "yes".
+    """
 
     index: int
     above: float = -math.inf
     at_most: float = math.inf
+    digits_only: bool = False
     advice: str = ""
 
 
@@ -41,7 +46,7 @@ class Labels:
 class Coded:
     """A column of labels. `levels` are in order of appearance, and `codes` index them."""
 
-    levels: tuple[str, ...] | tuple[int, ...]
+    levels: tuple[str | int, ...]
     codes: Int[np.ndarray, " n"]
 
 
@@ -71,13 +76,15 @@ def read_columns(
     decimal: str | None = None,
     drop_holes: bool = False,
     hole_advice: str = "",
+    decimal_advice: str = "",
 ) -> Columns:
     """Read every row that is not empty. The first bad cell raises an error that gives its place.
 
     Args:
         decimal: "." or ",", or None to tell from the first rows.
         drop_holes: Leave out and count the rows with a missing value.
-        hole_advice: A sentence to end the error about a missing value.
+        hole_advice, decimal_advice: What the user can do about a missing value, and about a number
+            whose decimal mark is unclear.
     """
     if decimal is None:
         samples = _samples(table, [column.index for column in numbers])
@@ -85,7 +92,7 @@ def read_columns(
     else:
         notation = Notation(decimal, certain=True)
     expressions = [
-        *(_number_sql(table, column.index, notation) for column in numbers),
+        *(_number_sql(table, column, notation) for column in numbers),
         *(_label_sql(table, column.index) for column in labels),
         table.overflow,
     ]
@@ -101,7 +108,7 @@ def read_columns(
                 "cells. A cell that holds the separator, such as a decimal comma, needs quotes"
             )
         values = chunk.iloc[:, : len(numbers)].to_numpy(np.float64, na_value=np.nan)
-        texts = [_factorize(chunk.iloc[:, len(numbers) + i]) for i in range(len(labels))]
+        texts = [coder.factorize(chunk.iloc[:, len(numbers) + i]) for i, coder in enumerate(coders)]
         holes = np.column_stack([np.isnan(values), *(codes < 0 for codes, _ in texts)])
         if holes.any() and not drop_holes:
             row, column = _first(holes)
@@ -110,11 +117,12 @@ def read_columns(
                 f"{table.where(n_read + row)}. {hole_advice}".strip()
             )
         keep = ~holes.any(axis=1)
-        if (
-            bad := (np.isinf(values) | (values <= above) | (values > at_most)) & keep[:, None]
-        ).any():
+        bad = (np.isinf(values) | (values <= above) | (values > at_most)) & keep[:, None]
+        if bad.any():
             row, column = _first(bad)
-            raise ValueError(_refusal(table, numbers[column], n_read + row, values[row, column]))
+            raise _refusal(
+                table, numbers[column], n_read + row, values[row, column], decimal_advice
+            )
         buffer += values[keep].tobytes()
         for coder, (codes, levels) in zip(coders, texts, strict=True):
             coder.add(codes[keep], levels)
@@ -130,10 +138,21 @@ class _Coder:
     """Numbers the labels of a column as its chunks go by."""
 
     def __init__(self, table: Table, column: Labels) -> None:
-        self.table, self.column = table, column
+        self.table, self.column, self.kind = table, column, table.kinds[column.index]
         self.dtype = np.int16 if column.limit < 2**15 else np.int32
         self.known: dict[str, int] = {}
         self.buffer = bytearray()
+
+    def factorize(self, texts: pd.Series) -> tuple[Int[np.ndarray, " n"], list[str]]:
+        """The index of each row's label, or −1 for a hole, and the labels."""
+        codes, uniques = pd.factorize(texts)
+        levels = uniques.tolist()
+        if self.kind == "string":
+            holes = [not level.strip() for level in levels]
+        else:
+            levels = [level.strip() for level in levels]
+            holes = [level in LABEL_HOLES for level in levels]
+        return np.where(np.array([*holes, True])[codes], -1, codes), levels
 
     def add(self, codes: Int[np.ndarray, " n"], levels: list[str]) -> None:
         codes, used = pd.factorize(codes)
@@ -147,20 +166,14 @@ class _Coder:
 
     def finish(self) -> Coded:
         codes = np.frombuffer(self.buffer, self.dtype)
-        typed = self.table.kinds[self.column.index] == "string"
-        if not typed and all(map(INTEGER.fullmatch, self.known)):
+        if self.kind == "number" and self.known.keys() <= {"true", "false"}:
+            return Coded(tuple(int(text == "true") for text in self.known), codes)
+        if self.kind != "string" and all(map(INTEGER.fullmatch, self.known)):
             integers = tuple(int(text.removesuffix(".0")) for text in self.known)
             if len(set(integers)) == len(integers):
                 return Coded(integers, codes)
-        return Coded(tuple(self.known), codes)
-
-
-def _factorize(texts: pd.Series) -> tuple[Int[np.ndarray, " n"], list[str]]:
-    """Trimmed labels, and the index of each row's label or −1 for a hole."""
-    codes, uniques = pd.factorize(texts)
-    levels = [text.strip() for text in uniques.tolist()]
-    is_hole = np.array([level in LABEL_HOLES for level in levels] + [True])
-    return np.where(is_hole[codes], -1, codes), levels
+        given = self.table.integers.get(self.column.index, {})
+        return Coded(tuple(given.get(text, text) for text in self.known), codes)
 
 
 def _samples(table: Table, indices: Sequence[int]) -> dict[int, list[str]]:
@@ -180,24 +193,24 @@ def _label_sql(table: Table, index: int) -> str:
     return f"c{index}::VARCHAR"
 
 
-def _number_sql(table: Table, index: int, notation: Notation) -> str:
-    if table.kinds[index] == "number":
-        return f"c{index}::DOUBLE"
-    return notation.sql(_label_sql(table, index))
+def _number_sql(table: Table, column: Numbers, notation: Notation) -> str:
+    if table.kinds[column.index] == "number":
+        return f"c{column.index}::DOUBLE"
+    return notation.sql(_label_sql(table, column.index), digits_only=column.digits_only)
 
 
-def _refusal(table: Table, column: Numbers, row: int, value: float) -> str:
+def _refusal(
+    table: Table, column: Numbers, row: int, value: float, decimal_advice: str
+) -> ValueError:
     cell: Any = table.fetch([_label_sql(table, column.index)], 1, row).iloc[0, 0]
-    found = f"{table.names[column.index]!r} is {cell[:60]!r} in {table.where(row)}"
     if math.isfinite(value):
-        bounds = f"above {column.above:g} and at most {column.at_most:g}"
-        return f"{found}, but must be {bounds}. {column.advice}".strip()
-    if NUMBER_LIKE.fullmatch(cell) and re.fullmatch(r"[-+\s\d]*[.,][.,\d\s]*", cell):
-        return (
-            f"{found}, and its decimal mark is unclear. Pass decimal=',' or decimal='.', and use "
-            f"that mark throughout. {column.advice}"
-        ).strip()
-    return f"{found}, which is not a plain, finite number. {column.advice}".strip()
+        cause = f"but must be above {column.above:g} and at most {column.at_most:g}."
+    elif NUMBER_LIKE.fullmatch(cell) and re.fullmatch(r"[-+\s\d]*[.,][.,\d\s]*", cell):
+        cause = f"and its decimal mark is unclear. {decimal_advice}".strip()
+    else:
+        cause = "which is not a plain, finite number."
+    found = f"{table.names[column.index]!r} is {cell[:60]!r} in {table.where(row)}"
+    return ValueError(f"{found}, {cause} {column.advice}".strip())
 
 
 def _first(mask: Bool[np.ndarray, "rows columns"]) -> tuple[int, int]:

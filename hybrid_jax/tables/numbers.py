@@ -28,8 +28,11 @@ class Notation:
         )
         return cls("," if commas else ".", certain=False)
 
-    def sql(self, column: str) -> str:
-        """The column as doubles: NULL or NaN for a hole, infinite for what is not a number."""
+    def sql(self, column: str, *, digits_only: bool = False) -> str:
+        """The column as doubles: NaN for a hole, infinite for what is not a number.
+
+        Unless `digits_only`, yes and true are 1, no and false are 0, and 5% is 0.05.
+        """
         other = "," if self.decimal == "." else "."
         text = f"lower(replace(trim({column}, ' \t\xa0'), '−', '-'))"
         spaces = r"\p{Z}''’"
@@ -40,15 +43,18 @@ class Notation:
         )
         percent = rf"[-+]?\d+([{self.decimal}]\d+)?\p{{Z}}?%"
         bare = rf"regexp_replace({text}, '[{spaces}{other}%]', '', 'g')"
-        words = " ".join(f"WHEN {text} = '{word}' THEN {x}" for word, x in BOOLEANS.items())
+        hundredths = self._plain(f"({bare} || 'e-2')")
+        spelled = [
+            *(f"WHEN {text} = '{word}' THEN {x}" for word, x in BOOLEANS.items()),
+            f"WHEN regexp_full_match({text}, '{percent}') THEN {hundredths}",
+        ]
         # COALESCE is lazy, so ordinary numbers never reach the patterns.
         return f"""COALESCE(
             {self._plain(column)},
             CASE
                 WHEN {column} IS NULL OR {text} IN {HOLES} THEN 'nan'::DOUBLE
-                {words}
+                {"" if digits_only else " ".join(spelled)}
                 WHEN regexp_full_match({text}, '{grouped}') THEN {self._plain(bare)}
-                WHEN regexp_full_match({text}, '{percent}') THEN {self._plain(f"({bare} || 'e-2')")}
                 ELSE {self._plain(text)}
             END,
             'inf'::DOUBLE
@@ -64,6 +70,6 @@ class Notation:
 
 def looks_numeric(cells: Iterable[str]) -> bool:
     """Whether most cells are numbers, so that the rest are mistakes and not categories."""
-    filled = [cell for cell in cells if cell.lower() not in HOLES]
-    numeric = sum(cell.lower() in BOOLEANS or bool(NUMBER_LIKE.fullmatch(cell)) for cell in filled)
-    return 2 * numeric >= len(filled)
+    filled = {cell.lower() for cell in cells}.difference(HOLES)
+    numeric = sum(bool(NUMBER_LIKE.fullmatch(cell)) for cell in filled)
+    return filled <= BOOLEANS.keys() or 2 * numeric >= len(filled)
