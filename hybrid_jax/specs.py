@@ -56,7 +56,7 @@ class TabularSpec(Spec):
         stationary: Whether every step has the same model, so that steps pool their counts.
         has_endings: Whether an episode can end for good before its horizon.
         discount: If given, plans are discounted rather than staged, and a policy has one row.
-        max_successors: If given, counts are sparse, with this many next states for each pair.
+        max_successors: If given, counts are sparse, with this many next states for each state.
     """
 
     n_states: int = static()

@@ -37,8 +37,8 @@ class MountainCar(Environment):
 
     Args:
         random_start: Start anywhere in [−0.6, −0.4], as Gymnasium does, not at the paper's point.
-        max_successors: The next states that oracles keep room for, for each state and action.
-            A run that meets more raises an error.
+        max_successors: The next states that oracles keep room for, for each state. None has
+            more than 7. A run that meets more than fit raises an error.
 
     >>> MountainCar().spec.n_states
     901
