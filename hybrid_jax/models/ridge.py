@@ -152,12 +152,11 @@ def quadratic_form(
     if namespace(matrix, features) is np or d > UNROLL_LIMIT:
         return column_dots(matrix @ features, features)
 
-    def row(i: int) -> Array:
-        own = matrix[:, i, i, None] * features[i]
-        others = [matrix[:, i, j, None] * features[j] for j in range(i)]
-        return features[i] * (own + 2 * total(others) if others else own)
+    def half_row(i: int) -> Array:
+        weights = [*(matrix[:, i, j, None] for j in range(i)), matrix[:, i, i, None] / 2]
+        return features[i] * total([weight * features[j] for j, weight in enumerate(weights)])
 
-    return total([row(i) for i in range(d)])
+    return 2 * total([half_row(i) for i in range(d)])
 
 
 def predict(
