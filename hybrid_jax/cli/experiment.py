@@ -1,0 +1,147 @@
+"""Reads a TOML file into the arguments of `run`.
+
+A file is a call written down. Its top-level keys are the arguments of `run`. In a table, `type`
+names a constructor and the other keys are its arguments, so the file needs no schema of its own.
+"""
+
+import inspect
+import itertools
+import operator
+import tomllib
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import hybrid_jax as hj
+from hybrid_jax import checks
+from hybrid_jax.cli.arrays import load_array
+
+MAX_BYTES = 20_000_000
+MAX_SWEEP = 10_000
+
+ENVIRONMENTS = (
+    *("LinearBandit", "LinearBandit.random", "LinearBandit.paper", "FreshLinearBandit"),
+    *("DisjointBandit", "DisjointBandit.random", "MovieLens"),
+    *("TabularMDP", "TabularMDP.random", "TabularMDP.paper", "TabularMDP.from_gymnasium"),
+    *("MountainCar", "HardInstance"),
+)
+TYPES = {
+    "env": ENVIRONMENTS,
+    "log_env": ENVIRONMENTS,
+    "oracle": ("LinUCB", "UCBVI", "PosteriorSampling"),
+    "behavior": ("Boltzmann", "ProbabilityTable", "PoolMixture", "read_log"),
+}
+SETTINGS = tuple(
+    name for name in inspect.signature(hj.run).parameters if name not in ("metrics", "progress")
+)
+
+# Keys whose text is a path, keys that hold an array or name its file, and keys whose lists sweep.
+PATHS = {"resume", "source", "ratings"}
+ARRAYS = {
+    *("features", "theta", "contexts", "arm_parameters"),
+    *("transitions", "rewards", "start", "terminal", "table"),
+}
+SWEPT = {"k", "alpha", "beta", "bonus_cap", "ridge", "confidence", "max_bias"}
+
+Table = dict[str, Any]
+
+
+def read_experiment(file: Path) -> tuple[str, Table]:
+    """The file's text, and the arguments that it gives."""
+    with file.open("rb") as stream:
+        content = stream.read(MAX_BYTES + 1)
+    with _within(str(file)):
+        if len(content) > MAX_BYTES:
+            raise ValueError(f"it is over {MAX_BYTES / 1e6:g} MB: put large arrays in .npz files")
+        try:
+            text = content.decode("utf-8-sig")
+            document = tomllib.loads(text)
+        except UnicodeDecodeError:
+            raise ValueError("it is not UTF-8 text, as TOML must be: save it as UTF-8") from None
+        except (tomllib.TOMLDecodeError, RecursionError) as error:
+            raise ValueError(f"it is not valid TOML: {error}") from None
+        _check_keys(document, SETTINGS, required=["env"])
+        return text, {key: _argument(key, value, file.parent) for key, value in document.items()}
+
+
+def _argument(key: str, value: Any, folder: Path) -> Any:
+    if key not in TYPES:
+        return _resolve(key, value, folder)
+    may_sweep = key in ("oracle", "behavior")
+    is_list = may_sweep and isinstance(value, list)
+    built = []
+    for number, table in enumerate(value if is_list else [value], 1):
+        with _within(f"[[{key}]] number {number}" if is_list else f"[{key}]"):
+            built += _build(key, table, folder)
+    return built if may_sweep else built[0]
+
+
+def _build(section: str, table: Any, folder: Path) -> list[Any]:
+    """The components of one table: several if it sweeps."""
+    if not isinstance(table, dict) or "type" not in table:
+        raise ValueError(f"it must be a table with a type, one of {', '.join(TYPES[section])}")
+    constructor = _constructor(checks.choice("type", table["type"], TYPES[section]))
+    given = {key: value for key, value in table.items() if key != "type"}
+    _check_keys(given, *_parameters(constructor))
+    options = [
+        value if key in SWEPT and isinstance(value, list) else [_resolve(key, value, folder)]
+        for key, value in given.items()
+    ]
+    sweep = list(itertools.islice(itertools.product(*options), MAX_SWEEP + 1))
+    if not 0 < len(sweep) <= MAX_SWEEP:
+        raise ValueError(f"its lists must give between 1 and {MAX_SWEEP:,} settings")
+    return [constructor(**dict(zip(given, values, strict=True))) for values in sweep]
+
+
+def _constructor(name: str) -> Callable[..., Any]:
+    return _movielens if name == "MovieLens" else operator.attrgetter(name)(hj)
+
+
+def _movielens(ratings: Path | None = None, n_arms: int = 20, seed: int = 0) -> Any:
+    factors = hj.movielens_factors(ratings, n_arms=n_arms, seed=seed)
+    return hj.DisjointBandit(factors.contexts, factors.arm_parameters)
+
+
+def _parameters(constructor: Callable[..., Any]) -> tuple[list[str], list[str]]:
+    """All the keys that a constructor takes, and those that it needs."""
+    names, required = [], []
+    for name, parameter in inspect.signature(constructor).parameters.items():
+        if parameter.kind is parameter.VAR_KEYWORD:  # passed on to the class
+            of_class, made = _parameters(constructor.__self__)  # type: ignore[attr-defined]
+            names += [each for each in of_class if each not in names + made]
+        else:
+            names.append(name)
+            required += [name] if parameter.default is parameter.empty else []
+    return names, required
+
+
+def _check_keys(table: Table, known: Collection[str], required: Collection[str]) -> None:
+    for key in (key for key in table if key not in known):
+        if key in SETTINGS:
+            raise ValueError(f"{key!r} is a setting of the run: move it above the first [table]")
+        hint = checks.suggestion(key, known)
+        raise ValueError(f"unknown key {key!r}.{hint} It takes: {', '.join(known) or 'nothing'}")
+    if missing := [key for key in required if key not in table]:
+        raise ValueError(f"it needs {' and '.join(map(repr, missing))}")
+
+
+def _resolve(key: str, value: Any, folder: Path) -> Any:
+    """Paths are relative to the TOML file."""
+    if key in ARRAYS and isinstance(value, str):
+        return load_array(key, value, folder)
+    if key in PATHS:
+        if not isinstance(value, str) or not value:
+            raise ValueError(f"{key} must be a path in quotes, not {value!r}")
+        return folder / Path(value).expanduser()
+    if key == "env" and ":" in str(value):  # Gymnasium would import what comes before it
+        raise ValueError(f"env must be the id of one of Gymnasium's own, not {value!r}")
+    return value
+
+
+@contextmanager
+def _within(place: str) -> Iterator[None]:
+    try:
+        yield
+    except (ValueError, TypeError) as error:
+        raise ValueError(f"{place}: {error}") from error

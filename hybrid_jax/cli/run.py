@@ -1,0 +1,66 @@
+"""`hybrid-jax run`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+import hybrid_jax as hj
+from hybrid_jax.cli import job, output
+from hybrid_jax.cli.plot import save_figure
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+
+def run(
+    file: Annotated[Path, typer.Argument(metavar="FILE.toml", help="The experiment.")],
+    out: Annotated[
+        Path,
+        typer.Option(
+            metavar="DIR", help="Where FILE.nc and FILE.png go. A name ending in .nc is the file."
+        ),
+    ] = job.DEFAULT_OUT,
+    resume: job.Resume = None,
+    progress: job.Progress = None,
+    coordinator: job.Coordinator = None,
+    processes: job.Processes = None,
+    process_id: job.ProcessId = None,
+) -> None:
+    """Run the experiment that a TOML file describes."""
+    with job.joined(coordinator, processes, process_id) as reports:
+        from hybrid_jax.cli.experiment import read_experiment
+
+        text, arguments = read_experiment(file.expanduser())
+        data = (out if out.suffix == ".nc" else out / f"{file.stem}.nc").expanduser()
+        figure = data.with_suffix(".png")
+        for path in (data, figure) if reports else ():
+            output.writable_file(path)
+        if resume is not None:
+            arguments["resume"] = resume
+        result = hj.run(**arguments, progress=progress).assign_attrs(toml=text)
+    if reports:
+        with output.writing(data) as scratch:
+            result.to_netcdf(scratch)
+        output.say(f"{_summary(result)}\nData: {data}")
+        save_figure(hj.plot(result), figure)
+
+
+def _summary(result: "xr.Dataset") -> str:
+    """A row for each cell, at the last checkpoint."""
+    from hybrid_jax.studies.estimates import estimate
+    from hybrid_jax.studies.verdicts import brief
+
+    cells = result.isel(episode=-1).stack(cell=("oracle", "behavior", "n_offline"))
+    rows = [("oracle", "behavior", "n_offline", *map(str, cells.data_vars))]
+    for index, (oracle, behavior, n_offline) in enumerate(cells["cell"].values):
+        if n_offline or behavior == result["behavior"][0]:
+            estimates = (estimate(values[:, index]) for values in cells.data_vars.values())
+            shown = (f"{brief(mean)} +/- {brief(high - mean)}" for mean, _, high in estimates)
+            rows.append((oracle, behavior if n_offline else "no log", f"{n_offline:,}", *shown))
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    title = (
+        f"After {int(cells['episode']):,} online episodes, with 95% intervals "
+        f"(trials: {result.sizes['trial']:,}, seed: {result.attrs['seed']})"
+    )
+    return "\n".join([title, *("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)])
