@@ -14,8 +14,10 @@ from jaxtyping import Int
 
 from hybrid_jax import checks
 from hybrid_jax.behaviors.boltzmann import Boltzmann
+from hybrid_jax.behaviors.recorded import Recorded
 from hybrid_jax.behaviors.table import ProbabilityTable
 from hybrid_jax.components import describe
+from hybrid_jax.logs.log import BanditLog, EpisodicLog
 from hybrid_jax.loop import Metric
 from hybrid_jax.oracles.linucb import LinUCB
 from hybrid_jax.oracles.ucbvi import UCBVI
@@ -125,9 +127,11 @@ def as_oracle(env: Environment, oracle: Any) -> Oracle:
 
 
 def as_behavior(behavior: Any) -> Behavior:
-    """A behavior from itself, a table of probabilities, or None for uniform."""
+    """A behavior from itself, a table of probabilities, a real log, or None for uniform."""
     if behavior is None:
         return Boltzmann(0.0)
+    if isinstance(behavior, BanditLog | EpisodicLog):
+        return Recorded(behavior)
     return behavior if isinstance(behavior, Behavior) else ProbabilityTable(behavior)
 
 
