@@ -15,7 +15,7 @@ MIDDLE = 1
 
 
 class Cell(NamedTuple):
-    """One variable over (trial, episode), for one log. `behavior` is a place, or None for no log."""
+    """One log's variable, over (trial, episode). `behavior` is a place, or None for no log."""
 
     behavior: int | None
     n_offline: int

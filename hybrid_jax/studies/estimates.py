@@ -41,11 +41,13 @@ def log_slope(sizes: ArrayLike, samples: Float[np.ndarray, "trials sizes"]) -> E
     """The least-squares slope of log(mean) against log(size).
 
     The interval comes from each trial's first-order effect on the slope, so it allows for trials
-    that share their draws across sizes.
+    that share their draws across sizes. A mean of 0 leaves the slope unknown.
 
     >>> float(log_slope([1, 4, 16], np.array([[4.0, 2.0, 1.0]])).mean)
     -0.5
     """
     centred = np.log(sizes) - np.log(sizes).mean()
     means = samples.mean(axis=0, dtype="float64")
+    if not (means > 0).all():
+        return Estimate(np.nan, -np.inf, np.inf)
     return estimate((np.log(means) + samples / means - 1) @ centred / (centred @ centred))

@@ -1,6 +1,5 @@
 """One call for each of the paper's experiments."""
 
-import os
 import tempfile
 from pathlib import Path
 from typing import Any
@@ -9,6 +8,7 @@ import xarray as xr
 
 from hybrid_jax import checks
 from hybrid_jax.files import StrPath
+from hybrid_jax.runner.settings import as_folder
 from hybrid_jax.studies import paper
 from hybrid_jax.studies.budget import Budget
 from hybrid_jax.studies.lower_bound import DIVISORS, run_lower_bound
@@ -17,6 +17,8 @@ from hybrid_jax.studies.saving import save
 from hybrid_jax.studies.sweeps import run_experiment
 
 QUICK_TRIALS, QUICK_EPISODES = 4, 500
+# Its errors are so skewed that a handful of trials would give intervals that mean nothing.
+QUICK_LOWER_BOUND_TRIALS = 128
 
 
 def reproduce(
@@ -37,7 +39,7 @@ def reproduce(
         name: "linear", "tabular", "movielens", "mountain-car" or "lower-bound".
         out: A folder for the figures (PNG and PDF), the data (netCDF), a CSV summary and the
             verdicts. Without it nothing is written.
-        quick: Run 4 trials of 500 episodes, to see that everything works.
+        quick: Run a few trials of 500 episodes, to see that everything works.
         ratings: For "movielens", a ratings file, folder or zip. By default it is downloaded.
         seed: Seeds the trials. The environment is the same for every seed.
         trials, n_online: Sizes to use in place of the paper's, or of `quick`'s.
@@ -49,6 +51,7 @@ def reproduce(
         with and without the log. `gap_uncertainty` is the gap under the authors' exploration, the
         variables named `*_by_size` sweep `log_size` at the middle behavior, and `verdict` and
         `difference` are over `claim`. "lower-bound" has a run for each `n_offline` and `episode`.
+        `attrs["verdicts"]` is the verdict table, ready to print.
 
     Raises:
         ValueError, TypeError: For a bad argument or ratings file, before any trial runs.
@@ -56,14 +59,15 @@ def reproduce(
     """
     name = checks.choice("name", name, EXPERIMENTS)
     if checks.flag("quick", quick):
-        trials = QUICK_TRIALS if trials is None else trials
+        few = QUICK_LOWER_BOUND_TRIALS if name == "lower-bound" else QUICK_TRIALS
+        trials = few if trials is None else trials
         n_online = QUICK_EPISODES if n_online is None else n_online
     fewest = max(DIVISORS) if name == "lower-bound" else 1
     budget = Budget(
         trials=None if trials is None else checks.integer("trials", trials, 1),
         n_online=None if n_online is None else checks.integer("n_online", n_online, fewest, 10**9),
         seed=checks.integer("seed", seed),
-        resume=None if resume is None else _path("resume", resume) / name,
+        resume=None if resume is None else as_folder("resume", resume) / name,
         progress=None if progress is None else checks.flag("progress", progress),
     )
     folder = None if out is None else _writable_folder(out)
@@ -86,18 +90,11 @@ def _experiment(name: str, quick: bool, ratings: StrPath | None) -> paper.Experi
     return paper.linear() if name == "linear" else paper.tabular()
 
 
-def _path(name: str, value: Any) -> Path:
-    if not isinstance(value, str | os.PathLike):
-        raise TypeError(f"{name} must be the path of a folder, not {value!r}")
-    path = Path(value).expanduser()
-    if path.exists() and not path.is_dir():
-        raise ValueError(f"{name} must be a folder, but {path} is a file")
-    return path
-
-
 def _writable_folder(out: Any) -> Path:
     """Tried now, so that a mistake does not come to light after minutes of work."""
-    folder = _path("out", out)
+    folder = as_folder("out", out)
+    if folder.is_file():
+        raise ValueError(f"out must be a folder, but {folder} is a file")
     try:
         folder.mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=folder).close()

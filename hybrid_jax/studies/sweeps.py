@@ -12,7 +12,7 @@ from hybrid_jax.analysis.concentrability import concentrability
 from hybrid_jax.protocols import Oracle
 from hybrid_jax.studies.budget import Budget
 from hybrid_jax.studies.cells import BY_SIZE, MIDDLE
-from hybrid_jax.studies.claims import harmful_logs, judge_claims
+from hybrid_jax.studies.claims import coverage_note, harmful_logs, judge_claims
 from hybrid_jax.studies.paper import Experiment
 from hybrid_jax.studies.theory import theory_notes
 from hybrid_jax.studies.verdicts import with_verdicts
@@ -34,7 +34,7 @@ def run_experiment(experiment: Experiment, budget: Budget) -> xr.Dataset:
     result.coords[name] = ("behavior", [getattr(each, name) for each in experiment.behaviors])
     result.attrs |= {"title": experiment.title, **experiment.attrs}
     result.attrs["settings_uncertainty"] = authors.attrs["settings"]
-    notes = harmful_logs(result)
+    notes = [coverage_note(result), *harmful_logs(result)]
     if experiment.has_truth:
         values = [concentrability(experiment.env, each) for each in experiment.behaviors]
         result["concentrability"] = ("behavior", values, {"long_name": "C(pi*|rho)"})

@@ -2,7 +2,7 @@
 
 Up to a constant, the gap is at most 1/√n with n = N0/C(π*|ρ) + N1, and regret is at most N1/√n
 with n = N0/C(π⁻ᵋ|ρ) + N1. The constant is fitted as the least that keeps the bound above every
-mean of every cell, so the bound touches the data once, and its ratio to a mean says how loose it is.
+mean of every cell. The bound then touches the data once, and elsewhere is loose by a known ratio.
 """
 
 import itertools
@@ -67,7 +67,7 @@ def _bound_note(result: xr.Dataset, variable: str) -> str:
     return (
         f"{THEOREMS[variable]} ({variable}) needs the constant {brief(fit.constant)}, and is tight "
         f"for [{name_of(result, fit.cells[cell])}] at episode {fit.episodes[episode]:,}. At the "
-        f"last episode the means are {brief(final.min())} to {brief(final.max())} of the bound."
+        f"last episode the means are {_span(final.min(), final.max())} times the bound."
     )
 
 
@@ -76,7 +76,7 @@ def _bracket_note(result: xr.Dataset) -> str:
     brackets = list(zip(result[LOWER].values, result[UPPER].values, strict=True))
     cells = cells_of(result, "regret").by_behavior
     listed = "; ".join(
-        f"{brief(low)} to {brief(high)} for [{name_of(result, cell)}]"
+        f"{_span(low, high)} for [{name_of(result, cell)}]"
         for cell, (low, high) in zip(cells, brackets, strict=True)
     )
     moves = [
@@ -87,3 +87,7 @@ def _bracket_note(result: xr.Dataset) -> str:
         f"C(pi^-eps|rho) is {listed}. The paper says that it falls with k: here it "
         f"{', then '.join(moves)}."
     )
+
+
+def _span(low: float, high: float) -> str:
+    return " to ".join(dict.fromkeys([brief(low), brief(high)]))

@@ -56,7 +56,7 @@ def weakest(differences: dict[str, Estimate]) -> tuple[str, Estimate]:
 def with_verdicts(
     result: xr.Dataset, verdicts: Sequence[Verdict], notes: Sequence[str]
 ) -> xr.Dataset:
-    """`result` with the table along a `claim` dimension, and as text in the attribute `verdicts`."""
+    """`result` with the table along a `claim` dimension, and as text in `attrs["verdicts"]`."""
     claims, evidence, comparisons, estimates, outcomes = map(list, zip(*verdicts, strict=True))
     means, lows, highs = map(list, zip(*estimates, strict=True))
     columns = {

@@ -2,7 +2,7 @@
 
 import xarray as xr
 
-from hybrid_jax.studies.cells import Cell, Cells, cells_of, parameter_of
+from hybrid_jax.studies.cells import MIDDLE, Cell, Cells, cells_of, parameter_of
 from hybrid_jax.studies.plotting import curves, style
 from hybrid_jax.studies.plotting.curves import Curve
 
@@ -18,19 +18,31 @@ SIZE_COLOURS = (style.SKY, style.ORANGE, style.PURPLE)
 
 def draw_experiment(result: xr.Dataset) -> style.Figure:
     figure, grid = style.panels(2, 3, size=(4.2, 3.3))
-    for (variable, title), column in zip(TITLES.items(), grid.T, strict=True):
+    drawn = {}
+    for (variable, title), (top, bottom) in zip(TITLES.items(), grid.T, strict=True):
         cells = cells_of(result, variable)
-        rows = (_by_behavior(result, cells), _by_size(cells))
-        for axes, drawn in zip(column, rows, strict=True):
-            curves.draw(axes, drawn, is_gap=variable != "regret")
-            axes.set_ylabel("cumulative regret" if variable == "regret" else "gap")
-        column[0].set_title(title, fontsize=11)
+        drawn |= {top: _by_behavior(result, cells), bottom: _by_size(cells)}
+        top.set_title(title, fontsize=11)
+    for label, group in {"gap": grid[:, :-1].ravel(), "cumulative regret": grid[:, -1]}.items():
+        curves.draw({axes: drawn[axes] for axes in group}, is_gap=label == "gap")
+        for axes in group:
+            axes.set_ylabel(label)
 
-    shared = cells.by_behavior[1]
-    headings = (f"N₀ = {shared.n_offline:,}", behavior_label(result, shared))
-    for axes, drawn, heading in zip(grid[:, -1], rows, headings, strict=True):
-        curves.legend(axes, drawn, title=heading, loc="center left", bbox_to_anchor=(1, 0.5))
-    figure.set_figwidth(figure.get_figwidth() + 0.6)
+    shared = cells.by_behavior[MIDDLE]
+    headings = (
+        f"By behavior, at N₀ = {shared.n_offline:,}",
+        f"By N₀, at {behavior_label(result, shared)}",
+    )
+    for axes, heading in zip(grid[:, -1], headings, strict=True):
+        curves.legend(
+            axes,
+            drawn[axes],
+            title=heading,
+            alignment="left",
+            loc="center left",
+            bbox_to_anchor=(1, 0.5),
+        )
+    figure.set_figwidth(figure.get_figwidth() + 1)
     figure.suptitle(heading_of(result), **style.PLAIN)
     return figure
 
@@ -44,12 +56,16 @@ def behavior_label(result: xr.Dataset, cell: Cell) -> str:
     return label.replace("alpha", "α").replace("inf", "∞").replace("-", "−")
 
 
+def coefficient_label(value: xr.DataArray) -> str:
+    return f"C = {float(value):.3g}".replace("inf", "∞")
+
+
 def _by_behavior(result: xr.Dataset, cells: Cells) -> list[Curve]:
     drawn = []
     for cell, colour in zip(cells.by_behavior, BEHAVIOR_COLOURS, strict=True):
         label = behavior_label(result, cell)
         if "concentrability" in result:
-            label += f", C = {float(result['concentrability'][cell.behavior]):.3g}"
+            label += f", {coefficient_label(result['concentrability'][cell.behavior])}"
         drawn.append(Curve(label, cell.values, colour))
     return [*drawn, Curve("no log", cells.no_log.values, dashed=True)]
 

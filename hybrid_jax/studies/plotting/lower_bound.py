@@ -18,8 +18,10 @@ def draw_lower_bound(result: xr.Dataset) -> style.Figure:
     }
     for along, row in zip(SIZE_NAMES, grid, strict=True):
         for (quantity, name), axes in zip(QUANTITIES.items(), row, strict=True):
-            _draw_trend(axes, trend(result, quantity, along))
             axes.set(xscale="log", yscale="log", xlabel=labels[along], ylabel=f"mean {name}")
+            _draw_trend(axes, trend(result, quantity, along))
+            style.log_ticks(axes.xaxis)
+            style.log_ticks(axes.yaxis)
     figure.suptitle(heading_of(result), **style.PLAIN)
     return figure
 
@@ -28,7 +30,9 @@ def _draw_trend(axes: Axes, line: Trend) -> None:
     mean, low, high = estimate(line.samples)
     (measured,) = axes.plot(line.total, mean, "o-", color=style.BLUE, markersize=4)
     if len(line.samples) > 1:
-        axes.fill_between(line.total, low, high, color=style.BLUE, alpha=0.18, linewidth=0)
+        axes.fill_between(
+            line.total, low, high, color=style.BLUE, alpha=style.BAND_ALPHA, linewidth=0
+        )
     (floor,) = axes.plot(line.total, line.floor, color=style.VERMILION)
     # Only the rate's slope means anything, so it is drawn clear of the measurements.
     shape = line.total**line.rate
@@ -38,5 +42,7 @@ def _draw_trend(axes: Axes, line: Trend) -> None:
         f"measured, slope {line.slope.mean:.2f}",
         f"floor, slope {log_slope(line.total, line.floor[None]).mean:.2f}",
     ]
-    style.legend(axes, [rate, measured, floor], [label.replace("-", "−") for label in labels])
+    labels = [label.replace("-", "−") for label in labels]
+    corner = "upper right" if line.rate < 0 else "upper left"
+    style.legend(axes, [rate, measured, floor], labels, loc=corner)
     axes.set_ylim(bottom=line.floor.min() / 1.5)

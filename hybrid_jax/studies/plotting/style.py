@@ -9,13 +9,16 @@ import matplotlib as mpl
 import matplotlib.figure
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.legend import Legend
+from matplotlib.ticker import LogLocator, NullLocator
 
 # Okabe and Ito's colours, which stay distinct under every common kind of colour blindness.
 BLUE, ORANGE, GREEN, VERMILION = "#0072B2", "#E69F00", "#009E73", "#D55E00"
 PURPLE, SKY, YELLOW, BLACK = "#CC79A7", "#56B4E9", "#F0E442", "#000000"
 PALETTE = (BLUE, ORANGE, GREEN, VERMILION, PURPLE, SKY, YELLOW)
 GREY = "#6B6B6B"
+BAND_ALPHA = 0.18
 
 #: Keywords for any text that a user wrote, so that "$5 or $6" is not read as mathematics.
 PLAIN: Mapping[str, Any] = {"parse_math": False, "usetex": False}
@@ -58,6 +61,23 @@ def colours(count: int) -> Sequence[Any]:
     if count <= len(PALETTE):
         return PALETTE[:count]
     return list(mpl.colormaps["viridis"](np.linspace(0, 0.9, count)))
+
+
+def tick_label(value: float, _place: Any = None) -> str:
+    """Plain digits, which also draw several times faster than typeset powers of ten.
+
+    >>> tick_label(20000.0), tick_label(0.1 + 0.2), tick_label(-0.0001)
+    ('20,000', '0.3', '−0.0001')
+    """
+    return f"{value:,.10g}".replace("-", "−")
+
+
+def log_ticks(axis: Axis) -> None:
+    """Label a logarithmic axis at each power of ten, and between them if it spans few."""
+    low, high = axis.get_view_interval()
+    axis.set_major_locator(LogLocator(subs=(1,) if high > 300 * low else (1, 2, 5)))
+    axis.set_minor_locator(NullLocator())
+    axis.set_major_formatter(tick_label)
 
 
 def wrap(text: object, width: int = 60, lines: int = 2) -> str:

@@ -10,6 +10,7 @@ import xarray as xr
 from hybrid_jax.runner.settings import DIMS
 from hybrid_jax.studies.plotting import curves, style
 from hybrid_jax.studies.plotting.curves import Curve
+from hybrid_jax.studies.plotting.experiment import coefficient_label
 
 SWEPT = DIMS[:3]
 MAX_ROWS, MAX_LEGEND_ENTRIES = 12, 24
@@ -18,20 +19,27 @@ Place = dict[str, int]
 
 
 def draw_sweep(result: xr.Dataset) -> style.Figure:
+    if "log_size" in result.dims and "n_offline" not in result.coords:
+        result = result.rename(log_size="n_offline")
     variables = _variables(result)
     cells = _with_all_dims(result[variables])
+    if "concentrability" in result and "behavior" in result.dims:
+        pairs = zip(result["behavior"].values, result["concentrability"], strict=True)
+        cells["behavior"] = [f"{name}, {coefficient_label(value)}" for name, value in pairs]
     places = _places(cells)
     row_dims = _row_dims(places)
     curve_dims = [dim for dim in SWEPT if dim not in row_dims and len(places[dim]) > 1]
     rows = list(_product(places, row_dims))
 
     figure, grid = style.panels(len(rows), len(variables), size=(4.8, 3.2))
-    for row, row_axes in zip(rows, grid, strict=True):
-        for name, axes in zip(variables, row_axes, strict=True):
-            drawn = _curves(cells[name], places | {d: [i] for d, i in row.items()}, curve_dims)
-            curves.draw(axes, drawn, is_gap=str(name).startswith("gap"))
+    for name, column in zip(variables, grid.T, strict=True):
+        drawn = {}
+        for row, axes in zip(rows, column, strict=True):
+            own = places | {dim: [place] for dim, place in row.items()}
+            drawn[axes] = _curves(cells[name], own, curve_dims)
             axes.set_ylabel(style.wrap(cells[name].attrs.get("long_name", name), 40), **style.PLAIN)
             axes.set_title(style.wrap(_label(cells, row), 55), fontsize=10, **style.PLAIN)
+        curves.draw(drawn, is_gap=str(name).startswith("gap"))
 
     shared = {dim: own[0] for dim, own in places.items() if len(own) == 1}
     if not cells["n_offline"].values.any():
@@ -43,8 +51,8 @@ def draw_sweep(result: xr.Dataset) -> style.Figure:
     title = "\n".join(style.wrap(line, width) for line in lines if line)
     figure.suptitle(title, fontsize=10, **style.PLAIN)
     figure.set_figheight(figure.get_figheight() + 0.3)
-    if len(drawn) > 1:
-        _add_legend(figure, drawn, width)
+    if len(drawn[axes]) > 1:
+        _add_legend(figure, drawn[axes], width)
     return figure
 
 

@@ -23,6 +23,9 @@ def draw_theory(result: xr.Dataset) -> style.Figure:
         bottom.axhline(1, **BOUND)
         bottom.set(xscale="log", xlabel="online episodes N₁", ylim=(-0.02, 1.05))
         bottom.set_ylabel(f"mean {variable} ÷ bound")
+        for axis in (top.xaxis, top.yaxis, bottom.xaxis):
+            if axis.get_scale() == "log":
+                style.log_ticks(axis)
 
     labels = [
         f"{behavior_label(result, cell)}, N₀ = {cell.n_offline:,}" if cell.n_offline else "no log"
