@@ -1,13 +1,19 @@
-"""One-step bounds that take their width from the data, and the reach of a biased log."""
+"""One-step bounds that take their width from the data, and the reach of a biased log.
+
+They work in NumPy and in JAX.
+"""
 
 from typing import Any
 
 from jaxtyping import Float
 
-from hybrid_jax.maths.arrays import Array, Scalar, namespace
+from hybrid_jax.maths.arrays import Array, Scalar, materialise, namespace
 from hybrid_jax.models.counts import Counts, sum_over_moves
 from hybrid_jax.models.tabular_bounds import mean_future, mean_reward, visits_or_one
 from hybrid_jax.specs import TabularSpec
+
+# A variance that is the difference of two running sums is lost below so many roundings of them.
+ROUNDINGS = 16
 
 
 def bernstein_bound(
@@ -21,46 +27,73 @@ def bernstein_bound(
 ) -> Float[Array, "pairs"]:
     """Empirical Bernstein bounds on the reward, if unknown, and on the next state's value."""
     xp, here = namespace(counts.visits), counts.at_step(step)
-    n, evidence = visits_or_one(here), xp.log(2 / (1 - confidence))
+    n = visits_or_one(here)
+    # A pair's evidence grows while it is neglected, so early bad luck never rules it out for good.
+    rate = xp.log(xp.maximum(2 / (1 - confidence), n.mean() / n)) / n
 
     def bonus(mean: Array, variance: Array, extreme: Scalar) -> Array:
-        # The second term is for outcomes not seen yet: together they may have probability
-        # log(2/δ)/n, and be as good or as bad as can be.
-        room = xp.maximum(side * (extreme - mean), 0)
-        width = xp.sqrt(2 * xp.maximum(variance, 0) * evidence / n) + room * evidence / n
-        return xp.where(here.visits > 0, xp.minimum(width, room), side * (extreme - mean))
+        room = side * (extreme - mean)
+        return xp.where(here.visits > 0, half_width(variance, xp.maximum(room, 0), rate), room)
 
     estimate, width = mean_reward(spec, counts, step), 0.0
     if spec.rewards is None:
-        variance = here.rewards.value[1] / n - estimate**2
-        width = bonus(estimate, variance, spec.reward_range[side > 0])
+        width = bonus(estimate, reward_variance(here), spec.reward_range[side > 0])
     if future is not None:
-        mean, variance = future_moments(here, future)
-        # An ending is worth 0, so that is always among the outcomes of a model that has them.
-        extreme = side * (side * future).max()
-        extreme = side * xp.maximum(side * extreme, 0) if spec.has_endings else extreme
+        mean, variance = future_moments(spec, here, future)
+        extreme = materialise(side * (side * _outcomes(spec, future)).max())
         estimate, width = estimate + mean, width + bonus(mean, variance, extreme)
     return estimate + side * (width if cap is None else xp.minimum(width, cap))
 
 
-def future_moments(here: Counts, future: Float[Array, "states"]) -> tuple[Array, Array]:
+def half_width(variance: Array, room: Array, rate: Array) -> Array:
+    """How far a mean may lie past the average: the root of w² = rate·(2·variance + room·w).
+
+    Args:
+        room: From the average to the most extreme outcome possible, seen or not.
+        rate: log(2/δ)/n.
+
+    >>> import numpy as np
+    >>> half_width(np.array([0.0, 0.1, 0.0]), np.array([1.0, 1.0, 0.0]), np.array(0.1))
+    array([0.1, 0.2, 0. ])
+    """
+    xp, unseen = namespace(variance, room), room * rate / 2
+    return xp.minimum(unseen + xp.sqrt(unseen**2 + 2 * rate * xp.maximum(variance, 0)), room)
+
+
+def reward_variance(counts: Counts) -> Float[Array, "*stages pairs"]:
+    xp = namespace(counts.visits)
+    mean, square = xp.moveaxis(counts.rewards.value, -2, 0) / visits_or_one(counts)
+    return xp.maximum(square - mean**2, ROUNDINGS * xp.finfo(square.dtype).eps * square)
+
+
+def future_moments(
+    spec: TabularSpec, here: Counts, future: Float[Array, "states"]
+) -> tuple[Float[Array, "pairs"], Float[Array, "pairs"]]:
     """The mean and the variance of the next state's value."""
     mean = mean_future(here, future)
     # Squares are taken about the middle, lest long horizons cancel the variance away in float32.
-    centre, n = future.mean(), visits_or_one(here)
-    ended = here.visits - here.moves.sum(axis=0)
-    squares = sum_over_moves(here, (future - centre) ** 2) + ended * centre**2
-    return mean, squares / n - (mean - centre) ** 2
+    centre = materialise(future.mean())
+    squares = sum_over_moves(here, (future - centre) ** 2)
+    if spec.has_endings:
+        squares = squares + (here.visits - here.moves.sum(axis=0)) * centre**2
+    return mean, squares / visits_or_one(here) - (mean - centre) ** 2
 
 
-def bias_reach(
-    spec: TabularSpec, pooled: Counts, online: Counts, step: Any, future: Any
-) -> Float[Array, "pairs"]:
-    """The most that a unit of bias can move a pooled backup: the log's share × what is at stake."""
-    xp, here = namespace(pooled.visits), pooled.at_step(step)
-    share = (here.visits - online.at_step(step).visits) / visits_or_one(here)
-    stake = 1.0 if spec.rewards is None else 0.0
-    if future is not None:
-        outcomes = xp.append(future, 0) if spec.has_endings else future
-        stake = stake + outcomes.max() - outcomes.min()
-    return share * stake
+def log_share(pooled: Counts, online: Counts, step: Any) -> Float[Array, "pairs"]:
+    """The share of each pair's visits that came from the log."""
+    here = pooled.at_step(step)
+    return (here.visits - online.at_step(step).visits) / visits_or_one(here)
+
+
+def bias_reach(spec: TabularSpec, future: Any, max_bias: Scalar) -> Scalar:
+    """The most that a backup in the log's world can differ from the same one in this world."""
+    reach = max_bias if spec.rewards is None else 0.0
+    if future is None:
+        return reach
+    xp, outcomes = namespace(future), _outcomes(spec, future)
+    return reach + xp.minimum(max_bias, 1) * (outcomes.max() - outcomes.min())
+
+
+def _outcomes(spec: TabularSpec, future: Float[Array, "states"]) -> Float[Array, "outcomes"]:
+    """The values that a step can lead to. An ending is worth 0."""
+    return namespace(future).append(future, 0) if spec.has_endings else future

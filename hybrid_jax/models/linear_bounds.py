@@ -32,36 +32,41 @@ class Interval(NamedTuple):
 
 
 class Scales(NamedTuple):
-    """What the data say about sizes, all models pooled.
+    """What the data say about sizes.
 
     Attributes:
-        noise: σ̂², the variance of the residuals.
-        prior: τ², the variance of an entry of θ, were θ to account for all of the rewards.
+        noise: σ̂², the variance of the residuals, for each model or for all.
+        prior: τ², the variance of an entry of θ, judged by the rewards that the fit explains.
         freedom: ν, the degrees of freedom behind σ̂².
     """
 
-    noise: Scalar
+    noise: Float[Array, "models 1"] | Scalar
     prior: Scalar
     freedom: Scalar
 
 
-def scales(fit: Ridge, ridge: Scalar, reference: Ridge | None = None) -> Scales:
-    """Estimate the scales. `reference` is a larger dataset to take the size of rewards from."""
+def scales(fit: Ridge, ridge: Scalar, fallback: Ridge | None = None) -> Scales:
+    """Estimate the scales. Until a reward differs from 0, take their size from `fallback`."""
     xp, moments = namespace(fit.theta), fit.moments.value
-    reference = fit if reference is None else reference
-    squares = diagonal(reference.moments.value)
-    rewards, features = squares[:, -1].sum(), squares[:, :-1].sum()
-    # While every reward is 0 so is every estimate, and any positive scale ranks the arms alike.
-    rewards = xp.where(rewards > 0, rewards, 1)
-    prior = rewards / xp.where(features > 0, features, 1)
+    squares = diagonal(moments)
+    rewards, features = squares[:, -1], squares[:, :-1].sum(axis=1)
+    mean_square, prior = _reward_sizes(fit, ridge)
+    if fallback is not None:
+        blank, borrowed = rewards.sum() == 0, _reward_sizes(fallback, ridge)
+        mean_square = xp.where(blank, borrowed[0], mean_square)
+        prior = xp.where(blank, borrowed[1], prior)
 
-    own = moments[:, -1, -1].sum()
-    residuals = own - (fit.theta * (moments[:, :-1, -1] + ridge * fit.theta)).sum()
-    residuals = xp.maximum(residuals, xp.finfo(own.dtype).eps * own)
-    fitted = (1 - ridge * diagonal(fit.inverse)).sum()
+    residuals = rewards - (fit.theta * (moments[:, :-1, -1] + ridge * fit.theta)).sum(axis=1)
+    residuals = xp.maximum(residuals, xp.finfo(rewards.dtype).eps * rewards)
+    fitted = (1 - ridge * diagonal(fit.inverse)).sum(axis=1)
     # One made-up residual, as large as a typical reward, keeps σ̂ from starting at 0.
-    freedom = xp.maximum(fit.rows - fitted, 0) + 1
-    noise = (residuals + rewards / xp.maximum(reference.rows, 1)) / freedom
+    freedom = xp.maximum(fit.rows - fitted.sum(), 0) + 1
+    noise = (residuals.sum() + mean_square) / freedom
+    if len(moments) > 1:
+        # An arm that is noisier than the rest, as one with more clicks is, keeps its own noise.
+        rows = fit.rows * features / _or_one(features.sum())
+        own = (residuals + noise) / (xp.maximum(rows - fitted, 0) + 1)
+        noise = xp.maximum(noise, own)[:, None]
     return materialise(Scales(noise, prior, freedom))
 
 
@@ -76,24 +81,21 @@ def standard_error(fit: Ridge, features: Float[Array, "d n"], ridge: Scalar, siz
     Its square is σ̂²·φᵀΛ⁻¹φ + λ(λτ² − σ̂²)₊·φᵀΛ⁻²φ. The second term keeps directions that the data
     have not seen uncertain, however small the noise.
     """
-    solved = times(fit.inverse, features)
-    return _root(
-        size.noise * column_dots(solved, features)
-        + _shrinkage(ridge, size) * column_dots(solved, solved)
-    )
-
-
-def multiplier(confidence: Scalar, size: Scales) -> Scalar:
-    """How many standard errors make an interval: √(2·log(2/δ)), and more while σ̂ is unsure."""
-    xp = namespace(size.freedom)
-    return xp.sqrt(size.freedom * xp.expm1(2 * xp.log(2 / (1 - confidence)) / size.freedom))
+    return _root(_leverage_and_variance(fit, features, ridge, size)[1])
 
 
 def tuned_bonus(
     fit: Ridge, features: Float[Array, "d n"], ridge: Scalar, confidence: Scalar, size: Scales
 ) -> Array:
-    """The bonus that needs no β."""
-    return multiplier(confidence, size) * standard_error(fit, features, ridge, size)
+    """The bonus that needs no β: √(2·log(1/δ)) standard errors, and more while σ̂ is unsure.
+
+    An arm's neglect, its leverage over that of the average row, takes the place of 1/δ once it is
+    larger. It grows while the arm goes unplayed, so early bad luck never rules an arm out for good.
+    """
+    xp, odds = namespace(fit.theta), 1 / (1 - confidence)
+    leverage, variance = _leverage_and_variance(fit, features, ridge, size)
+    neglect = leverage * (fit.rows / fit.theta.size)
+    return _root(variance * 2 * xp.log(xp.maximum(odds, neglect)) * _student(odds, size))
 
 
 def anytime_beta(
@@ -104,10 +106,13 @@ def anytime_beta(
     From Abbasi-Yadkori, Pál and Szepesvári (2011), with estimates in place of σ and ‖θ‖.
     """
     xp, (models, d) = namespace(fit.theta), fit.theta.shape
-    information = xp.maximum(-xp.linalg.slogdet(ridge * fit.inverse)[1], 0)
-    radius = xp.sqrt(size.noise * (2 * xp.log(models / (1 - confidence)) + information))
-    squared_norm = xp.maximum((fit.theta**2).sum(axis=1), d * size.prior)
-    return (radius + xp.sqrt(ridge * squared_norm))[:, None]
+    information = xp.maximum(-xp.linalg.slogdet(ridge * fit.inverse)[1], 0)[:, None]
+    evidence, odds = 2 * xp.log(models / (1 - confidence)), 1 / (1 - confidence)
+    # Under θ ~ N(0, τ²I), ‖θ‖ ≤ τ(√d + √evidence) for all models at once, at the same level.
+    norm = xp.sqrt(size.prior) * (d**0.5 + xp.sqrt(evidence))
+    norm = xp.maximum(_root((fit.theta**2).sum(axis=1, keepdims=True)), norm)
+    radius = xp.sqrt(size.noise * (evidence + information)) + xp.sqrt(ridge) * norm
+    return radius * xp.sqrt(_student(odds, size))
 
 
 def bias_reach(pooled: Ridge, online: Ridge, features: Float[Array, "d n"]) -> Array:
@@ -128,18 +133,46 @@ def posterior_theta(
     fit: Ridge, ridge: Scalar, size: Scales, normal: Float[Array, "models d draws"]
 ) -> Float[Array, "models d draws"]:
     """Draws of θ around θ̂, with the covariance that `standard_error` stands for."""
-    xp = namespace(fit.theta)
-    covariance = size.noise * fit.inverse + _shrinkage(ridge, size) * times(
-        fit.inverse, fit.inverse
-    )
+    xp, d = namespace(fit.theta), fit.theta.shape[1]
+    noise, shrinkage = (xp.reshape(x, (-1, 1, 1)) for x in (size.noise, _shrinkage(ridge, size)))
+    covariance = noise * fit.inverse + shrinkage * times(fit.inverse, fit.inverse)
     # Rounding can leave the matrix a hair short of positive definite.
-    d = fit.theta.shape[1]
     covariance = covariance * (1 + 4 * d * xp.finfo(covariance.dtype).eps * xp.eye(d))
     return fit.theta[..., None] + times(xp.linalg.cholesky(covariance), normal)
 
 
+def _reward_sizes(fit: Ridge, ridge: Scalar) -> tuple[Scalar, Scalar]:
+    """The mean square of a reward, and τ²."""
+    xp, moments = namespace(fit.theta), fit.moments.value
+    rewards, features = moments[:, -1, -1].sum(), _or_one(diagonal(fit.gram).sum())
+    # While every reward is 0 any scale ranks the arms alike. That of a click keeps bounds honest.
+    mean_square = xp.where(rewards > 0, rewards / xp.maximum(fit.rows, 1), 1)
+    # θ̂ᵀΣrφ is the part of Σr² that the fit explains. The last factor undoes the ridge's pull.
+    explained = xp.maximum((fit.theta * moments[:, :-1, -1]).sum(), 0)
+    return mean_square, explained / features * (1 + ridge * fit.theta.size / features)
+
+
+def _leverage_and_variance(
+    fit: Ridge, features: Float[Array, "d n"], ridge: Scalar, size: Scales
+) -> tuple[Array, Array]:
+    solved = materialise(times(fit.inverse, features))
+    leverage = column_dots(solved, features)
+    return leverage, size.noise * leverage + _shrinkage(ridge, size) * column_dots(solved, solved)
+
+
+def _student(odds: Scalar, size: Scales) -> Scalar:
+    """The factor on a squared width that pays for estimating σ. It falls to 1 as ν grows."""
+    xp = namespace(size.freedom)
+    exponent = 2 * xp.log(odds) / size.freedom
+    return materialise(xp.expm1(exponent) / exponent)
+
+
 def _shrinkage(ridge: Scalar, size: Scales) -> Scalar:
     return ridge * namespace(size.noise).maximum(ridge * size.prior - size.noise, 0)
+
+
+def _or_one(total: Scalar) -> Scalar:
+    return namespace(total).where(total > 0, total, 1)
 
 
 def _root(square: Array) -> Array:

@@ -1,64 +1,83 @@
-"""One draw of an MDP from its posterior, for posterior sampling."""
+"""One draw of an MDP from its posterior, for posterior sampling. It works in NumPy and in JAX."""
 
 from typing import Any
 
-import jax
-import jax.numpy as jnp
-from jaxtyping import PRNGKeyArray
+import numpy as np
+from jax import lax
+from jaxtyping import Float, PRNGKeyArray
+from scipy.special import erfinv
 
-from hybrid_jax.maths.arrays import Array
+from hybrid_jax.maths.arrays import Array, lookup, materialise, namespace
 from hybrid_jax.maths.planning import stage_of
-from hybrid_jax.maths.sampling import gamma
+from hybrid_jax.maths.sampling import gamma, random_words, to_uniform
+from hybrid_jax.models.bernstein import reward_variance
 from hybrid_jax.models.counts import Counts, by_pair, sum_over_moves
 from hybrid_jax.models.tabular_bounds import PairValues
 from hybrid_jax.specs import TabularSpec
 
+Random = PRNGKeyArray | np.random.Generator
 
-def sample_model(spec: TabularSpec, counts: Counts, key: PRNGKeyArray) -> PairValues:
+
+def sample_model(spec: TabularSpec, counts: Counts, random: Random) -> PairValues:
     """Draw transitions from a Dirichlet and unknown rewards from a normal. Return their backup.
 
-    The prior on each pair's transitions is worth one visit, which goes to a state drawn
-    uniformly. That is the Dirichlet with weight 1/S on each state in the limit of many states,
-    and it keeps sparse counts sparse.
+    The prior on each pair's transitions is worth one visit, which goes to an outcome drawn
+    uniformly. It has the mean of the Dirichlet with weight 1/S on each state, and it keeps sparse
+    counts sparse.
     """
-    moves_key, prior_key, reward_key = jax.random.split(key, 3)
-    ended = counts.visits - counts.moves.sum(axis=1)
-    seen = jnp.concatenate([counts.moves, ended[:, None]][: 1 + spec.has_endings], axis=1)
-    weights = _gammas(moves_key, seen)
+    xp, (stages, slots, pairs) = namespace(counts.visits), counts.moves.shape
+    # Nothing follows the last step, so a stage that serves it alone needs no transitions.
+    moving = max(stages - 1, 1)
+    seen = counts.moves[:moving]
+    if spec.has_endings:
+        seen = xp.concatenate([seen, (counts.visits[:moving] - seen.sum(axis=1))[:, None]], axis=1)
+    for_rewards = 0 if spec.rewards is not None else stages
+    for_moves = 2 * moving * (seen.shape[1] + 1)
+    uniform = _uniform(random, (for_moves + for_rewards, pairs))
+    first, second = uniform[:for_moves].reshape(2, moving, -1, pairs)
 
-    target, weight = jax.random.uniform(prior_key, (2, *counts.visits.shape))
-    prior_weight = -jnp.log1p(-weight) + jnp.finfo(weight.dtype).eps
+    weights = gamma(xp.maximum(seen, 1).astype(float), _normal(first[:, 1:]), second[:, 1:])
+    weights = materialise(xp.where(seen > 0, weights, 0))
     # With endings, one more outcome stands for "the episode is over".
     n_outcomes = spec.n_states + spec.has_endings
-    prior_state = jnp.minimum((target * n_outcomes).astype("int32"), n_outcomes - 1)
-
+    prior_outcome = xp.minimum((first[:, 0] * n_outcomes).astype("int32"), n_outcomes - 1)
+    prior_weight = xp.finfo(uniform.dtype).eps - xp.log1p(-second[:, 0])
     whole = weights.sum(axis=1) + prior_weight
-    model = counts._replace(moves=weights[:, : counts.moves.shape[1]])
-    rewards = _rewards(spec, counts, reward_key)
+    model = counts._replace(moves=weights[:, :slots])
+    rewards = _rewards(spec, counts, uniform[for_moves:])
+    prior_outcome, prior_weight, whole, rewards = materialise(
+        (prior_outcome, prior_weight, whole, rewards)
+    )
 
     def pair_values(step: Any, future: Any) -> Array:
         if future is None:
             return stage_of(rewards, step)
-        unseen = stage_of(prior_weight, step) * jnp.append(future, 0)[stage_of(prior_state, step)]
-        expected = (sum_over_moves(model.at_step(step), future) + unseen) / stage_of(whole, step)
-        return stage_of(rewards, step) + expected
+        unseen = lookup(xp.append(future, 0), stage_of(prior_outcome, step))
+        total = sum_over_moves(model.at_step(step), future) + stage_of(prior_weight, step) * unseen
+        return stage_of(rewards, step) + total / stage_of(whole, step)
 
     return pair_values
 
 
-def _gammas(key: PRNGKeyArray, counts: Array) -> Array:
-    normal_key, uniform_key = jax.random.split(key)
-    normal = jax.random.normal(normal_key, counts.shape)
-    uniform = jax.random.uniform(uniform_key, counts.shape)
-    return jnp.where(counts > 0, gamma(jnp.maximum(counts, 1).astype(float), normal, uniform), 0)
-
-
-def _rewards(spec: TabularSpec, counts: Counts, key: PRNGKeyArray) -> Array:
-    """Known rewards, or a draw whose prior is one visit spread over the whole reward range."""
+def _rewards(spec: TabularSpec, counts: Counts, uniform: Array) -> Float[Array, "stages pairs"]:
+    """Known rewards, or a draw whose prior is one visit, half at each end of the reward range."""
     if spec.rewards is not None:
         return by_pair(spec.rewards)
-    low, high = spec.reward_range
-    n, (sums, squares) = counts.visits + 1, counts.rewards.value.swapaxes(0, 1)
-    mean = (sums + (low + high) / 2) / n
-    variance = jnp.maximum((squares + (low**2 + high**2) / 2) / n - mean**2, 0)
-    return mean + jnp.sqrt(variance / n) * jax.random.normal(key, mean.shape)
+    xp, (low, high), n = namespace(uniform), spec.reward_range, counts.visits
+    middle, prior_share = (low + high) / 2, 1 / (n + 1)
+    offset = counts.rewards.value[:, 0] / xp.maximum(n, 1) - middle
+    seen = reward_variance(counts) + prior_share * offset**2
+    variance = (1 - prior_share) * seen + prior_share * (high - middle) ** 2
+    return middle + (1 - prior_share) * offset + xp.sqrt(variance * prior_share) * _normal(uniform)
+
+
+def _uniform(random: Random, shape: tuple[int, int]) -> Float[Array, "rows pairs"]:
+    if isinstance(random, np.random.Generator):
+        return random.random(shape)
+    return materialise(to_uniform(random_words(random, shape)))
+
+
+def _normal(uniform: Array) -> Array:
+    # A uniform number can be 0, which would give −∞.
+    centred = (2 * uniform - 1).clip(min=2.0**-24 - 1)
+    return 2**0.5 * (erfinv(centred) if namespace(uniform) is np else lax.erf_inv(centred))

@@ -88,29 +88,32 @@ class LinUCB(Oracle):
 
     def interval(self, state: LinUCBState, features: Float[Array, "d n"]) -> Interval:
         """Bounds over [models, n] for columns of features. The state may be NumPy's or JAX's."""
-        estimate, bonus = self._estimate(state.pooled, state.pooled, features)
+        estimate, bonus = self._estimate(state.pooled, features)
         if state.online is None:
             bounds = Interval.around(estimate, bonus)
         else:
             reach = linear_bounds.bias_reach(state.pooled, state.online, features)
             bounds = linear_bounds.intersect(
                 Interval.around(estimate, bonus + self.max_bias * reach),
-                Interval.around(*self._estimate(state.online, state.pooled, features)),
+                Interval.around(*self._estimate(state.online, features, state.pooled)),
             )
         if self.clip is None:
             return bounds
         return Interval(*(part.clip(*self.clip) for part in bounds[:3]), bounds.bonus)
 
-    def _estimate(self, fit: Ridge, pooled: Ridge, features: Array) -> tuple[Array, Array]:
-        beta = self.beta
-        if beta is None:
-            size = linear_bounds.scales(fit, self.ridge, pooled)
-            if self.anytime:
-                beta = linear_bounds.anytime_beta(fit, self.ridge, self.confidence, size)
-        if beta is None:
-            bonus = linear_bounds.tuned_bonus(fit, features, self.ridge, self.confidence, size)
+    def _estimate(
+        self, fit: Ridge, features: Float[Array, "d n"], fallback: Ridge | None = None
+    ) -> tuple[Float[Array, "models n"], Float[Array, "models n"]]:
+        """One fit's estimates and bonuses."""
+        if self.beta is not None:
+            bonus = linear_bounds.fixed_bonus(fit, features, self.beta)
         else:
-            bonus = linear_bounds.fixed_bonus(fit, features, beta)
+            settings = self.ridge, self.confidence, linear_bounds.scales(fit, self.ridge, fallback)
+            if self.anytime:
+                beta = linear_bounds.anytime_beta(fit, *settings)
+                bonus = linear_bounds.fixed_bonus(fit, features, beta)
+            else:
+                bonus = linear_bounds.tuned_bonus(fit, features, *settings)
         if self.bonus_cap is not None:
             bonus = namespace(bonus).minimum(bonus, self.bonus_cap)
         return ridge.predict(fit.theta, features), bonus

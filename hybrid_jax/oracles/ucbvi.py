@@ -104,8 +104,8 @@ class UCBVI(Oracle):
         def pair_values(step: Any, future: Any) -> Array:
             values = bound(state.pooled, step, future)
             if state.online is not None:
-                reach = bernstein.bias_reach(spec, state.pooled, state.online, step, future)
-                widened = values + side * self.max_bias * reach
+                share = bernstein.log_share(state.pooled, state.online, step)
+                widened = values + side * share * bernstein.bias_reach(spec, future, self.max_bias)
                 alone = bound(state.online, step, future)
                 values = side * namespace(values).minimum(side * widened, side * alone)
             return bounds.floored(spec, values, step) if side < 0 else values
