@@ -11,10 +11,11 @@ import pandas as pd
 from jaxtyping import Bool, Int, Shaped
 
 from hybrid_jax import checks
-from hybrid_jax.logs.labels import Label, as_label, in_order
+from hybrid_jax.logs.labels import as_label, in_order
 from hybrid_jax.tables.names import listing
 
 MAX_LABELS = 100_000
+MANY_ROWS = 1_000
 MASK_ADVICE = "A mask must hold True and False"
 
 
@@ -50,6 +51,11 @@ class Catalogue:
         return Catalogue(self.kind, [*self.labels, *as_list(labels)])
 
     def positions(self, name: str, labels: Any, advice: str = "") -> Int[np.ndarray, " n"]:
+        if getattr(labels, "ndim", 0) == 1 and len(labels) > MANY_ROWS:
+            # Hashing an array is several times faster than looking up each of its items.
+            given = labels if hasattr(labels, "isna") else np.asarray(labels)
+            codes, distinct = pd.factorize(given, use_na_sentinel=False)
+            return self.positions(name, as_list(distinct), advice)[codes]
         labels = as_list(labels)
         try:
             return np.fromiter(map(self._position.__getitem__, labels), np.intp, len(labels))

@@ -7,7 +7,7 @@ from jaxtyping import Float, Int
 
 from hybrid_jax.live.inputs import CHUNK_ENTRIES, chunks
 from hybrid_jax.maths.sums import Sum
-from hybrid_jax.models import linear_bounds, ridge
+from hybrid_jax.models import ridge
 from hybrid_jax.models.linear_bounds import Interval
 from hybrid_jax.models.ridge import Ridge
 from hybrid_jax.oracles.linucb import LinUCB, LinUCBState
@@ -20,9 +20,6 @@ REFIT_EVERY = 200
 # A rank-one update cancels about log10(φᵀΛ⁻¹φ) digits. Past this, solving afresh is safer.
 MAX_LEVERAGE = 1_000.0
 COLLINEAR = "the contexts are too large and too nearly collinear: rescale them, or raise ridge"
-
-Models = slice | Int[np.ndarray, " touched"]
-ONE_ROW = np.zeros(1, np.intp), np.ones(1, bool)
 
 
 class Fits:
@@ -39,6 +36,10 @@ class Fits:
         names = ["pooled"] if oracle.max_bias is None else ["pooled", "online"]
         self.fits = {name: ridge.empty(spec, oracle.ridge, np) for name in names}
         self.since_refit = np.zeros(models, np.int64)
+
+    @property
+    def pooled(self) -> Ridge:
+        return self.fits["pooled"]
 
     def arrays(self) -> dict[str, np.ndarray]:
         """The whole state by name. These are the arrays themselves, so writing to them sets it."""
@@ -62,9 +63,9 @@ class Fits:
         self, features: Any, arms: Int[np.ndarray, " n"], rewards: np.ndarray, offline: bool
     ) -> None:
         """Add all of the rows, or raise and add none. Slices of `features` are [rows, d]."""
-        fits = {"pooled": self.fits["pooled"]} if offline else self.fits
-        models = arms if self.spec.disjoint else np.zeros_like(arms)
-        if len(rewards) == 1 and self._rank_one(fits, features[:1], int(models[0]), rewards):
+        fits = {"pooled": self.pooled} if offline else self.fits
+        models = arms if self.spec.disjoint else np.zeros(len(arms), np.intp)
+        if len(rewards) == 1 and self._rank_one(fits, features[:1][0], int(models[0]), rewards):
             return
         pulled = np.bincount(models) > 0
         touched = np.flatnonzero(pulled)
@@ -84,39 +85,30 @@ class Fits:
 
     def interval(self, features: Float[np.ndarray, "rows *arms d"]) -> Interval:
         """Bounds over [rows, arms]."""
-        state = LinUCBState(self.fits["pooled"], self.fits.get("online"))
+        state = LinUCBState(self.pooled, self.fits.get("online"))
         bounds = self.oracle.interval(state, features.reshape(-1, self.spec.n_features).T)
         if self.spec.disjoint:
-            return Interval(*(part.T for part in bounds))
-        return Interval(*(part.reshape(features.shape[:2]) for part in bounds))
-
-    def sample(
-        self, features: Float[np.ndarray, "rows *arms d"], rng: np.random.Generator, draws: int
-    ) -> Float[np.ndarray, "draws rows arms"]:
-        """Mean rewards from the posterior, each row under its own draws of θ."""
-        fit, penalty, n_rows = self.fits["pooled"], self.oracle.ridge, len(features)
-        size = linear_bounds.scales(fit, penalty)
-        if self.spec.disjoint:
-            # Arms are independent, so drawing φᵀθ directly saves a factorisation for each.
-            error = linear_bounds.standard_error(fit, features.T, penalty, size).T
-            normal = rng.standard_normal((draws, *error.shape))
-            return ridge.predict(fit.theta, features.T).T + error * normal
-        normal = rng.standard_normal((draws * n_rows, self.spec.n_features)).T
-        theta = linear_bounds.posterior_theta(fit, penalty, size, normal[None])[0]
-        return (features @ theta.T.reshape(draws, n_rows, -1, 1))[..., 0]
+            return Interval(*[part.T for part in bounds])
+        return Interval(*[part.reshape(features.shape[:2]) for part in bounds])
 
     def _rank_one(
-        self, fits: dict[str, Ridge], phi: Float[np.ndarray, "1 d"], model: int, reward: np.ndarray
+        self, fits: dict[str, Ridge], phi: Float[np.ndarray, " d"], model: int, reward: np.ndarray
     ) -> bool:
         """Add one row in O(d²), if that is accurate enough."""
         if self.since_refit[model] >= REFIT_EVERY:
             return False
         for fit in fits.values():
-            if not 0 <= phi[0] @ fit.inverse[model] @ phi[0] < MAX_LEVERAGE:
+            if not 0 <= fit.inverse[model].dot(phi).dot(phi) < MAX_LEVERAGE:
                 return False
-        own, pull = slice(model, model + 1), Trajectory(phi, ONE_ROW[0], reward, ONE_ROW[1])
+        row = np.concatenate([phi, reward])
         for fit in fits.values():
-            _put(fit, own, ridge.update(_take(fit, own), pull))
+            # In place, where `ridge.update` would build a new state.
+            inverse, theta = fit.inverse[model], fit.theta[model]
+            changes = ridge.sherman_morrison(inverse, theta, phi, row[-1])
+            inverse += changes[0]
+            theta += changes[1]
+            fit.moments.recent[model] += row[:, None] * row
+            fit.rows[()] = fit.rows[()] + 1
         self.since_refit[model] += 1
         return True
 
@@ -132,11 +124,11 @@ class Fits:
         return fit
 
 
-def _take(fit: Ridge, models: Models) -> Ridge:
+def _take(fit: Ridge, models: Int[np.ndarray, " touched"]) -> Ridge:
     moments = Sum(fit.moments.settled[models], fit.moments.recent[models])
     return Ridge(moments, fit.rows, fit.inverse[models], fit.theta[models])
 
 
-def _put(fit: Ridge, models: Models, part: Ridge) -> None:
+def _put(fit: Ridge, models: Int[np.ndarray, " touched"], part: Ridge) -> None:
     fit.moments.settled[models], fit.moments.recent[models] = part.moments
     fit.rows[()], fit.inverse[models], fit.theta[models] = part.rows, part.inverse, part.theta

@@ -1,10 +1,11 @@
 """Checking the contexts and rewards that reach a learner."""
 
-from collections.abc import Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from jaxtyping import Float
 
 from hybrid_jax.logs.encoding import Encoding
@@ -12,7 +13,7 @@ from hybrid_jax.logs.log import BanditLog
 
 # Sums of the squares of such numbers stay far below the largest float64.
 MAX_MAGNITUDE = 1e100
-CHUNK_ENTRIES = 2**18
+CHUNK_ENTRIES, WHOLE_ENTRIES = 2**18, 2**24
 
 
 def real_numbers(name: str, values: Any) -> Float[np.ndarray, "..."]:
@@ -24,13 +25,15 @@ def real_numbers(name: str, values: Any) -> Float[np.ndarray, "..."]:
         array = array.astype(np.float64, copy=False)
     except (TypeError, ValueError, OverflowError) as error:
         raise TypeError(f"{name} must be an array of real numbers: {error}") from None
-    if array.size and not -MAX_MAGNITUDE <= array.min() <= array.max() <= MAX_MAGNITUDE:
-        array = np.atleast_1d(array)
-        where = np.argwhere(~(abs(array) <= MAX_MAGNITUDE))[0].tolist()
-        raise ValueError(
-            f"{name} must be finite and within ±{MAX_MAGNITUDE:g}, "
-            f"but {name}{where} is {array[tuple(where)]}"
-        )
+    # One pass clears nearly every array, where a minimum and a maximum would take two.
+    flat = array.ravel("K")
+    if not np.vdot(flat, flat) <= MAX_MAGNITUDE**2:
+        rows = np.atleast_1d(array)
+        for where in np.argwhere(~(abs(rows) <= MAX_MAGNITUDE))[:1].tolist():
+            raise ValueError(
+                f"{name} must be finite and within ±{MAX_MAGNITUDE:g}, "
+                f"but {name}{where} is {rows[tuple(where)]}"
+            )
     return array
 
 
@@ -40,9 +43,9 @@ def one_each(name: str, values: np.ndarray, n_rows: int) -> np.ndarray:
     return values.reshape(n_rows)
 
 
-def chunks(n_rows: int, entries_per_row: int, entries: int = CHUNK_ENTRIES) -> Iterator[slice]:
+def chunks(n_rows: int, entries_per_row: int, entries: int = CHUNK_ENTRIES) -> list[slice]:
     size = max(1, entries // entries_per_row)
-    return (slice(start, start + size) for start in range(0, n_rows, size))
+    return [slice(start, start + size) for start in range(0, n_rows, size)]
 
 
 def feature_rows(contexts: Any, **axes: int) -> Float[np.ndarray, "rows ..."]:
@@ -56,23 +59,32 @@ def feature_rows(contexts: Any, **axes: int) -> Float[np.ndarray, "rows ..."]:
     raise ValueError(f"contexts must have shape [rows, {wanted}], not {list(features.shape)}")
 
 
-@dataclass(frozen=True)
-class LogFeatures:
-    """A log's contexts in a learner's encoding, worked out a slice at a time to bound memory."""
+def encoded(encoding: Encoding, contexts: Any) -> Any:
+    """The features of raw rows. A log or a long data frame is encoded only as it is sliced."""
+    if isinstance(contexts, BanditLog):
+        if contexts.encoding == encoding:
+            return Sliced(len(contexts), contexts.features)
+        # Another file has its own means and levels, so go back to its raw values.
+        return Sliced(len(contexts), lambda rows: encoding.encode(contexts.contexts(rows)))
+    if isinstance(contexts, pd.DataFrame) and len(contexts) * encoding.n_features > WHOLE_ENTRIES:
+        return Sliced(len(contexts), lambda rows: encoding.encode(contexts.iloc[rows]))
+    return real_numbers("contexts", encoding.encode(contexts))
 
-    log: BanditLog
-    encoding: Encoding
+
+@dataclass(frozen=True)
+class Sliced:
+    """Rows of features that are worked out a slice at a time, to bound memory."""
+
+    n_rows: int
+    encode: Callable[[slice], Float[np.ndarray, "rows d"]]
 
     def __len__(self) -> int:
-        return len(self.log)
+        return self.n_rows
 
     def __getitem__(self, rows: slice) -> Float[np.ndarray, "rows d"]:
-        own = self.log.encoding
-        if own == self.encoding:
-            return real_numbers("contexts", self.log.features(rows))
-        # Another file has its own means and levels, so go back to its raw values.
-        numbers = self.log.numbers[rows]
-        raw = {column.name: numbers[:, i] for i, column in enumerate(own.numbers)}
-        for column, codes in zip(own.categories, self.log.codes[rows].T, strict=True):
-            raw[column.name] = np.array(column.levels, object)[codes]
-        return real_numbers("contexts", self.encoding.encode(raw))
+        try:
+            return real_numbers("contexts", self.encode(rows))
+        except ValueError as error:
+            if not rows.start:
+                raise
+            raise ValueError(f"{error} (counting from row {rows.start:,})") from None

@@ -9,10 +9,10 @@ from jaxtyping import Shaped
 
 from hybrid_jax import checks
 from hybrid_jax.files import StrPath
-from hybrid_jax.live import choices, storage
+from hybrid_jax.live import choices, storage, thompson
 from hybrid_jax.live.catalogue import Catalogue
 from hybrid_jax.live.fits import Fits
-from hybrid_jax.live.inputs import LogFeatures, chunks, feature_rows, one_each, real_numbers
+from hybrid_jax.live.inputs import chunks, encoded, feature_rows, one_each, real_numbers
 from hybrid_jax.live.tabular import TabularLearner
 from hybrid_jax.logs.encoding import MAX_FEATURES, Encoding
 from hybrid_jax.logs.labels import Label
@@ -20,9 +20,6 @@ from hybrid_jax.logs.log import BanditLog, EpisodicLog
 from hybrid_jax.oracles.linucb import LinUCB
 from hybrid_jax.oracles.posterior import PosteriorSampling
 from hybrid_jax.specs import LinearSpec
-
-# The posterior draws behind a probability, the one that made the choice included.
-PROBABILITY_DRAWS = 1_000
 
 
 class Learner:
@@ -61,6 +58,7 @@ class Learner:
         self._rng = np.random.Generator(np.random.PCG64(checks.integer("seed", seed)))
         n_features = checks.integer("n_features", n_features, 1, MAX_FEATURES)
         spec = LinearSpec(len(self._arms), n_features, not checks.flag("shared", shared))
+        self._samples = isinstance(oracle, PosteriorSampling)
         if isinstance(oracle, PosteriorSampling):
             oracle = LinUCB(ridge=oracle.ridge, confidence=oracle.confidence)
         self._fits = Fits(spec, oracle)
@@ -96,7 +94,7 @@ class Learner:
     @property
     def n_rows(self) -> int:
         """How many rows have been learned from, the log's included."""
-        return int(self._fits.fits["pooled"].rows)
+        return int(self._fits.pooled.rows)
 
     def act(
         self,
@@ -117,20 +115,19 @@ class Learner:
         epsilon = checks.number("epsilon", epsilon, 0, 1)
         features = self._features(contexts)
         mask = self._arms.mask(available, len(features))
-        sampling = isinstance(self._oracle, PosteriorSampling)
         picks, probability = np.empty(len(features), np.intp), np.empty(len(features))
-        for rows in self._chunks(features):
-            part, allowed = features[rows], None if mask is None else mask[rows]
-            if sampling:
-                scores = self._fits.sample(part, self._rng, 1)[0]
-            else:
-                scores = self._fits.interval(part).upper
-            chances = choices.chances(scores, allowed, epsilon)
-            picks[rows] = choices.draw(chances, self._rng)
-            if return_probability:
-                if sampling:
-                    chances = self._over_draws(chances, part, allowed, epsilon)
-                probability[rows] = chances[np.arange(len(part)), picks[rows]]
+        with choices.rewound_on_error(self._rng):
+            for rows in self._chunks(features):
+                part, allowed = features[rows], None if mask is None else mask[rows]
+                if self._samples:
+                    scores = thompson.sample(self._fits, part, self._rng, 1)[0]
+                else:
+                    scores = self._fits.interval(part).upper
+                picks[rows] = choices.choose(scores, allowed, self._rng, epsilon)
+                if return_probability:
+                    probability[rows] = self._probability(
+                        part, allowed, epsilon, scores, picks[rows]
+                    )
         arms = self._arms.array[picks]
         return (arms, probability) if return_probability else arms
 
@@ -140,9 +137,7 @@ class Learner:
         mask, picks = self._arms.mask(available, len(features)), np.empty(len(features), np.intp)
         for rows in self._chunks(features):
             lower = self._fits.interval(features[rows]).lower
-            picks[rows] = choices.draw(
-                choices.chances(lower, mask if mask is None else mask[rows]), rng
-            )
+            picks[rows] = choices.choose(lower, None if mask is None else mask[rows], rng)
         return self._arms.array[picks]
 
     def bounds(self, contexts: Any) -> xr.Dataset:
@@ -203,14 +198,12 @@ class Learner:
     def _features(self, contexts: Any, pulled: np.ndarray | None = None) -> Any:
         """Rows of features that can be sliced. Given `pulled`, of those arms alone."""
         spec = self._fits.spec
+        if self._encoding is not None:
+            return encoded(self._encoding, contexts)
         if isinstance(contexts, BanditLog):
-            if self._encoding is not None:
-                return LogFeatures(contexts, self._encoding)
             if contexts.encoding.categories:
                 raise ValueError("contexts has categories, which need a learner made by from_log")
             contexts = contexts.numbers
-        elif self._encoding is not None:
-            return real_numbers("contexts", self._encoding.encode(contexts))
         if spec.disjoint:
             return feature_rows(contexts, n_features=spec.n_features)
         contexts = real_numbers("contexts", contexts)
@@ -223,25 +216,25 @@ class Learner:
         features = feature_rows(contexts, arms=spec.n_arms, n_features=spec.n_features)
         if pulled is None:
             return features
-        return features[np.arange(len(features)), one_each("arms", pulled, len(features))]
+        return choices.at(features, one_each("arms", pulled, len(features)))
 
-    def _chunks(self, features: Any, draws: int = 1) -> Iterable[slice]:
-        return chunks(len(features), len(self._arms) * max(self._fits.spec.n_features, draws))
+    def _chunks(self, features: Any) -> Iterable[slice]:
+        return chunks(len(features), len(self._arms) * self._fits.spec.n_features)
 
-    def _over_draws(
-        self, chances: np.ndarray, features: np.ndarray, mask: choices.Mask, epsilon: float
+    def _probability(
+        self,
+        features: np.ndarray,
+        available: choices.Mask,
+        epsilon: float,
+        scores: np.ndarray,
+        picks: np.ndarray,
     ) -> np.ndarray:
-        """Average the chances under the draw that chose with those under many more.
-
-        The chooser is as likely to be any one of the draws, so given them all this is exactly the
-        probability of the choice, and it is never 0.
-        """
-        rng, total = choices.aside(self._rng), chances.copy()
-        for rows in self._chunks(features, PROBABILITY_DRAWS):
-            scores = self._fits.sample(features[rows], rng, PROBABILITY_DRAWS - 1)
-            allowed = None if mask is None else mask[rows]
-            total[rows] += choices.chances(scores, allowed, epsilon).sum(axis=0)
-        return total / PROBABILITY_DRAWS
+        shares = choices.best_shares(scores, available)
+        if self._samples:
+            shares[np.arange(len(picks)), picks] = thompson.win_probability(
+                self._fits, features, available, picks, scores, self._rng
+            )
+        return choices.at(choices.with_epsilon(shares, available, epsilon), picks)
 
     def _settings(self) -> dict[str, Any]:
         return {

@@ -61,7 +61,8 @@ def save(path: StrPath, kind: str, learner: Saveable) -> None:
         archive.writestr(SETTINGS, json.dumps(saved))
         for name, array in learner._arrays().items():
             with archive.open(f"{name}.npy", "w") as member:
-                np.lib.format.write_array(member, array, version=(1, 0), allow_pickle=False)
+                by_rows = np.asarray(array, order="C")
+                np.lib.format.write_array(member, by_rows, version=(1, 0), allow_pickle=False)
 
 
 def load(path: StrPath, builders: Mapping[str, Callable[..., Saveable]]) -> Any:

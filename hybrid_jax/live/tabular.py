@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 from jaxtyping import Int
 
@@ -147,19 +148,22 @@ class TabularLearner:
         steps, places = self._places(states, step)
         mask = self._actions.mask(available, len(places))
         values = self._tallies.exploring_values(self._rng, new_episode=bool((steps == 0).any()))
-        chances = choices.chances(values[steps, places], mask, epsilon)
-        picks = choices.draw(chances, self._rng)
+        picks = choices.choose(values[steps, places], mask, self._rng, epsilon)
         actions = _like(states, self._actions.array[picks])
-        if return_probability:
-            return actions, _like(states, chances[np.arange(len(picks)), picks])
-        return actions
+        if not return_probability:
+            return actions
+        shares = choices.best_shares(values[steps, places], mask)
+        return actions, _like(
+            states, choices.at(choices.with_epsilon(shares, mask, epsilon), picks)
+        )
 
     def recommend(self, states: Any, step: Any = None, available: Any = None) -> Any:
         """The pessimistic action. It changes nothing in the learner."""
         steps, places = self._places(states, step)
         mask = self._actions.mask(available, len(places))
-        chances = choices.chances(self._tallies.values("lower")[steps, places], mask)
-        return _like(states, self._actions.array[choices.draw(chances, choices.aside(self._rng))])
+        lower = self._tallies.values("lower")[steps, places]
+        picks = choices.choose(lower, mask, choices.aside(self._rng))
+        return _like(states, self._actions.array[picks])
 
     def bounds(self, states: Any = None, step: Any = 0) -> xr.Dataset:
         """The `estimate`, `lower` and `upper` of the return still to come, over (row, action).
@@ -291,4 +295,4 @@ def _whole_numbers(name: str, values: Any, n_rows: int, stop: int, wanted: str) 
 
 def _like(states: Any, values: np.ndarray) -> Any:
     """A plain value for a single state, and an array for a list of them."""
-    return values.tolist()[0] if np.ndim(states) == 0 else values
+    return values if pd.api.types.is_list_like(states) else values.tolist()[0]

@@ -50,7 +50,7 @@ class Tallies:
         """The whole state by name. These are views, so writing to them sets it."""
         own = {"reward_range": self.reward_range, "drawn": self.drawn, "has_drawn": self.has_drawn}
         return own | {
-            f"{name}.{part}": array.reshape(*array.shape[:-1], self.spec.n_states, -1)
+            f"{name}.{part}": counts.by_state(self.spec, array)
             for name, seen in self.counts.items()
             for part, array in zip(
                 ("visits", "moves", "settled", "recent"),
@@ -112,16 +112,11 @@ class Tallies:
 def _packed(dense: Counts) -> Counts:
     """Sparse counts, if few next states were seen: a backup then costs those few, not all."""
     stages, n_states, pairs = dense.moves.shape
-    stage, following, pair = np.unravel_index(np.flatnonzero(dense.moves > 0), dense.moves.shape)
-    owner = stage * pairs + pair
-    seen = np.bincount(owner, minlength=1)
-    if 8 * seen.max() > n_states:
+    reached = dense.moves.reshape(stages, n_states, -1, n_states).any(axis=2)
+    slots = max(reached.sum(axis=1).max(), 1)
+    if 8 * slots > n_states:
         return dense
-    order = np.argsort(owner, kind="stable")
-    slot = np.empty_like(owner)
-    slot[order] = np.arange(len(owner)) - (seen.cumsum() - seen)[owner[order]]
-    moves = np.zeros((stages, max(seen.max(), 1), pairs), dense.moves.dtype)
-    successors = np.full_like(moves, counts.FREE)
-    moves[stage, slot, pair] = dense.moves[stage, following, pair]
-    successors[stage, slot, pair] = following
+    # The states that were reached come first. Any others that fill a slot have a count of 0.
+    successors = np.argsort(~reached, axis=1, kind="stable")[:, :slots]
+    moves = np.take_along_axis(dense.moves, np.tile(successors, pairs // n_states), axis=1)
     return dense._replace(moves=moves, successors=successors)
