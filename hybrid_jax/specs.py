@@ -89,11 +89,15 @@ class TabularSpec(Spec):
 
 
 class LinearTruth(NamedTuple):
-    """A bandit as a table of equally likely contexts. A disjoint one has one column of features."""
+    """A bandit as a table of equally likely contexts. A disjoint one has one column of features.
+
+    If `sampled`, the contexts are only a sample of those that episodes draw.
+    """
 
     features: Float[np.ndarray, "contexts #arms d"]
     means: Float[np.ndarray, "contexts arms"]
     noise_variance: float
+    sampled: bool = False
 
 
 class TabularTruth(NamedTuple):

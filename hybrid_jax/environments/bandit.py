@@ -99,7 +99,9 @@ class DrawnBandit(Environment):
 
     def truth(self) -> LinearTruth:
         means = self.theta @ self.test_columns
-        return LinearTruth(self.test_columns.swapaxes(1, 2), means, self.noise_variance)
+        return LinearTruth(
+            self.test_columns.swapaxes(1, 2), means, self.noise_variance, sampled=True
+        )
 
     def _pull(self, arm: Int[Array, ""], means: Array, draw: FeatureDraw) -> Trajectory:
         columns, noise = draw

@@ -12,7 +12,7 @@ from jaxtyping import Bool, Float, Int, PRNGKeyArray
 from hybrid_jax import checks
 from hybrid_jax.components import derived, static
 from hybrid_jax.maths.arrays import Array, lookup, materialise
-from hybrid_jax.maths.planning import optimal_action_values, over_steps, policy_values
+from hybrid_jax.maths.planning import SparseMoves, optimal_action_values, over_steps, policy_values
 from hybrid_jax.maths.sampling import pick, random_words, thresholds, to_uniform
 from hybrid_jax.protocols import Behavior, Environment, Trajectory
 from hybrid_jax.specs import TabularSpec, TabularTruth
@@ -35,6 +35,8 @@ class TabularMDP(Environment):
         known_rewards: Whether the agent is told the rewards. It is, unless there is `noise`.
         noise: Observed rewards are their means plus noise uniform on ±`noise`.
         terminal: A mask [S] of the states that end the episode on arrival.
+        max_successors: For a large model whose states each lead to few others, at least that few,
+            all actions taken together. Counts and policy values then cost those few, not S.
 
     >>> round(TabularMDP.paper().optimal_value, 6)
     2.674418
@@ -48,12 +50,14 @@ class TabularMDP(Environment):
     known_rewards: bool | Any = static(default=None)
     noise: float = 0.0
     terminal: Bool[Array, "states"] | Any = None
+    max_successors: int | None = static(default=None)
 
     action_values: Float[Array, "horizon states actions"] = derived()
     losses: Float[Array, "horizon states actions"] = derived()
     reward_range: tuple[float, float] = derived()
     start_thresholds: Float[Array, "states"] = derived()
     move_thresholds: Float[Array, "*stages states actions states"] = derived()
+    sparse: SparseMoves | None = derived()
 
     def __post_init__(self) -> None:
         self._check_model()
@@ -72,6 +76,7 @@ class TabularMDP(Environment):
             reward_range=(self.rewards.min() - self.noise, self.rewards.max() + self.noise),
             start_thresholds=thresholds(self.start),
             move_thresholds=thresholds(self.transitions),
+            sparse=None if self.max_successors is None else self._sparse_moves(),
         )
 
     def _check_model(self) -> None:
@@ -105,6 +110,12 @@ class TabularMDP(Environment):
                 raise ValueError("terminal must be a mask, with True or False for each state")
             self._set(terminal=mask > 0)
 
+    def _sparse_moves(self) -> SparseMoves:
+        transitions = self._staged()[0]
+        needed = int(transitions.any(axis=2).sum(axis=-1).max())
+        self._set(max_successors=checks.integer("max_successors", self.max_successors, needed))
+        return SparseMoves.of(transitions)
+
     @classmethod
     def random(
         cls, horizon: int, n_states: int, n_actions: int, *, seed: int = 0, **options: Any
@@ -131,7 +142,7 @@ class TabularMDP(Environment):
         """
         from hybrid_jax.environments.gymnasium_tables import gymnasium_arrays
 
-        return cls(**gymnasium_arrays(env, horizon) | options)
+        return cls(**gymnasium_arrays(env, horizon, options.pop("start", None)) | options)
 
     @property
     def optimal_value(self) -> float:
@@ -147,6 +158,7 @@ class TabularMDP(Environment):
             rewards=self._staged()[1] if self.known_rewards else None,
             stationary=self.rewards.ndim == 2,
             has_endings=self.terminal is not None,
+            max_successors=self.max_successors,
         )
 
     def draw(self, key: PRNGKeyArray, episodes: int) -> TabularDraw:
@@ -169,7 +181,8 @@ class TabularMDP(Environment):
     def gap(self, policy: Int[Array, "horizon states"]) -> Float[Array, ""]:
         # V* − V is the expected sum of Q* shortfalls. Unlike the difference itself, that sum
         # loses nothing to cancellation, and is exactly 0 for an optimal policy.
-        gap = (self.start * policy_values(self._staged()[0], self.losses, policy)).sum()
+        transitions = self.sparse or self._staged()[0]
+        gap = (self.start * policy_values(transitions, self.losses, policy)).sum()
         return jnp.where(((policy >= 0) & (policy < self.rewards.shape[-1])).all(), gap, jnp.nan)
 
     def truth(self) -> TabularTruth:

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jaxtyping import Float, Int
+from jaxtyping import Float, Int, Real
 
 #: A NumPy or a JAX array. The two libraries' type stubs do not mix, so only shapes are annotated.
 Array: TypeAlias = Any
@@ -16,10 +16,16 @@ Scalar: TypeAlias = Any
 # matrix product is faster, and far quicker to compile.
 UNROLL_LIMIT = 16
 
+NUMPY_TYPES = (np.ndarray, np.generic, float)
+
 
 def namespace(*arrays: Any) -> Any:
     """`jax.numpy` if any of the arrays belongs to JAX, otherwise `numpy`."""
-    return jnp if any(isinstance(array, jax.Array) for array in arrays) else np
+    # A live decision calls this dozens of times, and asking for `jax.Array` is the slow test.
+    for array in arrays:
+        if not isinstance(array, NUMPY_TYPES) and isinstance(array, jax.Array):
+            return jnp
+    return np
 
 
 def materialise(arrays: Any) -> Any:
@@ -43,12 +49,27 @@ def best(
     return top.squeeze(axis)[()], xp.where(scores == top, indices, n).min(axis=axis)
 
 
-def weighted_sum(weights: Float[Array, "n"], rows: Array) -> Array:
-    """Σᵢ weights[i] · rows[i]."""
-    xp = namespace(weights, rows)
-    if xp is jnp and len(rows) <= UNROLL_LIMIT:
+def weighted_sum(weights: Float[Array, "n"], rows: Real[Array, "n m"]) -> Float[Array, "m"]:
+    """`weights @ rows`. In JAX it reads `rows` once, where a product would first copy them."""
+    if namespace(weights, rows) is np:
+        return weights @ rows
+    if len(rows) <= UNROLL_LIMIT:
         return total([weights[i] * rows[i] for i in range(len(rows))])
-    return xp.tensordot(weights, rows.astype(weights.dtype), axes=1)
+    return column_sums(weights[:, None] * rows)
+
+
+def column_sums(rows: Float[Array, "*batch n m"]) -> Float[Array, "*batch m"]:
+    """`rows.sum(axis=-2)`, as sums of slices, which vectorise along the columns."""
+    n = rows.shape[-2]
+    if namespace(rows) is np:
+        return rows.sum(axis=-2)
+    if n <= UNROLL_LIMIT:
+        return total([rows[..., i, :] for i in range(n)])
+    size = -(-n // UNROLL_LIMIT)
+    whole = n - n % size
+    slabs = total([rows[..., first : first + size, :] for first in range(0, whole, size)])
+    sums = column_sums(materialise(slabs))
+    return sums if whole == n else sums + column_sums(rows[..., whole:, :])
 
 
 def total(terms: list[Array]) -> Array:

@@ -1,7 +1,7 @@
 """Dynamic programming, for true and estimated models alike."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -18,6 +18,19 @@ Backup = Callable[[Any, Any], Float[Array, "states actions"]]
 UNROLLED_STEPS = 6
 # Far more than any discount up to 0.999 needs. It only bounds the time that a bad model can take.
 MAX_SWEEPS = 20_000
+
+
+class SparseMoves(NamedTuple):
+    """Transitions as each pair's possible next states, padded with ones of probability 0."""
+
+    states: Int[Array, "stages states actions slots"]
+    probabilities: Float[Array, "stages states actions slots"]
+
+    @classmethod
+    def of(cls, transitions: Float[np.ndarray, "stages states actions states"]) -> Self:
+        slots = np.count_nonzero(transitions, axis=-1).max()
+        states = np.argsort(transitions == 0, kind="stable")[..., :slots]
+        return cls(states.astype("int32"), np.take_along_axis(transitions, states, axis=-1))
 
 
 def over_steps(
@@ -102,7 +115,7 @@ def optimal_action_values(
 
 
 def policy_values(
-    transitions: Float[Array, "stages states actions states"],
+    transitions: Float[Array, "stages states actions states"] | SparseMoves,
     rewards: Float[Array, "stages states actions"],
     policy: Int[Array, "horizon states"],
 ) -> Float[Array, "states"]:
@@ -113,7 +126,12 @@ def policy_values(
         def chosen(table: Array) -> Array:
             return lookup(table, (number if len(table) > 1 else 0, states, policy[number]))
 
-        now = chosen(rewards)
-        return now if future is None else now + (chosen(transitions) * future).sum(axis=-1), None
+        if future is None:
+            return chosen(rewards), None
+        if isinstance(transitions, SparseMoves):
+            terms = chosen(transitions.probabilities) * lookup(future, chosen(transitions.states))
+        else:
+            terms = chosen(transitions) * future
+        return chosen(rewards) + terms.sum(axis=-1), None
 
     return backwards(step, len(policy))[0]

@@ -15,6 +15,7 @@ from hybrid_jax.maths.arrays import (
     Array,
     Scalar,
     add_at,
+    column_sums,
     lookup,
     materialise,
     namespace,
@@ -138,10 +139,7 @@ def times(
 
 def column_dots(a: Float[Array, "*models d n"], b: Float[Array, "*#models d n"]) -> Array:
     """The dot product of each column of `a` with the same column of `b`."""
-    d = a.shape[-2]
-    if namespace(a, b) is np or d > UNROLL_LIMIT:
-        return (a * b).sum(axis=-2)
-    return total([a[..., i, :] * b[..., i, :] for i in range(d)])
+    return column_sums(a * b)
 
 
 def quadratic_form(

@@ -70,7 +70,8 @@ def precision(dtype: str) -> Iterator[None]:
         yield
 
 
-@jax.jit
+# Were its arguments pruned, the state would belong to no device, and its readers compile twice.
+@partial(jax.jit, keep_unused=True)
 def start(env: Environment, oracle: Oracle, trials: Trials) -> State:
     def one(trial: Trials) -> State:
         state = oracle.init(env.instance(trial.key(Stream.WORLD)).spec)
