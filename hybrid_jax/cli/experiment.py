@@ -4,9 +4,11 @@ A file is a call written down. Its top-level keys are the arguments of `run`. In
 names a constructor and the other keys are its arguments, so the file needs no schema of its own.
 """
 
+import difflib
 import inspect
 import itertools
 import operator
+import re
 import tomllib
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
@@ -60,9 +62,15 @@ def read_experiment(file: Path) -> tuple[str, Table]:
         except UnicodeDecodeError:
             raise ValueError("it is not UTF-8 text, as TOML must be: save it as UTF-8") from None
         except (tomllib.TOMLDecodeError, RecursionError) as error:
-            raise ValueError(f"it is not valid TOML: {error}") from None
+            raise ValueError(f"it is not valid TOML: {error}{_quote(text, error)}") from None
         _check_keys(document, SETTINGS, required=["env"])
         return text, {key: _argument(key, value, file.parent) for key, value in document.items()}
+
+
+def _quote(text: str, error: Exception) -> str:
+    """The line that the parser names, with invisible characters such as no-break spaces shown."""
+    place = re.search(r"at line (\d+)", str(error))
+    return ": " + repr(text.split("\n")[int(place[1]) - 1][:100]) if place else ""
 
 
 def _argument(key: str, value: Any, folder: Path) -> Any:
@@ -80,8 +88,11 @@ def _argument(key: str, value: Any, folder: Path) -> Any:
 def _build(section: str, table: Any, folder: Path) -> list[Any]:
     """The components of one table: several if it sweeps."""
     if not isinstance(table, dict) or "type" not in table:
+        for key in table if isinstance(table, dict) else ():
+            if difflib.get_close_matches(key.lower(), ["type"], cutoff=0.7):
+                raise ValueError(f"unknown key {key!r}. Did you mean 'type'?")
         raise ValueError(f"it must be a table with a type, one of {', '.join(TYPES[section])}")
-    constructor = _constructor(checks.choice("type", table["type"], TYPES[section]))
+    constructor = _constructor(str(table["type"]), TYPES[section])
     given = {key: value for key, value in table.items() if key != "type"}
     _check_keys(given, *_parameters(constructor))
     options = [
@@ -94,7 +105,12 @@ def _build(section: str, table: Any, folder: Path) -> list[Any]:
     return [constructor(**dict(zip(given, values, strict=True))) for values in sweep]
 
 
-def _constructor(name: str) -> Callable[..., Any]:
+def _constructor(typed: str, names: Collection[str]) -> Callable[..., Any]:
+    by_lower_case = {name.lower(): name for name in names}
+    nearest = difflib.get_close_matches(typed.lower(), by_lower_case, n=1)
+    if (name := by_lower_case.get(typed.lower())) is None:
+        hint = f" Did you mean {by_lower_case[nearest[0]]!r}?" if nearest else ""
+        raise ValueError(f"unknown type {typed!r}.{hint} The types are: {', '.join(names)}")
     return _movielens if name == "MovieLens" else operator.attrgetter(name)(hj)
 
 
@@ -105,7 +121,8 @@ def _movielens(ratings: Path | None = None, n_arms: int = 20, seed: int = 0) -> 
 
 def _parameters(constructor: Callable[..., Any]) -> tuple[list[str], list[str]]:
     """All the keys that a constructor takes, and those that it needs."""
-    names, required = [], []
+    names: list[str] = []
+    required: list[str] = []
     for name, parameter in inspect.signature(constructor).parameters.items():
         if parameter.kind is parameter.VAR_KEYWORD:  # passed on to the class
             of_class, made = _parameters(constructor.__self__)  # type: ignore[attr-defined]

@@ -9,6 +9,8 @@ from typing import Annotated
 
 import typer
 
+from hybrid_jax.cli import output
+
 DEFAULT_OUT = Path("results")
 HEARTBEAT_SECONDS = 60
 
@@ -44,23 +46,39 @@ def joined(
         return
     if coordinator is None or processes is None or process_id is None:
         raise ValueError("--coordinator, --processes and --process-id must be given together")
-    if not (address := re.fullmatch(r".+:(\d+)", coordinator)) or not 0 < int(address[1]) < 2**16:
-        raise ValueError(f"--coordinator must be HOST:PORT, not {coordinator!r}")
     if process_id >= processes:
         raise ValueError(f"--process-id must be below --processes={processes}, not {process_id}")
+    if not (address := re.fullmatch(r".+:(\d+)", coordinator)) or not 0 < int(address[1]) < 2**16:
+        raise ValueError(f"--coordinator must be HOST:PORT, not {coordinator!r}")
 
+    _connect(coordinator, processes, process_id)
+    from hybrid_jax.runner.processes import LostProcessError, together
+
+    try:
+        with together():
+            yield process_id == 0
+    except LostProcessError as error:
+        # On an ordinary exit JAX would wait for the lost process, and then abort.
+        output.complain(error)
+        os._exit(1)
+
+
+def _connect(coordinator: str, processes: int, process_id: int) -> None:
     import jax
 
-    from hybrid_jax.runner.processes import together
-
-    jax.distributed.initialize(
-        coordinator,
-        processes,
-        process_id,
-        cluster_detection_method="deactivate",
-        # JAX would listen on every interface, and its service has no password.
-        coordinator_bind_address=os.environ.get("JAX_COORDINATOR_BIND_ADDRESS", coordinator),
-        heartbeat_timeout_seconds=HEARTBEAT_SECONDS,
-    )
-    with together():
-        yield process_id == 0
+    # That service would swallow the SIGTERM with which a scheduler ends a job.
+    jax.config.update("jax_enable_preemption_service", False)
+    try:
+        jax.distributed.initialize(
+            coordinator,
+            processes,
+            process_id,
+            cluster_detection_method="deactivate",
+            # JAX would listen on every interface, and its service has no password.
+            coordinator_bind_address=os.environ.get("JAX_COORDINATOR_BIND_ADDRESS", coordinator),
+            heartbeat_timeout_seconds=HEARTBEAT_SECONDS,
+        )
+    except jax.errors.JaxRuntimeError as error:
+        raise OSError(
+            f"--coordinator {coordinator} must be a free port on process 0's machine: {error}"
+        ) from None

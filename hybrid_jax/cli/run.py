@@ -30,6 +30,7 @@ def run(
     """Run the experiment that a TOML file describes."""
     with job.joined(coordinator, processes, process_id) as reports:
         from hybrid_jax.cli.experiment import read_experiment
+        from hybrid_jax.runner.dataset import write_netcdf
 
         text, arguments = read_experiment(file.expanduser())
         data = (out if out.suffix == ".nc" else out / f"{file.stem}.nc").expanduser()
@@ -40,10 +41,14 @@ def run(
             arguments["resume"] = resume
         result = hj.run(**arguments, progress=progress).assign_attrs(toml=text)
     if reports:
-        with output.writing(data) as scratch:
-            result.to_netcdf(scratch)
+        write_netcdf(result, data)
         output.say(f"{_summary(result)}\nData: {data}")
-        save_figure(hj.plot(result), figure)
+        try:
+            drawn = hj.plot(result)
+        except ValueError as error:  # a sweep too wide for one figure has still run well
+            output.note(f"warning: no figure: {error}")
+        else:
+            save_figure(drawn, figure)
 
 
 def _summary(result: "xr.Dataset") -> str:

@@ -3,12 +3,14 @@
 import json
 from collections import Counter
 from collections.abc import Iterable
+from pathlib import Path
 
 import jax
 import numpy as np
 import xarray as xr
 
 import hybrid_jax
+from hybrid_jax.files import atomic_path
 from hybrid_jax.runner.settings import DIMS, Settings
 
 FORMAT_VERSION = 1
@@ -24,6 +26,7 @@ def to_dataset(settings: Settings, values: np.ndarray) -> xr.Dataset:
         np.arange(settings.trials),
         settings.checkpoints,
     )
+    described = settings.describe() | {"checkpoints": settings.checkpoints.tolist()}
     return xr.Dataset(
         {
             name: (DIMS, own, {"long_name": LONG_NAMES.get(name, name)})
@@ -38,11 +41,21 @@ def to_dataset(settings: Settings, values: np.ndarray) -> xr.Dataset:
             "seed": settings.seed,
             "explore": settings.explore,
             "dtype": settings.dtype,
-            "settings": json.dumps(settings.describe()),
+            "settings": json.dumps(described),
             "numpy_version": np.__version__,
             **versions(),
         },
     )
+
+
+def write_netcdf(result: xr.Dataset, path: Path) -> None:
+    """Atomically. netCDF hides the system's reason for a failure, so the likely one is named."""
+    try:
+        with atomic_path(path) as scratch:
+            result.to_netcdf(scratch)
+    except (OSError, RuntimeError) as error:
+        cause = getattr(error, "strerror", None) or error
+        raise OSError(f"cannot write {path} ({cause}): is the disk full?") from None
 
 
 def versions() -> dict[str, str]:

@@ -22,7 +22,11 @@ ERROR_CHARACTERS = 600
 
 
 class ProcessError(RuntimeError):
-    """Another process of the job failed, or is gone."""
+    """Another process of the job failed."""
+
+
+class LostProcessError(ProcessError):
+    """Another process of the job is gone, without a word."""
 
 
 def exchange(**news: Any) -> list[dict[str, Any]]:
@@ -42,7 +46,7 @@ def gather(own: Shaped[np.ndarray, "n"]) -> Shaped[np.ndarray, "processes n"]:
     try:
         return multihost_utils.process_allgather(own.view("uint8")).view(own.dtype)
     except (jax.errors.JaxRuntimeError, ValueError) as error:
-        raise ProcessError(f"lost contact with another process: {error}") from None
+        raise LostProcessError(f"lost contact with another process: {error}") from None
 
 
 def agree(facts: Mapping[str, Any]) -> None:
@@ -59,6 +63,7 @@ def agree(facts: Mapping[str, Any]) -> None:
 @contextmanager
 def together() -> Iterator[None]:
     """Leave the block only when all processes do. An error in one becomes an error in all."""
+    exchange()  # the first turn connects the processes, and would not wait long for a slow one
     try:
         yield
     except BaseException as error:

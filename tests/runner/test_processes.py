@@ -1,0 +1,82 @@
+"""Virtual devices, and real processes that meet on loopback."""
+
+import os
+import re
+from contextlib import contextmanager
+
+import pytest
+
+from tests.runner.jobs import (
+    PATIENCE_SECONDS,
+    TINY_FILE,
+    assert_holds_the_tiny_run,
+    command,
+    finish,
+    loopback_address,
+    saved_bytes,
+    wait_until,
+)
+
+pytestmark = pytest.mark.skipif(os.name != "posix", reason="JAX has no CPU collectives there")
+
+
+@contextmanager
+def pair(*arguments, files=(TINY_FILE, TINY_FILE), pause=0.0):
+    job = ["--coordinator", loopback_address(), "--processes", 2, *arguments, "--process-id"]
+    with (
+        command("run", files[0], *job, 0, pause=pause) as first,
+        command("run", files[1], *job, 1, pause=pause) as second,
+    ):
+        yield first, second
+
+
+def test_losing_a_process_ends_the_other_and_the_pair_goes_on_to_equal_one_process(tmp_path):
+    arguments = ["--out", tmp_path, "--resume", tmp_path / "run"]
+    with pair(*arguments, pause=0.3) as (first, second):
+        wait_until(lambda: saved_bytes(tmp_path / "run") > 1000, first)
+        second.kill()
+        status, errors = finish(first)
+    assert status == 1
+    assert "error: lost contact with another process" in errors
+
+    with pair(*arguments) as processes:
+        printed = [each.communicate(timeout=PATIENCE_SECONDS)[0] for each in processes]
+        assert [each.returncode for each in processes] == [0, 0]
+    assert ["Data:" in text for text in printed] == [True, False]
+    blocks, all_blocks = [text.count("block on") for text in printed], 6 * 20 + 4 * 3
+    assert min(blocks) > 0
+    assert sum(blocks) < all_blocks
+    assert_holds_the_tiny_run(tmp_path / "tiny.nc")
+
+
+@pytest.mark.slow
+def test_losing_the_coordinator_ends_the_other(tmp_path):
+    with pair("--out", tmp_path, "--resume", tmp_path / "run", pause=0.3) as (first, second):
+        wait_until(lambda: saved_bytes(tmp_path / "run") > 0, second)
+        first.kill()
+        status, errors = finish(second)
+    assert status != 0
+    assert re.search("lost contact|JAX distributed service detected fatal errors", errors)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [("seed = 1", "process 1 differs from process 0 in seed"), ("sed = 1", "unknown key 'sed'")],
+)
+def test_a_mistake_in_one_process_is_an_error_in_both(tmp_path, line, message):
+    other = tmp_path / "other.toml"
+    other.write_text(f"{line}\n{TINY_FILE.read_text()}")
+    with pair("--out", tmp_path, files=(TINY_FILE, other)) as processes:
+        for status, errors in map(finish, processes):
+            assert status == 1
+            assert message in errors
+
+
+@pytest.mark.slow
+def test_trials_are_spread_over_all_devices(tmp_path):
+    with command("run", TINY_FILE, "--out", tmp_path, pause=0.05, JAX_NUM_CPU_DEVICES=3) as job:
+        printed, errors = job.communicate(timeout=PATIENCE_SECONDS)
+        assert job.returncode == 0, errors
+    assert len(set(re.findall("block on (.*)", printed))) == 3
+    assert_holds_the_tiny_run(tmp_path / "tiny.nc")

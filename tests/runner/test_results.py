@@ -1,0 +1,71 @@
+"""What a run leaves behind: its Dataset, and the memory that it took."""
+
+import json
+import tracemalloc
+
+import jax
+import numpy as np
+import pytest
+import xarray as xr
+
+import hybrid_jax as hj
+from hybrid_jax.components import describe
+from hybrid_jax.runner import schedule
+from hybrid_jax.runner.tasks import Driver
+from tests.runner.counting import Counter, Echo, Idle
+from tests.runner.jobs import tiny_run
+
+
+def test_a_result_survives_netcdf(tmp_path):
+    table = hj.ProbabilityTable([0.5, 0.5], name="=Größe, 郊")
+    result = tiny_run(behavior=table, n_offline=0, seed=2**63 - 1, checkpoints=range(20_001))
+    result.to_netcdf(tmp_path / "result.nc")
+    loaded = xr.load_dataset(tmp_path / "result.nc")
+    xr.testing.assert_identical(loaded, result)
+    assert loaded["regret"].dtype == "float32"
+
+
+def test_the_attributes_and_the_arrays_suffice_to_run_it_again():
+    env = hj.LinearBandit([[[1.0], [-0.5]], [[0.1], [0.2]]], [0.3], noise=0.5)
+    oracle, behavior = hj.LinUCB(beta=0.7, ridge=2), hj.Boltzmann(np.inf)
+    result = tiny_run(env=env, oracle=oracle, behavior=behavior, seed=5, checkpoints=[3, 1700])
+
+    def build(table, **arrays):
+        assert all(describe(array) == table[name] for name, array in arrays.items())
+        arguments = {name: float(v) if v == "inf" else v for name, v in table.items()} | arrays
+        return getattr(hj, arguments.pop("type"))(**arguments)
+
+    settings = json.loads(result.attrs["settings"])
+    again = hj.run(
+        build(settings.pop("env"), features=env.features, theta=env.theta),
+        [build(each) for each in settings.pop("oracles")],
+        behavior=[build(each) for each in settings.pop("behaviors")],
+        **settings,
+    )
+    xr.testing.assert_identical(again, result)
+
+
+@pytest.mark.parametrize("size", ["n_offline", "n_online", "trials"])
+def test_memory_beyond_the_result_does_not_grow(size, monkeypatch):
+    on_device, advance = [], Driver.advance
+
+    def watched(driver, progress):
+        yield from advance(driver, progress)
+        on_device.append(sum(array.nbytes for array in jax.live_arrays()))
+
+    def peak(**sizes):
+        tracemalloc.start()
+        try:
+            result = hj.run(
+                Echo(), Counter(), behavior=Idle(), checkpoints=[sizes["n_online"]], **sizes
+            )
+            return tracemalloc.get_traced_memory()[1] - result.nbytes + on_device[-1]
+        finally:
+            tracemalloc.stop()
+
+    monkeypatch.setattr(Driver, "advance", watched)
+    monkeypatch.setattr(schedule, "_count_workers", lambda: 1)
+    small = {"n_offline": 3000, "n_online": 3000, "trials": 128}
+    hj.run(Echo(), Counter(), behavior=Idle(), **small)  # compiles
+    # One float32 for each added episode and trial would be 13 MB.
+    assert peak(**small | {size: 10 * small[size]}) < peak(**small) + 500_000
