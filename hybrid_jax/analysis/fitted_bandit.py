@@ -5,6 +5,8 @@ Each arm's parameter is a shared one plus its own deviation, θ_a ~ N(θ_0, σ²
 like the others. A fixed λ would invent large differences between arms that are rarely clicked.
 """
 
+from collections.abc import Iterator
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -23,13 +25,10 @@ MAX_ENTRIES = 20_000_000  # arms × features²
 SPREADS = np.geomspace(1e-3, 1e4, 57)
 
 
-def statistics(log: BanditLog, offset: float = 0.0, scale: float = 1.0) -> ridge.Ridge:
-    """The log's sufficient statistics, for the rewards (r − offset) / scale."""
-    fit = ridge.empty(LinearSpec(len(log.arms), log.encoding.n_features, disjoint=True), 1.0, np)
+def pulls(log: BanditLog, offset: float = 0.0, scale: float = 1.0) -> Iterator[Trajectory]:
+    """The log in batches, with the rewards (r − offset) / scale."""
     for features, actions, rewards in log.batches():
-        valid = np.ones(len(actions), bool)
-        fit = ridge.absorb(fit, Trajectory(features, actions, (rewards - offset) / scale, valid))
-    return fit
+        yield Trajectory(features, actions, (rewards - offset) / scale, np.ones(len(actions), bool))
 
 
 class Pooling(NamedTuple):
@@ -55,7 +54,8 @@ class BanditPosterior:
         self.contexts, self._rows = contexts, len(log)
         self._offset = float(log.rewards.mean()) if log.encoding.intercept else 0.0
         self._scale = float(abs(log.rewards - self._offset).max())
-        self._fit = statistics(log, self._offset, self._scale or 1.0)
+        empty = ridge.empty(LinearSpec(n_arms, d, disjoint=True), 1.0, np)
+        self._fit = reduce(ridge.absorb, pulls(log, self._offset, self._scale or 1.0), empty)
         self._poolings = _poolings(self._fit)
         evidence = np.array([pooling.evidence for pooling in self._poolings])
         self._weights = softmax(evidence + np.log(SPREADS / (1 + SPREADS**2)))

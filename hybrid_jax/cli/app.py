@@ -5,12 +5,13 @@ from typing import Annotated
 import typer
 
 import hybrid_jax
+from hybrid_jax.cli.audit import audit
 from hybrid_jax.cli.output import say
 from hybrid_jax.cli.plot import plot
 from hybrid_jax.cli.reproduce import reproduce
 from hybrid_jax.cli.run import run
 
-COMMANDS = (reproduce, run, plot)
+COMMANDS = (reproduce, run, plot, audit)
 
 app = typer.Typer(
     add_completion=False,

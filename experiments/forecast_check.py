@@ -1,0 +1,198 @@
+"""Check the audit's lower bound and forecast on simulated logs whose truth is known.
+
+    python experiments/forecast_check.py --out results
+
+Each log is audited. The lower bound is then set against the true value of the policy that it is
+about, and the forecast against the regret of a live learner that really plays in the true world.
+"""
+
+import argparse
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+import hybrid_jax as hj
+
+Random = np.random.Generator
+Visitors = tuple[pd.DataFrame, np.ndarray]  # a log's columns, and every arm's true mean reward
+
+
+@dataclass
+class Bandit:
+    """A world of single decisions. `visit(n, random)` brings n new rows."""
+
+    visit: Callable[[int, Random], Visitors]
+    pay: Callable[[np.ndarray, Random], np.ndarray]
+    size: int
+    propensity: str | None = "propensity"
+    n_online: int = 1000
+    horizon = None
+
+    def log(self, random: Random) -> hj.BanditLog:
+        table, means = self.visit(self.size, random)
+        table["reward"] = self.pay(means[np.arange(self.size), table["arm"]], random)
+        return hj.read_log(
+            table,
+            action="arm",
+            reward="reward",
+            context=["age", "device"],
+            propensity=self.propensity,
+            arms=range(means.shape[1]),
+        )
+
+    def value(self, learner: hj.Learner, random: Random) -> float:
+        table, means = self.visit(20_000, random)
+        return means[np.arange(len(means)), learner.recommend(table)].mean()
+
+    def regret(self, log: hj.BanditLog, random: Random) -> float:
+        learner, lost = hj.Learner.from_log(log, seed=random.integers(2**31)), 0.0
+        table, means = self.visit(self.n_online, random)
+        for row, mean in zip(table.to_dict("records"), means, strict=True):
+            arm = learner.act(row)
+            learner.update(row, arm, self.pay(mean[arm], random))
+            lost += mean.max() - mean[arm].item()
+        return lost
+
+
+@dataclass
+class Process:
+    """An MDP, logged by uniform actions. A step pays 1 with the probability of its mean reward."""
+
+    env: hj.TabularMDP
+    size: int
+    n_online: int = 100
+
+    @property
+    def horizon(self) -> int:
+        return self.env.horizon
+
+    def log(self, random: Random) -> hj.EpisodicLog:
+        n_states, n_actions = self.env.rewards.shape
+        rows = [
+            (episode, *step)
+            for episode in range(self.size)
+            for step in self._episode(lambda *_: random.integers(n_actions), random)
+        ]
+        names = ("episodes", "states", "actions", "rewards", "next_states", "terminated")
+        return hj.EpisodicLog.from_arrays(
+            **dict(zip(names, map(np.array, zip(*rows, strict=True)), strict=True)),
+            state_labels=range(n_states),
+            action_labels=range(n_actions),
+        )
+
+    def value(self, learner: hj.TabularLearner, random: Random) -> float:
+        values = np.zeros(len(self.env.start))
+        for step in reversed(range(self.horizon)):
+            lower = learner.bounds(step=step)["lower"].to_numpy()
+            tied = lower == lower.max(axis=1, keepdims=True)
+            values = np.average(self.env.rewards + self.env.transitions @ values, 1, tied)
+        return self.env.start @ values
+
+    def regret(self, log: hj.EpisodicLog, random: Random) -> float:
+        learner = hj.TabularLearner.from_log(log, horizon=self.horizon, seed=random.integers(2**31))
+        best, lost = self.env.action_values, 0.0
+        for _ in range(self.n_online):
+            steps = self._episode(learner.act, random)
+            learner.update(*map(list, zip(*steps, strict=True)))
+            # Summed along an episode, these shortfalls have the episode's regret as their mean.
+            lost += sum(best[h, s].max() - best[h, s, a] for h, (s, a, *_) in enumerate(steps))
+        return lost
+
+    def _episode(self, act: Callable[[int, int], Any], random: Random) -> list[tuple[Any, ...]]:
+        env, steps = self.env, []
+        state = int(np.searchsorted(env.start.cumsum(), random.random()))
+        for step in range(self.horizon):
+            action = int(act(state, step))
+            following = int(env.transitions[state, action].cumsum().searchsorted(random.random()))
+            ended = env.terminal is not None and bool(env.terminal[following])
+            reward = float(random.random() < env.rewards[state, action])
+            steps.append((state, action, reward, following, ended))
+            if ended:
+                break
+            state = following
+        return steps
+
+
+def shop(n: int, random: Random) -> Visitors:
+    """The example log's world."""
+    table = hj.example_log(n, seed=random.integers(2**31), truth=True)
+    offers = table.columns[5:]
+    return table.assign(arm=offers.get_indexer(table["offer"])), table[offers].to_numpy()
+
+
+def changed(change: Callable[[np.ndarray], np.ndarray]) -> Callable[[int, Random], Visitors]:
+    def visit(n: int, random: Random) -> Visitors:
+        table, means = shop(n, random)
+        return table, change(means)
+
+    return visit
+
+
+def noisy(means: np.ndarray, random: Random) -> np.ndarray:
+    return random.normal(means, 2.0)
+
+
+def clicks(means: np.ndarray, random: Random) -> np.ndarray:
+    return (random.random(means.shape) < means).astype(float)
+
+
+def small_mdp() -> hj.TabularMDP:
+    drawn = hj.TabularMDP.random(1, 6, 3)
+    return hj.TabularMDP(drawn.transitions[0], drawn.rewards[0], horizon=4)
+
+
+WORLDS: dict[str, Callable[[], Bandit | Process]] = {
+    "shop": lambda: Bandit(shop, noisy, 2000),
+    "shop, no propensities": lambda: Bandit(shop, noisy, 2000, propensity=None),
+    "equal arms": lambda: Bandit(changed(lambda means: 0 * means + 5), noisy, 2000),
+    "rare clicks": lambda: Bandit(changed(lambda means: (means - 3) / 150), clicks, 4000),
+    "not linear": lambda: Bandit(changed(lambda means: 5 + np.sin(3 * means)), noisy, 2000),
+    "random MDP": lambda: Process(small_mdp(), 200),
+    "FrozenLake": lambda: Process(hj.TabularMDP.from_gymnasium("FrozenLake-v1", 20), 1000),
+}
+
+
+def check(world: Bandit | Process, seed: int, forecast: bool) -> dict[str, float]:
+    """Audit one fresh log, and look up the truth of what the audit says."""
+    random = np.random.default_rng(seed)
+    log, n_online = world.log(random), world.n_online * forecast
+    report = hj.audit(log, n_online=n_online, horizon=world.horizon, seed=seed, quiet=True)
+    value = world.value(report.held_out.learner, random) + 1e-12  # rounding, where arms are equal
+    found = {
+        "bound holds": float(report.held_out.policy.lower <= value),
+        "own bound holds": float(report.held_out.promised <= value),
+        "beats log": float(report.held_out.beats_log),
+    }
+    for name, start in [("with_log", log), ("without_log", log.take(slice(0)))] * forecast:
+        (mean, low, high), real = getattr(report.forecast, name), world.regret(start, random)
+        found |= {f"{name} forecast": mean, f"{name} real": real}
+        found[f"{name} in range"] = float(low <= real <= high)
+    return found
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--out", type=Path, default=Path("results"))
+    parser.add_argument("--quick", action="store_true", help="two worlds and a few logs")
+    arguments = parser.parse_args()
+    names = ["shop", "random MDP"] if arguments.quick else list(WORLDS)
+    n_logs, n_forecasts = (3, 1) if arguments.quick else (100, 25)
+
+    means = {}
+    for name in names:
+        world = WORLDS[name]()
+        rows = [check(world, seed, forecast=seed < n_forecasts) for seed in range(n_logs)]
+        means[name] = pd.DataFrame(rows).mean()
+        print(f"{name}: {means[name].round(3).to_dict()}", flush=True)
+    arguments.out.mkdir(parents=True, exist_ok=True)
+    path = arguments.out / "forecast-check.csv"
+    pd.DataFrame(means).T.to_csv(path, index_label="world", float_format="%.4g")
+    print(f"Means over {n_logs} logs, {n_forecasts} of them with a forecast: {path}")
+
+
+if __name__ == "__main__":
+    main()

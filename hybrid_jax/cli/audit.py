@@ -1,0 +1,190 @@
+"""`hybrid-jax audit`."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import typer
+
+import hybrid_jax as hj
+from hybrid_jax.cli import output
+from hybrid_jax.studies.auditing.destinations import destination
+
+EXAMPLE_COLUMNS: dict[str, Any] = {
+    "action": "offer",
+    "reward": "profit",
+    "context": ["age", "device"],
+    "propensity": "propensity",
+}
+KEYWORDS = (
+    "action|reward|context|propensity|categorical|arms|episode|state|next_state|terminated|step|"
+    "missing|decimal|encoding"
+)
+# Quoted text is matched too, so that a user's own "step=3" is passed over.
+SPELLED_FOR_PYTHON = re.compile(
+    rf"""\b(?P<name>{KEYWORDS})=(?:'(?P<value>[^']*)')?|^(?P<first>horizon|out)(?= (?:must|is) )"""
+    r"""|(?<!\w)'[^']*'|"[^"]*\""""
+)
+
+
+def _column(meaning: str) -> Any:
+    return typer.Option(metavar="COLUMN", help=meaning)
+
+
+def _names(meaning: str) -> Any:
+    return typer.Option(metavar="A,B,…", help=meaning)
+
+
+def audit(
+    log: Annotated[
+        Path | None,
+        typer.Argument(
+            metavar="LOG", help="A CSV, TSV, JSON Lines or Parquet file, or a Minari folder."
+        ),
+    ] = None,
+    action: Annotated[str | None, _column("The arm or action that was taken.")] = None,
+    reward: Annotated[str | None, _column("What it earned.")] = None,
+    context: Annotated[
+        list[str] | None, _names(r"Columns known beforehand. Write a comma in a name as \,")
+    ] = None,
+    propensity: Annotated[str | None, _column("The probability of the logged arm.")] = None,
+    out: Annotated[
+        list[Path] | None,
+        typer.Option(
+            metavar="PATH",
+            help="A folder or an .html page; .json for the numbers; .csv for the coverage table. "
+            "May be repeated. By default NAME-audit.html, here.",
+        ),
+    ] = None,
+    example: Annotated[
+        bool, typer.Option("--example", help="Audit a small made-up log in place of LOG.")
+    ] = False,
+    categorical: Annotated[
+        list[str] | None, _names("Context columns whose numbers are categories.")
+    ] = None,
+    arms: Annotated[list[str] | None, _names("Every arm, if some were never logged.")] = None,
+    episode: Annotated[str | None, _column("Episodic logs: the episode's id.")] = None,
+    state: Annotated[str | None, _column("Episodic logs: the state.")] = None,
+    next_state: Annotated[str | None, _column("Episodic logs: the state that followed.")] = None,
+    terminated: Annotated[
+        str | None, _column("Episodic logs: true at an ending. A time limit is not one.")
+    ] = None,
+    step: Annotated[str | None, _column("Episodic logs: the order within an episode.")] = None,
+    horizon: Annotated[
+        int | None,
+        typer.Option(min=1, metavar="N", help="Steps in an episode. By default the longest's."),
+    ] = None,
+    stationary: Annotated[
+        bool, typer.Option(help="Whether an episodic world is the same at every step.")
+    ] = True,
+    missing: Annotated[
+        Literal["error", "drop"], typer.Option(help="What to do about a row with a hole.")
+    ] = "error",
+    decimal: Annotated[
+        Literal[".", ","] | None, typer.Option(help="The decimal mark, if numbers leave it open.")
+    ] = None,
+    encoding: Annotated[str, typer.Option(metavar="NAME", help="Of a text file.")] = "utf-8",
+    n_online: Annotated[
+        int | None,
+        typer.Option(
+            min=0,
+            max=1_000_000,
+            metavar="N",
+            help="Decisions or episodes to forecast; 0 for none. By default 10,000 or 1,000.",
+        ),
+    ] = None,
+    seed: Annotated[int, typer.Option(min=0, metavar="N", help="For the split and forecast.")] = 0,
+) -> None:
+    """Say what a log of past decisions is worth, and write a page about it.
+
+    To try it: hybrid-jax audit --example
+    """
+    if example == (log is not None):
+        raise ValueError("name one log to audit, or else pass --example to try a made-up one")
+    given = {
+        "action": action,
+        "reward": reward,
+        "context": _split(context),
+        "propensity": propensity,
+        "categorical": _split(categorical),
+        "arms": _labels(_split(arms)),
+        "episode": episode,
+        "state": state,
+        "next_state": next_state,
+        "terminated": terminated,
+        "step": step,
+    }
+    options = {name: value for name, value in given.items() if value is not None}
+    with _naming_flags():
+        if log is None:
+            title, source, options = "the example log", hj.example_log(), EXAMPLE_COLUMNS | options
+            targets = _targets(out or [Path("example-audit.html")], None)
+        else:
+            source = log.expanduser()
+            source.stat()  # before anything is loaded or written
+            title = source.resolve().name
+            targets = _targets(out or [Path(f"{title.split('.')[0]}-audit.html")], source)
+        report = hj.audit(
+            hj.read_log(source, missing=missing, decimal=decimal, encoding=encoding, **options),
+            title=title,
+            n_online=n_online,
+            horizon=horizon,
+            stationary=stationary,
+            seed=seed,
+            quiet=True,
+        )
+    output.say(f"{report}\n")
+    for target in targets:
+        with output.writing(target) as scratch:
+            report.save(scratch)
+        output.say(f"Wrote {target}")
+
+
+def _targets(paths: list[Path], log: Path | None) -> list[Path]:
+    targets = list(map(destination, paths))
+    for target in targets if log is not None else []:
+        # Resolving sees through links and "..", and `samefile` through a disk that ignores case.
+        place = target.resolve()
+        if any(part.exists() and part.samefile(log) for part in [place, *_data_folder(place)]):
+            raise ValueError(f"--out {target} would write over the log: choose another path")
+    return list(map(output.writable_file, targets))
+
+
+def _data_folder(place: Path) -> list[Path]:
+    """The folders of a Minari dataset, if `place` is a file that one already holds."""
+    return list(place.parents[:2]) if place.exists() and place.suffix == ".json" else []
+
+
+def _split(values: list[str] | None) -> list[str] | None:
+    r"""Names given as --flag a,b or as --flag a --flag b.
+
+    >>> _split([r"age, price\, net", "city"])
+    ['age', 'price, net', 'city']
+    """
+    names = (name.strip() for value in values or [] for name in re.split(r"(?<!\\),", value))
+    return [name.replace(r"\,", ",") for name in names if name] or None
+
+
+def _labels(names: list[str] | None) -> list[int] | list[str] | None:
+    """Whole numbers, if all are, as they would be in a file."""
+    if names and all(re.fullmatch("0|-?[1-9][0-9]*", name) for name in names):
+        return list(map(int, names))
+    return names
+
+
+@contextmanager
+def _naming_flags() -> Iterator[None]:
+    """Reword errors for the command line: missing='drop' becomes --missing drop."""
+
+    def flag(match: re.Match[str]) -> str:
+        if not (name := match["name"] or match["first"]):
+            return match[0]
+        return f"--{name.replace('_', '-')} {match['value'] or ''}".strip()
+
+    try:
+        yield
+    except (ValueError, TypeError) as error:
+        message = SPELLED_FOR_PYTHON.sub(flag, str(error))
+        raise ValueError(message.replace("read_log needs", "audit needs", 1)) from error

@@ -1,0 +1,146 @@
+"""What an audit finds. The parts are the same for bandit and episodic logs."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+CONFIDENCE = 0.95
+FORECAST_RANGE = 0.8
+WITHOUT_LOG, WITH_LOG = STARTS = ("without log", "with log")
+
+
+class Range(NamedTuple):
+    value: float
+    lower: float
+    upper: float
+
+    @classmethod
+    def of_draws(cls, draws: Any, level: float) -> "Range":
+        """The mean of some draws, and the range that holds one more with probability `level`.
+
+        >>> Range.of_draws(range(1, 10), 0.8)
+        Range(value=5.0, lower=1.0, upper=9.0)
+        """
+        ends = np.quantile(draws, [(1 - level) / 2, (1 + level) / 2], method="weibull")
+        return cls(float(np.mean(draws)), *ends.tolist())
+
+
+class HeldOut(NamedTuple):
+    """The pessimistic policy of one part of the log, judged on the rest.
+
+    Attributes:
+        policy: Its mean reward, or return, with a 95% interval.
+        logged: The same for the log's own decisions.
+        promised: The lower bound that its own fit gave for it.
+        size: The rows, or episodes, that it was judged on.
+        method: "snips" from propensities, or "model" from models of the held-out part.
+        learner: The learner whose `recommend` was judged.
+        comparable: False if the logged episodes were cut short of the horizon.
+    """
+
+    policy: Range
+    logged: Range
+    promised: float
+    size: int
+    method: str
+    learner: Any
+    comparable: bool = True
+
+    @property
+    def beats_log(self) -> bool:
+        return self.comparable and self.policy.lower > self.logged.upper
+
+
+class Worth(NamedTuple):
+    """The concentrability C in the fitted model, and the effective size N0/C.
+
+    For the gap, C is that of the best policy. For regret it is the largest over policies that are
+    worse than the best, and is known only as a (low, high) bracket.
+    """
+
+    gap: float
+    gap_size: float
+    regret: tuple[float, float]
+    regret_size: tuple[float, float]
+
+
+class Forecast(NamedTuple):
+    """Simulated regret. Each trial is one model drawn from the fit, which both starts meet.
+
+    Attributes:
+        with_log, without_log: After `n_online` episodes: the mean, and a range for one real run.
+        regret: Over (start, trial, episode), where `start` is "without log" or "with log".
+    """
+
+    n_online: int
+    with_log: Range
+    without_log: Range
+    regret: xr.DataArray
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Findings:
+    """The numbers of an audit. A part that could not be worked out is None, and a note says why.
+
+    Attributes:
+        size: N0, in rows or episodes.
+        thin: The reasons why the data are too thin, if they are.
+        coverage: A row for each arm, or state and action: its `rows` and `mean_reward`, the share
+            of decisions in which it is `recommended` and in which it is a `contender` for the
+            best, and its share of the next log, `log_next`.
+        designed: Whether `log_next` was designed in the fitted model. If the data are thin or the
+            model is large, it goes to the contenders with the fewest rows.
+        undecided: The share of the logged decisions that have more than one contender.
+        policy: The pessimistic choice and its bounds, for some contexts or states.
+        cautions: Reasons to doubt a figure.
+        notes: What was left out, and why.
+    """
+
+    title: str
+    description: str
+    episodic: bool
+    size: int
+    thin: tuple[str, ...]
+    coverage: pd.DataFrame
+    designed: bool
+    undecided: float
+    policy: pd.DataFrame
+    held_out: HeldOut | None
+    worth: Worth | None
+    forecast: Forecast | None
+    cautions: tuple[str, ...]
+    notes: tuple[str, ...]
+
+    @property
+    def too_thin(self) -> bool:
+        return bool(self.thin)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Plain values for `json`. An infinite number is "inf", and a missing one None."""
+        return _plain({"too_thin": self.too_thin} | vars(self))
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, pd.DataFrame):
+        keys = value.index.to_frame().to_dict("records")
+        return [
+            _plain({"where": key} | row)
+            for key, row in zip(keys, value.to_dict("records"), strict=True)
+        ]
+    if isinstance(value, HeldOut):
+        parts = value._asdict() | {"beats_log": value.beats_log}
+        return _plain({name: part for name, part in parts.items() if name != "learner"})
+    if isinstance(value, Forecast):
+        return _plain({name: part for name, part in value._asdict().items() if name != "regret"})
+    if hasattr(value, "_asdict"):
+        return _plain(value._asdict())
+    if isinstance(value, dict):
+        return {name: _plain(part) for name, part in value.items()}
+    if isinstance(value, tuple):
+        return list(map(_plain, value))
+    if isinstance(value, float) and not np.isfinite(value):
+        return None if np.isnan(value) else str(value)
+    return value
