@@ -21,7 +21,7 @@ from hybrid_jax.tables.names import listing
 MAX_MODEL_ENTRIES = 25_000_000  # arms × features²
 MAX_TERM = 1e100  # weight × reward, whose cube must be finite
 FEW_ROWS = 30
-THIN_SHARE = 0.01
+THIN_SHARE = 0.01  # of the rows that have any weight
 SURPRISE = 1e-4  # how often a sound log may fail a test of its assumptions
 
 Rows = Int[np.ndarray, " rows"]
@@ -49,9 +49,9 @@ def evaluate(
     A log without propensities gives "replay" alone, and only if its arms look uniformly drawn.
 
     Args:
-        policy: "uniform", an arm's label, one label a row, a [rows, arms] table of probabilities
-            in the order of `log.arms`, or a learner, whose `recommend` is judged. It must not
-            have been fitted to these rows.
+        policy: "uniform"; an arm's label, or one a row; probabilities, as a dict by arm or as
+            an [arms] or [rows, arms] table in the order of `log.arms`; or a `Learner`, whose
+            `recommend` is judged. It must not have been fitted to these rows.
         confidence: Of the two-sided intervals.
         seed: Picks the rows that replay keeps, and the halves of "dr".
         reward_range: The least and the most that a reward could be. By default (0, 1) for
@@ -221,7 +221,7 @@ def _doubts(
             "the log has no propensities, so 'ips', 'snips' and 'dr' cannot be estimated. 'replay' "
             "is right only if each arm was drawn uniformly at random, whatever the context"
         )
-    if (size := effective_size(weights)) < max(FEW_ROWS, THIN_SHARE * len(log)):
+    if (size := effective_size(weights)) < max(FEW_ROWS, THIN_SHARE * np.count_nonzero(weights)):
         yield (
             f"the effective sample size is only {size:,.1f} of {len(log):,} rows, and the largest "
             f"weight is {weights.max():,.6g}: the estimates rest on a few rows"

@@ -1,6 +1,7 @@
 """How the context columns of a table become a feature vector."""
 
 import math
+import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -62,7 +63,7 @@ class Category:
     @cached_property
     def _codes(self) -> dict[Label, int]:
         # A level read from a file may come back as 3 or as "3".
-        spelled = {str(level): code for code, level in enumerate(self.levels)}
+        spelled = {_spelling(level): code for code, level in enumerate(self.levels)}
         return {**spelled, **{level: code for code, level in enumerate(self.levels)}}
 
     def read(self, value: Any, row: int) -> int:
@@ -70,7 +71,7 @@ class Category:
             return self._codes[value]
         if not pd.api.types.is_scalar(value) or pd.isna(value) or not str(value).strip():
             raise ValueError(f"context {self.name!r} of row {row} must be a label, not {value!r}")
-        return self._codes.get(value, self._codes.get(str(value).strip(), UNSEEN))
+        return self._codes.get(value, self._codes.get(_spelling(value), UNSEEN))
 
     def read_all(self, values: np.ndarray) -> Int[np.ndarray, " n"]:
         return np.array([self.read(value, row) for row, value in enumerate(values.tolist())])
@@ -234,6 +235,10 @@ class Encoding:
             numbers.reshape(len(self.numbers), n_rows).T,
             codes.reshape(len(self.categories), n_rows).T,
         )
+
+
+def _spelling(label: Any) -> str:
+    return unicodedata.normalize("NFC", str(label).strip())
 
 
 def _is_sequence(value: Any) -> bool:

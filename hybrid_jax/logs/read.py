@@ -10,17 +10,19 @@ import pandas as pd
 from jaxtyping import Int
 
 from hybrid_jax import checks
-from hybrid_jax.logs import minari_datasets
+from hybrid_jax.logs import minari_datasets, slips
 from hybrid_jax.logs.encoding import MAX_FEATURES, Category, Encoding, Number
 from hybrid_jax.logs.labels import Label, index_labels
 from hybrid_jax.logs.log import MAX_ARMS, MAX_STATES, BanditLog, EpisodicLog
-from hybrid_jax.tables.columns import Coded, Labels, Numbers, hold_numbers, read_columns
+from hybrid_jax.tables.columns import Numbers, hold_numbers, read_columns
+from hybrid_jax.tables.labels import Coded, Labels
+from hybrid_jax.tables.names import listing
 from hybrid_jax.tables.sources import open_table
 from hybrid_jax.tables.table import Table
 
-ID_NAME = re.compile(r"(?i:(^|[\W_])id)$|[a-z](Id|ID)$")
+ID_NAME = re.compile(r"(?i:(^|[\W_])(user|item|session|[gu]?u)?id)$|[a-z](Id|ID)$")
 ID_ADVICE = "It looks like an id, which says nothing about new rows: leave it out of context"
-ENCODING_ADVICE = "Or name its encoding: a spreadsheet's plain CSV is often encoding='cp1252'"
+ENCODING_ADVICE = "Or name its encoding, as in encoding='utf-16' or encoding='cp1252'"
 
 
 def read_log(
@@ -83,6 +85,8 @@ def read_log(
         "terminated": terminated,
         "step": step,
     }
+    if isinstance(arms, str | int):
+        raise TypeError(f"arms must be a list of labels, not {arms!r}")
     roles = {role: name for role, name in given.items() if name is not None}
     if minari_datasets.is_dataset(source):
         if roles or context or categorical or arms is not None:
@@ -100,7 +104,7 @@ def read_log(
         if absent := [role for role in needed if role not in roles]:
             raise TypeError(
                 f"read_log needs {' and '.join(f'{role}=' for role in absent)} to name columns of "
-                f"{table.name}, which has {', '.join(map(repr, table.names))}"
+                f"{table.name}, which has {listing(table.names, 100)}"
             )
         columns = {role: table.find(name) for role, name in roles.items()}
         _check_one_role_each(
@@ -129,7 +133,7 @@ def _read_decisions(
     if stray := forced - names.keys():
         raise ValueError(f"{table.names[min(stray)]!r} is in categorical, but not in context")
     # Ids are labels even where they are written in digits, which only their name gives away.
-    free = [i for i in names if i not in forced and not ID_NAME.search(str(table.names[i]))]
+    free = [i for i in names if i not in forced and not ID_NAME.search(names[i])]
     numeric = [i for i, holds in zip(free, hold_numbers(table, free), strict=True) if holds]
     categories = [index for index in names if index not in numeric]
 
@@ -141,6 +145,11 @@ def _read_decisions(
         numbers.append(Numbers(columns["propensity"], above=0, at_most=1))
     labels = [_actions(columns), *(Labels(i, MAX_FEATURES, ID_ADVICE) for i in categories)]
     read = read_columns(table, numbers, labels, **options)
+
+    if arms is None:
+        slips.refuse_totals(table.name, read.labels[0])
+    for column, coded in zip(labels, read.labels, strict=True):
+        slips.warn_of_odd_labels(table.names[column.index], coded)
 
     fitted: dict[int, Number | Category] = {}
     for index, values in zip(numeric, read.numbers.T, strict=False):
@@ -194,11 +203,13 @@ def _read_episodes(
         steps=numbers.get("step"),
         action_labels=arms,
     )
+    if "step" not in columns:
+        slips.warn_of_jumps(log, episodes.levels)
     return replace(log, dropped=read.dropped)
 
 
 def _names(given: Any) -> list[str]:
-    return [] if given is None else [given] if isinstance(given, str) else list(given)
+    return [] if given is None else [given] if isinstance(given, str | int) else list(given)
 
 
 def _check_one_role_each(table: Table, roles: list[tuple[str, int]]) -> None:

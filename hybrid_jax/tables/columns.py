@@ -7,15 +7,11 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import pandas as pd
-from jaxtyping import Bool, Float, Int
+from jaxtyping import Bool, Float
 
-from hybrid_jax.tables.numbers import NUMBER_LIKE, Notation, looks_numeric
+from hybrid_jax.tables.labels import Coded, Coder, Labels
+from hybrid_jax.tables.numbers import Notation, looks_numeric
 from hybrid_jax.tables.table import SAMPLE_ROWS, Table
-
-# Data frames write the integers of a column with holes as 7.0.
-INTEGER = re.compile(r"(0|-?[1-9][0-9]{0,99})(\.0)?")
-LABEL_HOLES = ("", "nan", "NaN")
 
 
 @dataclass(frozen=True)
@@ -31,23 +27,6 @@ class Numbers:
     at_most: float = math.inf
     digits_only: bool = False
     advice: str = ""
-
-
-@dataclass(frozen=True)
-class Labels:
-    """Read a column as at most `limit` different strings or integers."""
-
-    index: int
-    limit: float = math.inf
-    advice: str = ""
-
-
-@dataclass(frozen=True)
-class Coded:
-    """A column of labels. `levels` are in order of appearance, and `codes` index them."""
-
-    levels: tuple[str | int, ...]
-    codes: Int[np.ndarray, " n"]
 
 
 @dataclass(frozen=True)
@@ -88,17 +67,18 @@ def read_columns(
     """
     if decimal is None:
         samples = _samples(table, [column.index for column in numbers])
-        notation = Notation.infer(cell for cells in samples.values() for cell in cells)
+        cells = [cell for column in samples.values() for cell in column]
+        notation = Notation.infer(cells, expect_commas=table.expect_commas)
     else:
         notation = Notation(decimal, certain=True)
     expressions = [
         *(_number_sql(table, column, notation) for column in numbers),
-        *(_label_sql(table, column.index) for column in labels),
+        *(f"c{column.index}::VARCHAR" for column in labels),
         table.overflow,
     ]
     asked: list[Numbers | Labels] = [*numbers, *labels]
     above, at_most = [c.above for c in numbers], [c.at_most for c in numbers]
-    coders = [_Coder(table, column) for column in labels]
+    coders = [Coder(table, column) for column in labels]
     # A bytearray grows in place, where joining chunks at the end would double the peak memory.
     buffer, n_read, n_kept = bytearray(), 0, 0
     for chunk in table.stream([f"{sql} AS e{i}" for i, sql in enumerate(expressions)]):
@@ -134,78 +114,32 @@ def read_columns(
     return Columns(matrix, tuple(coder.finish() for coder in coders), n_read - n_kept)
 
 
-class _Coder:
-    """Numbers the labels of a column as its chunks go by."""
-
-    def __init__(self, table: Table, column: Labels) -> None:
-        self.table, self.column, self.kind = table, column, table.kinds[column.index]
-        self.dtype = np.int16 if column.limit < 2**15 else np.int32
-        self.known: dict[str, int] = {}
-        self.buffer = bytearray()
-
-    def factorize(self, texts: pd.Series) -> tuple[Int[np.ndarray, " n"], list[str]]:
-        """The index of each row's label, or −1 for a hole, and the labels."""
-        codes, uniques = pd.factorize(texts)
-        levels = uniques.tolist()
-        if self.kind == "string":
-            holes = [not level.strip() for level in levels]
-        else:
-            levels = [level.strip() for level in levels]
-            holes = [level in LABEL_HOLES for level in levels]
-        return np.where(np.array([*holes, True])[codes], -1, codes), levels
-
-    def add(self, codes: Int[np.ndarray, " n"], levels: list[str]) -> None:
-        codes, used = pd.factorize(codes)
-        known = [self.known.setdefault(levels[i], len(self.known)) for i in used.tolist()]
-        if len(self.known) > self.column.limit:
-            raise ValueError(
-                f"{self.table.names[self.column.index]!r} has at least {len(self.known):,} "
-                f"different values, and the limit is {self.column.limit:,}. {self.column.advice}"
-            )
-        self.buffer += np.array(known, self.dtype)[codes].tobytes()
-
-    def finish(self) -> Coded:
-        codes = np.frombuffer(self.buffer, self.dtype)
-        if self.kind == "number" and self.known.keys() <= {"true", "false"}:
-            return Coded(tuple(int(text == "true") for text in self.known), codes)
-        if self.kind != "string" and all(map(INTEGER.fullmatch, self.known)):
-            integers = tuple(int(text.removesuffix(".0")) for text in self.known)
-            if len(set(integers)) == len(integers):
-                return Coded(integers, codes)
-        given = self.table.integers.get(self.column.index, {})
-        return Coded(tuple(given.get(text, text) for text in self.known), codes)
-
-
 def _samples(table: Table, indices: Sequence[int]) -> dict[int, list[str]]:
     """The different cells in the first rows of those columns that hold text."""
     texts = [index for index in indices if table.kinds[index] != "number"]
     if not texts:
         return {}
     n_rows = min(SAMPLE_ROWS, 10 * SAMPLE_ROWS // len(texts))
-    head = table.fetch([_label_sql(table, index) for index in texts], n_rows)
+    head = table.fetch([table.text(index) for index in texts], n_rows)
     return {
         index: [cell.strip() for cell in cells.dropna().unique().tolist()]
         for index, (_, cells) in zip(texts, head.items(), strict=True)
     }
 
 
-def _label_sql(table: Table, index: int) -> str:
-    return f"c{index}::VARCHAR"
-
-
 def _number_sql(table: Table, column: Numbers, notation: Notation) -> str:
     if table.kinds[column.index] == "number":
         return f"c{column.index}::DOUBLE"
-    return notation.sql(_label_sql(table, column.index), digits_only=column.digits_only)
+    return notation.sql(table.text(column.index), digits_only=column.digits_only)
 
 
 def _refusal(
     table: Table, column: Numbers, row: int, value: float, decimal_advice: str
 ) -> ValueError:
-    cell: Any = table.fetch([_label_sql(table, column.index)], 1, row).iloc[0, 0]
+    cell: Any = table.fetch([table.text(column.index)], 1, row).iloc[0, 0]
     if math.isfinite(value):
         cause = f"but must be above {column.above:g} and at most {column.at_most:g}."
-    elif NUMBER_LIKE.fullmatch(cell) and re.fullmatch(r"[-+\s\d]*[.,][.,\d\s]*", cell):
+    elif re.fullmatch(r"[-+\s]*\d[\d\s]*([.,]\d+)+\s*", cell):
         cause = f"and its decimal mark is unclear. {decimal_advice}".strip()
     else:
         cause = "which is not a plain, finite number."

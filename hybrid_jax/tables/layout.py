@@ -7,9 +7,10 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from operator import methodcaller
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from hybrid_jax.tables.names import fold
 
@@ -19,8 +20,8 @@ NUMERIC = re.compile(r"[-+]?[\d.,]+")
 
 
 class Record(NamedTuple):
-    position: int  # among all records, empty ones included
-    line: int
+    line: int  # where it starts, from 1
+    last_line: int
     cells: list[str]
 
 
@@ -28,27 +29,37 @@ class Record(NamedTuple):
 class Layout:
     separator: str
     header: tuple[str, ...] | None
-    skip: int  # records above the first row of data
+    skip: int  # lines above the first row of data
     width: int  # cells in a row
     widest: int  # the same with trailing separators
 
 
-def records(lines: Iterable[str], separator: str, *, strict: bool = False) -> Iterator[Record]:
+def records(lines: Iterable[str], separator: str) -> Iterator[Record]:
     """The records that are not empty, with their cells trimmed."""
-    if len(separator) > 1:
-        lines = map(methodcaller("replace", separator, "\x1f"), lines)
-        separator = "\x1f"
-    reader = csv.reader(
-        lines, delimiter=separator, skipinitialspace=separator != " ", strict=strict
-    )
-    line = 1
-    try:
-        for position, cells in enumerate(reader):
+    reader, line = _reader(lines, separator, strict=False), 1
+    with suppress(csv.Error):  # the wrong separator can make one endless cell
+        for cells in reader:
             if any(cells := [cell.strip() for cell in cells]):
-                yield Record(position, line, cells)
+                yield Record(line, reader.line_num, cells)
             line = reader.line_num + 1
-    except csv.Error as error:
-        raise ValueError(f"line {line:,} opens a quote that is not closed ({error})") from None
+
+
+def open_quote(lines: Iterable[str], separator: str) -> int | None:
+    """The line that opens a quote which is never closed, after which DuckDB drops every row."""
+    record: list[int] = []
+
+    def unbalanced() -> Iterator[str]:
+        for number, line in enumerate(lines, 1):
+            if '"' in line and line.count('"') % 2:
+                record.append(number)
+                yield line
+
+    try:
+        for _ in _reader(unbalanced(), separator, strict=True):
+            record.clear()
+    except csv.Error:
+        return record[0]
+    return None
 
 
 def find_layout(head: Sequence[str], expect: Collection[str]) -> Layout | None:
@@ -65,13 +76,13 @@ def find_layout(head: Sequence[str], expect: Collection[str]) -> Layout | None:
     wanted = set(map(fold, expect))
     # A title can mention a column or two, so a match counts only in a row as wide as the data.
     matches = [
-        (found, other == separator, -row.position, other, row)
+        (found, other == separator, -row.line, other, row)
         for other, rows in parsed.items()
         if other != " " or separator == " "
         for width in [_usual_width(rows)]
         for row in rows
         if (found := len(wanted.intersection(map(fold, row.cells))))
-        and (found == len(wanted) or (other == separator and len(row.cells) >= width))
+        and (found == len(wanted) or len(row.cells) >= width)
     ]
     if matches:
         *_, separator, top = max(matches)
@@ -79,11 +90,17 @@ def find_layout(head: Sequence[str], expect: Collection[str]) -> Layout | None:
         rows = parsed[separator]
         width = _usual_width(rows)
         top = next(row for row in rows if _starts_table(row, width))
-    below = [row for row in parsed[separator] if row.position >= top.position]
+    below = [row for row in parsed[separator] if row.line >= top.line]
     widest = max(len(row.cells) for row in below)
     if matches or not any(map(NUMERIC.fullmatch, top.cells)):
-        return Layout(separator, tuple(top.cells), top.position + 1, len(top.cells), widest)
-    return Layout(separator, None, top.position, _usual_width(below), widest)
+        return Layout(separator, tuple(top.cells), top.last_line, len(top.cells), widest)
+    return Layout(separator, None, top.line - 1, _usual_width(below), widest)
+
+
+def _reader(lines: Iterable[str], separator: str, *, strict: bool) -> Any:
+    if len(separator) > 1:
+        lines, separator = map(methodcaller("replace", separator, "\x1f"), lines), "\x1f"
+    return csv.reader(lines, delimiter=separator, skipinitialspace=separator != " ", strict=strict)
 
 
 def _width(row: Record) -> int:

@@ -1,16 +1,20 @@
 """Numbers as people write them, as SQL expressions over a column of text."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from typing import Self
 
 HOLES = ("", "nan", "-nan", "na", "<na>", "n/a", "#n/a", "null", "none", "-", "?")
 BOOLEANS = {"true": 1, "false": 0, "yes": 1, "no": 0}
 # Anything that a reader would take for a number, whether or not it can be parsed.
-NUMBER_LIKE = re.compile(r"[-+−($€£¥\s]*[.,]?\d[\d.,'’\s]*([eE][-+]?\d+)?[-)%$€£¥\s]*")
+NUMBER_LIKE = re.compile(
+    r"[-+−($€£¥\s]*[.,]?\d[\d.,'’\s]*([eE][-+]?\d+)?[-)%$€£¥\s]*"
+    r"|[-+−]?\d+[.,]\d+\s\D{1,4}"  # with a unit
+    r"|\[[-+\d.,eE\s]*\]"  # a vector
+)
 COMMA_DECIMAL = re.compile(r"[-+−]?(\d*|\d{1,3}([.\s]\d{3})+),\d+([eE][-+]?\d+)?\s?%?")
-COMMA_THOUSANDS = re.compile(r"[-+−]?[1-9]\d{0,2},\d{3}")
+THOUSANDS = re.compile(r"[-+−]?[1-9]\d{0,2}[.,]\d{3}")
 
 
 @dataclass(frozen=True)
@@ -21,12 +25,15 @@ class Notation:
     certain: bool
 
     @classmethod
-    def infer(cls, cells: Iterable[str]) -> Self:
-        """Decimal commas if a cell such as 1,5 or 0,125 allows no other reading."""
-        commas = any(
-            COMMA_DECIMAL.fullmatch(cell) and not COMMA_THOUSANDS.fullmatch(cell) for cell in cells
-        )
-        return cls("," if commas else ".", certain=False)
+    def infer(cls, cells: Collection[str], *, expect_commas: bool) -> Self:
+        """Decimal commas if a cell such as 1,5 or 0,125 allows no other reading.
+
+        Where commas are expected, 1.234 may be a thousand, and does not prove a decimal point.
+        """
+        dotted, commas = ([cell for cell in cells if mark in cell] for mark in ".,")
+        proven = any(COMMA_DECIMAL.fullmatch(c) and not THOUSANDS.fullmatch(c) for c in commas)
+        likely = expect_commas and dotted and not commas and all(map(THOUSANDS.fullmatch, dotted))
+        return cls("," if proven or likely else ".", certain=False)
 
     def sql(self, column: str, *, digits_only: bool = False) -> str:
         """The column as doubles: NaN for a hole, infinite for what is not a number.

@@ -1,7 +1,10 @@
 """Opening a file or a data frame as a `Table`."""
 
 import gzip
+import json
 import os
+import re
+import shutil
 import tempfile
 import zlib
 from collections.abc import Collection, Iterator, Mapping
@@ -11,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 import duckdb
+import numpy as np
 import pandas as pd
 
 from hybrid_jax.tables.names import fold
@@ -18,6 +22,7 @@ from hybrid_jax.tables.table import Kind, Table, literal
 from hybrid_jax.tables.text import Text, open_json, open_separated
 
 HEAD_LINES = 200
+JSON_START = re.compile(r'[\[\s]*\{\s*"')
 NUMBER_TYPES = ("int", "integer", "float", "double", "decimal", "boolean")
 
 
@@ -42,8 +47,10 @@ def open_table(
             else:
                 yield _open_frame(connection, name, source, expect)
         except UnicodeError:
-            cause = f"{name} is not {encoding} text. Save it as CSV in UTF-8. {encoding_advice}"
-            raise ValueError(cause.strip()) from None
+            raise ValueError(
+                f"{name} is not {encoding.upper()} text: it is in another encoding, such as UTF-16 "
+                f"or Windows-1252, or is not text. Save it as CSV UTF-8. {encoding_advice}".strip()
+            ) from None
         except (duckdb.Error, EOFError, zlib.error, gzip.BadGzipFile) as error:
             # DuckDB goes on to suggest options of its own, which our callers cannot pass.
             cause = str(error).split("Possible")[0].split("\n\n")[0].strip().replace("\n", ". ")
@@ -70,29 +77,40 @@ def _open_file(
     encoding: str,
     scratch: Path,
 ) -> Table:
+    if path.exists() and not path.is_file():
+        found = "a folder" if path.is_dir() else "not a regular file"
+        raise ValueError(f"{path} is {found}. Name the one file that holds the table")
     with path.open("rb") as file:
+        gzipped = file.read(2) == b"\x1f\x8b"
+    with (gzip.open if gzipped else open)(path, "rb") as file:
         magic = file.read(4)
     if magic == b"PAR1":
-        return _open_parquet(connection, path)
+        return _open_parquet(connection, path.name, _unzip(path, scratch) if gzipped else path)
     if magic in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
         raise ValueError(f"{path.name} is a workbook or a zip archive. Save the table as CSV")
-    text = Text(path, encoding, gzipped=magic.startswith(b"\x1f\x8b"))
+    text = Text(path, encoding, gzipped)
     with text.open() as lines:
         head = list(islice(lines, HEAD_LINES))
     if any("\0" in line for line in head):
-        raise UnicodeError
-    if "".join(head).lstrip("[ \t\n").startswith("{"):
+        raise ValueError(f"{path.name} holds NUL characters, as UTF-16 does. Save it as CSV UTF-8")
+    if ".jsonl" in path.suffixes or JSON_START.match("".join(head)):
         return open_json(connection, text, scratch)
     return open_separated(connection, text, head, expect, scratch)
 
 
-def _open_parquet(connection: duckdb.DuckDBPyConnection, path: Path) -> Table:
+def _unzip(path: Path, scratch: Path) -> Path:
+    with gzip.open(path) as packed, (scratch / "table").open("wb") as plain:
+        shutil.copyfileobj(packed, plain)
+    return scratch / "table"
+
+
+def _open_parquet(connection: duckdb.DuckDBPyConnection, name: str, path: Path) -> Table:
     file, parameters = "read_parquet($path, hive_partitioning = false)", {"path": literal(path)}
     schema = connection.execute(f"FROM {file} LIMIT 0", parameters).description
     header = tuple(column[0] for column in schema)
     kinds = tuple(_kind(column[1].id) for column in schema)
     rows = f"{file} AS t({', '.join(f'c{i}' for i in range(len(header)))})"
-    return Table(connection, path.name, header, kinds, rows, parameters)
+    return Table(connection, name, header, kinds, rows, parameters)
 
 
 def _open_frame(
@@ -109,31 +127,34 @@ def _open_frame(
     # Other columns may hold anything, and are not worth converting.
     wanted, unread = set(map(fold, expect)), pd.Series(False, range(len(source)))
     given = [column if fold(key) in wanted else unread for key, column in source.items()]
-    columns = {f"c{i}": _one_type(column).array for i, column in enumerate(given)}
-    connection.register("frame", pd.DataFrame(columns, copy=False))
+    kinds, columns = zip(*map(_one_type, given), strict=True)
+    arrays = {f"c{i}": column.array for i, column in enumerate(columns)}
+    connection.register("frame", pd.DataFrame(arrays, copy=False))
     return Table(
         connection,
         name,
         tuple(source.columns),
-        tuple(_kind(column[1].id) for column in connection.sql("FROM frame").description),
+        kinds,
         "frame",
         categorical=[i for i, column in enumerate(given) if column.dtype == "category"],
-        integers={
-            i: {str(cell): int(cell) for cell in column.unique() if pd.api.types.is_integer(cell)}
-            for i, column in enumerate(given)
-            if pd.api.types.infer_dtype(column) == "mixed-integer"
-        },
         locate=lambda row: f" (index {source.index[row]})",
     )
 
 
-def _one_type(column: pd.Series) -> pd.Series:
+def _one_type(column: pd.Series) -> tuple[Kind, pd.Series]:
     """Settle a column's type from all its values, where DuckDB would look at a sample."""
     if column.dtype in ("category", object):
         column = column.astype(object).convert_dtypes()
-    if column.dtype == "float16":
-        return column.astype("float32")
-    return column if column.dtype.kind in "biuf" else column.astype(object).astype("string")
+    if column.dtype.kind in "biuf":
+        return "number", column.astype("float32") if column.dtype == "float16" else column
+    if column.dtype == object:
+        return "json", column.map(_as_json, na_action="ignore").astype("string")
+    return "string", column.astype("string")
+
+
+def _as_json(cell: Any) -> str:
+    plain = cell.tolist() if isinstance(cell, np.generic | np.ndarray) else cell
+    return json.dumps(plain, default=str, skipkeys=True)
 
 
 def _kind(sql_type: str) -> Kind:

@@ -17,8 +17,9 @@ from hybrid_jax.tables import names
 SAMPLE_ROWS = 20_000
 CHUNK_CELLS = 2**20
 
-# A "cell" is untyped text, which may spell an integer; a "string" was stored as one.
-Kind = Literal["cell", "string", "number"]
+# A "cell" is untyped text, which may spell an integer. A "string" was stored as one, and in "json"
+# each value has a type of its own.
+Kind = Literal["cell", "string", "number", "json"]
 
 
 @dataclass
@@ -29,7 +30,7 @@ class Table:
         name: What messages call it.
         names: The header, or "column 1", "column 2", … if there is none.
         categorical: The columns that the source itself declares to be categories.
-        integers: For each column that mixes integers with strings, those integers by their text.
+        expect_commas: Whether decimal commas are likely, as they are between semicolons.
         overflow: An SQL condition that holds in rows with more cells than there are columns.
     """
 
@@ -41,7 +42,7 @@ class Table:
     parameters: Mapping[str, Any] = field(default_factory=dict)
     has_header: bool = True
     categorical: Collection[int] = ()
-    integers: Mapping[int, Mapping[str, int]] = field(default_factory=dict)
+    expect_commas: bool = False
     overflow: str = "false"
     locate: Callable[[int], str] = lambda row: ""
 
@@ -52,6 +53,10 @@ class Table:
     def where(self, row: int) -> str:
         """The place of a row, given its index among the rows of data."""
         return f"row {row + 1:,}{self.locate(row)} of {self.name}"
+
+    def text(self, index: int) -> str:
+        """An SQL expression for a column's cells as text."""
+        return f"(c{index} ->> '$')" if self.kinds[index] == "json" else f"c{index}::VARCHAR"
 
     def fetch(self, expressions: list[str], n_rows: int, start: int = 0) -> pd.DataFrame:
         query = f"SELECT {', '.join(expressions)} FROM {self.rows} LIMIT {n_rows} OFFSET {start}"

@@ -2,11 +2,8 @@
 
 import codecs
 import gzip
-import json
-import shutil
 from collections.abc import Collection
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import islice
 from pathlib import Path
 from typing import Any, TextIO
@@ -14,45 +11,40 @@ from typing import Any, TextIO
 import duckdb
 
 from hybrid_jax.tables import layout
-from hybrid_jax.tables.table import SAMPLE_ROWS, Kind, Table, literal
+from hybrid_jax.tables.table import SAMPLE_ROWS, Table, literal
 
 
 @dataclass(frozen=True)
 class Text:
-    """A text file. A byte-order mark for UTF-16, a spreadsheet's "Unicode text", is obeyed."""
+    """A text file, and how to open it."""
 
     path: Path
     encoding: str
     gzipped: bool
 
-    @cached_property
-    def start(self) -> bytes:
-        with (gzip.open if self.gzipped else open)(self.path, "rb") as file:
-            return file.read(3)
-
-    @cached_property
-    def codec(self) -> str:
-        if self.start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-            return "utf-16"
+    @property
+    def is_utf8(self) -> bool:
         try:
-            name = codecs.lookup(self.encoding).name
+            return codecs.lookup(self.encoding).name in ("utf-8", "utf-8-sig")
         except LookupError:
             raise ValueError(f"encoding={self.encoding!r} is not a known encoding") from None
-        return "utf-8-sig" if name == "utf-8" else name
 
     def open(self) -> TextIO:
+        encoding = "utf-8-sig" if self.is_utf8 else self.encoding
         if self.gzipped:
-            return gzip.open(self.path, "rt", encoding=self.codec)
-        return self.path.open(encoding=self.codec)
+            return gzip.open(self.path, "rt", encoding=encoding)
+        return self.path.open(encoding=encoding)
 
-    def for_duckdb(self, scratch: Path, *, rewrite: bool) -> dict[str, Any]:
-        """The file's parameters, or those of a copy in plain UTF-8 with one kind of newline."""
-        if self.codec == "utf-8-sig" and not rewrite:
-            return {"path": literal(self.path), "packing": "gzip" if self.gzipped else "none"}
-        copy = scratch / "table"
-        with self.open() as text, copy.open("w", encoding="utf-8", newline="") as plain:
-            shutil.copyfileobj(text, plain)
-        return {"path": literal(copy), "packing": "none"}
+    def copy(self, scratch: Path, skip: int = 0) -> "Text":
+        """All but the first `skip` lines, as plain UTF-8 with one kind of newline."""
+        copy = Text(scratch / "table", "utf-8", gzipped=False)
+        with self.open() as text, copy.path.open("w", encoding="utf-8", newline="") as plain:
+            plain.writelines(islice(text, skip, None))
+        return copy
+
+    @property
+    def parameters(self) -> dict[str, Any]:
+        return {"path": literal(self.path), "packing": "gzip" if self.gzipped else "uncompressed"}
 
 
 def open_separated(
@@ -66,17 +58,18 @@ def open_separated(
     if found is None:
         raise ValueError(f"{text.path.name} is empty")
     with text.open() as file:
-        quotes = sum(block.count('"') for block in iter(lambda: file.read(2**20), ""))
+        if line := layout.open_quote(file, found.separator):
+            raise ValueError(f"line {line:,} of {text.path.name} opens a quote that is not closed")
         mixed_newlines = isinstance(file.newlines, tuple)
-        if quotes % 2:  # DuckDB would silently drop everything after a quote that is left open
-            file.seek(0)
-            for _ in layout.records(file, found.separator, strict=True):
-                pass
+    data, skip = text, found.skip
+    # DuckDB stops at a second kind of newline, and miscounts the lines to skip if they hold quotes.
+    if mixed_newlines or not text.is_utf8 or any('"' in line for line in head[:skip]):
+        data, skip = text.copy(scratch, skip), 0
 
     def locate(row: int) -> str:
         with text.open() as file:
-            data = (r for r in layout.records(file, found.separator) if r.position >= found.skip)
-            return "".join(f" (line {record.line:,})" for record in islice(data, row, row + 1))
+            lines = (r.line for r in layout.records(file, found.separator) if r.line > found.skip)
+            return "".join(f" (line {line:,})" for line in islice(lines, row, row + 1))
 
     columns = [f"c{i}" for i in range(found.widest + 1)]
     rows = f"""(
@@ -87,9 +80,9 @@ def open_separated(
         )
         WHERE CASE WHEN c0 >= '!' AND c0 < '~' THEN true ELSE {_any_filled(columns)} END
     )"""
-    parameters = text.for_duckdb(scratch, rewrite=mixed_newlines) | {
+    parameters = data.parameters | {
         "separator": found.separator,
-        "skip": found.skip,
+        "skip": skip,
         "columns": dict.fromkeys(columns, "VARCHAR"),
     }
     return Table(
@@ -100,30 +93,29 @@ def open_separated(
         rows,
         parameters,
         has_header=found.header is not None,
+        expect_commas=found.separator == ";",
         overflow=_any_filled(columns[found.width :]),
         locate=locate,
     )
 
 
 def open_json(connection: duckdb.DuckDBPyConnection, text: Text, scratch: Path) -> Table:
-    parameters = text.for_duckdb(scratch, rewrite=text.start == codecs.BOM_UTF8)
-    parameters["packing"] = parameters["packing"].replace("none", "uncompressed")
+    with (gzip.open if text.gzipped else open)(text.path, "rb") as file:
+        marked = file.read(3) == codecs.BOM_UTF8  # which DuckDB's JSON reader refuses
+    parameters = (text.copy(scratch) if marked or not text.is_utf8 else text).parameters
     objects = (
         "read_json_objects($path, compression = $packing, format = 'auto', "
         "hive_partitioning = false)"
     )
-    kinds: dict[str, Kind] = {}
     sample = f"FROM {objects} WHERE json_type(json) = 'OBJECT' LIMIT {SAMPLE_ROWS}"
-    for (row,) in connection.execute(sample, parameters).fetchall():
-        for key, value in json.loads(row).items():
-            kinds[key] = "string" if isinstance(value, str) else kinds.get(key, "cell")
-    if not kinds:
+    head = connection.execute(f"SELECT json_keys(json) {sample}", parameters).fetchall()
+    keys = tuple(dict.fromkeys(key for (keys,) in head for key in keys))
+    if not keys:
         raise ValueError(f"{text.path.name} is empty")
-    parameters["keys"] = ["/" + key.replace("~", "~0").replace("/", "~1") for key in kinds]
-    columns = ", ".join(f"cells[{i + 1}] AS c{i}" for i in range(len(kinds)))
-    cells = f"(SELECT json_extract_string(json, $keys) AS cells FROM {objects})"
-    rows = f"(SELECT {columns} FROM {cells})"
-    return Table(connection, text.path.name, tuple(kinds), tuple(kinds.values()), rows, parameters)
+    parameters["keys"] = ["/" + key.replace("~", "~0").replace("/", "~1") for key in keys]
+    columns = ", ".join(f"cells[{i + 1}] AS c{i}" for i in range(len(keys)))
+    rows = f"(SELECT {columns} FROM (SELECT json_extract(json, $keys) AS cells FROM {objects}))"
+    return Table(connection, text.path.name, keys, ("json",) * len(keys), rows, parameters)
 
 
 def _any_filled(columns: list[str]) -> str:

@@ -63,6 +63,10 @@ def test_any_row_order_and_separator(tmp_path_factory, stars, separator):
     [
         ("3\t7\tgood\t1", r"'rating' is 'good' in row 4 \(line 5\)"),
         ("3\t7\t45\t1", r"'rating' is '45' in row 4.*at most 5"),
+        ("3\t7\tyes\t1", r"'rating' is 'yes' in row 4"),
+        ("3\t7\ttrue\t1", r"'rating' is 'true' in row 4"),
+        ("3\t7\t100%\t1", r"'rating' is '100%' in row 4"),
+        ("3\t1,007\t4\t1", r"'movieId' is '1,007' in row 4.*plain digits"),
         ("3\t7\t0\t1", r"'rating' is '0' in row 4"),
         ("3\t7", r"'rating' is missing in row 4"),
         ("Ann\t7\t4\t1", r"'userId' is 'Ann' in row 4"),
@@ -73,8 +77,16 @@ def test_any_row_order_and_separator(tmp_path_factory, stars, separator):
     ],
 )
 def test_a_bad_row_is_named(tmp_path, row, cause):
-    with pytest.raises(ValueError, match=cause):
+    with pytest.raises(ValueError, match=cause) as refusal:
         read_ratings(write(tmp_path / "u.data", f"{U_DATA}\n{row}\n"))
+    assert "=" not in str(refusal.value), "there are no options to suggest"
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le"])
+def test_a_spreadsheet_s_unicode_text_is_refused_with_the_cause(tmp_path, encoding):
+    (tmp_path / "u.data").write_text(U_DATA, encoding=encoding)
+    with pytest.raises(ValueError, match=r"UTF-16.*Save it as CSV UTF-8\.?$"):
+        read_ratings(tmp_path / "u.data")
 
 
 @pytest.mark.parametrize(

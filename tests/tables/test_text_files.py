@@ -1,0 +1,169 @@
+"""A table as people really save it is read as the clean one, or refused with the cause."""
+
+import csv
+import gzip
+import io
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from hybrid_jax.tables import layout, table
+from hybrid_jax.tables.columns import Numbers, read_columns
+from hybrid_jax.tables.labels import Labels
+from hybrid_jax.tables.sources import open_table
+
+CLEAN = "arm,price,reward\ncafé,1.5,1\nblue,-2,0\ncafé,1200.25,0.5\n"
+ROWS = [("café", 1.5, 1), ("blue", -2, 0), ("café", 1200.25, 0.5)]
+EUROPEAN = CLEAN.replace(",", ";").replace(".", ",")
+QUOTED = '"arm","price","reward"\n"café","1.5","1"\n"blue","-2","0"\n"café","1,200.25","0.5"\n'
+
+
+def rows(path, names=("arm", "price", "reward"), encoding="utf-8", **options):
+    with open_table(path, names, encoding=encoding) as opened:
+        label, *numbers = map(opened.find, names)
+        read = read_columns(opened, list(map(Numbers, numbers)), [Labels(label)], **options)
+    (coded,) = read.labels
+    return [(coded.levels[code], *row) for code, row in zip(coded.codes, read.numbers, strict=True)]
+
+
+@pytest.fixture
+def save(tmp_path):
+    def write(content, name="log.csv"):
+        (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
+        return tmp_path / name
+
+    return write
+
+
+SAVED = {
+    "clean": CLEAN,
+    "tabs": CLEAN.replace(",", "\t"),
+    "bars": CLEAN.replace(",", "|"),
+    "semicolons": CLEAN.replace(",", ";"),
+    "decimal commas": EUROPEAN,
+    "grouped thousands": EUROPEAN.replace("1200", "1.200"),
+    "byte-order mark": "\ufeff" + CLEAN,
+    "quoted, with a mark": "\ufeff" + QUOTED,
+    "Windows": CLEAN.replace("\n", "\r\n"),
+    "old Mac": CLEAN.replace("\n", "\r"),
+    "mixed newlines": CLEAN.replace("1\n", "1\r\n"),
+    "no last newline": CLEAN.strip(),
+    "spaces": CLEAN.replace(",", " , "),
+    "another case": CLEAN.replace("arm,price,reward", "ARM,Price,Reward "),
+    "trailing separators": CLEAN.replace("\n", ",,\n"),
+    "empty rows": "\n" + CLEAN.replace("\n", "\n\n,,\n  \n"),
+    "title": "Export of arm, reward\n\n" + EUROPEAN,
+    "padded title": "Export;;\nreward;EUR;\n;;\n" + EUROPEAN,
+    "separator hint": "sep=;\n" + EUROPEAN,
+    "title with quotes": '"Spring" sale\n' + CLEAN,
+    "title of two lines": '\ufeff"Spring\r\nsale"\r\n' + CLEAN.replace("\n", "\r\n"),
+    "accent in two characters": CLEAN.replace("café,1200", "cafe\u0301,1200"),
+    "other spellings": CLEAN.replace("-2,0", "−2e0,FALSE").replace("0.5", "50%"),
+    "notes": 'arm,price,reward,note\ncafé,1.5,1,"a\n,b"\nblue,-2,0,5" disk\ncafé,1200.25,.5\n',
+}
+
+
+@pytest.mark.parametrize("text", SAVED.values(), ids=SAVED)
+def test_the_same_rows_however_they_were_saved(save, text):
+    assert rows(save(text)) == ROWS
+
+
+def test_gzip_is_told_by_its_content(save):
+    assert rows(save(gzip.compress(("\ufeffTitle\n" + EUROPEAN).encode()))) == ROWS
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
+def test_another_encoding_is_refused_until_it_is_named(save, encoding):
+    path = save(CLEAN.encode(encoding))
+    with pytest.raises(ValueError, match=r"log\.csv is not UTF-8 text"):
+        rows(path)
+    assert rows(path, encoding=encoding) == ROWS
+
+
+REFUSED = {
+    "is empty": "\n\n",
+    "has no rows": "arm,price,reward\n,,\n",
+    r"no column 'price'\. Did you mean 'prize'\? Its columns are 'arm', 'prize', 'reward'": (
+        "arm,prize,reward\na;b,1,1\nc;d,1,1\n"
+    ),
+    "2 columns that 'price' could mean": "arm,Price,PRICE,reward\na,1,2,3\n",
+    r"row 4 \(line 5\) of log\.csv has more than 3 cells": CLEAN + "red,1,5,1\n",
+    r"'reward' is missing in row 4 \(line 6\)": CLEAN + "\nred,1",
+    r"'price' is '#DIV/0!' in row 4": CLEAN + "red,#DIV/0!,1\n",
+    r"'price' is '1_000' in row 4": CLEAN + "red,1_000,1\n",
+    r"'price' is '1e999' in row 4": CLEAN + "red,1e999,1\n",
+    r"'price' is 'price' in row 4": CLEAN + CLEAN,
+    r"'price' is '2\.5' in row 4.*decimal mark is unclear": EUROPEAN + "red;2.5;1\n",
+    "line 5 of log.csv opens a quote": CLEAN + '"red,1,1\nblue,2,2\n',
+    "line 6 of log.csv opens a quote": CLEAN + '5" disk,1,1\n"red,1,1\nblue,2,2\n',
+    "unterminated quote": CLEAN + '"red" one,1,1\n',
+    "NUL characters": CLEAN.replace("é", "e").encode("utf-16-le"),
+    "workbook": b"PK\x03\x04 and so on",
+    r"cannot read log\.csv: Compressed file ended": gzip.compress(CLEAN.encode())[:-12],
+    r"cannot read log\.csv: .*magic bytes": b"PAR1, and then the file was cut off",
+}
+
+
+@pytest.mark.parametrize(("cause", "content"), REFUSED.items(), ids=range(len(REFUSED)))
+def test_a_refusal_names_its_cause(save, cause, content):
+    with pytest.raises(ValueError, match=cause):
+        rows(save(content))
+
+
+@pytest.mark.parametrize(
+    ("cell", "point", "comma"), [("1,234", 1234, 1.234), ("1.234", 1.234, 1234)]
+)
+def test_a_number_with_two_readings_is_not_guessed(save, cell, point, comma):
+    path = save(f"arm;price;reward\nred;{cell};1\n")
+    with pytest.raises(ValueError, match=f"'price' is '{cell}'.*decimal mark is unclear"):
+        rows(path)
+    assert rows(path, decimal=".") == [("red", point, 1)]
+    assert rows(path, decimal=",") == [("red", comma, 1)]
+
+
+def test_rows_are_counted_across_chunks(save, monkeypatch):
+    monkeypatch.setattr(table, "CHUNK_CELLS", 1)
+    text = "arm,price,reward\n" + "".join(f"{i // 2000},{i},1\n" for i in range(5000))
+    assert rows(save(text)) == [(i // 2000, i, 1) for i in range(5000)]
+    with pytest.raises(ValueError, match=r"'x' in row 5,001 \(line 5,002\)"):
+        rows(save(text + "0,x,1\n"))
+    with pytest.raises(ValueError, match=r"Line: 5002.*Expected Number of Columns"):
+        rows(save(text + "0,1,2,3,4,5\n"))
+
+
+def test_a_line_too_long_for_the_wrong_separator():
+    line = ",".join(["x" * 1000] * 200)
+    assert layout.find_layout([line, line], ()).separator == ","
+
+
+@pytest.mark.parametrize("name", ['it\'s "a"; --.csv', "log*.csv", "log[1].csv", "arm=x ?.gz"])
+def test_a_path_is_never_a_pattern_or_a_query(save, name):
+    save("arm,price,reward\nwrong,0,0\n", "log1.csv")
+    assert rows(save(CLEAN, name)) == ROWS
+
+
+def test_duckdb_fetches_no_extension(save):
+    with open_table(save(CLEAN), ()) as opened:
+        for setting in ("autoinstall_known_extensions", "autoload_known_extensions"):
+            query = "SELECT current_setting(?)"
+            assert opened.connection.execute(query, [setting]).fetchone() == (False,)
+
+
+@given(
+    table_rows=st.lists(
+        st.tuples(
+            st.text("a é,;|\t\n\"'=<$\\", max_size=6).map("x{}x".format),
+            *[st.floats(allow_nan=False, allow_infinity=False)] * 2,
+        ),
+        min_size=1,
+    ),
+    separator=st.sampled_from(",;\t|"),
+    quoting=st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
+)
+def test_whatever_the_csv_module_writes(tmp_path_factory, table_rows, separator, quoting):
+    text, path = io.StringIO(), tmp_path_factory.mktemp("any") / "log.csv"
+    writer = csv.writer(text, delimiter=separator, quoting=quoting)
+    writer.writerows([("arm", "price", "reward"), *table_rows])
+    path.write_bytes(text.getvalue().encode())
+    assert rows(path, decimal=".") == table_rows
