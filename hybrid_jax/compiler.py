@@ -18,6 +18,8 @@ CPU_OPTIONS = {
     # Handing a reduction this small to a library costs more than doing it in line.
     "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT",
     "xla_cpu_prefer_vector_width": 512,
+    # Higher levels take longer, and unroll short loops into scalar code before they can vectorise.
+    "xla_backend_optimization_level": 1,
 }
 
 

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Bool, Float
 
 from hybrid_jax.components import Component, static
 from hybrid_jax.maths.arrays import Array, Scalar
@@ -57,6 +57,7 @@ class TabularSpec(Spec):
         has_endings: Whether an episode can end for good before its horizon.
         discount: If given, plans are discounted rather than staged, and a policy has one row.
         max_successors: If given, counts are sparse, with this many next states for each state.
+        terminal: The states in which nothing more can happen, if the agent knows them.
     """
 
     n_states: int = static()
@@ -68,6 +69,7 @@ class TabularSpec(Spec):
     has_endings: bool = static(default=False)
     discount: float | None = static(default=None)
     max_successors: int | None = static(default=None)
+    terminal: Bool[Array, "states"] | None = None
 
     @property
     def n_stages(self) -> int:

@@ -159,6 +159,7 @@ class TabularMDP(Environment):
             stationary=self.rewards.ndim == 2,
             has_endings=self.terminal is not None,
             max_successors=self.max_successors,
+            terminal=self.terminal,
         )
 
     def draw(self, key: PRNGKeyArray, episodes: int) -> TabularDraw:

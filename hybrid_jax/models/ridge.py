@@ -21,6 +21,7 @@ from hybrid_jax.maths.arrays import (
     namespace,
     total,
 )
+from hybrid_jax.maths.linalg import solve
 from hybrid_jax.maths.sums import Sum
 from hybrid_jax.protocols import Trajectory
 from hybrid_jax.specs import LinearSpec
@@ -84,7 +85,7 @@ def refit(fit: Ridge, ridge: Scalar) -> Ridge:
     targets = xp.concatenate(
         [xp.broadcast_to(identity, fit.inverse.shape), moments.value[:, :-1, -1:]], axis=-1
     )
-    solved = xp.linalg.solve(moments.value[:, :-1, :-1] + ridge * identity, targets)
+    solved = solve(moments.value[:, :-1, :-1] + ridge * identity, targets)
     inverse = solved[..., :-1]
     return Ridge(moments, fit.rows, (inverse + inverse.mT) / 2, solved[..., -1])
 

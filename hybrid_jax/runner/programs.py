@@ -13,10 +13,12 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import lax
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, UInt32
 
 from hybrid_jax import loop
 from hybrid_jax.compiler import tuned_jit
+from hybrid_jax.maths.linalg import calls_lapack
 from hybrid_jax.protocols import Behavior, Environment, Oracle, Rule, State
 
 GENERATOR = "threefry2x32"
@@ -48,11 +50,14 @@ class Trials(NamedTuple):
 
     def each(self, function: Any, *batched: Any) -> Any:
         """`function(trial, *arguments)` for every trial."""
-        if len(self.streams) > 1:
-            return jax.vmap(function)(self, *batched)
+        # Under `jit`, the function is traced once for both the look at it and its use.
+        one, first = jax.jit(function), jax.tree.map(lambda part: part[0], (self, *batched))
         # Even a batch of one would turn a trial's slices into gathers, and its branches into masks.
-        alone = function(*jax.tree.map(lambda part: part[0], (self, *batched)))
-        return jax.tree.map(lambda part: part[None], alone)
+        if len(self.streams) == 1:
+            return jax.tree.map(lambda part: part[None], one(*first))
+        if jax.default_backend() == "cpu" and calls_lapack(one.trace(*first).jaxpr.jaxpr):
+            return lax.map(lambda own: one(*own), (self, *batched))
+        return jax.vmap(one)(self, *batched)
 
 
 # Each use of the generator is slow to compile, so these are made once for all the programs.

@@ -17,7 +17,7 @@ CPU_BATCH_TRIALS, CPU_BATCH_BYTES = 64, 2**22
 ACCELERATOR_BATCH_TRIALS, ACCELERATOR_BATCH_BYTES = 16_384, 2**28
 
 # A block is about this much arithmetic, and these many bytes of draws, for each trial.
-BLOCK_WORK, BLOCK_BYTES = 2e7, 2**19
+BLOCK_WORK, BLOCK_BYTES = 1e8, 2**19
 
 # A state is held while its successor is built, beside scratch arrays of about its size.
 STATE_COPIES = 3

@@ -1,0 +1,59 @@
+"""Factorisations of positive definite matrices, which never need pivoting.
+
+On a CPU, `jnp.linalg` hands a batch to XLA's thread pool and waits for it on a thread of that same
+pool. With a worker on every core that can hang for good, so JAX arrays take these plain loops.
+"""
+
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jax.extend.core import Jaxpr, jaxprs_in_params
+from jaxtyping import Float
+
+from hybrid_jax.maths.arrays import Array, materialise, namespace
+
+LAPACK_CALLS = {"cholesky", "eig", "eigh", "geqrf", "lu", "qr", "svd", "triangular_solve"}
+
+
+def calls_lapack(program: Jaxpr) -> bool:
+    """Whether traced code, such as a user's oracle, is unsafe to batch on a CPU."""
+    return any(
+        step.primitive.name in LAPACK_CALLS or any(map(calls_lapack, jaxprs_in_params(step.params)))
+        for step in program.eqns
+    )
+
+
+def solve(
+    matrix: Float[Array, "*batch d d"], targets: Float[Array, "*batch d n"]
+) -> Float[Array, "*batch d n"]:
+    """M⁻¹·targets, by Gauss–Jordan elimination."""
+    if namespace(matrix, targets) is np:
+        return np.linalg.solve(matrix, targets)
+    d = matrix.shape[-1]
+
+    def eliminate(i: Any, rows: Array) -> Array:
+        column = rows[..., i, None]
+        row, column = materialise((rows[..., i, None, :] / column[..., i, None, :], column))
+        return jnp.where(jnp.arange(d)[:, None] == i, row, rows - column * row)
+
+    return lax.fori_loop(0, d, eliminate, jnp.concatenate([matrix, targets], axis=-1))[..., d:]
+
+
+def cholesky(matrix: Float[Array, "*batch d d"]) -> Float[Array, "*batch d d"]:
+    """The lower triangular L with LLᵀ = M."""
+    if namespace(matrix) is np:
+        return np.linalg.cholesky(matrix)
+    places = jnp.arange(matrix.shape[-1])
+
+    def peel(rest: Array, i: Array) -> tuple[Array, Array]:
+        row = rest[..., i, :]
+        column = materialise(jnp.where(places >= i, row / jnp.sqrt(row[..., i, None]), 0))
+        return rest - column[..., None] * column[..., None, :], column
+
+    return jnp.moveaxis(lax.scan(peel, matrix, places)[1], 0, -1)
+
+
+def log_determinant(matrix: Float[Array, "*batch d d"]) -> Float[Array, "*batch"]:
+    return 2 * namespace(matrix).log(cholesky(matrix).diagonal(axis1=-2, axis2=-1)).sum(axis=-1)
