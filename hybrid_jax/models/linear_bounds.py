@@ -45,28 +45,33 @@ class Scales(NamedTuple):
     freedom: Scalar
 
 
-def scales(fit: Ridge, ridge: Scalar, fallback: Ridge | None = None) -> Scales:
-    """Estimate the scales. Until a reward differs from 0, take their size from `fallback`."""
+def scales(fit: Ridge, ridge: Scalar, fallback: Scales | None = None) -> Scales:
+    """Estimate the scales. Until a reward differs from 0, they are at least those of `fallback`."""
     xp, moments = namespace(fit.theta), fit.moments.value
     squares = diagonal(moments)
-    rewards, features = squares[:, -1], squares[:, :-1].sum(axis=1)
-    mean_square, prior = _reward_sizes(fit, ridge)
-    if fallback is not None:
-        blank, borrowed = rewards.sum() == 0, _reward_sizes(fallback, ridge)
-        mean_square = xp.where(blank, borrowed[0], mean_square)
-        prior = xp.where(blank, borrowed[1], prior)
+    # For each model: Σr², Σ‖φ‖², θ̂ᵀΣrφ (the part of Σr² explained), ‖θ̂‖², and the trace of Λ⁻¹.
+    rewards, theta = squares[:, -1], fit.theta
+    terms = [squares[:, :-1], theta * moments[:, :-1, -1], theta**2, diagonal(fit.inverse)]
+    features, explained, norm, trace = materialise(xp.array(terms).sum(axis=2))
+    residuals = xp.maximum(rewards - explained - ridge * norm, xp.finfo(theta.dtype).eps * rewards)
+    fitted = theta.shape[1] - ridge * trace
+    all_rewards, all_features, all_explained, all_residuals, all_fitted = materialise(
+        xp.array([rewards, features, explained, residuals, fitted]).sum(axis=1)
+    )
+    blank, all_features = all_rewards == 0, all_features + (all_features == 0)
 
-    residuals = rewards - (fit.theta * (moments[:, :-1, -1] + ridge * fit.theta)).sum(axis=1)
-    residuals = xp.maximum(residuals, xp.finfo(rewards.dtype).eps * rewards)
-    fitted = (1 - ridge * diagonal(fit.inverse)).sum(axis=1)
-    # One made-up residual, as large as a typical reward, keeps σ̂ from starting at 0.
-    freedom = xp.maximum(fit.rows - fitted.sum(), 0) + 1
-    noise = (residuals.sum() + mean_square) / freedom
+    # One made-up residual, as large as a typical reward, keeps σ̂ from starting at 0. While every
+    # reward is 0, any size ranks the arms alike, and that of a click keeps the bounds honest.
+    freedom = xp.maximum(fit.rows - all_fitted, 0) + 1
+    noise = (all_residuals + all_rewards / (fit.rows + blank) + blank) / freedom
     if len(moments) > 1:
         # An arm that is noisier than the rest, as one with more clicks is, keeps its own noise.
-        rows = fit.rows * features / _or_one(features.sum())
-        own = (residuals + noise) / (xp.maximum(rows - fitted, 0) + 1)
-        noise = xp.maximum(noise, own)[:, None]
+        own_freedom = xp.maximum(features * (fit.rows / all_features) - fitted, 0) + 1
+        noise = xp.maximum(noise, (residuals + noise) / own_freedom)[:, None]
+    # The last factor undoes the ridge's pull on what the fit explains.
+    prior = all_explained / all_features * (1 + ridge * theta.size / all_features)
+    if fallback is not None:
+        noise, prior = xp.maximum(noise, blank * fallback.noise), prior + blank * fallback.prior
     return materialise(Scales(noise, prior, freedom))
 
 
@@ -90,7 +95,7 @@ def tuned_bonus(
     """The bonus that needs no β: √(2·log(1/δ)) standard errors, and more while σ̂ is unsure.
 
     An arm's neglect, its leverage over that of the average row, takes the place of 1/δ once it is
-    larger. It grows while the arm goes unplayed, so early bad luck never rules an arm out for good.
+    larger. It grows while the arm goes unplayed, so early bad luck never rules it out for good.
     """
     xp, odds = namespace(fit.theta), 1 / (1 - confidence)
     leverage, variance = _leverage_and_variance(fit, features, ridge, size)
@@ -109,7 +114,7 @@ def anytime_beta(
     information = xp.maximum(-xp.linalg.slogdet(ridge * fit.inverse)[1], 0)[:, None]
     evidence, odds = 2 * xp.log(models / (1 - confidence)), 1 / (1 - confidence)
     # Under θ ~ N(0, τ²I), ‖θ‖ ≤ τ(√d + √evidence) for all models at once, at the same level.
-    norm = xp.sqrt(size.prior) * (d**0.5 + xp.sqrt(evidence))
+    norm = _root(size.prior) * (d**0.5 + xp.sqrt(evidence))
     norm = xp.maximum(_root((fit.theta**2).sum(axis=1, keepdims=True)), norm)
     radius = xp.sqrt(size.noise * (evidence + information)) + xp.sqrt(ridge) * norm
     return radius * xp.sqrt(_student(odds, size))
@@ -141,17 +146,6 @@ def posterior_theta(
     return fit.theta[..., None] + times(xp.linalg.cholesky(covariance), normal)
 
 
-def _reward_sizes(fit: Ridge, ridge: Scalar) -> tuple[Scalar, Scalar]:
-    """The mean square of a reward, and τ²."""
-    xp, moments = namespace(fit.theta), fit.moments.value
-    rewards, features = moments[:, -1, -1].sum(), _or_one(diagonal(fit.gram).sum())
-    # While every reward is 0 any scale ranks the arms alike. That of a click keeps bounds honest.
-    mean_square = xp.where(rewards > 0, rewards / xp.maximum(fit.rows, 1), 1)
-    # θ̂ᵀΣrφ is the part of Σr² that the fit explains. The last factor undoes the ridge's pull.
-    explained = xp.maximum((fit.theta * moments[:, :-1, -1]).sum(), 0)
-    return mean_square, explained / features * (1 + ridge * fit.theta.size / features)
-
-
 def _leverage_and_variance(
     fit: Ridge, features: Float[Array, "d n"], ridge: Scalar, size: Scales
 ) -> tuple[Array, Array]:
@@ -169,10 +163,6 @@ def _student(odds: Scalar, size: Scales) -> Scalar:
 
 def _shrinkage(ridge: Scalar, size: Scales) -> Scalar:
     return ridge * namespace(size.noise).maximum(ridge * size.prior - size.noise, 0)
-
-
-def _or_one(total: Scalar) -> Scalar:
-    return namespace(total).where(total > 0, total, 1)
 
 
 def _root(square: Array) -> Array:

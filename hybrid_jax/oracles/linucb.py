@@ -9,7 +9,7 @@ from hybrid_jax import checks
 from hybrid_jax.components import static
 from hybrid_jax.maths.arrays import Array, namespace
 from hybrid_jax.models import linear_bounds, ridge
-from hybrid_jax.models.linear_bounds import Interval
+from hybrid_jax.models.linear_bounds import Interval, Scales
 from hybrid_jax.models.ridge import Ridge
 from hybrid_jax.protocols import Oracle, Rule, Trajectory
 from hybrid_jax.specs import LinearSpec
@@ -88,32 +88,35 @@ class LinUCB(Oracle):
 
     def interval(self, state: LinUCBState, features: Float[Array, "d n"]) -> Interval:
         """Bounds over [models, n] for columns of features. The state may be NumPy's or JAX's."""
-        estimate, bonus = self._estimate(state.pooled, features)
+        size = self._scales(state.pooled)
+        estimate, bonus = self._estimate(state.pooled, features, size)
         if state.online is None:
             bounds = Interval.around(estimate, bonus)
         else:
             reach = linear_bounds.bias_reach(state.pooled, state.online, features)
+            size = self._scales(state.online, fallback=size)
             bounds = linear_bounds.intersect(
                 Interval.around(estimate, bonus + self.max_bias * reach),
-                Interval.around(*self._estimate(state.online, features, state.pooled)),
+                Interval.around(*self._estimate(state.online, features, size)),
             )
         if self.clip is None:
             return bounds
         return Interval(*(part.clip(*self.clip) for part in bounds[:3]), bounds.bonus)
 
+    def _scales(self, fit: Ridge, fallback: Scales | None = None) -> Scales | None:
+        return linear_bounds.scales(fit, self.ridge, fallback) if self.beta is None else None
+
     def _estimate(
-        self, fit: Ridge, features: Float[Array, "d n"], fallback: Ridge | None = None
+        self, fit: Ridge, features: Float[Array, "d n"], size: Scales | None
     ) -> tuple[Float[Array, "models n"], Float[Array, "models n"]]:
         """One fit's estimates and bonuses."""
-        if self.beta is not None:
+        if size is None:
             bonus = linear_bounds.fixed_bonus(fit, features, self.beta)
+        elif self.anytime:
+            beta = linear_bounds.anytime_beta(fit, self.ridge, self.confidence, size)
+            bonus = linear_bounds.fixed_bonus(fit, features, beta)
         else:
-            settings = self.ridge, self.confidence, linear_bounds.scales(fit, self.ridge, fallback)
-            if self.anytime:
-                beta = linear_bounds.anytime_beta(fit, *settings)
-                bonus = linear_bounds.fixed_bonus(fit, features, beta)
-            else:
-                bonus = linear_bounds.tuned_bonus(fit, features, *settings)
+            bonus = linear_bounds.tuned_bonus(fit, features, self.ridge, self.confidence, size)
         if self.bonus_cap is not None:
             bonus = namespace(bonus).minimum(bonus, self.bonus_cap)
         return ridge.predict(fit.theta, features), bonus
