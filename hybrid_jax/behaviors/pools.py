@@ -13,6 +13,7 @@ from jaxtyping import Bool, Float, Int, PRNGKeyArray
 
 from hybrid_jax import checks
 from hybrid_jax.behaviors.stored import Replay, StoredEpisodes, narrow
+from hybrid_jax.compiler import tuned_jit
 from hybrid_jax.components import describe, static
 from hybrid_jax.maths.arrays import Array
 from hybrid_jax.models import counts
@@ -20,8 +21,8 @@ from hybrid_jax.models import tabular_bounds as bounds
 from hybrid_jax.protocols import Behavior, Environment, Trajectory
 from hybrid_jax.specs import TabularSpec
 
-# The exploring policy's bonus is min(β/√N, 1).
-BETA, BONUS_CAP = 1.0, 1.0
+# The exploring policy's bonus is min(β/√N, 1), as in the paper's Mountain Car experiment.
+BETA, BONUS_CAP = 0.2, 1.0
 BLOCK_ROUNDS = 100
 MAX_POOL_STEPS = 100_000_000
 CACHED_POOLS = 4
@@ -37,7 +38,7 @@ class PoolMixture(Behavior):
     Args:
         alpha: The share of the log that comes from the greedy pool.
         rounds: The episodes in each pool.
-        seed: Seeds the making of the pools, which every `alpha` then shares.
+        seed: Seeds the world's randomness in the pools, which every `alpha` then shares.
 
     >>> PoolMixture(0.5)
     PoolMixture(alpha=0.5)
@@ -128,11 +129,10 @@ def make_pools(env: Environment, rounds: int, seed: int) -> StoredEpisodes:
         blocks.append(_valid_steps(played))
         lengths.append(played.valid.sum(axis=-1).ravel())
     steps = jax.tree.map(lambda *parts: np.concatenate(parts), *blocks)
-    ends = np.concatenate(lengths)[: 2 * rounds].cumsum(dtype="int32")
-    return StoredEpisodes(steps, ends, env.spec.horizon)
+    return StoredEpisodes.of(steps, np.concatenate(lengths)[: 2 * rounds], env.spec.horizon)
 
 
-@jax.jit
+@tuned_jit()
 def _play_rounds(
     env: Environment, planner: Planner, key: PRNGKeyArray, done: int, rounds: int
 ) -> tuple[Planner, Trajectory, dict[str, Bool[Array, ""]]]:

@@ -14,6 +14,9 @@ from hybrid_jax.logs.log import BanditLog, EpisodicLog
 from hybrid_jax.maths.arrays import Array
 from hybrid_jax.protocols import Behavior, Environment, Trajectory
 from hybrid_jax.specs import LinearSpec, TabularSpec
+from hybrid_jax.tables.names import listing
+
+Transitions = Float[np.ndarray, "stages states actions states"]
 
 
 class Recorded(Behavior):
@@ -52,36 +55,36 @@ class Recorded(Behavior):
     def prepare(self, env: Environment, episodes: int) -> Behavior:
         if episodes > self.n_episodes:
             raise ValueError(
-                f"n_offline must be at most the log's {self.n_episodes:,} episodes, not {episodes:,}"
+                f"n_offline is {episodes:,}, but the log has only {self.n_episodes:,} episodes"
             )
         if isinstance(self.log, BanditLog) and isinstance(env.spec, LinearSpec):
             return Replay(_pulls(self.log, env.spec))
         if isinstance(self.log, EpisodicLog) and isinstance(env.spec, TabularSpec):
-            return Replay(_transitions(self.log, env.spec))
+            return Replay(_transitions(self.log, env))
         needed = "a linear bandit" if isinstance(self.log, BanditLog) else "a tabular MDP"
         raise TypeError(f"behavior {self.log} needs {needed} as its env, not {type(env).__name__}")
 
 
 def _pulls(log: BanditLog, spec: LinearSpec) -> StoredEpisodes:
-    if log.encoding.n_features != spec.n_features:
-        note = ", counting its intercept" if log.encoding.intercept else ""
-        raise ValueError(
-            f"the log has {log.encoding.n_features} features{note}, and the env has "
-            f"{spec.n_features}. BanditLog.from_arrays takes features as they are"
-        )
-    if len(log.arms) == spec.n_arms:
-        arms = log.actions
+    if log.encoding.n_features == spec.n_features:
+        features = log.features()
+    elif log.numbers.shape[1] == spec.n_features and not log.encoding.categories:
+        features = log.numbers
     else:
-        advice = f"It has {len(log.arms)} arms: or else declare all {spec.n_arms} with arms="
-        arms = _numbers("arm", log.arms, spec.n_arms, advice)[log.actions]
-    steps = Trajectory(log.features(), narrow(arms), log.rewards, valid=None)
-    return StoredEpisodes(steps, np.arange(1, len(log) + 1, dtype="int32"), longest=1)
+        raise ValueError(
+            f"the env has {spec.n_features} features, but the log's {len(log.encoding.columns)} "
+            f"context columns make {log.encoding.n_features}: {listing(log.encoding.names)}"
+        )
+    arms = _numbers("arm", log.arms, spec.n_arms)
+    steps = Trajectory(features, narrow(arms)[log.actions], log.rewards, valid=None)
+    return StoredEpisodes.of(steps, np.ones(len(log), "int32"), longest=1)
 
 
-def _transitions(log: EpisodicLog, spec: TabularSpec) -> StoredEpisodes:
-    advice = "Map the labels to those numbers"
-    states = _numbers("state", log.state_labels, spec.n_states, advice)
-    actions = _numbers("action", log.action_labels, spec.n_actions, advice)
+def _transitions(log: EpisodicLog, env: Environment) -> StoredEpisodes:
+    spec = env.spec
+    # A model may have one state more than its log, for all endings to lead to.
+    states = _numbers("state", log.state_labels, spec.n_states, spare=spec.has_endings)
+    actions = _numbers("action", log.action_labels, spec.n_actions)
     if (longest := int(log.steps.max()) + 1) > spec.horizon:
         raise ValueError(
             f"the log has an episode of {longest:,} steps, and the env's horizon is "
@@ -102,17 +105,57 @@ def _transitions(log: EpisodicLog, spec: TabularSpec) -> StoredEpisodes:
         next_observation=narrow(states)[log.next_states],
         terminated=log.terminated,
     )
-    return StoredEpisodes(steps, np.bincount(log.episodes).cumsum(dtype="int32"), longest)
+    if type(env).truth is not Environment.truth:
+        transitions = env.truth().transitions  # type: ignore[union-attr]
+        if spec.has_endings:
+            _check_endings(log, steps, transitions, spec.horizon)
+        if (tuple(states), tuple(actions)) != (log.state_labels, log.action_labels):
+            _check_order(log, steps, transitions)
+    return StoredEpisodes.of(steps, np.bincount(log.episodes), longest)
 
 
 def _numbers(
-    kind: str, labels: tuple[Label, ...], count: int, advice: str
+    kind: str, labels: tuple[Label, ...], count: int, spare: bool = False
 ) -> Int[np.ndarray, "labels"]:
-    """The labels as the env's numbers. Their places in the log will not do: it may miss some."""
-    for label in labels:
-        if not isinstance(label, int) or not 0 <= label < count:
-            raise ValueError(
-                f"the log has the {kind} {label!r}, but the env's {kind}s are the numbers 0 to "
-                f"{count - 1}. {advice}"
-            )
-    return np.array(labels, "int32")
+    """The env's number for each label: the label itself, or else its place in a full list."""
+    strangers = [label for label in labels if isinstance(label, str) or not 0 <= label < count]
+    if not strangers:
+        return np.array(labels, "int32")
+    if count - spare <= len(labels) <= count:
+        return np.arange(len(labels), dtype="int32")
+    raise ValueError(
+        f"the log has the {kind} {strangers[0]!r} among its {len(labels):,}, but the env's {kind}s "
+        f"are the numbers 0 to {count - 1}: map the labels to those numbers"
+    )
+
+
+def _check_endings(log: EpisodicLog, steps: Trajectory, moves: Transitions, horizon: int) -> None:
+    """Refuse the two usual slips, and no more: a log may come from a world that has changed."""
+    final = (np.einsum("hsas->hsa", moves) == 1).all(axis=(0, 2))
+    stops_early = np.append(np.diff(log.episodes) > 0, True) & (log.steps < horizon - 1)
+    if not log.terminated.any() and (ended := stops_early & final[steps.next_observation]).any():
+        state = log.state_labels[log.next_states[ended.argmax()]]
+        raise ValueError(
+            f"an episode of the log stops in state {state!r}, where the env ends, but none is "
+            "marked as terminated: give the log its terminated column"
+        )
+    can_end = (moves[-1] @ final > 0)[steps.observation, steps.action]
+    if (timed_out := log.terminated & (log.steps == horizon - 1) & ~can_end).any():
+        state = log.state_labels[log.states[timed_out.argmax()]]
+        raise ValueError(
+            f"the log marks an episode as terminated after {horizon:,} steps, by a move from state "
+            f"{state!r} that cannot end it. A time limit is not an ending: leave terminated False"
+        )
+
+
+def _check_order(log: EpisodicLog, steps: Trajectory, moves: Transitions) -> None:
+    """Numbering labels by their places is a guess, which an impossible move proves wrong."""
+    stage = steps.stage if len(moves) > 1 else 0
+    chance = moves[stage, steps.observation, steps.action, steps.next_observation]
+    for row in np.flatnonzero((chance == 0) & ~log.terminated)[:1]:
+        state, following = (log.state_labels[each[row]] for each in (log.states, log.next_states))
+        raise ValueError(
+            f"the log moves from state {state!r} to {following!r} by the action "
+            f"{log.action_labels[log.actions[row]]!r}, which the env cannot do if its states and "
+            "actions are the log's labels in sorted order: map the labels to the env's numbers"
+        )

@@ -1,6 +1,6 @@
 """Episodes that already exist, kept compactly and read back a block at a time."""
 
-from typing import Any
+from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
@@ -16,20 +16,23 @@ class StoredEpisodes(Component):
     """Episodes end to end, with no padding, and whole numbers in the narrowest type that fits.
 
     Attributes:
-        ends: For each episode, the number of steps up to its end.
+        edges: Episode i holds the steps from `edges[i]` up to `edges[i + 1]`.
         longest: The steps that `take` pads an episode to.
     """
 
     steps: Trajectory
-    ends: Int[Array, "episodes"]
+    edges: Int[Array, "episodes+1"]
     longest: int = static()
+
+    @classmethod
+    def of(cls, steps: Trajectory, lengths: Int[np.ndarray, "episodes"], longest: int) -> Self:
+        return cls(steps, np.append(0, lengths).cumsum(dtype="int32"), longest)
 
     def take(self, numbers: Int[Array, "episodes"]) -> Trajectory:
         """These episodes, over [episodes, steps]. A number past the last episode is all padding."""
-        bounds = jnp.append(0, self.ends)
-        first, end = (bounds.at[numbers + shift].get(mode="clip") for shift in (0, 1))
+        first, end = (jnp.take(self.edges, numbers + shift, mode="clip") for shift in (0, 1))
         rows = first[:, None] + jnp.arange(self.longest)
-        steps = jax.tree.map(lambda part: jnp.asarray(part).at[rows].get(mode="clip"), self.steps)
+        steps = jax.tree.map(lambda part: jnp.take(part, rows, axis=0, mode="clip"), self.steps)
         return jax.tree.map(_widen, steps)._replace(
             reward=steps.reward.astype(float), valid=rows < end[:, None]
         )

@@ -8,6 +8,9 @@ from jaxtyping import Bool, Float, Int
 
 from hybrid_jax import checks
 
+# Sparse counts pay from about so many states, if none leads to more than this share of them.
+SPARSE_STATES, SPARSE_SHARE = 100, 0.25
+
 
 class Outcomes(NamedTuple):
     """A table's entries, one for each way that an action can turn out."""
@@ -20,23 +23,23 @@ class Outcomes(NamedTuple):
     ends: Bool[np.ndarray, "outcomes"]
 
 
-def gymnasium_arrays(env: Any, horizon: int | None = None) -> dict[str, Any]:
+def gymnasium_arrays(env: Any, horizon: int | None = None, start: Any = None) -> dict[str, Any]:
     """The arguments of `TabularMDP` for a Gymnasium environment, or its id.
 
     The environment must hold `P[state][action]`, a list of (probability, next state, reward,
-    terminated), and `initial_state_distrib`. States keep their numbers. If an ending cannot be
-    told from the state that it arrives at, one more state is appended, and all endings lead there.
+    terminated). States keep their numbers. If an ending cannot be told from the state that it
+    arrives at, one more state is appended, and all endings lead there.
     """
     env = _as_env(env)
     model = env.unwrapped
     n_states, n_actions = _sizes(env)
     horizon = _time_limit(env) if horizon is None else horizon
     checks.shape(states=n_states, actions=n_actions, next_states=n_states)
-    start = checks.probabilities("initial_state_distrib", model.initial_state_distrib, S=n_states)
+    start = checks.probabilities("start", _start(model) if start is None else start, S=n_states)
     outcomes = _read_table(model.P, n_states, n_actions)
 
     terminal = np.isin(np.arange(n_states), outcomes.following[outcomes.ends])
-    if _goes_on_in(terminal, outcomes, start):
+    if (terminal & _visited(outcomes, start)).any():
         outcomes = outcomes._replace(
             following=np.where(outcomes.ends, n_states, outcomes.following)
         )
@@ -48,12 +51,15 @@ def gymnasium_arrays(env: Any, horizon: int | None = None) -> dict[str, Any]:
     pair = (outcomes.state, outcomes.action)
     np.add.at(transitions, (*pair, outcomes.following), outcomes.probability)
     np.add.at(rewards, pair, outcomes.probability * outcomes.reward)
+    successors = int(transitions.any(axis=1).sum(axis=1).max())
+    is_sparse = n_states >= SPARSE_STATES and successors <= SPARSE_SHARE * n_states
     return {
         "transitions": transitions,
         "rewards": rewards,
         "start": start,
         "horizon": horizon,
         "terminal": terminal if terminal.any() else None,
+        "max_successors": successors if is_sparse else None,
     }
 
 
@@ -78,9 +84,8 @@ def _sizes(env: Any) -> tuple[int, int]:
     import gymnasium
 
     model, name = env.unwrapped, type(env.unwrapped).__name__
-    for attribute in ("P", "initial_state_distrib"):
-        if not hasattr(model, attribute):
-            raise TypeError(f"env must expose its model, but {name} has no attribute {attribute}")
+    if not hasattr(model, "P"):
+        raise TypeError(f"env must expose its transition table, but {name} has no attribute P")
     if getattr(model, "fickle_passenger", False):
         raise ValueError("env has fickle_passenger=True, which its transition table leaves out")
     changes = (gymnasium.ObservationWrapper, gymnasium.ActionWrapper, gymnasium.RewardWrapper)
@@ -95,6 +100,14 @@ def _sizes(env: Any) -> tuple[int, int]:
         if not isinstance(space, gymnasium.spaces.Discrete) or space.start != 0:
             raise TypeError(f"env must have Discrete spaces that start at 0, not {space}")
     return int(spaces[0].n), int(spaces[1].n)
+
+
+def _start(model: Any) -> Any:
+    if not hasattr(model, "initial_state_distrib"):
+        raise ValueError(
+            f"start must be given: {type(model).__name__} has no initial_state_distrib"
+        )
+    return model.initial_state_distrib
 
 
 def _wrappers(env: Any) -> Iterator[Any]:
@@ -125,13 +138,16 @@ def _read_table(table: Any, n_states: int, n_actions: int) -> Outcomes:
                 f"env's P[{state}][{action}] must list (probability, next state, reward, "
                 f"terminated), with next states from 0 to {n_states - 1}"
             )
+        checks.probabilities(f"env's P[{state}][{action}]", [outcome[0] for outcome in listed])
         rows += [(state, action, *outcome) for outcome in listed if outcome[0] != 0]
     return Outcomes(*map(np.array, zip(*rows, strict=True)))
 
 
-def _goes_on_in(
-    terminal: Bool[np.ndarray, "states"], outcomes: Outcomes, start: Float[np.ndarray, "states"]
-) -> bool:
-    """Whether an episode can be under way in one of the states that endings arrive at."""
-    arrives = ~outcomes.ends & terminal[outcomes.following] & ~terminal[outcomes.state]
-    return bool(arrives.any() or start[terminal].any())
+def _visited(outcomes: Outcomes, start: Float[np.ndarray, "states"]) -> Bool[np.ndarray, "states"]:
+    """The states in which an episode can be under way."""
+    visited, newest = start > 0, start > 0
+    while newest.any():
+        arrivals = outcomes.following[newest[outcomes.state] & ~outcomes.ends]
+        newest = np.isin(np.arange(len(start)), arrivals) & ~visited
+        visited = visited | newest
+    return visited
