@@ -91,16 +91,16 @@ def harmful_logs(result: xr.Dataset) -> list[str]:
 def coverage_note(result: xr.Dataset) -> str:
     """Online data swamps any log in the end, so say for how long the order of the gaps lasts."""
     spans = []
-    for variable, rule in (("gap_uncertainty", "the authors' exploration"), ("gap", "Algorithm 1")):
-        gaps = [
-            cell.values.transpose("trial", "episode")
-            for cell in cells_of(result, variable).by_behavior
-        ]
+    for variable in ("gap_uncertainty", "gap"):
+        cells = cells_of(result, variable).by_behavior
+        gaps = [cell.values.transpose("trial", "episode").values for cell in cells]
         is_clear = np.all([estimate(b - a).low > 0 for a, b in itertools.pairwise(gaps)], axis=0)
         episodes = result["episode"].values[np.logical_and.accumulate(is_clear)]
-        span = f"from episode 0 to {episodes[-1]:,}" if episodes.size else "not even at episode 0"
-        spans.append(f"{span} under {rule}")
-    return f"At single checkpoints, better coverage gives a clearly lower gap {'; '.join(spans)}."
+        spans.append(f"0 to {episodes[-1]:,}" if episodes.size else "none")
+    return (
+        "First episodes in which the gaps are clearly in the order of coverage: "
+        "{} under the authors' exploration, {} under Algorithm 1."
+    ).format(*spans)
 
 
 def _gap_claims(gap: Scores) -> list[Verdict]:

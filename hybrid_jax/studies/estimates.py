@@ -43,7 +43,7 @@ def log_slope(sizes: ArrayLike, samples: Float[np.ndarray, "trials sizes"]) -> E
     The interval comes from each trial's first-order effect on the slope, so it allows for trials
     that share their draws across sizes. A mean of 0 leaves the slope unknown.
 
-    >>> float(log_slope([1, 4, 16], np.array([[4.0, 2.0, 1.0]])).mean)
+    >>> round(float(log_slope([1, 4, 16], np.array([[4.0, 2.0, 1.0]])).mean), 6)
     -0.5
     """
     centred = np.log(sizes) - np.log(sizes).mean()
