@@ -3,7 +3,7 @@
 import numpy as np
 from jaxtyping import Bool, Float
 
-from hybrid_jax.analysis.known import next_values, occupancy, pooled, ratio, variance
+from hybrid_jax.analysis.known import live_states, next_values, occupancy, pooled, ratio, variance
 from hybrid_jax.maths.planning import stage_of
 from hybrid_jax.specs import TabularSpec, TabularTruth
 
@@ -29,11 +29,10 @@ class TabularCoverage:
         moves = truth.transitions / truth.transitions.sum(axis=-1, keepdims=True)
         self.truth, self.behavior = truth._replace(transitions=moves), behavior
         self.known_rewards = spec.rewards is not None
-        self.live = ~_endings(self.truth) if spec.has_endings else np.ones(spec.n_states, bool)
+        self.live = live_states(self.truth, spec)
         has_future = (np.arange(spec.horizon) < spec.horizon - 1) & (spec.n_states > 1)
-        self.needs_data = (has_future | (not self.known_rewards))[:, None, None] & self.live[
-            :, None
-        ]
+        unknown = has_future | (not self.known_rewards)
+        self.needs_data = np.outer(unknown, self.live)[..., None]
         self.largest_return = spec.horizon * (abs(truth.rewards).max() or 1)
         self.logged = pooled(truth, occupancy(self.truth, behavior))
         self.own = self._squared_errors(behavior)
@@ -117,12 +116,6 @@ class TabularCoverage:
         transitions = np.where(seen[..., None], moves / n[..., None], 1 / moves.shape[-1])
         rewards = self.truth.rewards + np.sqrt(noise[:, None] / n) * random.normal(size=n.shape)
         return transitions * self.live[:, None, None], rewards * (seen | self.known_rewards)
-
-
-def _endings(truth: TabularTruth) -> Bool[np.ndarray, "states"]:
-    """An ending is stored as a state that never pays, has no noise and is never left."""
-    stays = np.einsum("hsas->hsa", truth.transitions) == 1
-    return (stays & (truth.rewards == 0)).all(axis=(0, 2)) & (truth.noise_variance == 0)
 
 
 def _start_values(

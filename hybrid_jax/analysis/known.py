@@ -3,14 +3,14 @@
 from typing import Any
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Bool, Float
 
 from hybrid_jax import checks
 from hybrid_jax.maths.arrays import Array, namespace
 from hybrid_jax.maths.planning import over_steps, stage_of
 from hybrid_jax.protocols import Behavior
 from hybrid_jax.runner.settings import as_behavior
-from hybrid_jax.specs import LinearTruth, TabularTruth
+from hybrid_jax.specs import LinearTruth, TabularSpec, TabularTruth
 
 Truth = LinearTruth | TabularTruth
 
@@ -61,6 +61,13 @@ def next_values(
         backed_up = stage_of(truth.rewards, h) + future
         values[..., h - 1, :] = (policy[..., h, :, :] * backed_up).sum(axis=-1)
     return values
+
+
+def live_states(truth: TabularTruth, spec: TabularSpec) -> Bool[np.ndarray, "states"]:
+    """All but the endings, which are stored as states that never pay and are never left."""
+    stays = np.einsum("hsas->hsa", truth.transitions) == 1
+    ended = (stays & (truth.rewards == 0)).all(axis=(0, 2)) & (truth.noise_variance == 0)
+    return ~(ended & spec.has_endings)
 
 
 def pooled(truth: TabularTruth, visits: Float[Array, "*batch horizon states actions"]) -> Array:
