@@ -1,0 +1,104 @@
+"""Measurements in fresh processes.
+
+This process imports neither NumPy nor JAX, since a child's peak memory starts from its parent's.
+"""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+Figures = dict[str, Any]
+
+# What to give `pip install`, call by call.
+PEERS = {
+    "mabwiser": ["mabwiser==2.7.4"],
+    "coba": ["coba==8.1.0 numpy"],
+    # rlberry's own list would fetch Atari ROMs and accept their licence. UCBVI imports only these.
+    "rlberry-scool": [
+        "adastop dill docopt gymnasium==0.29.1 matplotlib pandas pyyaml scipy tqdm",
+        "--no-deps rlberry==0.7.3 rlberry-scool==0.7.3",
+    ],
+}
+
+
+class Failed(Exception):
+    """A measurement or an installation that did not finish."""
+
+
+@dataclass
+class Bench:
+    """The options of one run, and what it has measured so far."""
+
+    quick: bool
+    yardstick: Path | None
+    ratings: Path | None
+    environments: Path
+    measured: dict[str, Figures] = field(default_factory=dict)
+
+    def size(self, full: int, quick: int) -> int:
+        return quick if self.quick else full
+
+    def measure(self, job: str, *, cores: int = 1, peer: str = "", **arguments: Any) -> Figures:
+        """Call `module.function` of `jobs` in a process of its own, once for each set of arguments."""
+        python = self._install(peer) if peer else sys.executable
+        given = json.dumps(arguments | {"repeats": self.size(3, 1)}, sort_keys=True)
+        if (key := f"{job} {given} {cores} {peer}") not in self.measured:
+            print(f"measuring {key}", file=sys.stderr)
+            output, usage = run([python, "-m", "jobs", job, given], cores)
+            self.measured[key] = usage | json.loads(output.splitlines()[-1])
+        return self.measured[key]
+
+    def _install(self, peer: str) -> Path:
+        folder, wanted = self.environments / peer, "\n".join([sys.version, *PEERS[peer]])
+        python, receipt = folder / "bin" / "python", folder / "installed.txt"
+        if not receipt.exists() or receipt.read_text() != wanted:
+            print(f"installing {peer} in {folder}", file=sys.stderr)
+            run([sys.executable, "-m", "venv", "--clear", folder])
+            for packages in PEERS[peer]:
+                run(
+                    [
+                        python,
+                        "-m",
+                        "pip",
+                        "install",
+                        "--disable-pip-version-check",
+                        *packages.split(),
+                    ]
+                )
+            receipt.write_text(wanted)
+        return python
+
+
+def has_cores(cores: int) -> bool:
+    return len(os.sched_getaffinity(0)) >= cores
+
+
+def run(command: list[Any], cores: int | None = None) -> tuple[str, Figures]:
+    """A command's output, with its wall `seconds` and `peak_bytes`, on so many cores."""
+    allowed = sorted(os.sched_getaffinity(0))[:cores]
+    threads = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"], str(len(allowed)))
+    settings = {"JAX_ENABLE_COMPILATION_CACHE": "false", "JAX_PLATFORMS": "cpu"}
+    with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as errors:
+        start = time.perf_counter()
+        child = subprocess.Popen(
+            command,
+            stdout=output,
+            stderr=errors,
+            cwd=Path(__file__).parent,
+            env=os.environ | threads | settings,
+            preexec_fn=lambda: os.sched_setaffinity(0, allowed),
+        )
+        _, status, usage = os.wait4(child.pid, 0)
+        seconds, child.returncode = time.perf_counter() - start, os.waitstatus_to_exitcode(status)
+        output.seek(0)
+        errors.seek(0)
+        if child.returncode:
+            cause = (errors.read().strip() or f"exit status {child.returncode}").splitlines()[-1]
+            raise Failed(f"`{' '.join(map(str, command[2:4]))}`: {cause}")
+        return output.read(), {"seconds": seconds, "peak_bytes": usage.ru_maxrss * 1024}

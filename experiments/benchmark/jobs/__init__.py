@@ -1,0 +1,1 @@
+"""What runs in the measured processes. A peer's environment has NumPy and that peer alone."""
