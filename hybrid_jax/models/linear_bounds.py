@@ -9,6 +9,7 @@ from typing import NamedTuple
 from jaxtyping import Float
 
 from hybrid_jax.maths.arrays import Array, Scalar, best, materialise, namespace
+from hybrid_jax.maths.linalg import cholesky, log_determinant
 from hybrid_jax.models.ridge import Ridge, column_dots, diagonal, quadratic_form, times
 from hybrid_jax.protocols import Rule
 
@@ -111,7 +112,7 @@ def anytime_beta(
     From Abbasi-Yadkori, Pál and Szepesvári (2011), with estimates in place of σ and ‖θ‖.
     """
     xp, (models, d) = namespace(fit.theta), fit.theta.shape
-    information = xp.maximum(-xp.linalg.slogdet(ridge * fit.inverse)[1], 0)[:, None]
+    information = xp.maximum(-log_determinant(ridge * fit.inverse), 0)[:, None]
     evidence, odds = 2 * xp.log(models / (1 - confidence)), 1 / (1 - confidence)
     # Under θ ~ N(0, τ²I), ‖θ‖ ≤ τ(√d + √evidence) for all models at once, at the same level.
     norm = _root(size.prior) * (d**0.5 + xp.sqrt(evidence))
@@ -143,7 +144,7 @@ def posterior_theta(
     covariance = noise * fit.inverse + shrinkage * times(fit.inverse, fit.inverse)
     # Rounding can leave the matrix a hair short of positive definite.
     covariance = covariance * (1 + 4 * d * xp.finfo(covariance.dtype).eps * xp.eye(d))
-    return fit.theta[..., None] + times(xp.linalg.cholesky(covariance), normal)
+    return fit.theta[..., None] + times(cholesky(covariance), normal)
 
 
 def _leverage_and_variance(
