@@ -9,7 +9,7 @@ from jaxtyping import Float
 
 from hybrid_jax.maths.arrays import Array, Scalar, materialise, namespace
 from hybrid_jax.models.counts import Counts, sum_over_moves
-from hybrid_jax.models.tabular_bounds import mean_future, mean_reward, visits_or_one
+from hybrid_jax.models.tabular_bounds import mean_future, mean_reward, visits_or_one, zero_if_ended
 from hybrid_jax.specs import TabularSpec
 
 # A variance that is the difference of two running sums is lost below so many roundings of them.
@@ -42,7 +42,7 @@ def bernstein_bound(
         mean, variance = future_moments(spec, here, future)
         extreme = materialise(side * (side * _outcomes(spec, future)).max())
         estimate, width = estimate + mean, width + bonus(mean, variance, extreme)
-    return estimate + side * (width if cap is None else xp.minimum(width, cap))
+    return zero_if_ended(spec, estimate + side * (width if cap is None else xp.minimum(width, cap)))
 
 
 def half_width(variance: Array, room: Array, rate: Array) -> Array:

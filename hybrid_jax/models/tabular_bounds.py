@@ -100,5 +100,13 @@ def floored(spec: TabularSpec, lower: Float[Array, "pairs"], step: Any) -> Float
     return xp.maximum(lower, xp.minimum(spec.reward_range[0], 0) * steps_left)
 
 
+def zero_if_ended(spec: TabularSpec, values: Float[Array, "pairs"]) -> Float[Array, "pairs"]:
+    """Give terminal states their known value. No data ever would, as nobody acts in them."""
+    if spec.terminal is None:
+        return values
+    xp = namespace(values, spec.terminal)
+    return xp.where(xp.tile(spec.terminal, spec.n_actions), 0, values)
+
+
 def visits_or_one(here: Counts) -> Float[Array, "pairs"]:
     return namespace(here.visits).maximum(here.visits, 1).astype(float)

@@ -12,7 +12,7 @@ from hybrid_jax.maths.planning import stage_of
 from hybrid_jax.maths.sampling import gamma, random_words, to_uniform
 from hybrid_jax.models.bernstein import reward_variance
 from hybrid_jax.models.counts import Counts, by_pair, sum_over_moves
-from hybrid_jax.models.tabular_bounds import PairValues
+from hybrid_jax.models.tabular_bounds import PairValues, zero_if_ended
 from hybrid_jax.specs import TabularSpec
 
 Random = PRNGKeyArray | np.random.Generator
@@ -51,10 +51,10 @@ def sample_model(spec: TabularSpec, counts: Counts, random: Random) -> PairValue
 
     def pair_values(step: Any, future: Any) -> Array:
         if future is None:
-            return stage_of(rewards, step)
+            return zero_if_ended(spec, stage_of(rewards, step))
         unseen = lookup(xp.append(future, 0), stage_of(prior_outcome, step))
         total = sum_over_moves(model.at_step(step), future) + stage_of(prior_weight, step) * unseen
-        return stage_of(rewards, step) + total / stage_of(whole, step)
+        return zero_if_ended(spec, stage_of(rewards, step) + total / stage_of(whole, step))
 
     return pair_values
 
