@@ -60,10 +60,15 @@ class Bandit:
 
 @dataclass
 class Process:
-    """An MDP, logged by uniform actions. A step pays 1 with the probability of its mean reward."""
+    """An MDP. A step pays 1 with the probability of its mean reward, or else on reaching `goal`.
+
+    `habits` are the probabilities of the logged actions, by default equal.
+    """
 
     env: hj.TabularMDP
     size: int
+    goal: int | None = None
+    habits: tuple[float, ...] | None = None
     n_online: int = 100
 
     @property
@@ -75,7 +80,7 @@ class Process:
         rows = [
             (episode, *step)
             for episode in range(self.size)
-            for step in self._episode(lambda *_: random.integers(n_actions), random)
+            for step in self._episode(lambda *_: random.choice(n_actions, p=self.habits), random)
         ]
         names = ("episodes", "states", "actions", "rewards", "next_states", "terminated")
         return hj.EpisodicLog.from_arrays(
@@ -109,7 +114,8 @@ class Process:
             action = int(act(state, step))
             following = int(env.transitions[state, action].cumsum().searchsorted(random.random()))
             ended = env.terminal is not None and bool(env.terminal[following])
-            reward = float(random.random() < env.rewards[state, action])
+            lucky = random.random() < env.rewards[state, action]
+            reward = float(lucky if self.goal is None else following == self.goal)
             steps.append((state, action, reward, following, ended))
             if ended:
                 break
@@ -145,6 +151,10 @@ def small_mdp() -> hj.TabularMDP:
     return hj.TabularMDP(drawn.transitions[0], drawn.rewards[0], horizon=4)
 
 
+def lake() -> hj.TabularMDP:
+    return hj.TabularMDP.from_gymnasium("FrozenLake-v1", 20)
+
+
 WORLDS: dict[str, Callable[[], Bandit | Process]] = {
     "shop": lambda: Bandit(shop, noisy, 2000),
     "shop, no propensities": lambda: Bandit(shop, noisy, 2000, propensity=None),
@@ -152,7 +162,9 @@ WORLDS: dict[str, Callable[[], Bandit | Process]] = {
     "rare clicks": lambda: Bandit(changed(lambda means: (means - 3) / 150), clicks, 4000),
     "not linear": lambda: Bandit(changed(lambda means: 5 + np.sin(3 * means)), noisy, 2000),
     "random MDP": lambda: Process(small_mdp(), 200),
-    "FrozenLake": lambda: Process(hj.TabularMDP.from_gymnasium("FrozenLake-v1", 20), 1000),
+    "random MDP, one habit": lambda: Process(small_mdp(), 200, habits=(0.98, 0.01, 0.01)),
+    "FrozenLake": lambda: Process(lake(), 1000, goal=15),
+    "FrozenLake, paid by lottery": lambda: Process(lake(), 1000),
 }
 
 
@@ -178,6 +190,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--out", type=Path, default=Path("results"))
     parser.add_argument("--quick", action="store_true", help="two worlds and a few logs")
+    parser.add_argument("--seed", type=int, default=1000, help="of the first log")
     arguments = parser.parse_args()
     names = ["shop", "random MDP"] if arguments.quick else list(WORLDS)
     n_logs, n_forecasts = (3, 1) if arguments.quick else (100, 25)
@@ -185,7 +198,7 @@ def main() -> None:
     means = {}
     for name in names:
         world = WORLDS[name]()
-        rows = [check(world, seed, forecast=seed < n_forecasts) for seed in range(n_logs)]
+        rows = [check(world, arguments.seed + i, forecast=i < n_forecasts) for i in range(n_logs)]
         means[name] = pd.DataFrame(rows).mean()
         print(f"{name}: {means[name].round(3).to_dict()}", flush=True)
     arguments.out.mkdir(parents=True, exist_ok=True)

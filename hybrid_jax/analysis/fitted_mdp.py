@@ -1,13 +1,13 @@
 """What an episodic log says about the world: a posterior over tabular MDPs."""
 
-from typing import NamedTuple
+import math
+from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
 from hybrid_jax.environments.tabular import TabularMDP
 from hybrid_jax.logs.log import EpisodicLog
-from hybrid_jax.models import counts
 from hybrid_jax.protocols import Trajectory
 from hybrid_jax.specs import TabularSpec
 
@@ -21,10 +21,13 @@ class Tables(NamedTuple):
 
 
 class MDPPosterior:
-    """Models of an episodic log. The prior on each state and action is worth one visit.
+    """Models of an episodic log, drawn as the Bayesian bootstrap draws them.
 
-    That visit leads to every state alike and pays like a typical pair of the log. `terminal` is
-    the result of `terminal_states`, for this log or for one that it is a part of.
+    A draw reweights the visits of each state and action, so a reward stays with the move that
+    earned it. The prior is one more visit, lent by another pair. A prior that led to every state
+    alike would open shortcuts to a distant goal, which the best policy of a draw would then take.
+
+    `terminal` is the result of `terminal_states`, for this log or for one that it is a part of.
     """
 
     def __init__(
@@ -40,8 +43,8 @@ class MDPPosterior:
             stationary=stationary,
             has_endings=bool(terminal.any()),
         )
-        pairs = n_states**2 * n_actions
-        if spec.n_stages * pairs > MAX_ENTRIES or horizon * pairs > MAX_WORK:
+        entries = n_states**2 * n_actions
+        if spec.n_stages * entries > MAX_ENTRIES or horizon * entries > MAX_WORK:
             raise ValueError(
                 f"log has {n_states:,} states, {n_actions:,} actions and a horizon of {horizon:,}. "
                 f"A model holds at most {MAX_ENTRIES:,} transition probabilities, and horizon × "
@@ -50,20 +53,26 @@ class MDPPosterior:
         firsts = log.states[np.flatnonzero(np.diff(log.episodes, prepend=-1))]
         self.start = np.bincount(firsts, minlength=n_states) / len(firsts)
 
-        self._offset = float(log.rewards.mean())  # lest the squares cancel
-        steps = self.steps(log)
-        steps = steps._replace(
-            reward=log.rewards - self._offset, terminated=np.zeros(len(log), bool)
-        )
-        seen = counts.absorb(spec, counts.empty(spec, np), steps)
-        self.visits: Int[np.ndarray, "stages states actions"] = counts.by_state(spec, seen.visits)
-        self._moves = np.moveaxis(counts.by_state(spec, seen.moves), 1, -1)
-        sums, squares = counts.by_state(spec, seen.rewards.value.swapaxes(0, 1))
-        tried = self.visits > 0
-        self._means = sums / np.maximum(self.visits, 1)
-        self._squares = np.maximum(squares - sums * self._means, 0)
-        self._noise = self._squares.sum() / max(self.visits.sum() - tried.sum(), 1)
-        self._typical, self._spread = self._means[tried].mean(), self._means[tried].var()
+        steps, shape = self.steps(log), (spec.n_stages, n_states, n_actions, n_states)
+        place = (steps.stage % spec.n_stages, log.states, log.actions, steps.next_observation)
+        moves, rewards = np.ravel_multi_index(place, shape)[steps.valid], log.rewards[steps.valid]
+        pairs = moves // n_states
+
+        def total(cells: np.ndarray, values: np.ndarray | None, shape: tuple[int, ...]) -> Any:
+            return np.bincount(cells, values, math.prod(shape)).reshape(shape)
+
+        self._moves, self._sums = total(moves, None, shape), total(moves, rewards, shape)
+        self.visits: Int[np.ndarray, "stages states actions"] = self._moves.sum(axis=-1)
+        self._tried = tried = self.visits > 0
+        means = self._sums.sum(axis=-1) / np.maximum(self.visits, 1)
+        self._means = np.where(tried, means, means[tried].mean())
+        self._noise = ((rewards - means.flat[pairs]) ** 2).sum() / max(len(pairs) - tried.sum(), 1)
+
+        # Noise that the next state does not explain adds a normal error to a pair's mean reward.
+        squares = (rewards - self._sums.flat[moves] / self._moves.flat[moves]) ** 2
+        typical = squares.sum() / max(len(moves) - np.count_nonzero(self._moves), 1)
+        squares = total(pairs, squares, shape[:-1]) + tried * typical
+        self._error = np.sqrt(squares) / (self.visits + 1)
 
     def steps(self, log: EpisodicLog) -> Trajectory:
         """A log in the model's states, without the steps past the horizon."""
@@ -77,28 +86,36 @@ class MDPPosterior:
         )
 
     def central(self) -> TabularMDP:
-        """The empirical model, with the prior's mean wherever the log is silent."""
-        tried = self.visits > 0
-        rewards = np.where(tried, self._means, self._typical)
-        return self._model(self._tables(np.where(tried[..., None], self._moves, 1.0), rewards))
+        """The empirical model. A pair that was never tried pays the average, and leads anywhere."""
+        moves = np.where(self._tried[..., None], self._moves, 1.0)
+        return self._model(self._tables(moves / moves.sum(axis=-1, keepdims=True), self._means))
 
     def draw(self, random: np.random.Generator) -> TabularMDP:
         return self._model(self.draw_tables(random))
 
     def draw_tables(self, random: np.random.Generator) -> Tables:
-        """Dirichlet transitions and normal mean rewards."""
-        weights = random.standard_gamma(self._moves + 1 / self.spec.n_states)
-        # A pair's mean is pulled towards the typical one only as far as its rewards are noisy.
-        n = np.maximum(self.visits, 1)
-        error = (self._squares + self._noise + self._spread / n) / n**2
-        trust = (self.visits > 0) * self._spread / np.maximum(self._spread + error, 1e-300)
-        mean = self._typical + trust * (self._means - self._typical)
-        deviation = np.sqrt((1 - trust) * self._spread)
-        return self._tables(weights + 1e-300, random.normal(mean, deviation))
-
-    def _tables(self, weights: np.ndarray, rewards: np.ndarray) -> Tables:
+        lenders = self._lenders(random)
+        share = 1 / self.visits[lenders][..., None]
+        moves, sums = (part + share * part[lenders] for part in (self._moves, self._sums))
+        weights = random.standard_gamma(moves)
         transitions = weights / weights.sum(axis=-1, keepdims=True)
-        rewards = np.clip(rewards + self._offset, *self.spec.reward_range)
+        rewards = np.vecdot(transitions, sums / np.where(moves > 0, moves, 1))
+        return self._tables(transitions, random.normal(rewards, self._error))
+
+    def _lenders(self, random: np.random.Generator) -> tuple[np.ndarray, ...]:
+        """For each pair, one of the k other tried actions of its state or, with probability
+        1/(k + 1), any tried pair."""
+        tried, logged = self._tried, np.flatnonzero(self._tried)
+        in_state = tried.sum(axis=-1, keepdims=True)
+        slots = random.integers(in_state + ~tried)
+        before = in_state.cumsum().reshape(in_state.shape) - in_state
+        near = logged.take(before + slots, mode="clip")
+        itself = (slots == in_state) | (near == np.arange(tried.size).reshape(tried.shape))
+        lenders = np.where(itself, random.choice(logged, tried.shape), near)
+        return np.unravel_index(lenders, tried.shape)
+
+    def _tables(self, transitions: np.ndarray, rewards: np.ndarray) -> Tables:
+        rewards = np.clip(rewards, *self.spec.reward_range)
         ended = np.flatnonzero(self.terminal)
         transitions[:, ended], rewards[:, ended] = 0, 0
         transitions[:, ended, :, ended] = 1

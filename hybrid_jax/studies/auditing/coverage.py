@@ -1,12 +1,13 @@
 """What a log's counts and bounds settle, and whether there is enough of it to go on."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pandas as pd
 from jaxtyping import Float, Int
 
 from hybrid_jax.live.choices import best_shares
+from hybrid_jax.logs.labels import Label
 
 # Rules of thumb. Below them, a single lucky row can decide which action looks best.
 FEWEST_EPISODES = 30
@@ -45,13 +46,32 @@ def weigh_choices(
     return pd.DataFrame(table), float(undecided.sum() / weights.sum())
 
 
+def safest(
+    lower: Float[np.ndarray, "places actions"],
+    upper: Float[np.ndarray, "places actions"],
+    labels: Sequence[Label],
+) -> pd.DataFrame:
+    """The first action with the highest lower bound in each place, and how many are `tied` so."""
+    chosen = (np.arange(len(lower)), lower.argmax(axis=1))
+    return pd.DataFrame(
+        {
+            "recommended": np.array(labels, object)[chosen[1]],
+            "tied": np.count_nonzero(best_shares(lower, None), axis=1),
+            "lower": lower[chosen],
+            "upper": upper[chosen],
+        }
+    )
+
+
 def shortfalls(
     size: int, rewards: Float[np.ndarray, " n"], n_actions: int, n_unknowns: int, episodic: bool
 ) -> Iterator[str]:
-    """The ways in which a log is too thin.
+    r"""The ways in which a log is too thin.
 
-    >>> print(*shortfalls(1000, np.repeat([0.0, 1.0], [988, 12]), 4, 4, episodic=False))
-    Only 12 of the 1,000 rows have a reward other than 0. Comparing 4 arms takes at least 40.
+    >>> (reason,) = shortfalls(1000, np.repeat([0.0, 1.0], [988, 12]), 4, 4, episodic=False)
+    >>> print(reason.replace(". ", ".\n"))
+    Only 12 of the 1,000 rows have a reward other than 0.
+    Comparing 4 arms takes at least 40, or about 3,300 rows at this rate.
     """
     if size < FEWEST_EPISODES:
         yield (
@@ -60,11 +80,12 @@ def shortfalls(
         )
     usual, events = usual_reward(rewards)
     if 0 < events < EVENTS_PER_ACTION * n_actions and events <= len(rewards) / 2:
+        needed = float(f"{EVENTS_PER_ACTION * n_actions * len(rewards) / events:.2g}")
         yield (
             f"Only {events:,} of the {len(rewards):,} rows {'has' if events == 1 else 'have'} a "
             f"reward other than {usual:g}. Comparing "
             f"{count(n_actions, 'action' if episodic else 'arm')} takes at least "
-            f"{EVENTS_PER_ACTION * n_actions:,}."
+            f"{EVENTS_PER_ACTION * n_actions:,}, or about {needed:,.0f} rows at this rate."
         )
     if len(rewards) < ROWS_PER_UNKNOWN * n_unknowns:
         yield (

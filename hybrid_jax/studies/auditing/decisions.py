@@ -18,7 +18,7 @@ from hybrid_jax.logs.log import BanditLog
 from hybrid_jax.protocols import Trajectory
 from hybrid_jax.specs import LinearSpec
 from hybrid_jax.studies.auditing import limits
-from hybrid_jax.studies.auditing.coverage import count, tally, weigh_choices
+from hybrid_jax.studies.auditing.coverage import count, safest, tally, weigh_choices
 from hybrid_jax.studies.auditing.findings import CONFIDENCE, HeldOut, Range
 
 MODEL_CONTEXTS, PILOT_CONTEXTS = 500, 200
@@ -60,10 +60,8 @@ class Decisions:
         """The recommended arm for the log's first few different contexts."""
         contexts = self.log.contexts(slice(1000))
         shown = contexts.drop_duplicates().head(SHOWN_CONTEXTS if contexts.shape[1] else 1)
-        lower, upper = _bounds(self.learner, self.log.take(shown.index.to_numpy()))
-        chosen = (np.arange(len(lower)), lower.argmax(axis=1))
-        arms = np.array(self.log.arms, object)[chosen[1]]
-        table = pd.DataFrame({"recommended": arms, "lower": lower[chosen], "upper": upper[chosen]})
+        bounds = _bounds(self.learner, self.log.take(shown.index.to_numpy()))
+        table = safest(*bounds, self.log.arms)
         if not contexts.shape[1]:
             return table.set_axis(pd.Index(["any"], name="context"))
         return table.set_axis(pd.MultiIndex.from_frame(shown))

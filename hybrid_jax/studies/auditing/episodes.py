@@ -17,7 +17,7 @@ from hybrid_jax.live.tabular import TabularLearner
 from hybrid_jax.logs.log import EpisodicLog
 from hybrid_jax.protocols import Trajectory
 from hybrid_jax.studies.auditing import limits
-from hybrid_jax.studies.auditing.coverage import count, tally, weigh_choices
+from hybrid_jax.studies.auditing.coverage import count, safest, tally, weigh_choices
 from hybrid_jax.studies.auditing.findings import CONFIDENCE, HeldOut, Range
 
 # With a larger share of episodes cut short, the logged returns understate the logger's value.
@@ -72,15 +72,10 @@ class Episodes:
         """The recommended action in each state, busiest first, at the step where it is busiest."""
         states = np.argsort(-self._arrivals.sum(axis=0), kind="stable")
         steps = self._arrivals.argmax(axis=0)[states]
-        actions = self._lower[steps, states].argmax(axis=1)
-        return pd.DataFrame(
-            {
-                "recommended": np.array(self.log.action_labels, object)[actions],
-                "lower": self._lower[steps, states, actions],
-                "upper": self._upper[steps, states, actions],
-            },
-            pd.MultiIndex.from_arrays([self._labels[states], steps], names=["state", "step"]),
-        )
+        places = steps, states
+        table = safest(self._lower[places], self._upper[places], self.log.action_labels)
+        index = pd.MultiIndex.from_arrays([self._labels[states], steps], names=["state", "step"])
+        return table.set_axis(index)
 
     def hold_out(self, cautions: list[str]) -> HeldOut:
         held = np.isin(self.log.episodes, some_rows(self.size, self.size // 2, self._random))

@@ -94,7 +94,6 @@ def _pair_maps(table: pd.DataFrame) -> list[Plot]:
         names = [words.label(action, LONGEST_LABEL) for action in actions[kept[1]]]
         crowded = len(names) * max(map(len, names)) > 24
         axes.set_xticks(range(len(names)), names, rotation=90 * crowded, **PLAIN)
-        axes.set_ylabel("state")
         axes.grid(False)
         return figure, cells
 
@@ -105,8 +104,9 @@ def _pair_maps(table: pd.DataFrame) -> list[Plot]:
     status = np.select([grid["recommended"] > 0.5, grid["contender"] > 0], [0, 1], 2)
     statuses, _ = draw(status, cmap=ListedColormap(list(STATUSES.values())), vmin=0, vmax=2)
     _key(statuses, STATUSES)
+    gaps = "" if grid["rows"].all() else " White was never logged."
     return [
-        Plot(counts, f"How many rows the log has for {which}. White was never logged."),
+        Plot(counts, f"How many rows the log has for {which}.{gaps}"),
         Plot(statuses, f"What is recommended, could still be best, or is ruled out, for {which}."),
     ]
 
@@ -151,9 +151,9 @@ def _log_next(table: pd.DataFrame) -> Plot:
     ):
         axes.barh(np.arange(len(top)) + shift, top[name], 0.4, color=colour)
     axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
-    axes.xaxis.set_major_formatter(PercentFormatter(1))
+    axes.xaxis.set_major_formatter(lambda share, _: f"{100 * share:g}%")
     _key(figure, colours)
-    kind = "arm" if table.index.nlevels == 1 else "state: action pair"
+    kind = "arm" if table.index.nlevels == 1 else "pair"
     which = f"each {kind}" if len(top) == len(table) else f"the {len(top)} most needed {kind}s"
     return Plot(figure, f"The share of the log that {which} had so far, and should get next.")
 
@@ -165,6 +165,8 @@ def _rows(keys: Any, measure: str, extra: float = 0.0) -> tuple[Figure, Axes]:
     names = [": ".join(words.label(x, LONGEST_LABEL // len(key) + 2) for x in key) for key in parts]
     axes.set_yticks(range(len(names)), names, **PLAIN)
     axes.set(xlabel=measure, ylim=(len(names) - 0.5, -0.5))
+    if isinstance(keys, pd.Index):
+        axes.set_ylabel(": ".join(keys.names))
     axes.grid(False, axis="y")
     return figure, axes
 

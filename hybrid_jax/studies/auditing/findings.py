@@ -94,7 +94,8 @@ class Findings:
         designed: Whether `log_next` was designed in the fitted model. If the data are thin or the
             model is large, it goes to the contenders with the fewest rows.
         undecided: The share of the logged decisions that have more than one contender.
-        policy: The pessimistic choice and its bounds, for some contexts or states.
+        policy: The pessimistic choice and its bounds, for some contexts or states. Where several
+            are `tied`, the first is shown and the learner picks among them at random.
         cautions: Reasons to doubt a figure.
         notes: What was left out, and why.
     """

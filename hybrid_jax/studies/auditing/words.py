@@ -36,7 +36,7 @@ def verdict(found: Findings) -> str:
         return f"The log holds one {_choice(found)}, so there is nothing to choose between."
     if found.held_out is not None and found.held_out.beats_log:
         return "The log supports a better policy than the one that made it."
-    return "The log does not prove that a new policy would do better than the one that made it."
+    return "The log does not show that a new policy would beat the one that made it."
 
 
 def answers(found: Findings) -> dict[str, str]:
@@ -139,7 +139,7 @@ def _coverage(found: Findings) -> str:
     left = grid[:, 0] @ grid[:, 1] / rows.sum()
     return (
         f"{text} The best {_choice(found)} is undecided in {percent(found.undecided)} of the "
-        f"logged decisions. On average {number(round(left, 1))} of the {n_actions:,} could be best."
+        f"logged decisions: on average {number(round(left, 1))} of the {n_actions:,} could be best."
     )
 
 
@@ -174,7 +174,10 @@ def _worth(found: Findings) -> str:
         regret = unseen.format("some poor policy")
     else:
         regret = f"it is worth {between(*worth.regret_size)} (C = {between(*worth.regret)})."
-    return f"For picking a final policy (the gap), {gap} For learning cheaply (regret), {regret}"
+    return (
+        f"For picking a final policy (the gap), {gap} For learning cheaply (regret), {regret}"
+        + (" Which policy is best is itself a guess here." if found.too_thin else "")
+    )
 
 
 def _forecast(found: Findings) -> str:
@@ -205,7 +208,7 @@ def _log_next(found: Findings) -> str:
     listed = ", ".join(
         f"{_name(key)} ({percent(wanted[key])} of the rows, up from {percent(logged[key])})"
         if place == 0
-        else f"{_name(key)} ({percent(wanted[key])})"
+        else f"{_name(key)} ({percent(wanted[key])}, from {percent(logged[key])})"
         for place, key in enumerate(rise[rise > rise.iloc[0] / 10].index[:NAMED])
     )
     aim = "To make online learning cheapest" if found.designed else "To even out what is known"
