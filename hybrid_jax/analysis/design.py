@@ -40,7 +40,8 @@ def design_behavior(
         env: A linear, disjoint or tabular model, such as one from `fit_model`.
         oracle: The oracle that will learn from the log. By default `LinUCB()` or `UCBVI()`.
         n_offline: N0, the episodes to be logged.
-        n_online: N1, the episodes to be played after that. The gap is that at their end.
+        n_online: N1, the episodes to be played after that. The gap is averaged over them, so with
+            0 it is that of the log alone.
         objective: "regret", "gap", or the weight of the gap, from 0 to 1. Each of the two is
             measured against its value under a uniform log.
         min_reward: A floor on the expected reward of a logged episode.

@@ -18,7 +18,9 @@ from hybrid_jax.analysis.known import Truth, live_states, losses, pooled, varian
 from hybrid_jax.behaviors.boltzmann import Boltzmann
 from hybrid_jax.components import Component
 from hybrid_jax.maths.arrays import Array, Scalar
+from hybrid_jax.maths.linalg import solve
 from hybrid_jax.maths.planning import backwards, stage_of
+from hybrid_jax.oracles.posterior import PosteriorSampling
 from hybrid_jax.protocols import Oracle
 from hybrid_jax.specs import LinearTruth, TabularSpec, TabularTruth
 
@@ -38,6 +40,7 @@ class Choices(Component, ABC):
         optimal: The optimal policy's table.
         beta: The factor of 1/√N in the bonus. `cap` is the most that a bonus can be.
         noise: The variance of one observation.
+        draws: Whether the oracle explores by a draw from its posterior, in place of a bonus.
     """
 
     truth: Any
@@ -46,10 +49,17 @@ class Choices(Component, ABC):
     beta: Array
     cap: float
     noise: Array
+    draws: bool
 
     @abstractmethod
     def odds(self, visits: Table, side: Scalar) -> Table:
         """The log-odds of each action, under optimism (`side` is +1) or pessimism (−1)."""
+
+    def _scores(self, bonus: Table, error: Table, side: Scalar) -> tuple[Table, Table]:
+        """The mean of each action's score, less the optimal value, and its variance."""
+        drawn = self.draws & (side > 0)
+        # A draw is as far from the estimate as the estimate is from the truth.
+        return ~drawn * side * jnp.minimum(bonus, self.cap) - self.loss, (1 + drawn) * error
 
 
 class LinearChoices(Choices):
@@ -70,8 +80,7 @@ class LinearChoices(Choices):
             rarity = abs((solved * rows).sum(axis=-1)).T
             apart = rarity + _under(self.optimal, rarity)
         bonus = self.beta * jnp.sqrt(rarity + 1e-30)
-        lead = side * jnp.minimum(bonus, self.cap) - self.loss
-        return _contest(lead, self.noise * apart, bonus, self.optimal)
+        return _contest(*self._scores(bonus, self.noise * apart, side), bonus, self.optimal)
 
 
 class TabularChoices(Choices):
@@ -82,7 +91,7 @@ class TabularChoices(Choices):
     def odds(self, visits: Table, side: Scalar) -> Table:
         n = jnp.broadcast_to(1 + pooled(self.truth, visits), visits.shape)
         bonus = self.beta / jnp.sqrt(n) + jnp.where(side > 0, *self.room) / n
-        now, error = side * jnp.minimum(bonus, self.cap) - self.loss, self.noise / n
+        now, error = self._scores(bonus, self.noise / n, side)
 
         def step(future: Array | None, h: Any) -> tuple[Array, Array]:
             """One backup of the bounds, each less V*."""
@@ -93,7 +102,7 @@ class TabularChoices(Choices):
             return _under(jax.nn.softmax(odds), lead)[:, 0], odds
 
         # Under optimism, bounds that are level keep the counts in proportion.
-        return backwards(step, len(now))[1] + (side > 0) * jnp.log(n)
+        return backwards(step, len(now))[1] + ((side > 0) & ~self.draws) * jnp.log(n)
 
 
 def choices(truth: Truth, spec: Any, oracle: Oracle) -> Choices:
@@ -101,13 +110,14 @@ def choices(truth: Truth, spec: Any, oracle: Oracle) -> Choices:
     loss, beta = losses(truth), getattr(oracle, "beta", None)
     unit, optimal = loss.max(), Boltzmann(math.inf).probabilities(-loss)
     cap = getattr(oracle, "bonus_cap", None)
-    cap = math.inf if cap is None else cap / unit
+    cap = math.inf if cap is None else float(cap / unit)
+    draws = isinstance(oracle, PosteriorSampling)
     evidence = math.log(2 / (1 - getattr(oracle, "confidence", 0.95)))
 
     def sizes(noise: Array, live: Array) -> tuple[Any, ...]:
         noise = noise / unit**2 + LEAST_VARIANCE
         width = np.sqrt(2 * evidence * noise) if beta is None else np.full_like(noise, beta / unit)
-        return truth, loss / unit, optimal, live * width, cap, noise
+        return truth, loss / unit, optimal, live * width, cap, noise, draws
 
     if isinstance(truth, LinearTruth):
         return LinearChoices(*sizes(truth.noise_variance, 1), getattr(oracle, "ridge", 1.0))
@@ -128,10 +138,9 @@ def _outcomes(truth: TabularTruth, spec: TabularSpec) -> tuple[Table, Array]:
 
 
 def _inverse(matrices: Float[Array, "models d d"]) -> Float[Array, "models d d"]:
-    # LAPACK gets one matrix at a time, since batches of them can deadlock XLA's threads. A Newton
-    # step leaves the inverse as it is, and gives it its derivative without another solve.
-    invert = jax.vmap(jax.custom_batching.sequential_vmap(jnp.linalg.inv))
-    inverse = invert(jax.lax.stop_gradient(matrices))
+    identity = jnp.broadcast_to(jnp.eye(matrices.shape[-1]), matrices.shape)
+    inverse = solve(jax.lax.stop_gradient(matrices), identity)
+    # A Newton step leaves the inverse as it is, and gives it its derivative without another solve.
     return 2 * inverse - inverse @ matrices @ inverse
 
 

@@ -2,6 +2,8 @@
 
 The online episodes are cut into a few phases, each summed up by its average policy. Those policies
 are a fixed point: each is what optimism chooses, given the log and the visits up to its own end.
+The gap is that of pessimism between the phases, averaged over the episodes.
+
 A step of the search moves the fixed point, its adjoint and the behavior a little each, so that a
 gradient costs one pass and not a solve.
 """
@@ -44,17 +46,17 @@ class Problem(NamedTuple):
 
 
 class Search(NamedTuple):
-    """`policies` holds the logits of each phase's policy, and then of the pessimistic one."""
+    """`policies` holds the logits of each phase's policy."""
 
     behavior: Table
     optimiser: optax.OptState
-    policies: Float[Array, "phases+1 *places actions"]
-    adjoint: Float[Array, "phases+1 *places actions"]
+    policies: Float[Array, "phases *places actions"]
+    adjoint: Float[Array, "phases *places actions"]
 
 
 def optimise(problem: Problem, shape: tuple[int, ...], weight: float, steps: int) -> Table:
     """The occupancy of the best log. Places that `shape` leaves out share their probabilities."""
-    logits, zeros = np.zeros(shape), np.zeros((PHASES + 1, *problem.choices.loss.shape))
+    logits, zeros = np.zeros(shape), np.zeros((PHASES, *problem.choices.loss.shape))
     weights = np.array([1 - weight, weight])
     rates = LEARNING_RATE * (1 + np.cos(np.linspace(0, np.pi, steps, endpoint=False))) / 2
     with jax.enable_x64():
@@ -63,9 +65,7 @@ def optimise(problem: Problem, shape: tuple[int, ...], weight: float, steps: int
             search, uniform_costs = _step(fixed, search, weights, rate)
         weights = weights / np.maximum(uniform_costs, 1e-12)
         for rate in rates:
-            search, last = _step(fixed, search, weights, rate)
-        global DEBUG
-        DEBUG = np.array(uniform_costs), np.array(last), float(abs(search.adjoint).sum())
+            search, _ = _step(fixed, search, weights, rate)
         return _logged(problem, softmax(np.asarray(search.behavior), axis=-1))
 
 
@@ -79,17 +79,24 @@ def _logged(problem: Problem, behavior: Table) -> Table:
 
 
 def _forecast(problem: Problem, behavior: Table, policies: Array) -> tuple[Array, Array]:
-    """The policies one step nearer their fixed point, and their regret per episode and gap."""
+    """The policies one step nearer their fixed point, and the mean regret and gap of an episode."""
     choices = problem.choices
     first = jnp.minimum(FIRST_PHASE * problem.n_offline / (problem.n_online + 1), 1 / PHASES)
-    shares = jnp.diff(first ** np.linspace(1, 0, PHASES), prepend=0, append=1)
+    shares = jnp.diff(first ** np.linspace(1, 0, PHASES), prepend=0)
     played = occupancy(choices.truth, jax.nn.softmax(policies))
     log = problem.prior_visits + problem.n_offline * _logged(problem, jax.nn.softmax(behavior))
-    online = problem.n_online * jnp.tensordot(np.tri(PHASES + 1) * shares, played, 1)
-    odds = jax.vmap(choices.odds)(log + online, np.append(np.ones(PHASES), -1))
-    wanted = jnp.maximum(jax.nn.log_softmax(odds), LEAST_LOG_ODDS)
-    lost = jnp.tensordot(played, choices.loss, choices.loss.ndim)
-    return policies + DAMPING * jnp.arcsinh(wanted - policies), jnp.stack([shares @ lost, lost[-1]])
+    # The data as they stand after the log, and then after each phase.
+    data = log + problem.n_online * jnp.tensordot(
+        np.tri(PHASES + 1, PHASES, -1) * shares, played, 1
+    )
+    both_sides = jax.vmap(choices.odds, in_axes=(None, 0))
+    optimism, pessimism = jax.vmap(both_sides, (0, None), out_axes=1)(data, np.array([1, -1]))
+
+    wanted = jnp.maximum(jax.nn.log_softmax(optimism[1:]), LEAST_LOG_ODDS)
+    recommended = occupancy(choices.truth, jax.nn.softmax(pessimism))
+    regrets, gaps = (jnp.tensordot(d, choices.loss, log.ndim) for d in (played, recommended))
+    costs = jnp.stack([regrets, (gaps[:-1] + gaps[1:]) / 2]) @ shares
+    return policies + DAMPING * jnp.arcsinh(wanted - policies), costs
 
 
 @jax.jit
