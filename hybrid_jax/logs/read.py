@@ -149,7 +149,7 @@ def _read_decisions(
     if arms is None:
         slips.refuse_totals(table.name, read.labels[0])
     for column, coded in zip(labels, read.labels, strict=True):
-        slips.warn_of_odd_labels(table.names[column.index], coded)
+        slips.warn_of_odd_labels(table, column.index, coded)
 
     fitted: dict[int, Number | Category] = {}
     for index, values in zip(numeric, read.numbers.T, strict=False):
@@ -188,6 +188,8 @@ def _read_episodes(
             f"dropping {read.dropped:,} rows of {table.name} would move later rows of their "
             "episodes to earlier steps. Name a step column with step=, or fill in the holes"
         )
+    for column, coded in zip(labels[1:], read.labels[1:], strict=True):
+        slips.warn_of_odd_labels(table, column.index, coded)
     numbers = dict(zip(numeric, read.numbers.T, strict=True))
     episodes, actions, states, next_states = read.labels
     if _are_strings(states) or _are_strings(next_states):

@@ -1,15 +1,20 @@
 """Signs that a table which reads cleanly is not the log that its owner thinks it is."""
 
+import re
 import unicodedata
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import filterfalse
 
 from hybrid_jax.logs.labels import Label
 from hybrid_jax.logs.log import EpisodicLog
 from hybrid_jax.tables.labels import Coded
+from hybrid_jax.tables.table import Table
 
 TOTALS = ("total", "totals", "grand total", "sum")
 HOLE_WORDS = ("na", "n/a", "#n/a", "<na>", "null")
+WHOLE_NUMBER = re.compile(r"-?[0-9]+")
+WORDS = re.compile(r"[^\d#]+")
 CALLER = 4  # frames up to the call of read_log
 
 
@@ -23,18 +28,10 @@ def refuse_totals(source: str, arms: Coded) -> None:
         )
 
 
-def warn_of_odd_labels(column: str, labels: Coded) -> None:
+def warn_of_odd_labels(table: Table, index: int, labels: Coded) -> None:
     """Labels are kept as given, though "Red" beside "red" may be a slip, and "NA" a hole."""
-    seen: dict[str, Label] = {}
-    for label in labels.levels:
-        if (other := seen.setdefault(_plain(label), label)) != label:
-            found = f"both {other!r} and {label!r}, which count as different"
-        elif _plain(label) in HOLE_WORDS:
-            found = f"{label!r}, which counts as a label. If it means missing, leave the cell empty"
-        else:
-            continue
-        warnings.warn(f"{column!r} holds {found}", stacklevel=CALLER)
-        return
+    if found := next(_oddities(labels.levels, untyped=table.kinds[index] == "cell"), None):
+        warnings.warn(f"{table.names[index]!r} holds {found}", stacklevel=CALLER)
 
 
 def warn_of_jumps(log: EpisodicLog, names: Sequence[Label]) -> None:
@@ -47,6 +44,21 @@ def warn_of_jumps(log: EpisodicLog, names: Sequence[Label]) -> None:
             "column of steps with step=",
             stacklevel=CALLER,
         )
+
+
+def _oddities(labels: Sequence[Label], *, untyped: bool) -> Iterator[str]:
+    seen: dict[str, Label] = {}
+    for label in labels:
+        plain = _plain(label)
+        if (other := seen.setdefault(plain, label)) != label:
+            yield f"both {other!r} and {label!r}, which count as different"
+        if plain in HOLE_WORDS:
+            yield f"{label!r}, which counts as a label. If it means missing, leave the cell empty"
+    # One "1,200" or "#REF!" would quietly turn the label 7 into "7". A plain word is meant.
+    strays = [x for x in labels if isinstance(x, str) and not WHOLE_NUMBER.fullmatch(x)]
+    if untyped and 2 * len(strays) <= len(labels):
+        for stray in filterfalse(WORDS.fullmatch, strays):
+            yield f"{stray!r} among whole numbers, so all of its labels are text"
 
 
 def _plain(label: Label) -> str:

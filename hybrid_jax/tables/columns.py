@@ -92,9 +92,9 @@ def read_columns(
         holes = np.column_stack([np.isnan(values), *(codes < 0 for codes, _ in texts)])
         if holes.any() and not drop_holes:
             row, column = _first(holes)
+            name, place = table.names[asked[column].index], table.where(n_read + row)
             raise ValueError(
-                f"{table.names[asked[column].index]!r} is missing in "
-                f"{table.where(n_read + row)}. {hole_advice}".strip()
+                f"{name!r} is missing in {place}{table.spell_out(n_read + row)}. {hole_advice}"
             )
         keep = ~holes.any(axis=1)
         bad = (np.isinf(values) | (values <= above) | (values > at_most)) & keep[:, None]

@@ -1,6 +1,7 @@
 """Where the table sits in a text file: its separator, its header and its first row.
 
-DuckDB's sniffer is not asked, because it passes over rows that do not fit its guess.
+DuckDB's sniffer is not asked. Given one row with an extra cell, it can take every row above for a
+title and drop them without a word, and it takes a title padded with separators for the header.
 """
 
 import csv

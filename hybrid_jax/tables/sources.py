@@ -1,17 +1,16 @@
 """Opening a file or a data frame as a `Table`."""
 
 import gzip
+import io
 import json
 import os
-import re
 import shutil
 import tempfile
 import zlib
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
-from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO, TextIO
 
 import duckdb
 import numpy as np
@@ -19,10 +18,8 @@ import pandas as pd
 
 from hybrid_jax.tables.names import fold
 from hybrid_jax.tables.table import Kind, Table, literal
-from hybrid_jax.tables.text import Text, open_json, open_separated
+from hybrid_jax.tables.text import open_text
 
-HEAD_LINES = 200
-JSON_START = re.compile(r'[\[\s]*\{\s*"')
 NUMBER_TYPES = ("int", "integer", "float", "double", "decimal", "boolean")
 
 
@@ -40,10 +37,11 @@ def open_table(
     is_file = isinstance(source, str | os.PathLike)
     name = Path(source).name if is_file else "the data frame"
     with tempfile.TemporaryDirectory() as scratch, _connect(scratch) as connection:
+        copy = Path(scratch) / "table"
         try:
             if is_file:
                 path = Path(source).expanduser()
-                yield _open_file(connection, path, expect, encoding, Path(scratch))
+                yield _open_file(connection, path, expect, encoding, copy)
             else:
                 yield _open_frame(connection, name, source, expect)
         except UnicodeError:
@@ -54,6 +52,7 @@ def open_table(
         except (duckdb.Error, EOFError, zlib.error, gzip.BadGzipFile) as error:
             # DuckDB goes on to suggest options of its own, which our callers cannot pass.
             cause = str(error).split("Possible")[0].split("\n\n")[0].strip().replace("\n", ". ")
+            cause = cause.replace(str(copy), name)
             raise ValueError(f"cannot read {name}: {cause[:500]}") from None
 
 
@@ -75,33 +74,32 @@ def _open_file(
     path: Path,
     expect: Collection[str],
     encoding: str,
-    scratch: Path,
+    copy: Path,
 ) -> Table:
     if path.exists() and not path.is_file():
         found = "a folder" if path.is_dir() else "not a regular file"
         raise ValueError(f"{path} is {found}. Name the one file that holds the table")
     with path.open("rb") as file:
         gzipped = file.read(2) == b"\x1f\x8b"
-    with (gzip.open if gzipped else open)(path, "rb") as file:
+    opener: Any = gzip.open if gzipped else open
+    with opener(path, "rb") as file:
         magic = file.read(4)
-    if magic == b"PAR1":
-        return _open_parquet(connection, path.name, _unzip(path, scratch) if gzipped else path)
-    if magic in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
-        raise ValueError(f"{path.name} is a workbook or a zip archive. Save the table as CSV")
-    text = Text(path, encoding, gzipped)
-    with text.open() as lines:
-        head = list(islice(lines, HEAD_LINES))
-    if any("\0" in line for line in head):
-        raise ValueError(f"{path.name} holds NUL characters, as UTF-16 does. Save it as CSV UTF-8")
-    if ".jsonl" in path.suffixes or JSON_START.match("".join(head)):
-        return open_json(connection, text, scratch)
-    return open_separated(connection, text, head, expect, scratch)
+        file.seek(0)
+        if magic in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
+            raise ValueError(f"{path.name} is a workbook or a zip archive. Save the table as CSV")
+        if magic != b"PAR1":
+            return open_text(connection, path.name, _decoded(file, encoding), expect, copy)
+        if gzipped:
+            with copy.open("wb") as plain:
+                shutil.copyfileobj(file, plain)
+        return _open_parquet(connection, path.name, copy if gzipped else path)
 
 
-def _unzip(path: Path, scratch: Path) -> Path:
-    with gzip.open(path) as packed, (scratch / "table").open("wb") as plain:
-        shutil.copyfileobj(packed, plain)
-    return scratch / "table"
+def _decoded(file: BinaryIO, encoding: str) -> TextIO:
+    try:
+        return io.TextIOWrapper(file, encoding)
+    except LookupError:
+        raise ValueError(f"encoding={encoding!r} is not a known encoding") from None
 
 
 def _open_parquet(connection: duckdb.DuckDBPyConnection, name: str, path: Path) -> Table:

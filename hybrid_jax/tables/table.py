@@ -4,6 +4,7 @@ Users' text never enters a query: columns go by position, and everything else is
 """
 
 import glob
+import textwrap
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -53,6 +54,13 @@ class Table:
     def where(self, row: int) -> str:
         """The place of a row, given its index among the rows of data."""
         return f"row {row + 1:,}{self.locate(row)} of {self.name}"
+
+    def spell_out(self, row: int) -> str:
+        """A row of a text file as it reads, which gives away a footer or a line of units."""
+        if "cell" not in self.kinds:
+            return ""
+        cells = self.fetch([f"c{i}" for i in range(len(self.names))], 1, row).iloc[0].fillna("")
+        return f", which reads {textwrap.shorten(' | '.join(cells).rstrip(' |'), 80)!r}"
 
     def text(self, index: int) -> str:
         """An SQL expression for a column's cells as text."""

@@ -1,93 +1,82 @@
-"""Text files as tables: separated values and JSON Lines, gzipped or not."""
+"""Text files as tables: separated values and JSON Lines.
 
-import codecs
-import gzip
+DuckDB reads a scratch copy in plain UTF-8 with one kind of newline, however the file was saved.
+"""
+
+import re
+import shutil
 from collections.abc import Collection
-from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
-from typing import Any, TextIO
+from typing import TextIO
 
 import duckdb
 
 from hybrid_jax.tables import layout
 from hybrid_jax.tables.table import SAMPLE_ROWS, Table, literal
 
-
-@dataclass(frozen=True)
-class Text:
-    """A text file, and how to open it."""
-
-    path: Path
-    encoding: str
-    gzipped: bool
-
-    @property
-    def is_utf8(self) -> bool:
-        try:
-            return codecs.lookup(self.encoding).name in ("utf-8", "utf-8-sig")
-        except LookupError:
-            raise ValueError(f"encoding={self.encoding!r} is not a known encoding") from None
-
-    def open(self) -> TextIO:
-        encoding = "utf-8-sig" if self.is_utf8 else self.encoding
-        if self.gzipped:
-            return gzip.open(self.path, "rt", encoding=encoding)
-        return self.path.open(encoding=encoding)
-
-    def copy(self, scratch: Path, skip: int = 0) -> "Text":
-        """All but the first `skip` lines, as plain UTF-8 with one kind of newline."""
-        copy = Text(scratch / "table", "utf-8", gzipped=False)
-        with self.open() as text, copy.path.open("w", encoding="utf-8", newline="") as plain:
-            plain.writelines(islice(text, skip, None))
-        return copy
-
-    @property
-    def parameters(self) -> dict[str, Any]:
-        return {"path": literal(self.path), "packing": "gzip" if self.gzipped else "uncompressed"}
+HEAD_LINES = 200
+JSON_START = re.compile(r'[\[\s]*\{\s*"')
 
 
-def open_separated(
+def open_text(
     connection: duckdb.DuckDBPyConnection,
-    text: Text,
-    head: list[str],
+    name: str,
+    text: TextIO,
     expect: Collection[str],
-    scratch: Path,
+    copy: Path,
 ) -> Table:
+    """The table in `text`, whose header is the row with the names in `expect`."""
+    head = [text.readline().removeprefix("\ufeff"), *islice(text, HEAD_LINES)]
+    if any("\0" in line for line in head):
+        raise ValueError(f"{name} holds NUL characters, as UTF-16 does. Save it as CSV UTF-8")
+    if ".jsonl" in name or JSON_START.match("".join(head)):
+        _write(copy, head, text)
+        return _open_json(connection, name, copy)
     found = layout.find_layout(head, expect)
     if found is None:
-        raise ValueError(f"{text.path.name} is empty")
-    with text.open() as file:
+        raise ValueError(f"{name} is empty")
+    # Blanking the title and header, instead of cutting them, keeps the lines' numbers.
+    _write(copy, ["\n"] * found.skip + head[found.skip :], text)
+    return _open_separated(connection, name, copy, found)
+
+
+def _write(path: Path, head: list[str], rest: TextIO) -> None:
+    with path.open("w", encoding="utf-8", newline="") as file:
+        file.writelines(head)
+        shutil.copyfileobj(rest, file)
+
+
+def _open_separated(
+    connection: duckdb.DuckDBPyConnection, name: str, path: Path, found: layout.Layout
+) -> Table:
+    with path.open(encoding="utf-8") as file:
         if line := layout.open_quote(file, found.separator):
-            raise ValueError(f"line {line:,} of {text.path.name} opens a quote that is not closed")
-        mixed_newlines = isinstance(file.newlines, tuple)
-    data, skip = text, found.skip
-    # DuckDB stops at a second kind of newline, and miscounts the lines to skip if they hold quotes.
-    if mixed_newlines or not text.is_utf8 or any('"' in line for line in head[:skip]):
-        data, skip = text.copy(scratch, skip), 0
+            raise ValueError(f"line {line:,} of {name} opens a quote that is not closed")
 
     def locate(row: int) -> str:
-        with text.open() as file:
-            lines = (r.line for r in layout.records(file, found.separator) if r.line > found.skip)
-            return "".join(f" (line {line:,})" for line in islice(lines, row, row + 1))
+        with path.open(encoding="utf-8") as file:
+            records = islice(layout.records(file, found.separator), row, row + 1)
+            return "".join(f" (line {record.line:,})" for record in records)
 
     columns = [f"c{i}" for i in range(found.widest + 1)]
+    # Empty rows are passed over. The test of c0 spares ordinary rows the pattern.
     rows = f"""(
         FROM read_csv(
-            $path, compression = $packing, delim = $separator, skip = $skip, columns = $columns,
-            auto_detect = false, header = false, quote = '"', escape = '"', null_padding = true,
-            parallel = false, hive_partitioning = false
+            $path, delim = $separator, columns = $columns, auto_detect = false, header = false,
+            quote = '"', escape = '"', null_padding = true, parallel = false,
+            hive_partitioning = false
         )
         WHERE CASE WHEN c0 >= '!' AND c0 < '~' THEN true ELSE {_any_filled(columns)} END
     )"""
-    parameters = data.parameters | {
+    parameters = {
+        "path": literal(path),
         "separator": found.separator,
-        "skip": skip,
         "columns": dict.fromkeys(columns, "VARCHAR"),
     }
     return Table(
         connection,
-        text.path.name,
+        name,
         found.header or tuple(f"column {i + 1}" for i in range(found.width)),
         ("cell",) * found.width,
         rows,
@@ -99,23 +88,18 @@ def open_separated(
     )
 
 
-def open_json(connection: duckdb.DuckDBPyConnection, text: Text, scratch: Path) -> Table:
-    with (gzip.open if text.gzipped else open)(text.path, "rb") as file:
-        marked = file.read(3) == codecs.BOM_UTF8  # which DuckDB's JSON reader refuses
-    parameters = (text.copy(scratch) if marked or not text.is_utf8 else text).parameters
-    objects = (
-        "read_json_objects($path, compression = $packing, format = 'auto', "
-        "hive_partitioning = false)"
-    )
+def _open_json(connection: duckdb.DuckDBPyConnection, name: str, path: Path) -> Table:
+    objects = "read_json_objects($path, format = 'auto', hive_partitioning = false)"
     sample = f"FROM {objects} WHERE json_type(json) = 'OBJECT' LIMIT {SAMPLE_ROWS}"
-    head = connection.execute(f"SELECT json_keys(json) {sample}", parameters).fetchall()
-    keys = tuple(dict.fromkeys(key for (keys,) in head for key in keys))
+    head = connection.execute(f"SELECT json_keys(json) {sample}", {"path": literal(path)})
+    keys = tuple(dict.fromkeys(key for (keys,) in head.fetchall() for key in keys))
     if not keys:
-        raise ValueError(f"{text.path.name} is empty")
-    parameters["keys"] = ["/" + key.replace("~", "~0").replace("/", "~1") for key in keys]
+        raise ValueError(f"{name} is empty")
+    pointers = ["/" + key.replace("~", "~0").replace("/", "~1") for key in keys]
     columns = ", ".join(f"cells[{i + 1}] AS c{i}" for i in range(len(keys)))
     rows = f"(SELECT {columns} FROM (SELECT json_extract(json, $keys) AS cells FROM {objects}))"
-    return Table(connection, text.path.name, keys, ("json",) * len(keys), rows, parameters)
+    parameters = {"path": literal(path), "keys": pointers}
+    return Table(connection, name, keys, ("json",) * len(keys), rows, parameters)
 
 
 def _any_filled(columns: list[str]) -> str:
