@@ -178,6 +178,7 @@ def check(world: Bandit | Process, seed: int, forecast: bool) -> dict[str, float
         "bound holds": float(report.held_out.policy.lower <= value),
         "own bound holds": float(report.held_out.promised <= value),
         "beats log": float(report.held_out.beats_log),
+        "called not linear": float(any("not linear" in text for text in report.cautions)),
     }
     for name, start in [("with_log", log), ("without_log", log.take(slice(0)))] * forecast:
         (mean, low, high), real = getattr(report.forecast, name), world.regret(start, random)

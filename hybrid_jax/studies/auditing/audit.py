@@ -76,6 +76,8 @@ def audit(
     elif case.size >= FEWEST_EPISODES:
         held_out = _hold_out(case, cautions)
         worth = _worth(case, case.default_online if n_online is None else n_online)
+        if isinstance(case, Decisions):
+            cautions += case.doubts()
         if case.n_actions > 1:
             simulated = forecast(case, n_online, future, notes, False if quiet else None)
 

@@ -20,6 +20,8 @@ from hybrid_jax.specs import LinearSpec
 from hybrid_jax.studies.auditing import limits
 from hybrid_jax.studies.auditing.coverage import count, safest, tally, weigh_choices
 from hybrid_jax.studies.auditing.findings import CONFIDENCE, HeldOut, Range
+from hybrid_jax.studies.auditing.linearity import curved_columns
+from hybrid_jax.tables.names import listing
 
 MODEL_CONTEXTS, PILOT_CONTEXTS = 500, 200
 SHOWN_CONTEXTS = 8
@@ -88,6 +90,16 @@ class Decisions:
             )
         logged = Range(*average(log.rewards, extremes, CONFIDENCE)[:3])
         return HeldOut(value, logged, float(lower.max(axis=1).mean()), len(log), method, learner)
+
+    def doubts(self) -> Iterator[str]:
+        """Signs that the model does not suit the log."""
+        log = self.log.take(some_rows(self.size, limits.bounded_rows(self.spec), self._random))
+        if curved := curved_columns(log, self.posterior.central().arm_parameters):
+            yield (
+                f"Rewards are not linear in {listing(curved, 5)}, so the learner's bounds are too "
+                "narrow and the forecast is too hopeful. Cut such a column into ranges, and read "
+                "them as categories."
+            )
 
     def logged_world(self) -> tuple[DisjointBandit, Float[np.ndarray, "rows arms"]]:
         """The fitted model over rows of the log, and the behavior that made them."""
