@@ -6,11 +6,15 @@ from typing import Any
 
 import jax
 
+# The options reach into XLA, so a newer JAX than they were tried on runs without them.
+NEWEST_TRIED = (0, 12)
 CPU_OPTIONS = {
     "xla_disable_hlo_passes": ",".join(
         [
             # It drops optimisation barriers before fusion, which then recomputes what they guard.
             "cse_barrier_expander",
+            # It hands tiny loops to an emitter that aborts the process on meeting such a barrier.
+            "small-while-loop-hoisting",
             # It turns a reduction of 100 numbers into windows, which do not vectorise.
             "tree_reduction_rewriter",
         ]
@@ -30,8 +34,8 @@ def tuned_jit(**arguments: Any) -> Callable[[Callable[..., Any]], Callable[..., 
         # Built on the first call, because asking for the backend starts it.
         @functools.cache
         def jitted() -> Callable[..., Any]:
-            options = CPU_OPTIONS if jax.default_backend() == "cpu" else None
-            return jax.jit(function, compiler_options=options, **arguments)
+            suits = jax.default_backend() == "cpu" and jax.__version_info__[:2] <= NEWEST_TRIED
+            return jax.jit(function, compiler_options=CPU_OPTIONS if suits else None, **arguments)
 
         return functools.wraps(function)(lambda *args, **kwargs: jitted()(*args, **kwargs))
 

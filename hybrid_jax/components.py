@@ -2,7 +2,7 @@
 
 import dataclasses
 import hashlib
-from typing import Any, Self, dataclass_transform
+from typing import Any, Literal, Self, dataclass_transform
 
 import jax
 import numpy as np
@@ -16,9 +16,9 @@ def static(*, default: Any = dataclasses.MISSING, kw_only: Any = dataclasses.MIS
     return dataclasses.field(default=default, kw_only=kw_only, metadata={"static": True})
 
 
-def derived(*, init: bool = False, is_static: bool = False) -> Any:
-    """Mark a field that `__post_init__` works out from the others."""
-    return dataclasses.field(init=init, metadata={"static": is_static})
+def derived(*, init: Literal[False] = False) -> Any:
+    """Mark a field that `__post_init__` works out from the others. `init` is for type checkers."""
+    return dataclasses.field(init=init)
 
 
 @dataclass_transform(

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+import jax
 import numpy as np
 from jaxtyping import Bool, Float
 
@@ -28,6 +29,11 @@ class Spec(Component):
     def lockstep(self) -> bool:
         """Whether all trials do the same work in an episode, so that batching them pays."""
         return True
+
+    @property
+    def outline(self) -> object:
+        """What a log's world must share with this one, for its trajectories to fit."""
+        return jax.tree.structure(self)
 
 
 class LinearSpec(Spec):
@@ -88,6 +94,10 @@ class TabularSpec(Spec):
     def lockstep(self) -> bool:
         # A batched value iteration would sweep until its slowest trial had settled.
         return self.discount is None
+
+    @property
+    def outline(self) -> object:
+        return TabularSpec, self.n_states, self.n_actions, self.horizon
 
 
 class LinearTruth(NamedTuple):

@@ -112,15 +112,17 @@ def observe(position: Array, velocity: Array) -> Int[Array, "..."]:
 
 
 def _rollout(act: Callable[[Array, Array], Array], start: Float[Array, ""]) -> Trajectory:
-    def step(car: tuple[Array, Array], number: Array) -> tuple[tuple[Array, Array], Array]:
-        state = observe(*car)
-        action = act(number, state)
-        return drive(*car, action), (state, action)
+    # Each array that a step makes costs a kernel call, which takes longer than its arithmetic.
+    # So steps make the car alone, and what it saw and did is worked out for all of them at once.
+    def step(car: Float[Array, "2"], number: Array) -> tuple[Array, Array]:
+        car = jnp.stack(drive(*car, act(number, observe(*car))))
+        return car, car
 
-    stages = jnp.arange(HORIZON, dtype="int32")
-    car, (states, actions) = lax.scan(step, (start, jnp.zeros_like(start)), stages)
+    stages, first = jnp.arange(HORIZON, dtype="int32"), jnp.stack([start, 0])
+    following = observe(*lax.scan(step, first, stages)[1].T)
+    states = jnp.append(observe(*first), following[:-1])
+    actions = jax.vmap(act)(stages, states)
     arrival = jnp.where(states == GOAL, stages, HORIZON).min()
-    following = jnp.append(states[1:], observe(*car))
     return Trajectory(
         observation=states,
         action=actions,

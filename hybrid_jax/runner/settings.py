@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
-import jax
 import numpy as np
 from jaxtyping import Int
 
@@ -185,7 +184,7 @@ def _checkpoints(checkpoints: Any, n_online: int) -> Int[np.ndarray, "checkpoint
 
 def _log_env(env: Environment, log_env: Any) -> Environment:
     log_env = as_environment("log_env", log_env)
-    if jax.tree.structure(log_env.spec) != jax.tree.structure(env.spec):
+    if env.spec.outline != log_env.spec.outline:
         raise ValueError(
             f"log_env must have the kind and sizes of env, {env.spec}, not {log_env.spec}"
         )

@@ -1,0 +1,152 @@
+"""What `hj.run` promises about its result, its seeds and its compiles."""
+
+import json
+import math
+import subprocess
+import sys
+
+import chex
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+import xarray as xr
+
+import hybrid_jax as hj
+
+LINEAR, TABULAR = hj.LinearBandit.random(3, 4, 2), hj.TabularMDP.random(2, 3, 2)
+COMPILED = "/jax/core/compile/backend_compile_duration"
+
+
+def sweep(**changes):
+    settings = {
+        "oracle": [hj.LinUCB(beta=1), hj.LinUCB(beta=2)],
+        "behavior": [hj.Boltzmann(k) for k in (math.inf, 0, -3)],
+        "n_offline": [0, 40],
+        "n_online": 60,
+        "trials": 4,
+    }
+    return hj.run(LINEAR, **settings | changes)
+
+
+def test_the_result_is_labelled_and_survives_netcdf(tmp_path):
+    result = sweep(checkpoints=[60, 0, 7], seed=5)
+    for name in ("regret", "gap"):
+        assert result[name].dims == ("oracle", "behavior", "n_offline", "trial", "episode")
+        chex.assert_shape(result[name].values, (2, 3, 2, 4, 3))
+        chex.assert_type(result[name].values, np.float32)
+    assert result["episode"].values.tolist() == [0, 7, 60]
+    assert (result["regret"].sel(episode=0) == 0).all()
+    assert (result["regret"].diff("episode") >= 0).all()
+    settings = json.loads(result.attrs["settings"])
+    assert (settings["seed"], settings["oracles"][1]["beta"]) == (5, 2)
+    result.to_netcdf(tmp_path / "result.nc")
+    xr.testing.assert_identical(xr.load_dataset(tmp_path / "result.nc"), result)
+
+
+def test_a_seed_names_one_result():
+    xr.testing.assert_identical(sweep(seed=3), sweep(seed=3))
+    assert not sweep(seed=3)["regret"].equals(sweep(seed=4)["regret"])
+
+
+def test_a_cell_depends_on_neither_its_neighbours_nor_the_checkpoints():
+    alone = sweep(oracle=hj.LinUCB(beta=2), behavior=hj.Boltzmann(-3), n_offline=40, checkpoints=9)
+    xr.testing.assert_equal(sweep().sel(alone.coords), alone)
+
+
+def test_a_trial_does_not_depend_on_how_many_others_run():
+    xr.testing.assert_allclose(sweep(trials=3), sweep(trials=4).isel(trial=slice(3)))
+
+
+def test_a_table_of_probabilities_is_the_behavior_that_it_spells_out():
+    table = np.eye(4)[(LINEAR.features @ LINEAR.theta).argmax(axis=1)]
+    result = sweep(behavior=[hj.Boltzmann(math.inf), table, hj.Boltzmann(1e300)])["regret"].values
+    np.testing.assert_array_equal(result[:, 0], result[:, 1])
+    np.testing.assert_array_equal(result[:, 0], result[:, 2])
+
+
+@pytest.mark.parametrize(("env", "oracle"), [(LINEAR, hj.LinUCB), (TABULAR, hj.UCBVI)])
+def test_other_values_do_not_compile_again(env, oracle):
+    def call(beta, k, n_offline, seed, n_online, trials=4):
+        sizes = {"n_offline": n_offline, "n_online": n_online, "trials": trials}
+        hj.run(env, oracle(beta=beta), behavior=hj.Boltzmann(k), seed=seed, **sizes)
+
+    events = []
+
+    def listener(event, *_, **__):
+        events.append(event)
+
+    call(1.0, 2.0, 10, 0, 20)
+    jax.monitoring.register_event_duration_secs_listener(listener)
+    try:
+        call(3, math.inf, 2500, 2**40, 1200)
+        call(0.5, -4, 0, 9, 7)
+        assert COMPILED not in events
+        jax.jit(lambda x: x + 1)(0)
+        assert COMPILED in events, "the listener hears nothing"
+    finally:
+        jax.monitoring.unregister_event_duration_listener(listener)
+
+
+@pytest.mark.parametrize(
+    "env",
+    [
+        hj.LinearBandit([[[1.0]]], [0.5]),
+        hj.DisjointBandit([[1.0, 2.0]], [[0.5, 0.1]]),
+        hj.TabularMDP([[[[1.0]]]], [[[0.3]]]),
+    ],
+    ids=["one arm", "one disjoint arm", "one state, one action, one step"],
+)
+def test_with_no_choice_there_is_no_regret(env):
+    result = hj.run(env, n_offline=[0, 3], n_online=5, trials=1)
+    assert result.sizes["episode"] == 6
+    assert (result.to_dataarray() == 0).all()
+
+
+def test_no_online_episodes_is_pure_offline_learning():
+    result = sweep(n_online=0)
+    xr.testing.assert_equal(result, sweep().sel(episode=[0]))
+    # With no data all of the estimates are 0, and unit features tie up to rounding.
+    assert result["gap"].sel(n_offline=40).mean() < result["gap"].sel(n_offline=0).mean()
+
+
+def test_fresh_features_are_learned():
+    result = hj.run(hj.FreshLinearBandit([1, 0, 0], n_arms=5), hj.LinUCB(beta=1), trials=4)
+    gap = result["gap"].mean("trial").squeeze()
+    assert gap[-1] < gap[0] / 20
+
+
+class SolvingLinUCB(hj.LinUCB):
+    def refresh(self, spec, state):
+        fit = state.pooled
+        inverse = jnp.linalg.inv(fit.gram + self.ridge * jnp.eye(spec.n_features))
+        theta = (inverse @ fit.moments.value[:, :-1, -1:])[..., 0]
+        return state._replace(pooled=fit._replace(inverse=inverse, theta=theta))
+
+
+def test_an_oracle_that_calls_lapack_gives_the_same_result():
+    ours, theirs = (sweep(oracle=kind(beta=1), n_offline=40) for kind in (hj.LinUCB, SolvingLinUCB))
+    np.testing.assert_allclose(theirs["regret"], ours["regret"], atol=1e-5)
+
+
+def test_the_bar_stays_out_of_pipes_unless_asked_for(capsys):
+    sweep()
+    assert capsys.readouterr() == ("", "")
+    sweep(progress=True)
+    assert "episodes" in capsys.readouterr().err
+
+
+def test_importing_changes_no_setting_and_starts_no_backend():
+    # JAX refuses a new device count once a backend has started.
+    program = (
+        "import jax; before = dict(jax.config.values); import hybrid_jax as hj; "
+        "[getattr(hj, name) for name in hj.__all__]; hj.TabularMDP.paper(); "
+        "assert all(jax.config.values[name] == value for name, value in before.items()); "
+        "jax.config.update('jax_num_cpu_devices', 3); "
+        "sizes = dict(n_offline=5, n_online=9, trials=8, checkpoints=[9]); "
+        "result = hj.run(hj.LinearBandit.random(3, 4, 2), hj.LinUCB(beta=1), **sizes); "
+        "print(jax.device_count(), result.regret.values.ravel().tolist())"
+    )
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    result = hj.run(LINEAR, hj.LinUCB(beta=1), n_offline=5, n_online=9, trials=8, checkpoints=[9])
+    assert done.stdout == f"3 {result['regret'].values.ravel().tolist()}\n", done.stderr
