@@ -138,6 +138,18 @@ def changed(change: Callable[[np.ndarray], np.ndarray]) -> Callable[[int, Random
     return visit
 
 
+def random_shop(seed: int) -> Callable[[int, Random], Visitors]:
+    """The same visitors and habits, and offers whose effects are drawn from the seed."""
+    effects = np.random.default_rng([seed, 1]).normal(0, 0.5, (3, 5))
+
+    def visit(n: int, random: Random) -> Visitors:
+        table = shop(n, random)[0]
+        features = np.stack([np.ones(n), (table["age"] - 44) / 15, table["device"] == "phone"], 1)
+        return table, 5 + features @ effects
+
+    return visit
+
+
 def noisy(means: np.ndarray, random: Random) -> np.ndarray:
     return random.normal(means, 2.0)
 
@@ -155,16 +167,18 @@ def lake() -> hj.TabularMDP:
     return hj.TabularMDP.from_gymnasium("FrozenLake-v1", 20)
 
 
-WORLDS: dict[str, Callable[[], Bandit | Process]] = {
-    "shop": lambda: Bandit(shop, noisy, 2000),
-    "shop, no propensities": lambda: Bandit(shop, noisy, 2000, propensity=None),
-    "equal arms": lambda: Bandit(changed(lambda means: 0 * means + 5), noisy, 2000),
-    "rare clicks": lambda: Bandit(changed(lambda means: (means - 3) / 150), clicks, 4000),
-    "not linear": lambda: Bandit(changed(lambda means: 5 + np.sin(3 * means)), noisy, 2000),
-    "random MDP": lambda: Process(small_mdp(), 200),
-    "random MDP, one habit": lambda: Process(small_mdp(), 200, habits=(0.98, 0.01, 0.01)),
-    "FrozenLake": lambda: Process(lake(), 1000, goal=15),
-    "FrozenLake, paid by lottery": lambda: Process(lake(), 1000),
+# Each makes a world from a log's seed. Only the first differs from log to log.
+WORLDS: dict[str, Callable[[int], Bandit | Process]] = {
+    "a new shop for each log": lambda seed: Bandit(random_shop(seed), noisy, 2000),
+    "shop": lambda _: Bandit(shop, noisy, 2000),
+    "shop, no propensities": lambda _: Bandit(shop, noisy, 2000, propensity=None),
+    "equal arms": lambda _: Bandit(changed(lambda means: 0 * means + 5), noisy, 2000),
+    "rare clicks": lambda _: Bandit(changed(lambda means: (means - 3) / 150), clicks, 4000),
+    "not linear": lambda _: Bandit(changed(lambda means: 5 + np.sin(3 * means)), noisy, 2000),
+    "random MDP": lambda _: Process(small_mdp(), 200),
+    "random MDP, one habit": lambda _: Process(small_mdp(), 200, habits=(0.98, 0.01, 0.01)),
+    "FrozenLake": lambda _: Process(lake(), 1000, goal=15),
+    "FrozenLake, paid by lottery": lambda _: Process(lake(), 1000),
 }
 
 
@@ -191,15 +205,15 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--out", type=Path, default=Path("results"))
     parser.add_argument("--quick", action="store_true", help="two worlds and a few logs")
+    parser.add_argument("--world", action="append", choices=WORLDS, help="by default, all")
     parser.add_argument("--seed", type=int, default=1000, help="of the first log")
     arguments = parser.parse_args()
-    names = ["shop", "random MDP"] if arguments.quick else list(WORLDS)
+    names = arguments.world or (["shop", "random MDP"] if arguments.quick else list(WORLDS))
     n_logs, n_forecasts = (3, 1) if arguments.quick else (100, 25)
 
-    means = {}
+    seeds, means = range(arguments.seed, arguments.seed + n_logs), {}
     for name in names:
-        world = WORLDS[name]()
-        rows = [check(world, arguments.seed + i, forecast=i < n_forecasts) for i in range(n_logs)]
+        rows = [check(WORLDS[name](seed), seed, seed in seeds[:n_forecasts]) for seed in seeds]
         means[name] = pd.DataFrame(rows).mean()
         print(f"{name}: {means[name].round(3).to_dict()}", flush=True)
     arguments.out.mkdir(parents=True, exist_ok=True)

@@ -50,7 +50,6 @@ def forecast_size(
     """The trials and the episodes to simulate. Trials give way first, then a default length."""
     wanted = default if n_online is None else n_online
     if wanted == 0:
-        notes.append("No forecast was asked for.")
         return 0, 0
     room = FORECAST_ENTRIES / (MODELS_PER_TRIAL * model_entries)
     trials = int(min(max(FORECAST_WORK / (wanted * work), MIN_TRIALS), MAX_TRIALS, room))

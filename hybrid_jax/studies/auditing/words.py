@@ -184,7 +184,7 @@ def _forecast(found: Findings) -> str:
     if (forecast := found.forecast) is None:
         if not _has_choice(found):
             return f"With one {_choice(found)} there is no regret."
-        return UNKNOWN if found.held_out is None else "None was made: see the note."
+        return UNKNOWN if found.held_out is None else "None was made."
     with_log, without = forecast.with_log, forecast.without_log
     return (
         f"A simulation, not a measurement: over the next {count(forecast.n_online, unit(found))} "
