@@ -67,7 +67,7 @@ def _as_env(env: Any) -> Any:
     try:
         import gymnasium
     except ImportError:
-        raise ImportError("this needs Gymnasium: pip install 'hybrid-jax[gymnasium]'") from None
+        raise ImportError("this needs Gymnasium: pip install gymnasium") from None
 
     if isinstance(env, str):
         try:

@@ -59,7 +59,7 @@ def after_the_log(env):
 
 
 def plain_mdp(env):
-    agent, model = after_the_log(env), env.transitions, env.rewards, env.start
+    agent, model = after_the_log(env), (env.transitions, env.rewards, env.start)
 
     def shortfall(policy):
         return plain.value(*model) - plain.value(*model, policy)
