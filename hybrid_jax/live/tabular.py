@@ -158,11 +158,12 @@ class TabularLearner:
         )
 
     def recommend(self, states: Any, step: Any = None, available: Any = None) -> Any:
-        """The pessimistic action. It changes nothing in the learner."""
+        """The pessimistic action. Where lower bounds tie, as at their floor, estimates decide."""
         steps, places = self._places(states, step)
         mask = self._actions.mask(available, len(places))
-        lower = self._tallies.values("lower")[steps, places]
-        picks = choices.choose(lower, mask, choices.aside(self._rng))
+        lower, estimate = (self._tallies.values(n)[steps, places] for n in ("lower", "estimate"))
+        safest = choices.best_shares(lower, mask) > 0
+        picks = choices.choose(estimate, safest, choices.aside(self._rng))
         return _like(states, self._actions.array[picks])
 
     def bounds(self, states: Any = None, step: Any = 0) -> xr.Dataset:

@@ -174,3 +174,11 @@ def test_a_refused_batch_changes_nothing(change, message):
 def test_bad_settings_and_limits(arguments, message):
     with pytest.raises((ValueError, TypeError), match=message):
         hj.TabularLearner(*arguments)
+
+
+def test_where_lower_bounds_tie_the_estimate_decides():
+    learner = hj.TabularLearner(1, 3, horizon=1, oracle=hj.UCBVI(beta=5))
+    learner.update([0, 0, 0], [0, 1, 2], [0.1, 0.9, 0.5], [0, 0, 0])
+    assert (learner.bounds()["lower"] == 0).all()
+    assert set(learner.recommend([0] * 50)) == {1}
+    assert set(learner.recommend([0] * 50, available=[0, 2])) == {2}
