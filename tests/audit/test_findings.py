@@ -76,6 +76,13 @@ def test_only_rewards_that_are_not_linear_get_that_caution(pay, curved):
     assert all("not linear in 'x1'," in text for text in found)
 
 
+def test_rewards_far_from_zero_get_advice_that_works():
+    far, near = (audit(arms_log([500, 500], [level, level + 1])) for level in (1e4, 0))
+    assert (far.undecided, near.undecided) == (1, 0)
+    assert "subtract the average" in far.cautions[-1]
+    assert "subtract the average" not in str(near.cautions)
+
+
 def test_episodes_against_their_truth():
     table = corridor(1000)
     report = audit(episodes(table))

@@ -18,9 +18,16 @@ from hybrid_jax.logs.log import BanditLog
 from hybrid_jax.protocols import Trajectory
 from hybrid_jax.specs import LinearSpec
 from hybrid_jax.studies.auditing import limits
-from hybrid_jax.studies.auditing.coverage import count, safest, tally, weigh_choices
+from hybrid_jax.studies.auditing.coverage import (
+    FEWEST_EPISODES,
+    count,
+    safest,
+    tally,
+    weigh_choices,
+)
 from hybrid_jax.studies.auditing.findings import CONFIDENCE, HeldOut, Range
 from hybrid_jax.studies.auditing.linearity import curved_columns
+from hybrid_jax.studies.auditing.words import number
 from hybrid_jax.tables.names import listing
 
 MODEL_CONTEXTS, PILOT_CONTEXTS = 500, 200
@@ -99,6 +106,13 @@ class Decisions:
                 f"Rewards are not linear in {listing(curved, 5)}, so the learner's bounds are too "
                 "narrow and the forecast is too hopeful. Cut such a column into ranges, and read "
                 "them as categories."
+            )
+        # Past this, the ridge's pull towards 0 outweighs the standard error of an arm's mean.
+        mean, spread = self.returns.mean(), self.returns.std()
+        if abs(mean) > spread * np.sqrt(max(self.size / self.n_actions, FEWEST_EPISODES)):
+            yield (
+                f"Rewards average {number(mean)} and vary by only {number(spread)}. The learner "
+                "pulls its estimates towards 0, which blurs them: subtract the average first."
             )
 
     def logged_world(self) -> tuple[DisjointBandit, Float[np.ndarray, "rows arms"]]:

@@ -117,7 +117,8 @@ def _held_out(held_out: HeldOut, unit: str) -> Plot:
     for place, (estimate, colour) in enumerate(zip(ranges.values(), (BLUE, GREY), strict=True)):
         axes.plot(estimate[1:], [place, place], color=colour, linewidth=3)
         axes.plot(estimate.value, place, "o", color=colour, markersize=8)
-    axes.xaxis.set_major_locator(MaxNLocator(4))
+    axes.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
+    axes.xaxis.set_major_formatter(style.tick_label)
     return Plot(figure, "Mean reward in the held-out part of the log, with 95% intervals.")
 
 
