@@ -2,7 +2,7 @@
 
 import dataclasses
 import hashlib
-from typing import Any, Literal, Self, dataclass_transform
+from typing import Any, ClassVar, Literal, Self, dataclass_transform
 
 import jax
 import numpy as np
@@ -30,6 +30,8 @@ class Component:
     `__post_init__` runs when a user builds the component, never when JAX rebuilds it around
     tracers, so it is free to check arguments with plain Python.
     """
+
+    __dataclass_fields__: ClassVar[dict[str, dataclasses.Field[Any]]]
 
     def __init_subclass__(cls) -> None:
         dataclasses.dataclass(frozen=True, eq=False, repr=False)(cls)

@@ -10,7 +10,6 @@ import importlib.metadata
 import os
 import platform
 import sys
-import time
 from pathlib import Path
 
 import platformdirs
@@ -86,7 +85,7 @@ def describe(bench: Bench) -> str:
     cpu = Path("/proc/cpuinfo").read_text().partition("model name")[2].partition("\n")[0]
     versions = (f"{n} {importlib.metadata.version(n)}" for n in ("hybrid-jax", "jax", "numpy"))
     return (
-        f"# Benchmark\n\n{time.strftime('%Y-%m-%d')}; {cpu.partition(': ')[2] or platform.machine()}; "
+        f"# Benchmark\n\n{cpu.partition(': ')[2] or platform.machine()}; "
         f"{len(os.sched_getaffinity(0))} cores, at a load of {os.getloadavg()[0]:.1f}; "
         f"Python {platform.python_version()}, {', '.join(versions)}."
         + (" Quick run: the sizes are tiny, and no target is judged." if bench.quick else "")

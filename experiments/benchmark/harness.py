@@ -45,7 +45,7 @@ class Bench:
         return quick if self.quick else full
 
     def measure(self, job: str, *, cores: int = 1, peer: str = "", **arguments: Any) -> Figures:
-        """Call `module.function` of `jobs` in a process of its own, once for each set of arguments."""
+        """Call `module.function` of `jobs` in a process of its own, once for equal arguments."""
         python = self._install(peer) if peer else sys.executable
         given = json.dumps(arguments | {"repeats": self.size(3, 1)}, sort_keys=True)
         if (key := f"{job} {given} {cores} {peer}") not in self.measured:
@@ -61,16 +61,7 @@ class Bench:
             print(f"installing {peer} in {folder}", file=sys.stderr)
             run([sys.executable, "-m", "venv", "--clear", folder])
             for packages in PEERS[peer]:
-                run(
-                    [
-                        python,
-                        "-m",
-                        "pip",
-                        "install",
-                        "--disable-pip-version-check",
-                        *packages.split(),
-                    ]
-                )
+                run([python, "-m", "pip", "install", *packages.split()])
             receipt.write_text(wanted)
         return python
 

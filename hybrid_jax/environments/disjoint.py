@@ -36,7 +36,8 @@ class DisjointBandit(TableBandit):
 
     @property
     def spec(self) -> LinearSpec:
-        return LinearSpec(*self.arm_parameters.shape, disjoint=True)
+        n_arms, n_features = self.arm_parameters.shape
+        return LinearSpec(n_arms, n_features, disjoint=True)
 
     def pulled(self, context: Int[Array, ""], arm: Int[Array, ""]) -> Float[Array, "d"]:
         return lookup(self.contexts, context)

@@ -115,7 +115,7 @@ def _rollout(act: Callable[[Array, Array], Array], start: Float[Array, ""]) -> T
     # Each array that a step makes costs a kernel call, which takes longer than its arithmetic.
     # So steps make the car alone, and what it saw and did is worked out for all of them at once.
     def step(car: Float[Array, "2"], number: Array) -> tuple[Array, Array]:
-        car = jnp.stack(drive(*car, act(number, observe(*car))))
+        car = jnp.stack(drive(car[0], car[1], act(number, observe(*car))))
         return car, car
 
     stages, first = jnp.arange(HORIZON, dtype="int32"), jnp.stack([start, 0])

@@ -152,7 +152,8 @@ class TabularMDP(Environment):
     @property
     def spec(self) -> TabularSpec:
         return TabularSpec(
-            *self.rewards.shape[-2:],
+            n_states=self.rewards.shape[-2],
+            n_actions=self.rewards.shape[-1],
             horizon=self.horizon,
             reward_range=self.reward_range,
             rewards=self._staged()[1] if self.known_rewards else None,

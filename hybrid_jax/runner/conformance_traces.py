@@ -192,10 +192,10 @@ def _check_trajectory(method: Method, spec: Spec, episode: Any) -> None:
 
 
 def _check_state(method: Method, before: State, after: State) -> None:
+    wanted: object = jax.tree.structure(before)
+    found: object = jax.tree.structure(after)
     method.require(
-        jax.tree.structure(after) == jax.tree.structure(before),
-        f"must give a state with the structure of init's, {jax.tree.structure(before)}, "
-        f"not {jax.tree.structure(after)}",
+        found == wanted, f"must give a state with the structure of init's, {wanted}, not {found}"
     )
     pairs = zip(jax.tree.leaves_with_path(before), jax.tree.leaves(after), strict=True)
     for (path, old), new in pairs:

@@ -75,7 +75,7 @@ class Journal:
                 "oracle's: finish the run with the code that began it, or name a new folder"
             )
         progress.blocks, progress.regret = snapshot.blocks, regret
-        progress.state = structure.unflatten(map(_like, fresh, leaves))
+        progress.state = jax.tree.unflatten(structure, map(_like, fresh, leaves))
         progress.values[:] = task.part_of(self._values)
 
     def note(self, task: Task, progress: Progress, checkpoints: int, *, is_last: bool) -> None:

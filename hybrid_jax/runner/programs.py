@@ -128,7 +128,7 @@ def online_block(
     trials: Trials,
     state: State,
     block: Int[np.ndarray, ""],
-    is_checkpoint: Bool[np.ndarray, "episodes"],
+    is_checkpoint: Bool[Array, "episodes"],
     rule: Rule,
     metrics: tuple[loop.Metric, ...],
 ) -> tuple[

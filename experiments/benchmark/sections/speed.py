@@ -14,7 +14,7 @@ ORACLES = {"paper": "the paper's", "default": "default", "posterior": "posterior
 TWO_CORES = 1.7
 
 METHOD = (
-    "One core, float32, no log, 100 trials × 20,000 episodes (Mountain Car: the paper's 10 trials). "
+    "One core, float32, no log, 100 trials × 20,000 episodes (Mountain Car: 10 trials). "
     "Compile time is the first call less the best of up to three more, which gives the time of one "
     "trial's episode. The work differs: `hj.run` also computes the gap at its default checkpoints "
     "and builds the Dataset, while the yardstick plays one trial in float64 and sums only its "

@@ -18,7 +18,7 @@ SIZE_COLOURS = (style.SKY, style.ORANGE, style.PURPLE)
 
 def draw_experiment(result: xr.Dataset) -> style.Figure:
     figure, grid = style.panels(2, 3, size=(4.2, 3.3))
-    drawn = {}
+    drawn: dict[Axes, list[curves.Curve]] = {}
     for (variable, title), (top, bottom) in zip(TITLES.items(), grid.T, strict=True):
         cells = cells_of(result, variable)
         drawn |= {top: _by_behavior(result, cells), bottom: _by_size(cells)}

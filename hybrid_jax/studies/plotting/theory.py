@@ -1,5 +1,7 @@
 """Measured means against Theorems 3.1 and 3.2."""
 
+from typing import Any
+
 import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
@@ -11,7 +13,7 @@ from hybrid_jax.studies.theory import THEOREMS, Fit, fit_bound
 
 # In the order of `Cells.distinct`, and the same as in the experiment's own figure.
 COLOURS = (style.BLACK, *BEHAVIOR_COLOURS, SIZE_COLOURS[0], SIZE_COLOURS[-1])
-BOUND = {"color": style.VERMILION, "linestyle": ":", "linewidth": 2.0}
+BOUND: dict[str, Any] = {"color": style.VERMILION, "linestyle": ":", "linewidth": 2.0}
 
 
 def draw_theory(result: xr.Dataset) -> style.Figure:
