@@ -1,6 +1,7 @@
 """The six panels of one of the paper's experiments."""
 
 import xarray as xr
+from matplotlib.axes import Axes
 
 from hybrid_jax.studies.cells import MIDDLE, Cell, Cells, cells_of, parameter_of
 from hybrid_jax.studies.plotting import curves, style
@@ -18,7 +19,7 @@ SIZE_COLOURS = (style.SKY, style.ORANGE, style.PURPLE)
 
 def draw_experiment(result: xr.Dataset) -> style.Figure:
     figure, grid = style.panels(2, 3, size=(4.2, 3.3))
-    drawn: dict[Axes, list[curves.Curve]] = {}
+    drawn: dict[Axes, list[Curve]] = {}
     for (variable, title), (top, bottom) in zip(TITLES.items(), grid.T, strict=True):
         cells = cells_of(result, variable)
         drawn |= {top: _by_behavior(result, cells), bottom: _by_size(cells)}
