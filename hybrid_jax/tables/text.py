@@ -59,13 +59,14 @@ def _open_separated(
             records = islice(layout.records(file, found.separator), row, row + 1)
             return "".join(f" (line {record.line:,})" for record in records)
 
+    # Left to itself, DuckDB keeps all of the text that it has read.
+    connection.execute("SET memory_limit = '256MB'")
     columns = [f"c{i}" for i in range(found.widest + 1)]
     # Empty rows are passed over. The test of c0 spares ordinary rows the pattern.
     rows = f"""(
         FROM read_csv(
             $path, delim = $separator, columns = $columns, auto_detect = false, header = false,
-            quote = '"', escape = '"', null_padding = true, parallel = false,
-            hive_partitioning = false
+            quote = '"', escape = '"', null_padding = true, parallel = false
         )
         WHERE CASE WHEN c0 >= '!' AND c0 < '~' THEN true ELSE {_any_filled(columns)} END
     )"""
@@ -89,7 +90,7 @@ def _open_separated(
 
 
 def _open_json(connection: duckdb.DuckDBPyConnection, name: str, path: Path) -> Table:
-    objects = "read_json_objects($path, format = 'auto', hive_partitioning = false)"
+    objects = "read_json_objects($path, format = 'auto')"
     sample = f"FROM {objects} WHERE json_type(json) = 'OBJECT' LIMIT {SAMPLE_ROWS}"
     head = connection.execute(f"SELECT json_keys(json) {sample}", {"path": literal(path)})
     keys = tuple(dict.fromkeys(key for (keys,) in head.fetchall() for key in keys))

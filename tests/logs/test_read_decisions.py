@@ -86,7 +86,7 @@ def test_json_with_a_mark_blank_lines_and_keys_in_any_order(tmp_path):
     (path := tmp_path / "log.jsonl").write_text("\n\n".join(lines), encoding="utf-8-sig")
     check_is_the_table(hj.read_log(path, **COLUMNS))
     path.write_bytes(json_lines(pd.DataFrame(TABLE))[:-9])
-    with pytest.raises(ValueError, match="Malformed JSON"):
+    with pytest.raises(ValueError, match=r'Malformed JSON in file "log\.jsonl".* line \d'):
         hj.read_log(path, **COLUMNS)
 
 
@@ -99,7 +99,7 @@ def labels_read(source, labels, kind):
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize(
     "labels",
-    [[205, -101, 2**62 + 1], ["007", "7", "1e3"], ["<script>", "$x^$", "=1+1", "none", "a\"b'"]],
+    [[205, -101, 2**62 + 1], ["007", "7", "nil"], ["<script>", "$x^$", "=1+1", "none", "a\"b'"]],
 )
 def test_labels_come_back_as_given(source, kind, labels):
     assert labels_read(source, labels, kind) == [(type(label), label) for label in labels]
@@ -222,6 +222,19 @@ def test_labels_that_may_be_slips_are_kept_with_a_warning(odd, doubt):
         log = hj.read_log(TABLE | {"city": ["Oslo", odd] * 2}, **COLUMNS)
     assert odd in log.encoding.categories[0].levels
     assert caught[0].filename == __file__
+
+
+@pytest.mark.parametrize("stray", ["1,200", "1.01E+02", "#REF!"])
+def test_one_stray_cell_does_not_quietly_make_integer_labels_text(source, stray):
+    with pytest.warns(UserWarning, match="among whole numbers, so all of its labels are text"):
+        read = labels_read(source, [101, 205, stray], "csv")
+    assert read == [(str, "101"), (str, "205"), (str, stray)]
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+@pytest.mark.parametrize("labels", [[1, 2, "control"], ["v1", "v2", 3], ["01234", "56789"]])
+def test_labels_that_are_plainly_meant_draw_no_warning(source, labels):
+    assert labels_read(source, labels, "csv") == [(str, str(label)) for label in labels]
 
 
 @pytest.mark.parametrize(

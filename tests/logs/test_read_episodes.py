@@ -54,6 +54,13 @@ def test_a_state_has_one_label_in_both_columns(tmp_path):
     assert hj.read_log(tmp_path / "log.csv", **ENDINGS).state_labels == ("0", "1", "4", "end")
 
 
+@pytest.mark.parametrize("column", ["action", "state", "next_state"])
+def test_labels_that_may_be_slips_are_kept_with_a_warning(column):
+    with pytest.warns(UserWarning, match=f"'{column}' holds both 'up' and 'Up'") as caught:
+        hj.read_log(TABLE.assign(**{column: ["up", "up", "up", "Up"]}), **ENDINGS, step="t")
+    assert caught[0].filename == __file__
+
+
 def test_a_dropped_row_leaves_later_steps_in_place():
     holed = TABLE.assign(reward=[np.nan, 0, 0, 0])
     with pytest.raises(ValueError, match="would move later rows"):

@@ -4,6 +4,7 @@ import csv
 import gzip
 import io
 
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -79,6 +80,8 @@ def test_another_encoding_is_refused_until_it_is_named(save, encoding):
     with pytest.raises(ValueError, match=r"log\.csv is not UTF-8 text"):
         rows(path)
     assert rows(path, encoding=encoding) == ROWS
+    with pytest.raises(ValueError, match="encoding='ansii' is not a known encoding"):
+        rows(path, encoding="ansii")
 
 
 REFUSED = {
@@ -90,6 +93,8 @@ REFUSED = {
     "2 columns that 'price' could mean": "arm,Price,PRICE,reward\na,1,2,3\n",
     r"row 4 \(line 5\) of log\.csv has more than 3 cells": CLEAN + "red,1,5,1\n",
     r"'reward' is missing in row 4 \(line 6\)": CLEAN + "\nred,1",
+    r"'price' is missing in row 4 .* which reads 'Total \| \| 1\.5'": CLEAN + "Total,,1.5\n",
+    r"'price' is missing in row 1 .* which reads '\| \| EUR'": CLEAN.replace("d\n", "d\n,,EUR\n"),
     r"'price' is '#DIV/0!' in row 4": CLEAN + "red,#DIV/0!,1\n",
     r"'price' is '1_000' in row 4": CLEAN + "red,1_000,1\n",
     r"'price' is '1e999' in row 4": CLEAN + "red,1e999,1\n",
@@ -139,8 +144,9 @@ def test_a_line_too_long_for_the_wrong_separator():
 
 @pytest.mark.parametrize("name", ['it\'s "a"; --.csv', "log*.csv", "log[1].csv", "arm=x ?.gz"])
 def test_a_path_is_never_a_pattern_or_a_query(save, name):
-    save("arm,price,reward\nwrong,0,0\n", "log1.csv")
-    assert rows(save(CLEAN, name)) == ROWS
+    frame = pd.DataFrame(ROWS, columns=["arm", "price", "reward"])
+    save(frame.assign(arm="wrong").to_parquet(), "log1.csv")
+    assert rows(save(CLEAN, name)) == rows(save(frame.to_parquet(), name)) == ROWS
 
 
 def test_duckdb_fetches_no_extension(save):
