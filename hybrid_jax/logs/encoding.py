@@ -63,8 +63,8 @@ class Category:
     @cached_property
     def _codes(self) -> dict[Label, int]:
         # A level read from a file may come back as 3 or as "3".
-        spelled = {_spelling(level): code for code, level in enumerate(self.levels)}
-        return {**spelled, **{level: code for code, level in enumerate(self.levels)}}
+        exact = {level: code for code, level in enumerate(self.levels)}
+        return {_spelling(level): code for level, code in exact.items()} | exact
 
     def read(self, value: Any, row: int) -> int:
         if type(value) in (str, int) and value in self._codes:
@@ -196,7 +196,8 @@ class Encoding:
     def _starts(self) -> dict[str, int]:
         """The first feature of each column."""
         starts, start = {}, int(self.intercept)
-        for column in (*self.numbers, *self.categories):
+        ordered: list[Number | Category] = [*self.numbers, *self.categories]
+        for column in ordered:
             starts[column.name] = start
             start += len(column.levels) if isinstance(column, Category) else 1
         return starts

@@ -210,7 +210,7 @@ def _read_episodes(
     return replace(log, dropped=read.dropped)
 
 
-def _names(given: Any) -> list[str]:
+def _names(given: Any) -> list[Any]:
     return [] if given is None else [given] if isinstance(given, str | int) else list(given)
 
 

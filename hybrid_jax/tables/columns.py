@@ -96,7 +96,7 @@ def read_columns(
             raise ValueError(
                 f"{name!r} is missing in {place}{table.spell_out(n_read + row)}. {hole_advice}"
             )
-        keep = ~holes.any(axis=1)
+        keep = np.logical_not(holes.any(axis=1))
         bad = (np.isinf(values) | (values <= above) | (values > at_most)) & keep[:, None]
         if bad.any():
             row, column = _first(bad)

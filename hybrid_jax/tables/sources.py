@@ -8,7 +8,7 @@ import shutil
 import tempfile
 import zlib
 from collections.abc import Collection, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO, TextIO
 
@@ -65,7 +65,9 @@ def _connect(scratch: str) -> duckdb.DuckDBPyConnection:
             "temp_directory": scratch,
         }
     )
-    connection.execute("SET enable_progress_bar = false")
+    # In a notebook without ipywidgets, DuckDB has no bar and refuses even to turn it off.
+    with suppress(duckdb.InvalidInputException):
+        connection.execute("SET enable_progress_bar = false")
     return connection
 
 
@@ -88,7 +90,8 @@ def _open_file(
         if magic in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
             raise ValueError(f"{path.name} is a workbook or a zip archive. Save the table as CSV")
         if magic != b"PAR1":
-            return open_text(connection, path.name, _decoded(file, encoding), expect, copy)
+            with _decoded(file, encoding) as text:
+                return open_text(connection, path.name, text, expect, copy)
         if gzipped:
             with copy.open("wb") as plain:
                 shutil.copyfileobj(file, plain)

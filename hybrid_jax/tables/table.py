@@ -5,7 +5,7 @@ Users' text never enters a query: columns go by position, and everything else is
 
 import glob
 import textwrap
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
@@ -38,7 +38,7 @@ class Table:
     connection: duckdb.DuckDBPyConnection
     name: str
     names: tuple[Any, ...]
-    kinds: tuple[Kind, ...]
+    kinds: Sequence[Kind]
     rows: str
     parameters: Mapping[str, Any] = field(default_factory=dict)
     has_header: bool = True

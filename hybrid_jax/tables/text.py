@@ -79,7 +79,7 @@ def _open_separated(
         connection,
         name,
         found.header or tuple(f"column {i + 1}" for i in range(found.width)),
-        ("cell",) * found.width,
+        ["cell"] * found.width,
         rows,
         parameters,
         has_header=found.header is not None,
@@ -100,7 +100,7 @@ def _open_json(connection: duckdb.DuckDBPyConnection, name: str, path: Path) -> 
     columns = ", ".join(f"cells[{i + 1}] AS c{i}" for i in range(len(keys)))
     rows = f"(SELECT {columns} FROM (SELECT json_extract(json, $keys) AS cells FROM {objects}))"
     parameters = {"path": literal(path), "keys": pointers}
-    return Table(connection, name, keys, ("json",) * len(keys), rows, parameters)
+    return Table(connection, name, keys, ["json"] * len(keys), rows, parameters)
 
 
 def _any_filled(columns: list[str]) -> str:

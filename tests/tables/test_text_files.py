@@ -70,6 +70,7 @@ def test_the_same_rows_however_they_were_saved(save, text):
     assert rows(save(text)) == ROWS
 
 
+@pytest.mark.filterwarnings("error")  # such as a file left open
 def test_gzip_is_told_by_its_content(save):
     assert rows(save(gzip.compress(("\ufeffTitle\n" + EUROPEAN).encode()))) == ROWS
 
