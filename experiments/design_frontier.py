@@ -19,10 +19,10 @@ from scipy import stats
 
 import hybrid_jax as hj
 
-KS = (math.inf, 20, 10, 5, 2, 1, 0, -1, -2, -3, -5, -7, -10, -20)
+KS = (math.inf, 20, 10, 5, 2, 1, 0, -1, -2, -3, -5, -7, -10, -20, -50, -math.inf)
 WEIGHTS = (0, 0.05, 0.1, 0.2, 0.35, 0.5, 0.75, 1)
-PILOT_SIZES = (50, 200, 1000)
-LABELLED = {"Boltzmann": (math.inf, 5, 0, -5, -10), "design": (0, 0.1, 0.5, 1)}
+PILOT_SIZES = (50, 200, 1000, 5000)
+LABELLED = {"Boltzmann": (math.inf, 5, -20, -math.inf), "design": (0, 0.1, 0.5, 1)}
 STYLES = {"Boltzmann": ("#E69F00", "s", "k"), "design": ("#0072B2", "o", "w")}
 
 Model = hj.TabularMDP | hj.LinearBandit
@@ -150,20 +150,19 @@ def draw(axes: plt.Axes, name: str, table: pd.DataFrame) -> None:
             offset, side = ((5, 4), "left") if letter == "k" else ((-4, -10), "right")
             place = {"xytext": offset, "textcoords": "offset points", "ha": side}
             axes.annotate(text, (row.gap, row.regret), fontsize=8, **place)
-    axes.margins(0.12, 0.08)
+    axes.margins(0.18, 0.08)
     axes.set(title=name.capitalize(), xlabel="mean gap over the online episodes", ylabel="regret")
     axes.spines[["top", "right"]].set_visible(False)
-    axes.legend(frameon=False)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--out", type=Path, default=Path("results"))
     parser.add_argument("--quick", action="store_true", help="the tabular instance, in brief")
-    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--seed", type=int, default=2)
     parser.add_argument("--oracle", choices=OTHER_ORACLES, help="a shorter study of another oracle")
     arguments = parser.parse_args()
-    cases, trials, n_pilots = list(CASES), 200, 12
+    cases, trials, n_pilots = list(CASES), 200, 10
     if arguments.oracle:
         oracle, trials, n_pilots = OTHER_ORACLES[arguments.oracle], 100, 0
         cases = [replace(case, oracle=oracle, n_online=5000) for case in cases]
@@ -183,6 +182,7 @@ def main() -> None:
         for name, table in tables.items():
             table.to_csv(f"{stem}-{case.name}-{name}.csv", index=False)
             print(f"\n{case.name}: {name}", table.to_string(index=False), sep="\n", flush=True)
+    figure.legend(*axes.get_legend_handles_labels(), loc="outside lower center", ncols=2)
     figure.savefig(f"{stem}.png", dpi=110)
 
 

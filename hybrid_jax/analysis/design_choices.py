@@ -31,6 +31,11 @@ PROBIT_SLOPE = 1.7
 # Choices are blurred by this share of the bonus too, or those without noise would have no gradient.
 BLUR = 0.05
 LEAST_VARIANCE = 1e-6
+# A posterior draw is as far from the estimate as the estimate is from the truth.
+DRAW_SCATTER = 2.0
+# The forecast draws an estimate's error anew in each episode, but a real one lasts only until it
+# is acted on. Under a fixed β, simulation shows this share of the variance to give better designs.
+FIXED_BONUS_SCATTER = 0.4
 
 
 class Choices(Component, ABC):
@@ -41,6 +46,7 @@ class Choices(Component, ABC):
         beta: The factor of 1/√N in the bonus. `cap` is the most that a bonus can be.
         noise: The variance of one observation.
         draws: Whether the oracle explores by a draw from its posterior, in place of a bonus.
+        scatter: The variance of a score while exploring, over that of the estimate.
     """
 
     truth: Any
@@ -50,6 +56,7 @@ class Choices(Component, ABC):
     cap: float
     noise: Array
     draws: bool
+    scatter: float
 
     @abstractmethod
     def odds(self, visits: Table, side: Scalar) -> Table:
@@ -57,9 +64,8 @@ class Choices(Component, ABC):
 
     def _scores(self, bonus: Table, error: Table, side: Scalar) -> tuple[Table, Table]:
         """The mean of each action's score, less the optimal value, and its variance."""
-        drawn = self.draws & (side > 0)
-        # A draw is as far from the estimate as the estimate is from the truth.
-        return ~drawn * side * jnp.minimum(bonus, self.cap) - self.loss, (1 + drawn) * error
+        shift = jnp.where(side > 0, ~self.draws, -1) * jnp.minimum(bonus, self.cap)
+        return shift - self.loss, jnp.where(side > 0, self.scatter, 1) * error
 
 
 class LinearChoices(Choices):
@@ -112,12 +118,13 @@ def choices(truth: Truth, spec: Any, oracle: Oracle) -> Choices:
     cap = getattr(oracle, "bonus_cap", None)
     cap = math.inf if cap is None else float(cap / unit)
     draws = isinstance(oracle, PosteriorSampling)
+    scatter = DRAW_SCATTER if draws else 1.0 if beta is None else FIXED_BONUS_SCATTER
     evidence = math.log(2 / (1 - getattr(oracle, "confidence", 0.95)))
 
     def sizes(noise: Array, live: Array) -> tuple[Any, ...]:
         noise = noise / unit**2 + LEAST_VARIANCE
         width = np.sqrt(2 * evidence * noise) if beta is None else np.full_like(noise, beta / unit)
-        return truth, loss / unit, optimal, live * width, cap, noise, draws
+        return truth, loss / unit, optimal, live * width, cap, noise, draws, scatter
 
     if isinstance(truth, LinearTruth):
         return LinearChoices(*sizes(truth.noise_variance, 1), getattr(oracle, "ridge", 1.0))
