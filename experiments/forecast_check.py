@@ -91,10 +91,10 @@ class Process:
 
     def value(self, learner: hj.TabularLearner, random: Random) -> float:
         values = np.zeros(len(self.env.start))
+        states = np.arange(len(values)).repeat(100)  # to average over ties, which fall at random
         for step in reversed(range(self.horizon)):
-            lower = learner.bounds(step=step)["lower"].to_numpy()
-            tied = lower == lower.max(axis=1, keepdims=True)
-            values = np.average(self.env.rewards + self.env.transitions @ values, 1, tied)
+            worth = self.env.rewards + self.env.transitions @ values
+            values = worth[states, learner.recommend(states, step)].reshape(len(values), -1).mean(1)
         return self.env.start @ values
 
     def regret(self, log: hj.EpisodicLog, random: Random) -> float:

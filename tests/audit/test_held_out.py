@@ -70,6 +70,22 @@ def test_the_luckiest_of_equal_arms_is_not_taken_for_a_good_one(kind):
     assert (lower > 0).sum() <= 2
 
 
+def test_the_policy_that_is_judged_is_the_learners_own_even_where_bounds_tie():
+    """A rare win leaves both lower bounds at 0. A coin would earn what the logger did."""
+    actions, here = np.arange(200) % 2, np.zeros(200, int)
+    log = hj.EpisodicLog.from_arrays(
+        episodes=range(200),
+        states=here,
+        actions=actions,
+        rewards=1.0 * (np.arange(200) % 40 == 1),
+        next_states=here,
+    )
+    held_out = audit(log).held_out
+    assert held_out.learner.bounds()["lower"].to_numpy().tolist() == [[0, 0]]
+    assert held_out.learner.recommend(0) == 1
+    assert held_out.policy.value == pytest.approx(2 * held_out.logged.value, rel=0.25)
+
+
 def test_a_judgement_without_propensities_comes_with_a_caution():
     report = audit(hj.BanditLog.from_arrays(None, ACTIONS, ACTIONS + np.linspace(0, 1, SIZE)))
     assert report.held_out.method == "model"

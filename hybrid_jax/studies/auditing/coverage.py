@@ -1,18 +1,29 @@
 """What a log's counts and bounds settle, and whether there is enough of it to go on."""
 
 from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from jaxtyping import Float, Int
 
-from hybrid_jax.live.choices import best_shares
 from hybrid_jax.logs.labels import Label
 
 # Rules of thumb. Below them, a single lucky row can decide which action looks best.
 FEWEST_EPISODES = 30
 ROWS_PER_UNKNOWN = 5
 EVENTS_PER_ACTION = 10
+
+
+class Choices(NamedTuple):
+    """A learner's bounds, and the probability with which its `recommend` picks each action."""
+
+    lower: Float[np.ndarray, "*places actions"]
+    upper: Float[np.ndarray, "*places actions"]
+    recommended: Float[np.ndarray, "*places actions"]
+
+    def at(self, places: Any) -> "Choices":
+        return Choices(*(part[places] for part in self))
 
 
 def tally(cells: Int[np.ndarray, " n"], rewards: Float[np.ndarray, " n"], n: int) -> pd.DataFrame:
@@ -22,19 +33,17 @@ def tally(cells: Int[np.ndarray, " n"], rewards: Float[np.ndarray, " n"], n: int
 
 
 def weigh_choices(
-    lower: Float[np.ndarray, "places groups actions"],
-    upper: Float[np.ndarray, "places groups actions"],
-    weights: Float[np.ndarray, "places groups"],
+    choices: Choices, weights: Float[np.ndarray, "places groups"]
 ) -> tuple[pd.DataFrame, float]:
     """What bounds settle: a row for each group and action, and the share of undecided decisions.
 
     An action is a contender wherever its upper bound reaches the best lower bound.
 
-    >>> lower, upper = np.array([[[1.0, 0.0, 0.0]]]), np.array([[[2.0, 3.0, 0.5]]])
-    >>> weigh_choices(lower, upper, np.ones((1, 1)))[0]["contender"].tolist()
+    >>> choices = Choices(*np.reshape([[1, 0, 0], [2, 3, 0.5], [1, 0, 0]], (3, 1, 1, 3)))
+    >>> weigh_choices(choices, np.ones((1, 1)))[0]["contender"].tolist()
     [1.0, 1.0, 0.0]
     """
-    recommended = best_shares(lower, None)
+    lower, upper, recommended = choices
     contender = (recommended > 0) | (upper >= lower.max(axis=-1, keepdims=True))
     undecided = weights * (contender.sum(axis=-1) > 1)
     # A state that the log never acted in has no steps to average over, so all count alike.
@@ -46,17 +55,14 @@ def weigh_choices(
     return pd.DataFrame(table), float(undecided.sum() / weights.sum())
 
 
-def safest(
-    lower: Float[np.ndarray, "places actions"],
-    upper: Float[np.ndarray, "places actions"],
-    labels: Sequence[Label],
-) -> pd.DataFrame:
-    """The first action with the highest lower bound in each place, and how many are `tied` so."""
-    chosen = (np.arange(len(lower)), lower.argmax(axis=1))
+def safest(choices: Choices, labels: Sequence[Label]) -> pd.DataFrame:
+    """The first recommended action in each of a row of places, and how many are `tied` so."""
+    lower, upper, recommended = choices
+    chosen = (np.arange(len(lower)), recommended.argmax(axis=1))
     return pd.DataFrame(
         {
             "recommended": np.array(labels, object)[chosen[1]],
-            "tied": np.count_nonzero(best_shares(lower, None), axis=1),
+            "tied": np.count_nonzero(recommended, axis=1),
             "lower": lower[chosen],
             "upper": upper[chosen],
         }

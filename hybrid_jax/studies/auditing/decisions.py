@@ -20,6 +20,7 @@ from hybrid_jax.specs import LinearSpec
 from hybrid_jax.studies.auditing import limits
 from hybrid_jax.studies.auditing.coverage import (
     FEWEST_EPISODES,
+    Choices,
     count,
     safest,
     tally,
@@ -60,8 +61,8 @@ class Decisions:
 
     def coverage(self) -> tuple[pd.DataFrame, float]:
         rows = self._sample(limits.bounded_rows(self.spec), "What is undecided")
-        lower, upper = _bounds(self.learner, self.log.take(rows))
-        choices, undecided = weigh_choices(lower[:, None], upper[:, None], np.ones((len(rows), 1)))
+        in_one_group = _choices(self.learner, self.log.take(rows)).at(np.s_[:, None])
+        choices, undecided = weigh_choices(in_one_group, np.ones((len(rows), 1)))
         table = tally(self.log.actions, self.log.rewards, self.n_actions).join(choices)
         return table.set_axis(pd.Index(self.log.arms, name="arm", dtype=object)), undecided
 
@@ -69,8 +70,8 @@ class Decisions:
         """The recommended arm for the log's first few different contexts."""
         contexts = self.log.contexts(slice(1000))
         shown = contexts.drop_duplicates().head(SHOWN_CONTEXTS if contexts.shape[1] else 1)
-        bounds = _bounds(self.learner, self.log.take(shown.index.to_numpy()))
-        table = safest(*bounds, self.log.arms)
+        choices = _choices(self.learner, self.log.take(shown.index.to_numpy()))
+        table = safest(choices, self.log.arms)
         if not contexts.shape[1]:
             return table.set_axis(pd.Index(["any"], name="context"))
         return table.set_axis(pd.MultiIndex.from_frame(shown))
@@ -80,8 +81,8 @@ class Decisions:
         most = min(self.size // 2, limits.bounded_rows(self.spec))
         held[some_rows(self.size, most, self._random)] = True
         learner, log = Learner.from_log(self.log.take(~held)), self.log.take(held)
-        lower = _bounds(learner, log)[0]
-        policy, extremes = best_shares(lower, None), (self.returns.min(), self.returns.max())
+        lower, _, policy = _choices(learner, log)
+        extremes = (self.returns.min(), self.returns.max())
         if log.propensities is not None and policy[np.arange(len(log)), log.actions].any():
             with warnings.catch_warnings(action="ignore", category=UserWarning):
                 found = evaluate(log, policy, confidence=CONFIDENCE, reward_range=extremes)
@@ -173,6 +174,7 @@ def smoothed_behavior(
     return (1 - shrinkage) * chosen + shrinkage * shares
 
 
-def _bounds(learner: Learner, log: BanditLog) -> tuple[np.ndarray, np.ndarray]:
+def _choices(learner: Learner, log: BanditLog) -> Choices:
     bounds = learner.bounds(log)
-    return bounds["lower"].to_numpy(), bounds["upper"].to_numpy()
+    lower, upper = bounds["lower"].to_numpy(), bounds["upper"].to_numpy()
+    return Choices(lower, upper, best_shares(lower, None))

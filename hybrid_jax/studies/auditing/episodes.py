@@ -17,7 +17,7 @@ from hybrid_jax.live.tabular import TabularLearner
 from hybrid_jax.logs.log import EpisodicLog
 from hybrid_jax.protocols import Trajectory
 from hybrid_jax.studies.auditing import limits
-from hybrid_jax.studies.auditing.coverage import count, safest, tally, weigh_choices
+from hybrid_jax.studies.auditing.coverage import Choices, count, safest, tally, weigh_choices
 from hybrid_jax.studies.auditing.findings import CONFIDENCE, HeldOut, Range
 
 # With a larger share of episodes cut short, the logged returns understate the logger's value.
@@ -52,7 +52,7 @@ class Episodes:
 
         self._open = np.flatnonzero(~self.posterior.terminal)
         self._labels = np.array(log.state_labels, object)[self._open]
-        self._lower, self._upper = self._bounds(self._learn(log))
+        self._choices = self._ask(self._learn(log))
         self._visits = np.zeros((horizon, self.spec.n_states, self.n_actions))
         np.add.at(self._visits, (log.steps, log.states, log.actions), 1)
         self._arrivals = self._visits[:, self._open].sum(axis=-1)
@@ -61,7 +61,7 @@ class Episodes:
         yield self.posterior.steps(self.log)
 
     def coverage(self) -> tuple[pd.DataFrame, float]:
-        choices, undecided = weigh_choices(self._lower, self._upper, self._arrivals)
+        choices, undecided = weigh_choices(self._choices, self._arrivals)
         pairs = np.searchsorted(self._open, self.log.states) * self.n_actions + self.log.actions
         index = pd.MultiIndex.from_product(
             [self._labels, np.array(self.log.action_labels, object)], names=["state", "action"]
@@ -72,19 +72,17 @@ class Episodes:
         """The recommended action in each state, busiest first, at the step where it is busiest."""
         states = np.argsort(-self._arrivals.sum(axis=0), kind="stable")
         steps = self._arrivals.argmax(axis=0)[states]
-        places = steps, states
-        table = safest(self._lower[places], self._upper[places], self.log.action_labels)
+        table = safest(self._choices.at((steps, states)), self.log.action_labels)
         index = pd.MultiIndex.from_arrays([self._labels[states], steps], names=["state", "step"])
         return table.set_axis(index)
 
     def hold_out(self, cautions: list[str]) -> HeldOut:
         held = np.isin(self.log.episodes, some_rows(self.size, self.size // 2, self._random))
         learner, log, spec = self._learn(self.log.take(~held)), self.log.take(held), self.spec
-        lower = np.zeros((spec.horizon, spec.n_states, spec.n_actions))
-        lower[:, self._open] = self._bounds(learner)[0]
+        lower, policy = np.zeros((2, spec.horizon, spec.n_states, spec.n_actions))
+        lower[:, self._open], _, policy[:, self._open] = self._ask(learner)
         posterior = MDPPosterior(log, spec.horizon, spec.stationary, self.posterior.terminal)
-        policy, draws = best_shares(lower, None), []
-        truth = posterior.central().truth()
+        truth, draws = posterior.central().truth(), []
         for _ in range(limits.n_draws(spec.work)):
             transitions, rewards = posterior.draw_tables(self._random)
             # The held-out first states are themselves a sample.
@@ -132,8 +130,12 @@ class Episodes:
         spec = self.spec
         return TabularLearner.from_log(log, horizon=spec.horizon, stationary=spec.stationary)
 
-    def _bounds(self, learner: TabularLearner) -> Float[np.ndarray, "2 horizon open actions"]:
-        """Lower and upper bounds, in the states where an episode goes on."""
+    def _ask(self, learner: TabularLearner) -> Choices:
+        """Its choices at each step, in the states where an episode goes on."""
         steps = np.arange(self.spec.horizon)
         bounds = learner.bounds(np.tile(self._labels, len(steps)), steps.repeat(len(self._labels)))
-        return np.reshape([bounds["lower"], bounds["upper"]], (2, len(steps), -1, self.n_actions))
+        lower, upper, estimate = (
+            bounds[name].to_numpy().reshape(len(steps), -1, self.n_actions)
+            for name in ("lower", "upper", "estimate")
+        )
+        return Choices(lower, upper, best_shares(estimate, best_shares(lower, None) > 0))
