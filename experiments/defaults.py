@@ -104,7 +104,7 @@ def combination_lock(length: int = 10, n_actions: int = 4, **options: Any) -> hj
 
 
 def all_but_the_best(values: np.ndarray) -> np.ndarray:
-    """A behavior that is uniform over the actions that are nowhere optimal in their place."""
+    """A behavior that is uniform over each place's sub-optimal actions."""
     others = values < values.max(axis=-1, keepdims=True)
     return others / others.sum(axis=-1, keepdims=True)
 
@@ -241,7 +241,9 @@ def draw(results: dict[str, xr.Dataset], path: Path) -> None:
             axes.plot(mean.episode, mean, color=COLOURS[oracle], label=oracle)
             band = (mean - 2 * error, mean + 2 * error)
             axes.fill_between(mean.episode, *band, color=COLOURS[oracle], alpha=0.2, linewidth=0)
-        axes.set(title=name, xlabel="online episodes", xscale="log", yscale="log")
+        axes.set(title=name, xlabel="online episodes", xscale="log")
+        axes.set_yscale("symlog", linthresh=1, linscale=0.5)
+        axes.set_ylim(0, 2 * regret.mean("trial").max())
         axes.spines[["top", "right"]].set_visible(False)
     grid[0, 0].set_ylabel("regret")
     legend = grid[0, 0].get_legend_handles_labels()

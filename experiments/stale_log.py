@@ -73,7 +73,7 @@ def settings() -> dict[str, Setting]:
         "linear, beta = 2": Setting(linear, hj.LinUCB(beta=2), moves),
         "linear, default": Setting(linear, hj.LinUCB(), moves),
         "tabular, beta = 1": Setting(known, hj.UCBVI(beta=1), tilts),
-        "tabular, noisy rewards, default": Setting(noisy, hj.UCBVI(), tilts),
+        "noisy tabular, default": Setting(noisy, hj.UCBVI(), tilts),
     }
 
 
@@ -126,9 +126,7 @@ def draw(tables: dict[str, pd.DataFrame], path: Path) -> None:
         axes.errorbar(rows[x], rows["regret"], 2 * rows["error"], **style)
 
     size = (1 + 2.8 * len(tables), 5.8)
-    figure, grid = plt.subplots(
-        2, len(tables), figsize=size, sharey="col", squeeze=False, layout="constrained"
-    )
+    figure, grid = plt.subplots(2, len(tables), figsize=size, squeeze=False, layout="constrained")
     for (top, bottom), (name, table) in zip(grid.T, tables.items(), strict=True):
         first, fixed = table[table["change"] == table["change"][0]], misjudged(table)
         for use in COLOURS:
@@ -137,9 +135,10 @@ def draw(tables: dict[str, pd.DataFrame], path: Path) -> None:
         for row in fixed[fixed["max_bias"].isna()].itertuples():
             bottom.axhline(row.regret, color=COLOURS[row.use])
         bottom.axvline(MISJUDGED_BIAS, color="black", linestyle=":", linewidth=1)
-        top.set(title=name, xlabel="bias, with V equal to it", yscale="log")
+        top.set(title=name, xlabel="bias, with V equal to it")
         bottom.set(xlabel=f"V, at a bias of {MISJUDGED_BIAS}")
     for axes in grid.flat:
+        axes.set_ylim(0, 1.05 * axes.get_ylim()[1])
         axes.spines[["top", "right"]].set_visible(False)
     plt.setp(grid[:, 0], ylabel="regret")
     legend = grid[0, 0].get_legend_handles_labels()

@@ -17,7 +17,7 @@ def linear_state(oracle, online, log=None):
         n = len(rewards)
         steps = hj.Trajectory(features, np.zeros(n, int), rewards, np.ones(n, bool))
         empty = ridge.empty(spec, oracle.ridge, np)
-        return ridge.refit(ridge.absorb(empty, steps), oracle.ridge)
+        return ridge.refit(ridge.absorb(empty, steps), oracle.ridge) if n else empty
 
     pooled = fit(online) if log is None else fit(log, online)
     return LinUCBState(pooled, None if oracle.max_bias is None else fit(online))

@@ -48,7 +48,7 @@ def test_each_rule_picks_its_own_arm_and_ties_go_first():
     assert [oracle.policy(None, state, rule)(np.eye(4)) for rule in rules] == [0, 1, 3]
 
 
-@pytest.mark.parametrize(("noise", "confidence"), [(0.01, 0.95), (1.0, 0.95), (30.0, 0.999)])
+@pytest.mark.parametrize(("noise", "confidence"), [(0.1, 0.95), (1.0, 0.95), (30.0, 0.999)])
 def test_with_much_data_the_default_beta_follows_the_true_noise(noise, confidence):
     random = np.random.default_rng(0)
     features, rewards = rows(random, 20_000, noise=noise)
@@ -56,8 +56,7 @@ def test_with_much_data_the_default_beta_follows_the_true_noise(noise, confidenc
     leverage = query @ np.linalg.solve(np.eye(D) + features.T @ features, query)
     bonus = interval(hj.LinUCB(confidence=confidence), [query], (features, rewards)).bonus[0]
     beta = noise * np.sqrt(-2 * np.log(1 - confidence))
-    # At the least noise, the ridge's pull and the one made-up residual still add a fifth.
-    assert 0.98 * beta < bonus / leverage**0.5 < (1.6 if noise < 0.1 else 1.02) * beta
+    assert bonus / leverage**0.5 == pytest.approx(beta, rel=0.02)
 
 
 @pytest.mark.parametrize("n", [1, 3, 10, 100])

@@ -52,7 +52,9 @@ def test_no_draw_leads_out_of_a_terminal_state():
 def test_thompson_picks_each_arm_as_often_as_the_normal_posterior_ranks_it_first():
     random = np.random.default_rng(0)
     features = random.normal(size=(400, 2)) @ [[1.0, 0.9], [0.0, 0.4]]
-    rewards = features @ [0.1, 0.1] + random.normal(size=400)
+    rewards = random.normal(size=400)
+    # Least squares is made to give θ = (0.15, 0.1), so that every arm has a chance.
+    rewards += features @ ([0.15, 0.1] - np.linalg.lstsq(features, rewards)[0])
     gram = np.eye(2) + features.T @ features
     theta = np.linalg.solve(gram, features.T @ rewards)
     covariance = np.var(rewards - features @ theta, ddof=2) * np.linalg.inv(gram)
