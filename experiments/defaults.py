@@ -265,7 +265,10 @@ def regret_study(arguments: argparse.Namespace) -> Iterator[Check]:
 def exploration_study(arguments: argparse.Namespace) -> Iterator[Check]:
     worlds, sizes = traps(), {"n_online": 5000, "trials": 32}
     if arguments.quick:
-        worlds, sizes = {"blind log, bandit": worlds["blind log, bandit"]}, QUICK
+        # The paper's MDP reuses the programs that the regret study has compiled.
+        env = hj.TabularMDP.paper()
+        blind = World(env, worlds["lock"].rival, all_but_the_best(env.action_values), 1000)
+        worlds, sizes = {"blind log, the paper's MDP": blind}, QUICK
     results = {name: world.run("greedy", sizes) for name, world in worlds.items()}
     draw(results, arguments.out / "defaults-exploration.png")
     for name, result in results.items():

@@ -154,7 +154,7 @@ def main() -> None:
     arguments.out.mkdir(parents=True, exist_ok=True)
     chosen, biases, sizes = settings(), BIASES, {"n_online": 5000, "trials": 32}
     if arguments.quick:
-        chosen = {name: chosen[name] for name in ("linear, beta = 2", "tabular, beta = 1")}
+        chosen = {"linear, beta = 2": chosen["linear, beta = 2"]}
         biases, sizes = [0, MISJUDGED_BIAS], {"n_online": 500, "trials": 4}
 
     tables = {}

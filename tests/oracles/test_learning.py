@@ -54,15 +54,14 @@ def test_max_bias_survives_a_stale_tabular_log():
     assert regret(env, hj.UCBVI(max_bias=0.5), **log) < 1.15 * alone
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "oracle", "limit"),
     [
         # The limits are shares of the regret at the paper's settings: 2,960, 96 and 3,212.
-        ("tabular", hj.UCBVI(), 296),
-        ("tabular", hj.PosteriorSampling(), 29.6),
+        pytest.param("tabular", hj.UCBVI(), 296, marks=pytest.mark.slow),
+        pytest.param("tabular", hj.PosteriorSampling(), 29.6, marks=pytest.mark.slow),
         ("linear", hj.LinUCB(), 96),
-        ("MovieLens", hj.LinUCB(), 321.2),
+        pytest.param("MovieLens", hj.LinUCB(), 321.2, marks=pytest.mark.slow),
     ],
 )
 def test_regret_falls_on_the_papers_instances(name, oracle, limit, outside_file):
