@@ -150,7 +150,8 @@ def draw(axes: plt.Axes, name: str, table: pd.DataFrame) -> None:
             offset, side = ((5, 4), "left") if letter == "k" else ((-4, -10), "right")
             place = {"xytext": offset, "textcoords": "offset points", "ha": side}
             axes.annotate(text, (row.gap, row.regret), fontsize=8, **place)
-    axes.margins(0.18, 0.08)
+    axes.margins(0.15, 0.08)
+    axes.locator_params("x", nbins=5)
     axes.set(title=name.capitalize(), xlabel="mean gap over the online episodes", ylabel="regret")
     axes.spines[["top", "right"]].set_visible(False)
 
