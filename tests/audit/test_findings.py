@@ -42,6 +42,13 @@ def test_an_arm_that_was_never_logged_stays_undecided():
     assert "no rows for 1 of the 3 arms: 'c'" in str(report)
 
 
+def test_advice_for_many_arms_names_a_few():
+    log = hj.BanditLog.from_arrays(None, [0, 1] * 50, np.linspace(0, 1, 100), arms=range(60))
+    assert "log more of 58 choices, such as arm 2, arm 3, arm 4." in " ".join(
+        str(audit(log)).split()
+    )
+
+
 def test_a_clear_winner_leaves_nothing_to_log():
     report = audit(arms_log([500, 500], [0, 5]))
     assert report.undecided == 0

@@ -10,6 +10,7 @@ from hybrid_jax.studies.auditing.findings import FORECAST_RANGE, Findings, Range
 LONGEST_LABEL = 40
 NAMED = 3  # the most arms that a sentence lists
 SAME_MIX = 0.1  # advice that moves a smaller share of the rows is no change
+SMALL_SHARE = 0.03  # advice that is spread more thinly reads better without its shares
 UNKNOWN = "The log is too thin to say."
 
 
@@ -205,11 +206,14 @@ def _log_next(found: Findings) -> str:
     rise = (wanted - logged).sort_values(ascending=False, kind="stable")
     if rise.clip(lower=0).sum() < SAME_MIX:
         return "More data, in about the same mix."
-    listed = ", ".join(
-        f"{_name(key)} ({percent(wanted[key])} of the rows, up from {percent(logged[key])})"
-        if place == 0
-        else f"{_name(key)} ({percent(wanted[key])}, from {percent(logged[key])})"
-        for place, key in enumerate(rise[rise > rise.iloc[0] / 10].index[:NAMED])
-    )
+    keys = rise[rise > rise.iloc[0] / 10].index
+    if wanted[keys[0]] < SMALL_SHARE:
+        listed = f"{len(keys):,} choices, such as {', '.join(map(_name, keys[:NAMED]))}"
+    else:
+        listed = ", ".join(
+            f"{_name(key)} ({percent(wanted[key])}{'' if place else ' of the rows'}, "
+            f"up from {percent(logged[key])})"
+            for place, key in enumerate(keys[:NAMED])
+        )
     aim = "To make online learning cheapest" if found.designed else "To even out what is known"
     return f"{aim}, log more of {listed}."
