@@ -101,7 +101,8 @@ class LinUCB(Oracle):
             )
         if self.clip is None:
             return bounds
-        return Interval(*(part.clip(*self.clip) for part in bounds[:3]), bounds.bonus)
+        estimate, lower, upper = (part.clip(*self.clip) for part in bounds[:3])
+        return Interval(estimate, lower, upper, bounds.bonus)
 
     def _scales(self, fit: Ridge, fallback: Scales | None = None) -> Scales | None:
         return linear_bounds.scales(fit, self.ridge, fallback) if self.beta is None else None
