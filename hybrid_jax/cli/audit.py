@@ -103,7 +103,7 @@ def audit(
     """
     if example == (log is not None):
         raise ValueError("name one log to audit, or else pass --example to try a made-up one")
-    given = {
+    given: dict[str, Any] = {
         "action": action,
         "reward": reward,
         "context": _split(context),
@@ -144,10 +144,11 @@ def audit(
 
 def _targets(paths: list[Path], log: Path | None) -> list[Path]:
     targets = list(map(destination, paths))
-    for target in targets if log is not None else []:
+    for target in targets:
         # Resolving sees through links and "..", and `samefile` through a disk that ignores case.
         place = target.resolve()
-        if any(part.exists() and part.samefile(log) for part in [place, *_data_folder(place)]):
+        parts = [place, *_data_folder(place)]
+        if log is not None and any(part.exists() and part.samefile(log) for part in parts):
             raise ValueError(f"--out {target} would write over the log: choose another path")
     return list(map(output.writable_file, targets))
 

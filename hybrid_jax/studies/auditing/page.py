@@ -43,8 +43,11 @@ def page(found: Findings) -> str:
 
 def _picture(figure: Figure) -> str:
     """An SVG as an image's address. Its text stays text, so the browser's fonts draw any label."""
-    svg, settings = io.BytesIO(), {"svg.fonttype": "none", "svg.hashsalt": "audit"}
-    with mpl.rc_context(settings), warnings.catch_warnings():
+    svg = io.BytesIO()
+    with (
+        mpl.rc_context({"svg.fonttype": "none", "svg.hashsalt": "audit"}),
+        warnings.catch_warnings(),
+    ):
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
         figure.savefig(svg, format="svg", metadata={"Date": None})
     return "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode()
