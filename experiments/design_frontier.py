@@ -36,14 +36,21 @@ class Case:
     n_offline: int
     n_online: int = 20_000
 
-    def design(self, model: Model, **options: Any) -> hj.ProbabilityTable:
+    def design(self, model: hj.Environment, **options: Any) -> hj.ProbabilityTable:
         sizes = {"n_offline": self.n_offline, "n_online": self.n_online}
         return hj.design_behavior(model, self.oracle, **sizes, **options)
 
     def simulate(self, behaviors: list[Any], trials: int, seed: int) -> tuple[np.ndarray, ...]:
         """The final regret and the mean gap, each over [behaviors, trials]."""
-        sizes = {"n_offline": self.n_offline, "n_online": self.n_online, "trials": trials}
-        result = hj.run(self.env, self.oracle, behavior=behaviors, seed=seed, **sizes)
+        result = hj.run(
+            self.env,
+            self.oracle,
+            behavior=behaviors,
+            n_offline=self.n_offline,
+            n_online=self.n_online,
+            trials=trials,
+            seed=seed,
+        )
         cells = result.isel(oracle=0, n_offline=0)
         gap = cells["gap"].integrate("episode") / self.n_online
         return cells["regret"].isel(episode=-1).to_numpy(), gap.to_numpy()
@@ -66,7 +73,7 @@ def logged_reward(env: Model, behavior: Any) -> float:
     return env.start @ values
 
 
-def pilot_model(env: Model, episodes: int, random: np.random.Generator) -> Model:
+def pilot_model(env: Model, episodes: int, random: np.random.Generator) -> hj.Environment:
     """A model fitted to a few episodes of uniform actions."""
     if isinstance(env, hj.LinearBandit):
         rows = random.choice(env.features.reshape(-1, len(env.theta)), episodes)
@@ -143,12 +150,17 @@ def draw(axes: plt.Axes, name: str, table: pd.DataFrame) -> None:
         rows = table[table["family"] == family]
         errors = {"xerr": 1.96 * rows["gap_error"], "yerr": 1.96 * rows["regret_error"]}
         label = "Boltzmann, by k" if letter == "k" else "designed, by the gap's weight w"
-        style = {"color": colour, "marker": marker, "markersize": 4, "elinewidth": 0.6}
+        style: dict[str, Any] = {
+            "color": colour,
+            "marker": marker,
+            "markersize": 4,
+            "elinewidth": 0.6,
+        }
         axes.errorbar(rows["gap"], rows["regret"], **errors, **style, label=label)
         for row in rows[rows["setting"].isin(LABELLED[family])].itertuples():
             text = f"{letter} = {row.setting:g}".replace("inf", "∞").replace("-", "−")
             offset, side = ((5, 4), "left") if letter == "k" else ((-4, -10), "right")
-            place = {"xytext": offset, "textcoords": "offset points", "ha": side}
+            place: dict[str, Any] = {"xytext": offset, "textcoords": "offset points", "ha": side}
             axes.annotate(text, (row.gap, row.regret), fontsize=8, **place)
     axes.margins(0.15, 0.08)
     axes.locator_params("x", nbins=5)

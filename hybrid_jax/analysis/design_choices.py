@@ -96,7 +96,7 @@ class TabularChoices(Choices):
 
     def odds(self, visits: Table, side: Scalar) -> Table:
         n = jnp.broadcast_to(1 + pooled(self.truth, visits), visits.shape)
-        bonus = self.beta / jnp.sqrt(n) + jnp.where(side > 0, *self.room) / n
+        bonus = self.beta / jnp.sqrt(n) + jnp.where(side > 0, self.room[0], self.room[1]) / n
         now, error = self._scores(bonus, self.noise / n, side)
 
         def step(future: Array | None, h: Any) -> tuple[Array, Array]:
@@ -121,15 +121,17 @@ def choices(truth: Truth, spec: Any, oracle: Oracle) -> Choices:
     scatter = DRAW_SCATTER if draws else 1.0 if beta is None else FIXED_BONUS_SCATTER
     evidence = math.log(2 / (1 - getattr(oracle, "confidence", 0.95)))
 
-    def sizes(noise: Array, live: Array) -> tuple[Any, ...]:
+    def common(noise: Array, live: Array) -> tuple[Truth, Table, Table, Array, float, Array]:
         noise = noise / unit**2 + LEAST_VARIANCE
         width = np.sqrt(2 * evidence * noise) if beta is None else np.full_like(noise, beta / unit)
-        return truth, loss / unit, optimal, live * width, cap, noise, draws, scatter
+        return truth, loss / unit, optimal, live * width, cap, noise
 
     if isinstance(truth, LinearTruth):
-        return LinearChoices(*sizes(truth.noise_variance, 1), getattr(oracle, "ridge", 1.0))
+        ridge = getattr(oracle, "ridge", 1.0)
+        return LinearChoices(*common(truth.noise_variance, 1), draws, scatter, ridge)
     live, (noise, room) = live_states(truth, spec)[:, None], _outcomes(truth, spec)
-    return TabularChoices(*sizes(noise, live), (beta is None) * live * evidence * room / unit)
+    room = (beta is None) * live * evidence * room / unit
+    return TabularChoices(*common(noise, live), draws, scatter, room)
 
 
 def _outcomes(truth: TabularTruth, spec: TabularSpec) -> tuple[Table, Array]:

@@ -172,27 +172,29 @@ def test_bad_arguments(options, error, message):
 @pytest.mark.slow
 def test_fresh_features_get_a_design_by_rank_whose_floor_holds_on_new_arms():
     env = hj.FreshLinearBandit([1.0, 0.0], n_arms=3, noise=0.0)
-    behavior = hj.design_behavior(env, min_reward=0.4, **SIZES)
+    oracle = hj.LinUCB(beta=2.0)
+    behavior = hj.design_behavior(env, oracle, min_reward=0.4, steps=30, **SIZES)
     assert behavior.table.shape == (3,)
     angles = np.random.default_rng(0).uniform(0, 2 * np.pi, (100_000, 3))
     means = np.cos(angles)
     assert (behavior.probabilities(means) * means).sum(axis=1).mean() > 0.4 - 0.05
-    assert np.isfinite(hj.run(env, behavior=behavior, n_offline=30, n_online=30)["regret"]).all()
+    assert np.isfinite(simulate(env, oracle, [behavior], trials=2, n_online=30)).all()
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("env", "oracle", "n_offline", "ks", "saving"),
+    ("env", "oracle", "n_offline", "k", "saving"),
     [
-        (hj.TabularMDP.paper(), hj.UCBVI(beta=15**0.5, bonus_cap=1), 1000, (-1, -2, -3), 0.08),
-        (hj.LinearBandit.paper(), hj.LinUCB(beta=5, bonus_cap=1), 2000, (-5, -7, -10), 0.10),
+        (hj.TabularMDP.paper(), hj.UCBVI(beta=15**0.5, bonus_cap=1), 1000, -2, 0.08),
+        (hj.LinearBandit.paper(), hj.LinUCB(beta=5, bonus_cap=1), 2000, -5, 0.10),
     ],
     ids=["tabular", "linear"],
 )
 def test_the_regret_design_beats_boltzmann_on_the_papers_instances(
-    env, oracle, n_offline, ks, saving
+    env, oracle, n_offline, k, saving
 ):
+    """Each k is as good as any on the grid of experiments/design_frontier.py."""
     sizes = {"n_offline": n_offline, "n_online": 20_000}
-    behaviors = [hj.design_behavior(env, oracle, **sizes), *map(hj.Boltzmann, ks)]
-    regret, _ = simulate(env, oracle, behaviors, **sizes)
-    assert regret[0] < (1 - saving) * regret[1:].min()
+    behaviors = [hj.design_behavior(env, oracle, **sizes), hj.Boltzmann(k)]
+    regret, _ = simulate(env, oracle, behaviors, trials=16, **sizes)
+    assert regret[0] < (1 - saving) * regret[1]
