@@ -31,9 +31,9 @@ class Spec(Component):
         return True
 
     @property
-    def outline(self) -> object:
+    def outline(self) -> tuple[object, ...]:
         """What a log's world must share with this one, for its trajectories to fit."""
-        return jax.tree.structure(self)
+        return type(self), jax.tree.structure(self)
 
 
 class LinearSpec(Spec):
@@ -96,7 +96,7 @@ class TabularSpec(Spec):
         return self.discount is None
 
     @property
-    def outline(self) -> object:
+    def outline(self) -> tuple[object, ...]:
         return TabularSpec, self.n_states, self.n_actions, self.horizon
 
 

@@ -100,8 +100,12 @@ def _state_bytes(env: Environment, oracle: Oracle) -> int:
 
 def _draw_bytes(env: Environment) -> int:
     """Counted at four bytes a number, so that float32 and float64 runs have the same blocks."""
-    draw = jax.eval_shape(lambda env: env.draw(jax.random.key(0), 1), env)
-    return 4 * max(sum(part.size for part in jax.tree.leaves(draw)), 1)
+    return 4 * max(sum(part.size for part in jax.tree.leaves(_draw_one.eval_shape(env))), 1)
+
+
+@jax.jit
+def _draw_one(env: Environment) -> Any:
+    return env.draw(jax.random.key(0), 1)
 
 
 def _bytes(shapes: Any) -> int:
