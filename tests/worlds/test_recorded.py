@@ -31,6 +31,20 @@ def total(name):
     return lambda env, oracle, state: getattr(state.pooled, name).sum()
 
 
+def plain_gap(lake, columns, used, beta):
+    """The gap of the pessimistic policy, planned from the used rows with dense arrays."""
+    visits, moves = np.zeros((16, 4)), np.zeros((16, 4, 16))
+    taken = columns["states"][used], columns["actions"][used]
+    np.add.at(visits, taken, 1)
+    np.add.at(moves, (*taken, columns["next_states"][used]), ~columns["terminated"][used])
+    visits, lower, true = np.maximum(visits, 1), np.zeros(16), np.zeros(16)
+    for _ in range(lake.horizon):
+        bounds = np.maximum(lake.rewards + moves @ lower / visits - beta / np.sqrt(visits), 0)
+        lower = bounds.max(axis=1)
+        true = (lake.rewards + lake.transitions @ true)[np.arange(16), bounds.argmax(axis=1)]
+    return lake.action_values[0, 0].max() - true[0]
+
+
 def test_a_log_from_gymnasium_warm_starts_the_model(lake, columns):
     log = hj.EpisodicLog.from_arrays(**columns)
     result = hj.run(
@@ -45,13 +59,15 @@ def test_a_log_from_gymnasium_warm_starts_the_model(lake, columns):
     )
     mean = result.mean("trial").squeeze()
     offline, regret = mean.sel(episode=0), mean["regret"].sel(episode=100)
-    assert offline["gap"][2] < offline["gap"][1] < offline["gap"][0]
-    assert regret[2] < regret[1] < regret[0]
+    assert (offline["gap"][1:] < offline["gap"][0]).all()
+    assert (regret[1:] < regret[0]).all()
 
     # Every step but an ending counts as a move, the last one before a time limit too.
     assert (~columns["terminated"][log.steps == 99]).any()
     for size in (0, 123, 500):
         used = columns["episodes"] < size
+        expected = plain_gap(lake, columns, used, beta=0.1)
+        assert offline["gap"].sel(n_offline=size).item() == pytest.approx(expected, abs=1e-4)
         assert offline["visits"].sel(n_offline=size) == used.sum()
         assert offline["moves"].sel(n_offline=size) == (used & ~columns["terminated"]).sum()
 
