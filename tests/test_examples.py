@@ -1,12 +1,15 @@
 """Everything that a reader might copy runs: docs pages, notebooks, studies and TOML files."""
 
 import re
+import runpy
 import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+
+from hybrid_jax.cli.main import execute
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -21,9 +24,16 @@ def blocks(page, language):
     return re.findall(rf"^```{language}\n(.*?)^```", page.read_text("utf-8"), re.M | re.S)
 
 
-def python(folder, *arguments):
-    done = subprocess.run([sys.executable, *arguments], cwd=folder, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
+@pytest.fixture
+def script(tmp_path, monkeypatch):
+    """Run a file as a program in an empty folder. This process has already paid for the imports."""
+
+    def run(path, *arguments):
+        monkeypatch.chdir(tmp_path)
+        monkeypatch.setattr(sys, "argv", [str(path), *arguments])
+        runpy.run_path(str(path), run_name="__main__")
+
+    return run
 
 
 @each("page", PAGES)
@@ -38,11 +48,12 @@ def test_links_lead_somewhere(page):
 
 @pytest.mark.slow
 @each("page", (page for page in PAGES if blocks(page, "python")))
-def test_page(page, tmp_path, outside_file):
+def test_page(page, script, tmp_path, outside_file):
     code = "\n".join(blocks(page, "python"))
     if "HYBRID_JAX_DATA" in code:
         outside_file("data")
-    python(tmp_path, "-c", code)
+    (tmp_path / "page.py").write_text(code, "utf-8")
+    script(tmp_path / "page.py")
 
 
 @pytest.mark.slow
@@ -58,19 +69,21 @@ def test_notebook(notebook, tmp_path, monkeypatch):
 
 @pytest.mark.slow
 @each("study", EXPERIMENTS.glob("*.py"))
-def test_study(study, tmp_path):
-    python(tmp_path, study, "--quick", "--out", "out")
+def test_study(study, script, tmp_path):
+    script(study, "--quick", "--out", "out")
     assert any((tmp_path / "out").iterdir())
 
 
 @pytest.mark.slow
 def test_benchmark(tmp_path):
-    python(tmp_path, EXPERIMENTS / "benchmark", "--quick", "--only", "scaling", "--out", ".")
+    options = ["--quick", "--only", "scaling", "--out", tmp_path]
+    subprocess.run([sys.executable, EXPERIMENTS / "benchmark", *options], check=True)
     assert "µs" in (tmp_path / "benchmark.md").read_text("utf-8")
 
 
 @pytest.mark.slow
 @each("file", EXPERIMENTS.glob("*.toml"))
-def test_toml_file(file, tmp_path):
-    python(tmp_path, "-m", "hybrid_jax", "run", shutil.copy(file, tmp_path), "--out", "out")
+def test_toml_file(file, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert execute(["run", shutil.copy(file, tmp_path), "--out", "out"]) == 0
     assert (tmp_path / "out" / f"{file.stem}.png").exists()

@@ -37,6 +37,7 @@ def simulate(env, oracle, behaviors, trials=32, **sizes):
     return cells["regret"].isel(episode=-1).to_numpy(), gap.to_numpy()
 
 
+@pytest.mark.slow
 def test_a_bandit_design_beats_three_quarters_of_a_grid_of_all_logs():
     oracle, sizes = hj.LinUCB(beta=3.0), {"n_offline": 30, "n_online": 3000}
     grid = [np.array([[a, b, 5 - a - b]]) / 5 for a in range(6) for b in range(6 - a)]
@@ -44,6 +45,7 @@ def test_a_bandit_design_beats_three_quarters_of_a_grid_of_all_logs():
     assert regret[0] < np.quantile(regret[1:], 0.25)
 
 
+@pytest.mark.slow
 def test_the_weight_trades_regret_for_the_gap_in_simulation():
     oracle = hj.UCBVI(beta=3.0)
     designs = [design(MDP, oracle, objective=each) for each in ("regret", 0.3, "gap")]

@@ -14,6 +14,7 @@ def assert_same_mean(forecast, real):
     assert abs(np.mean(forecast) - np.mean(real)) < 4 * error < np.mean(real)
 
 
+@pytest.mark.slow
 def test_a_bandit_forecast_matches_a_live_learner():
     """The log is so large that the drawn worlds are all but the true one."""
     random, means = np.random.default_rng(0), np.array([1.0, 1.5, 2.0])

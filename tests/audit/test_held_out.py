@@ -51,6 +51,7 @@ def test_episodes_are_held_out_whole():
 
 
 @pytest.mark.parametrize("kind", ["propensities", "no propensities", "episodes"])
+@pytest.mark.slow
 def test_the_luckiest_of_equal_arms_is_not_taken_for_a_good_one(kind):
     """Every arm is worth 0. On the rows that chose it, the best of 20 would seem worth 0.5."""
     actions, values = np.arange(400) % 20, []

@@ -46,6 +46,7 @@ def test_regret_keeps_its_small_terms():
     assert np.cumsum(np.full(MILLION, 0.001, "float32"))[-1] != pytest.approx(1000, rel=1e-3)
 
 
+@pytest.mark.slow
 def test_counts_and_reward_sums_stay_exact_past_two_to_the_24():
     env = hj.TabularMDP([[[1.0]]], [[0.1]], horizon=1001, known_rewards=False)
     metrics = {
@@ -58,6 +59,7 @@ def test_counts_and_reward_sums_stay_exact_past_two_to_the_24():
     assert result["earned"].item() == pytest.approx(0.1 * 16_801 * 1001, rel=1e-3)
 
 
+@pytest.mark.slow
 def test_features_that_float32_cannot_separate_are_an_error_that_float64_mends():
     env = hj.LinearBandit([[[1e4, 1e4], [1e4, 1e4 + 1e-3]]], [1e-4, 0])
     with pytest.raises(hj.NumericalError, match=r"trial 0 failed .*episode"):

@@ -92,7 +92,7 @@ def check(run, expected, part):
     ("kind", "d", "rule"),
     [
         (TellingLinear, 4, "optimism"),
-        (TellingLinear, 18, "uncertainty"),
+        pytest.param(TellingLinear, 18, "uncertainty", marks=pytest.mark.slow),
         (hj.LinearBandit, 4, "optimism"),
     ],
 )
@@ -118,7 +118,11 @@ def test_disjoint_linucb_with_clipped_bounds_breaks_ties_for_the_first_arm():
 # With more than 6 steps, the horizon is a scan rather than written out.
 @pytest.mark.parametrize(
     ("kind", "horizon", "noise"),
-    [(TellingMDP, 3, 0), (TellingMDP, 8, 0.5), (hj.TabularMDP, 3, 0)],
+    [
+        (TellingMDP, 3, 0),
+        pytest.param(TellingMDP, 8, 0.5, marks=pytest.mark.slow),
+        (hj.TabularMDP, 3, 0),
+    ],
 )
 def test_ucbvi(kind, horizon, noise):
     env = kind.random(horizon, 4, 3, seed=2, start=[0.5, 0, 0.2, 0.3], noise=noise)

@@ -136,6 +136,7 @@ def test_the_bar_stays_out_of_pipes_unless_asked_for(capsys):
     assert "episodes" in capsys.readouterr().err
 
 
+@pytest.mark.slow
 def test_importing_changes_no_setting_and_starts_no_backend():
     # JAX refuses a new device count once a backend has started.
     program = (

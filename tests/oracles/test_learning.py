@@ -9,6 +9,8 @@ import hybrid_jax as hj
 from experiments.defaults import combination_lock, in_other_units, paper_worlds, traps
 from experiments.stale_log import theta_moved, tilted
 
+pytestmark = pytest.mark.slow
+
 
 def final(env, oracles, n_online=3000, **options):
     """Regret and gap at the end, over (oracle, trial)."""
@@ -45,7 +47,6 @@ def test_max_bias_survives_a_stale_linear_log_and_still_uses_a_fresh_one():
     assert regret(env, replace(oracle, max_bias=0.0), **log) < 1.15 * regret(env, oracle, **log)
 
 
-@pytest.mark.slow
 def test_max_bias_survives_a_stale_tabular_log():
     env = hj.TabularMDP.random(3, 4, 3, noise=0.3)
     log = {"log_env": tilted(-1)(env, 0.5), "n_offline": 4000}
@@ -58,10 +59,10 @@ def test_max_bias_survives_a_stale_tabular_log():
     ("name", "oracle", "limit"),
     [
         # The limits are shares of the regret at the paper's settings: 2,960, 96 and 3,212.
-        pytest.param("tabular", hj.UCBVI(), 296, marks=pytest.mark.slow),
-        pytest.param("tabular", hj.PosteriorSampling(), 29.6, marks=pytest.mark.slow),
+        ("tabular", hj.UCBVI(), 296),
+        ("tabular", hj.PosteriorSampling(), 29.6),
         ("linear", hj.LinUCB(), 96),
-        pytest.param("MovieLens", hj.LinUCB(), 321.2, marks=pytest.mark.slow),
+        ("MovieLens", hj.LinUCB(), 321.2),
     ],
 )
 def test_regret_falls_on_the_papers_instances(name, oracle, limit, outside_file):

@@ -17,7 +17,10 @@ from tests.runner.jobs import (
     wait_until,
 )
 
-pytestmark = pytest.mark.skipif(os.name != "posix", reason="JAX has no CPU collectives there")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(os.name != "posix", reason="JAX has no CPU collectives there"),
+]
 
 
 @contextmanager
@@ -49,7 +52,6 @@ def test_losing_a_process_ends_the_other_and_the_pair_goes_on_to_equal_one_proce
     assert_holds_the_tiny_run(tmp_path / "tiny.nc")
 
 
-@pytest.mark.slow
 def test_losing_the_coordinator_ends_the_other(tmp_path):
     with pair("--out", tmp_path, "--resume", tmp_path / "run", pause=0.3) as (first, second):
         wait_until(lambda: saved_bytes(tmp_path / "run") > 0, second)
@@ -59,7 +61,6 @@ def test_losing_the_coordinator_ends_the_other(tmp_path):
     assert re.search("lost contact|JAX distributed service detected fatal errors", errors)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("line", "message"),
     [("seed = 1", "process 1 differs from process 0 in seed"), ("sed = 1", "unknown key 'sed'")],
@@ -73,7 +74,6 @@ def test_a_mistake_in_one_process_is_an_error_in_both(tmp_path, line, message):
             assert message in errors
 
 
-@pytest.mark.slow
 def test_trials_are_spread_over_all_devices(tmp_path):
     with command("run", TINY_FILE, "--out", tmp_path, pause=0.05, JAX_NUM_CPU_DEVICES=3) as job:
         printed, errors = job.communicate(timeout=PATIENCE_SECONDS)

@@ -25,6 +25,7 @@ COUNTER = itertools.count()
     ],
     ids=lambda part: type(part).__name__,
 )
+@pytest.mark.slow
 def test_built_ins_conform(env, oracle):
     hj.check_conformance(env, oracle)
 

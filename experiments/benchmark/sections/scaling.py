@@ -34,7 +34,7 @@ def cases(bench: Bench) -> list[Case]:
         ("N1 = 10⁶", "n_online", {"trials": 4, "n_online": size(10**6, 100)}),
     ]:
         listed += [Case(f"{name}, {env}", env, grown, sizes) for env in ("linear", "tabular")]
-    return listed[:: size(1, 3)]
+    return listed[:: size(1, 7)]
 
 
 METHOD = (
