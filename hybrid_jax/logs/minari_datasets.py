@@ -53,7 +53,7 @@ def _load(path: StrPath) -> Any:
     try:
         import minari
     except ImportError:
-        raise ImportError("reading a Minari dataset needs the extra hybrid-jax[minari]") from None
+        raise ImportError("this needs Minari: pip install 'minari[hdf5]'") from None
     data = cast(Path, _data_folder(path))
     # Where the spaces are not stored, Minari would import and build whatever the file names.
     stored = json.loads((data / "metadata.json").read_text(encoding="utf-8"))

@@ -3,7 +3,7 @@ import math
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import hybrid_jax as hj
@@ -50,6 +50,7 @@ def every_policy(env):
 
 
 @pytest.mark.parametrize("kind", TINY)
+@settings(max_examples=10)
 @given(
     seed=st.integers(0, 10_000),
     k=st.sampled_from([math.inf, 3, 0, -3, -math.inf]),

@@ -99,6 +99,7 @@ def test_an_interval_is_that_of_the_bayesian_bootstrap():
 @pytest.mark.parametrize(
     ("world", "slack"), [("normal rewards", 1.3), ("purchases", 2), ("uneven weights", 4)]
 )
+@pytest.mark.slow
 def test_intervals_hold_the_truth_without_being_far_wider_than_the_textbook_s(world, slack):
     n_logs = 120
     means = pd.concat(map(WORLDS[world].trial, range(n_logs))).groupby("estimator").mean()

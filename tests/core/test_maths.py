@@ -92,6 +92,7 @@ def test_an_impossible_outcome_is_never_picked(random, uniform):
 
 
 @pytest.mark.parametrize("shape", [0.05, 1.0, 30.0])
+@pytest.mark.slow
 def test_gamma_numbers_are_within_a_hundredth_of_the_distribution(shape):
     random = np.random.default_rng(0)
     drawn = sampling.gamma(np.float64(shape), random.normal(size=10**6), random.random(10**6))

@@ -36,6 +36,7 @@ def test_bonuses_stay_within_a_hundredth_of_a_fresh_float64_solve():
     np.testing.assert_allclose(measures[0, -1, 1:], exact[::10], rtol=0.01)
 
 
+@pytest.mark.slow
 def test_regret_keeps_its_small_terms():
     # Both bounds are clipped to a tie, so the first arm is always played, and loses 0.001.
     env = hj.LinearBandit([[[0.999], [1.0]]], [1.0])

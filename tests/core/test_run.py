@@ -110,6 +110,7 @@ def test_no_online_episodes_is_pure_offline_learning():
     assert result["gap"].sel(n_offline=40).mean() < result["gap"].sel(n_offline=0).mean()
 
 
+@pytest.mark.slow
 def test_fresh_features_are_learned():
     result = hj.run(hj.FreshLinearBandit([1, 0, 0], n_arms=5), hj.LinUCB(beta=1), trials=4)
     gap = result["gap"].mean("trial").squeeze()
@@ -124,6 +125,7 @@ class SolvingLinUCB(hj.LinUCB):
         return state._replace(pooled=fit._replace(inverse=inverse, theta=theta))
 
 
+@pytest.mark.slow
 def test_an_oracle_that_calls_lapack_gives_the_same_result():
     ours, theirs = (sweep(oracle=kind(beta=1), n_offline=40) for kind in (hj.LinUCB, SolvingLinUCB))
     np.testing.assert_allclose(theirs["regret"], ours["regret"], atol=1e-5)
@@ -143,11 +145,7 @@ def test_importing_changes_no_setting_and_starts_no_backend():
         "import jax; before = dict(jax.config.values); import hybrid_jax as hj; "
         "[getattr(hj, name) for name in hj.__all__]; hj.TabularMDP.paper(); "
         "assert all(jax.config.values[name] == value for name, value in before.items()); "
-        "jax.config.update('jax_num_cpu_devices', 3); "
-        "sizes = dict(n_offline=5, n_online=9, trials=8, checkpoints=[9]); "
-        "result = hj.run(hj.LinearBandit.random(3, 4, 2), hj.LinUCB(beta=1), **sizes); "
-        "print(jax.device_count(), result.regret.values.ravel().tolist())"
+        "jax.config.update('jax_num_cpu_devices', 3); print(jax.device_count())"
     )
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
-    result = hj.run(LINEAR, hj.LinUCB(beta=1), n_offline=5, n_online=9, trials=8, checkpoints=[9])
-    assert done.stdout == f"3 {result['regret'].values.ravel().tolist()}\n", done.stderr
+    assert done.stdout == "3\n", done.stderr

@@ -81,6 +81,7 @@ def test_arguments_are_checked_before_any_download(name):
         movielens_factors(**{name: -1})
 
 
+@pytest.mark.slow
 def test_movielens_100k(outside_file):
     factors = movielens_factors(outside_file("data/ml-100k/u.data"))
     assert (factors.n_ratings, len(factors.contexts)) == (100_000, 943)
@@ -90,6 +91,7 @@ def test_movielens_100k(outside_file):
     assert (factors.contexts @ factors.arm_parameters.T).max() <= 1 + 1e-12
 
 
+@pytest.mark.slow
 def test_movielens_100k_factors_are_near_the_best_of_any_sign(outside_file):
     rng = np.random.default_rng(0)
     users, movies = complete(read_ratings(outside_file("data/ml-100k/u.data")), rng)

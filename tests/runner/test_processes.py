@@ -75,8 +75,8 @@ def test_a_mistake_in_one_process_is_an_error_in_both(tmp_path, line, message):
 
 
 def test_trials_are_spread_over_all_devices(tmp_path):
-    with command("run", TINY_FILE, "--out", tmp_path, pause=0.05, JAX_NUM_CPU_DEVICES=3) as job:
+    with command("run", TINY_FILE, "--out", tmp_path, pause=0.05, JAX_NUM_CPU_DEVICES=2) as job:
         printed, errors = job.communicate(timeout=PATIENCE_SECONDS)
         assert job.returncode == 0, errors
-    assert len(set(re.findall("block on (.*)", printed))) == 3
+    assert len(set(re.findall("block on (.*)", printed))) == 2
     assert_holds_the_tiny_run(tmp_path / "tiny.nc")

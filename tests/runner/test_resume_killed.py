@@ -19,7 +19,10 @@ from tests.runner.jobs import (
     wait_until,
 )
 
-pytestmark = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals"),
+]
 
 
 def test_a_killed_command_goes_on_to_the_same_bits_on_other_cores(tmp_path, monkeypatch, begun_at):
@@ -51,7 +54,6 @@ def test_ctrl_c_saves_at_once_and_leaves_no_traceback(tmp_path, begun_at):
     xr.testing.assert_identical(result, tiny_run())
 
 
-@pytest.mark.slow
 def test_a_killed_reproduce_goes_on_to_the_same_bits(tmp_path, begun_at):
     folder = tmp_path / "run"
     arguments = ["reproduce", "tabular", "--quick", "--out", str(tmp_path), "--resume", str(folder)]

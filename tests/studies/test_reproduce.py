@@ -46,10 +46,12 @@ def assert_agrees_with_the_authors(result, table):
         assert abs(ours.mean() - row.mean) <= 4 * error + slack, row
 
 
+@pytest.mark.slow
 def test_tabular_agrees_with_the_authors(tabular, outside_file):
     assert_agrees_with_the_authors(tabular, outside_file("reference/authors.csv"))
 
 
+@pytest.mark.slow
 def test_cells_are_those_of_a_plain_run(tabular):
     plain = hj.run(
         hj.TabularMDP.paper(),
@@ -66,6 +68,7 @@ def test_cells_are_those_of_a_plain_run(tabular):
     np.testing.assert_allclose(tabular["concentrability"], [1, 7.914, 16.36], rtol=1e-3)
 
 
+@pytest.mark.slow
 def test_files(tabular, folder):
     out = folder / "new" / "out"
     endings = [".nc", ".csv", ".png", ".pdf", "-theory.png", "-theory.pdf"]
@@ -88,6 +91,7 @@ def test_files(tabular, folder):
     np.testing.assert_allclose(cell["mean"], means, rtol=1e-5)
 
 
+@pytest.mark.slow
 def test_resuming_gives_the_same_result_and_refuses_another_seed(tabular, folder):
     xr.testing.assert_identical(hj.reproduce("tabular", resume=folder / "saves", **SIZES), tabular)
     with pytest.raises(ValueError, match="seed was 0, now 1"):
