@@ -47,7 +47,7 @@ class Bench:
     def measure(self, job: str, *, cores: int = 1, peer: str = "", **arguments: Any) -> Figures:
         """Call `module.function` of `jobs` in a process of its own, once for equal arguments."""
         python = self._install(peer) if peer else sys.executable
-        given = json.dumps(arguments | {"repeats": self.size(3, 1)}, sort_keys=True)
+        given = json.dumps(arguments | {"repeats": self.size(7, 1)}, sort_keys=True)
         if (key := f"{job} {given} {cores} {peer}") not in self.measured:
             print(f"measuring {key}", file=sys.stderr)
             output, usage = run([python, "-m", "jobs", job, given], cores)

@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable
 
 # A call that has taken this long in all is not repeated.
-ENOUGH_SECONDS = 3.0
+ENOUGH_SECONDS = 10.0
 
 
 def best_seconds(

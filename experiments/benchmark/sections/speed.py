@@ -15,7 +15,7 @@ TWO_CORES = 1.7
 
 METHOD = (
     "One core, float32, no log, 100 trials × 20,000 episodes (Mountain Car: 10 trials). "
-    "Compile time is the first call less the best of up to three more, which gives the time of one "
+    "Compile time is the first call less the best of up to seven more, which gives the time of one "
     "trial's episode. The work differs: `hj.run` also computes the gap at its default checkpoints "
     "and builds the Dataset, while the yardstick plays one trial in float64 and sums only its "
     "regret. Mountain Car is held against the tabular yardstick."
