@@ -107,10 +107,10 @@ def _transitions(log: EpisodicLog, env: Environment) -> StoredEpisodes:
     )
     if type(env).truth is not Environment.truth:
         transitions = env.truth().transitions  # type: ignore[union-attr]
-        if spec.has_endings:
-            _check_endings(log, steps, transitions, spec.horizon)
         if (tuple(states), tuple(actions)) != (log.state_labels, log.action_labels):
             _check_order(log, steps, transitions)
+        if spec.has_endings:
+            _check_endings(log, steps, transitions, spec.horizon)
     return StoredEpisodes.of(steps, np.bincount(log.episodes), longest)
 
 

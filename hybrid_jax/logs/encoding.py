@@ -1,8 +1,10 @@
 """How the context columns of a table become a feature vector."""
 
 import math
+import re
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
@@ -18,6 +20,7 @@ from hybrid_jax.tables.numbers import BOOLEANS
 MAX_FEATURES = 1_000
 FORMAT_VERSION = 1
 UNSEEN = -1
+ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")
 
 
 @dataclass(frozen=True)
@@ -74,7 +77,9 @@ class Category:
         return self._codes.get(value, self._codes.get(_spelling(value), UNSEEN))
 
     def read_all(self, values: np.ndarray) -> Int[np.ndarray, " n"]:
-        return np.array([self.read(value, row) for row, value in enumerate(values.tolist())])
+        # NumPy would list nanosecond times as integers.
+        cells = (pd.Index(values) if values.dtype.kind == "M" else values).tolist()
+        return np.array([self.read(value, row) for row, value in enumerate(cells)])
 
 
 @dataclass(frozen=True)
@@ -239,7 +244,12 @@ class Encoding:
 
 
 def _spelling(label: Any) -> str:
-    return unicodedata.normalize("NFC", str(label).strip())
+    """One text for a label, whatever its type. A date equals its own midnight."""
+    text = unicodedata.normalize("NFC", str(label).strip())
+    if ISO_DATE.match(text):
+        with suppress(ValueError):
+            return pd.to_datetime(text, utc=True, format="ISO8601").isoformat()
+    return text
 
 
 def _is_sequence(value: Any) -> bool:

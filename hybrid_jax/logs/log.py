@@ -228,7 +228,10 @@ class EpisodicLog:
         ]:
             if (found := found & continues).any():
                 name = names[appearance[episodes[np.argmax(found)]]]
-                raise ValueError(f"episode {name!r} {problem}. Does each episode have its own id?")
+                raise ValueError(
+                    f"episode {name!r} {problem}. Does each episode have its own id? "
+                    "If rows are out of order, name the column of steps"
+                )
         return cls(
             state_labels,
             action_labels,

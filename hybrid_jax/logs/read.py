@@ -21,7 +21,11 @@ from hybrid_jax.tables.sources import open_table
 from hybrid_jax.tables.table import Table
 
 ID_NAME = re.compile(r"(?i:(^|[\W_])(user|item|session|[gu]?u)?id)$|[a-z](Id|ID)$")
-ID_ADVICE = "It looks like an id, which says nothing about new rows: leave it out of context"
+ID_ADVICE = (
+    "It looks like an id, which says nothing about new rows: leave it out of context. "
+    "In place of a time, use its hour or weekday"
+)
+ENDING_ADVICE = "An ending needs a next state too, and any will do, such as the row's own state"
 ENCODING_ADVICE = "Or name its encoding, as in encoding='utf-16' or encoding='cp1252'"
 
 
@@ -147,7 +151,7 @@ def _read_decisions(
     read = read_columns(table, numbers, labels, **options)
 
     if arms is None:
-        slips.refuse_totals(table.name, read.labels[0])
+        slips.refuse_totals(table.name, read.labels[0], read.numbers[:, len(numeric)])
     for column, coded in zip(labels, read.labels, strict=True):
         slips.warn_of_odd_labels(table, column.index, coded)
 
@@ -182,15 +186,21 @@ def _read_episodes(
         Labels(columns["state"], MAX_STATES, advice),
         Labels(columns["next_state"], MAX_STATES, advice),
     ]
+    options = options | {"hole_advice": f"{options['hole_advice']}. {ENDING_ADVICE}"}
     read = read_columns(table, [Numbers(columns[role]) for role in numeric], labels, **options)
+    numbers = dict(zip(numeric, read.numbers.T, strict=True))
     if read.dropped and "step" not in columns:
         raise ValueError(
             f"dropping {read.dropped:,} rows of {table.name} would move later rows of their "
             "episodes to earlier steps. Name a step column with step=, or fill in the holes"
         )
+    if read.dropped and "terminated" in numbers and not numbers["terminated"].any():
+        raise ValueError(
+            f"dropping {read.dropped:,} rows of {table.name} leaves no ending. {ENDING_ADVICE}. "
+            "If no episode ends, leave out terminated="
+        )
     for column, coded in zip(labels[1:], read.labels[1:], strict=True):
         slips.warn_of_odd_labels(table, column.index, coded)
-    numbers = dict(zip(numeric, read.numbers.T, strict=True))
     episodes, actions, states, next_states = read.labels
     if _are_strings(states) or _are_strings(next_states):
         # With a last state called "end", 3 in one column must still be "3" in the other.

@@ -6,22 +6,29 @@ import warnings
 from collections.abc import Iterator, Sequence
 from itertools import filterfalse
 
+import numpy as np
+from jaxtyping import Float
+
 from hybrid_jax.logs.labels import Label
 from hybrid_jax.logs.log import EpisodicLog
 from hybrid_jax.tables.labels import Coded
 from hybrid_jax.tables.table import Table
 
-TOTALS = ("total", "totals", "grand total", "sum")
+TOTALS = ("total", "totals", "grand total", "sum", "average", "mean")
+FEWEST_SUMMED = 10  # of fewer rewards, one may be the sum of the rest by chance
 HOLE_WORDS = ("na", "n/a", "#n/a", "<na>", "null")
 WHOLE_NUMBER = re.compile(r"-?[0-9]+")
 WORDS = re.compile(r"[^\d#]+")
 CALLER = 4  # frames up to the call of read_log
 
 
-def refuse_totals(source: str, arms: Coded) -> None:
+def refuse_totals(source: str, arms: Coded, rewards: Float[np.ndarray, " n"]) -> None:
     """A spreadsheet's row of totals would be one more arm, and by far the best."""
     last = arms.levels[arms.codes[-1]]
-    if _plain(last) in TOTALS and (arms.codes == arms.codes[-1]).sum() == 1:
+    # In any language, its reward is the others' sum, and larger than any one of them.
+    sums_up = np.isclose(rewards[-1], rewards[:-1].sum(), rtol=1e-3, atol=0)
+    sums_up &= len(rewards) > FEWEST_SUMMED and abs(rewards[-1]) > np.abs(rewards[:-1]).max()
+    if (_plain(last) in TOTALS or sums_up) and (arms.codes == arms.codes[-1]).sum() == 1:
         raise ValueError(
             f"the last row of {source} looks like a row of totals, since only it has the arm "
             f"{last!r}. Remove it or, if that is an arm, list every arm in arms="

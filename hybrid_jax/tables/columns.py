@@ -139,6 +139,8 @@ def _refusal(
     cell: Any = table.fetch([table.text(column.index)], 1, row).iloc[0, 0]
     if math.isfinite(value):
         cause = f"but must be above {column.above:g} and at most {column.at_most:g}."
+    elif re.fullmatch(r"\s*\d\d?\.\d\d?\.\d{2,4}\s*", cell):
+        cause = "which looks like a date, and not a number."
     elif re.fullmatch(r"[-+\s]*\d[\d\s]*([.,]\d+)+\s*", cell):
         cause = f"and its decimal mark is unclear. {decimal_advice}".strip()
     else:

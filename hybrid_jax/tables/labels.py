@@ -12,8 +12,8 @@ from jaxtyping import Int
 
 from hybrid_jax.tables.table import Table
 
-# Data frames write the integers of a column with holes as 7.0.
-INTEGER = re.compile(r"(0|-?[1-9][0-9]{0,99})(\.0)?")
+# Data frames write the integers of a column with holes as 7.0, or 7,0.
+INTEGER = re.compile(r"(0|-?[1-9][0-9]{0,99})([.,]0)?")
 # Fewer than for numbers: "NA" is a country and "none" a fine name for an arm.
 HOLES = ("", "nan", "NaN")
 
@@ -66,7 +66,7 @@ class Coder:
         levels, codes = tuple(self.known), np.frombuffer(self.buffer, self.dtype)
         # Untyped cells are integers only if all are, and if no two would become one.
         if self.kind == "cell" and all(INTEGER.fullmatch(str(level)) for level in levels):
-            integers = tuple(int(str(level).removesuffix(".0")) for level in levels)
+            integers = tuple(int(re.split("[.,]", str(level))[0]) for level in levels)
             if len(set(integers)) == len(integers):
                 return Coded(integers, codes)
         return Coded(levels, codes)

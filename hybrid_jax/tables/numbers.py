@@ -78,5 +78,16 @@ class Notation:
 def looks_numeric(cells: Iterable[str]) -> bool:
     """Whether most cells are numbers, so that the rest are mistakes and not categories."""
     filled = {cell.lower() for cell in cells}.difference(HOLES)
+    if _are_codes(filled):
+        return False
     numeric = sum(bool(NUMBER_LIKE.fullmatch(cell)) for cell in filled)
     return filled <= BOOLEANS.keys() or 2 * numeric >= len(filled)
+
+
+def _are_codes(cells: Collection[str]) -> bool:
+    """Whether cells are digits padded with zeros to one width, as postcodes are."""
+    return (
+        len(set(map(len, cells))) == 1
+        and all(len(cell) > 2 and cell.isdigit() for cell in cells)
+        and any(cell.startswith("0") for cell in cells)
+    )
