@@ -32,6 +32,7 @@ def policy_table(name: str, policy: Any, truth: Truth) -> Float[np.ndarray, "*pl
         policy = checks.probabilities(name, policy)
     try:
         table = np.asarray(as_behavior(policy).probabilities(action_values(truth)), np.float64)
+        checks.probabilities(name, table)
     except ValueError as error:
         raise ValueError(str(error).replace("behavior", name, 1)) from None
     return table / table.sum(axis=-1, keepdims=True)

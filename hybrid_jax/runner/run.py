@@ -10,7 +10,7 @@ import xarray as xr
 from hybrid_jax.files import StrPath
 from hybrid_jax.loop import Metric
 from hybrid_jax.protocols import Behavior, Environment, Oracle
-from hybrid_jax.runner import processes, programs
+from hybrid_jax.runner import processes, programs, slips
 from hybrid_jax.runner.dataset import to_dataset, versions
 from hybrid_jax.runner.folder import claim, describe_sizes
 from hybrid_jax.runner.schedule import execute
@@ -87,6 +87,9 @@ def run(
             log_env=log_env,
             metrics=metrics,
         )
+        slips.warn_of_small_features(settings)
+        if n_offline is None:
+            slips.warn_of_unused_log(settings)
         stack.enter_context(programs.precision(settings.dtype))
         sizes, folder = choose_sizes(settings), None
         behaviors = tuple(_prepare(settings, each) for each in settings.behaviors)
@@ -104,6 +107,7 @@ def _prepare(settings: Settings, behavior: Behavior) -> Behavior:
     prepared = behavior.prepare(settings.log_env, max(settings.n_offline))
     # Tracing finds a table of the wrong shape now, rather than in a worker.
     _collect_one.eval_shape(prepared, settings.log_env)
+    slips.check_probabilities(prepared, settings.log_env)
     return prepared
 
 

@@ -129,6 +129,8 @@ def as_behavior(behavior: Any) -> Behavior:
     """A behavior from itself, a table of probabilities, a real log, or None for uniform."""
     if behavior is None:
         return Boltzmann(0.0)
+    if callable(behavior) and not isinstance(behavior, Behavior):
+        raise TypeError(f"behavior must be a Behavior such as Boltzmann(0), not {_kind(behavior)}")
     if isinstance(behavior, BanditLog | EpisodicLog):
         return Recorded(behavior)
     return behavior if isinstance(behavior, Behavior) else ProbabilityTable(behavior)

@@ -19,6 +19,7 @@ from hybrid_jax.studies.sweeps import run_experiment
 QUICK_TRIALS, QUICK_EPISODES = 4, 500
 # Its errors are so skewed that a handful of trials would give intervals that mean nothing.
 QUICK_LOWER_BOUND_TRIALS = 128
+QUICK_CAVEAT = "A quick run is too small to judge the paper by: at full size, verdicts may differ."
 
 
 def reproduce(
@@ -77,6 +78,8 @@ def reproduce(
     else:
         result = run_experiment(_experiment(name, quick, ratings), budget)
     result.attrs["experiment"] = name
+    if quick:
+        result.attrs["verdicts"] += f"\n* {QUICK_CAVEAT}"
     if folder is not None:
         save(result, folder)
     return result

@@ -84,7 +84,7 @@ def _bracket_note(result: xr.Dataset) -> str:
         for before, after in itertools.pairwise(brackets)
     ]
     return (
-        f"C(pi^-eps|rho) is {listed}. The paper says that it falls with k: here it "
+        f"C(pi^-eps|rho) is {listed}. The paper says that it falls as k falls: here it "
         f"{', then '.join(moves)}."
     )
 

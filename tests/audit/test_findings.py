@@ -206,3 +206,16 @@ def test_any_small_log_gets_an_audit_with_no_nan(size, n_arms, scale, offset, ki
 def test_bad_arguments_are_named(shop, options, cause):
     with pytest.raises((ValueError, TypeError), match=cause):
         hj.audit(**{"log": shop} | options)
+
+
+@pytest.mark.parametrize("recorded", [True, False])
+def test_a_logger_that_used_more_than_the_context_gets_a_caution(recorded):
+    random = np.random.default_rng(0)
+    segment, usual = random.integers(2, size=400), random.random(400) < 0.8
+    log = hj.BanditLog.from_arrays(
+        segment[:, None] if recorded else None,
+        np.where(usual, segment, 1 - segment),
+        segment + random.normal(size=400),
+        np.where(usual, 0.8, 0.2),
+    )
+    assert ("different propensities" in str(audit(log).cautions)) != recorded

@@ -108,6 +108,12 @@ class Decisions:
                 "narrow and the forecast is too hopeful. Cut such a column into ranges, and read "
                 "them as categories."
             )
+        if _has_hidden_reasons(log):
+            yield (
+                "One arm has different propensities in the same context, so the logger changed "
+                "over time or used something else. If that also affects rewards, add it to the "
+                "context: without it, only the held-out figures can be trusted."
+            )
         # Past this, the ridge's pull towards 0 outweighs the standard error of an arm's mean.
         mean, spread = self.returns.mean(), self.returns.std()
         if abs(mean) > spread * np.sqrt(max(self.size / self.n_actions, FEWEST_EPISODES)):
@@ -178,3 +184,11 @@ def _choices(learner: Learner, log: BanditLog) -> Choices:
     bounds = learner.bounds(log)
     lower, upper = bounds["lower"].to_numpy(), bounds["upper"].to_numpy()
     return Choices(lower, upper, best_shares(lower, None))
+
+
+def _has_hidden_reasons(log: BanditLog) -> bool:
+    """Whether rows alike in context and arm differ in propensity, by more than rounding."""
+    if log.propensities is None:
+        return False
+    alike = pd.Series(log.propensities).groupby([log.actions, *log.numbers.T, *log.codes.T])
+    return bool((alike.max() > 1.25 * alike.min()).any())
