@@ -188,14 +188,14 @@ def test_fresh_features_get_a_design_by_rank_whose_floor_holds_on_new_arms():
     ("env", "oracle", "n_offline", "k", "saving"),
     [
         (hj.TabularMDP.paper(), hj.UCBVI(beta=15**0.5, bonus_cap=1), 1000, -2, 0.08),
-        (hj.LinearBandit.paper(), hj.LinUCB(beta=5, bonus_cap=1), 2000, -5, 0.10),
+        (hj.LinearBandit.paper(), hj.LinUCB(beta=5, bonus_cap=1), 2000, -50, 0.10),
     ],
     ids=["tabular", "linear"],
 )
 def test_the_regret_design_beats_boltzmann_on_the_papers_instances(
     env, oracle, n_offline, k, saving
 ):
-    """Each k is as good as any on the grid of experiments/design_frontier.py."""
+    """Each k is the best on the grid of experiments/design_frontier.py."""
     sizes = {"n_offline": n_offline, "n_online": 20_000}
     behaviors = [hj.design_behavior(env, oracle, **sizes), hj.Boltzmann(k)]
     regret, _ = simulate(env, oracle, behaviors, trials=16, **sizes)

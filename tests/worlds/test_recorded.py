@@ -60,7 +60,7 @@ def test_a_log_from_gymnasium_warm_starts_the_model(lake, columns):
     mean = result.mean("trial").squeeze()
     offline, regret = mean.sel(episode=0), mean["regret"].sel(episode=100)
     assert (offline["gap"][1:] < offline["gap"][0]).all()
-    assert (regret[1:] < regret[0]).all()
+    assert regret[2] < regret[1] < regret[0]
 
     # Every step but an ending counts as a move, the last one before a time limit too.
     assert (~columns["terminated"][log.steps == 99]).any()
