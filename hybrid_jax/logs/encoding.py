@@ -4,9 +4,8 @@ import math
 import re
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, Self
 
 import numpy as np
@@ -246,10 +245,15 @@ class Encoding:
 def _spelling(label: Any) -> str:
     """One text for a label, whatever its type. A date equals its own midnight."""
     text = unicodedata.normalize("NFC", str(label).strip())
-    if ISO_DATE.match(text):
-        with suppress(ValueError):
-            return pd.to_datetime(text, utc=True, format="ISO8601").isoformat()
-    return text
+    return _instant(text) if ISO_DATE.match(text) else text
+
+
+@lru_cache(MAX_FEATURES)  # rows repeat a few dates, and each is slow to parse
+def _instant(text: str) -> str:
+    try:
+        return pd.to_datetime(text, utc=True, format="ISO8601").isoformat()
+    except ValueError:
+        return text
 
 
 def _is_sequence(value: Any) -> bool:

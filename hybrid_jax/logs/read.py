@@ -149,9 +149,10 @@ def _read_decisions(
         numbers.append(Numbers(columns["propensity"], above=0, at_most=1))
     labels = [_actions(columns), *(Labels(i, MAX_FEATURES, ID_ADVICE) for i in categories)]
     read = read_columns(table, numbers, labels, **options)
+    rewards = read.numbers[:, len(numeric)]
 
     if arms is None:
-        slips.refuse_totals(table.name, read.labels[0], read.numbers[:, len(numeric)])
+        slips.refuse_totals(table.name, read.labels[0], rewards)
     for column, coded in zip(labels, read.labels, strict=True):
         slips.warn_of_odd_labels(table, column.index, coded)
 
@@ -166,7 +167,7 @@ def _read_decisions(
     return BanditLog(
         arms,
         actions,
-        rewards=read.numbers[:, len(numeric)],
+        rewards=rewards,
         propensities=read.numbers[:, -1] if "propensity" in columns else None,
         encoding=Encoding(tuple(fitted[index] for index in names)),
         numbers=read.numbers[:, : len(numeric)],

@@ -25,10 +25,7 @@ CALLER = 4  # frames up to the call of read_log
 def refuse_totals(source: str, arms: Coded, rewards: Float[np.ndarray, " n"]) -> None:
     """A spreadsheet's row of totals would be one more arm, and by far the best."""
     last = arms.levels[arms.codes[-1]]
-    # In any language, its reward is the others' sum, and larger than any one of them.
-    sums_up = np.isclose(rewards[-1], rewards[:-1].sum(), rtol=1e-3, atol=0)
-    sums_up &= len(rewards) > FEWEST_SUMMED and abs(rewards[-1]) > np.abs(rewards[:-1]).max()
-    if (_plain(last) in TOTALS or sums_up) and (arms.codes == arms.codes[-1]).sum() == 1:
+    if (arms.codes == arms.codes[-1]).sum() == 1 and (_plain(last) in TOTALS or _sums_up(rewards)):
         raise ValueError(
             f"the last row of {source} looks like a row of totals, since only it has the arm "
             f"{last!r}. Remove it or, if that is an arm, list every arm in arms="
@@ -51,6 +48,16 @@ def warn_of_jumps(log: EpisodicLog, names: Sequence[Label]) -> None:
             "column of steps with step=",
             stacklevel=CALLER,
         )
+
+
+def _sums_up(rewards: Float[np.ndarray, " n"]) -> bool:
+    """Whether the last reward is the others' sum, and larger than any one of them."""
+    others, last = rewards[:-1], rewards[-1]
+    return bool(
+        len(rewards) > FEWEST_SUMMED
+        and np.isclose(last, others.sum(), rtol=1e-3, atol=0)
+        and abs(last) > np.abs(others).max()
+    )
 
 
 def _oddities(labels: Sequence[Label], *, untyped: bool) -> Iterator[str]:
