@@ -4,11 +4,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hybrid_jax import checks
-from hybrid_jax.analysis import bracket_linear, bracket_tabular
 from hybrid_jax.analysis.concentrability import coverage
-from hybrid_jax.analysis.coverage_linear import LinearCoverage
-from hybrid_jax.protocols import Environment
+from hybrid_jax.core import checks
+from hybrid_jax.core.protocols import Environment
+from hybrid_jax.families.linear.coverage import bracket as bracket_linear
+from hybrid_jax.families.linear.coverage.concentrability import LinearCoverage
+from hybrid_jax.families.tabular.coverage import bracket as bracket_tabular
 
 
 class Bracket(NamedTuple):

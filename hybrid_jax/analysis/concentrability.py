@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from hybrid_jax import checks
-from hybrid_jax.analysis.coverage_linear import LinearCoverage
-from hybrid_jax.analysis.coverage_tabular import TabularCoverage
-from hybrid_jax.analysis.known import policy_table
-from hybrid_jax.behaviors.boltzmann import Boltzmann
-from hybrid_jax.protocols import Environment
+from hybrid_jax.core import checks
+from hybrid_jax.core.behaviors import Boltzmann
+from hybrid_jax.core.protocols import Environment
+from hybrid_jax.core.spec import MAX_COUNT, LinearTruth
+from hybrid_jax.families.linear.coverage.concentrability import LinearCoverage
+from hybrid_jax.families.tabular.coverage.concentrability import TabularCoverage
+from hybrid_jax.families.tabular.truth import policy_table
 from hybrid_jax.runner.settings import as_environment
-from hybrid_jax.specs import MAX_COUNT, LinearTruth
 
 METHODS = ("closed-form", "monte-carlo", "classical")
 MAX_TRIALS = 10_000_000

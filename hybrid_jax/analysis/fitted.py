@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 from jaxtyping import Int
 
-from hybrid_jax import checks
-from hybrid_jax.analysis.fitted_bandit import BanditPosterior
-from hybrid_jax.analysis.fitted_mdp import MDPPosterior, terminal_states
-from hybrid_jax.environments.disjoint import DisjointBandit
-from hybrid_jax.environments.tabular import MAX_HORIZON, TabularMDP
-from hybrid_jax.logs.log import BanditLog, EpisodicLog
+from hybrid_jax.core import checks
+from hybrid_jax.data.log import BanditLog, EpisodicLog
+from hybrid_jax.families.linear.environments.disjoint import DisjointBandit
+from hybrid_jax.families.linear.fitted import BanditPosterior
+from hybrid_jax.families.tabular.environments.mdp import MAX_HORIZON, TabularMDP
+from hybrid_jax.families.tabular.fitted import MDPPosterior, terminal_states
 
 
 def fit_model(

@@ -2,10 +2,10 @@
 
 from jaxtyping import Float
 
-from hybrid_jax import checks
-from hybrid_jax.components import static
+from hybrid_jax.core import checks
+from hybrid_jax.core.components import static
+from hybrid_jax.core.protocols import Behavior
 from hybrid_jax.maths.arrays import Array, namespace
-from hybrid_jax.protocols import Behavior
 
 
 class ProbabilityTable(Behavior):

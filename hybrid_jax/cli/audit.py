@@ -9,8 +9,8 @@ from typing import Annotated, Any, Literal
 import typer
 
 import hybrid_jax as hj
+from hybrid_jax.audit.destinations import destination
 from hybrid_jax.cli import output
-from hybrid_jax.studies.auditing.destinations import destination
 
 EXAMPLE_COLUMNS: dict[str, Any] = {
     "action": "offer",

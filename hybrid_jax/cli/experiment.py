@@ -16,8 +16,8 @@ from pathlib import Path
 from typing import Any
 
 import hybrid_jax as hj
-from hybrid_jax import checks
 from hybrid_jax.cli.arrays import load_array
+from hybrid_jax.core import checks
 
 MAX_BYTES = 20_000_000
 MAX_SWEEP = 10_000

@@ -7,7 +7,7 @@ import typer
 
 import hybrid_jax as hj
 from hybrid_jax.cli import job, output
-from hybrid_jax.studies.names import DEFAULT_EXPERIMENTS, EXPERIMENTS
+from hybrid_jax.paper.names import DEFAULT_EXPERIMENTS, EXPERIMENTS
 
 
 def reproduce(
@@ -64,7 +64,7 @@ def reproduce(
                     progress=progress,
                 )
             except OSError as error:
-                from hybrid_jax.movielens.download import DataUnavailableError
+                from hybrid_jax.paper.movielens.download import DataUnavailableError
 
                 if not isinstance(error, DataUnavailableError):
                     raise
@@ -77,7 +77,7 @@ def reproduce(
 
 
 def _choose(names: list[str], ratings: Path | None) -> list[str]:
-    from hybrid_jax import checks
+    from hybrid_jax.core import checks
 
     names = [
         checks.choice("NAME", n.lower().replace("_", "-"), (*EXPERIMENTS, "all")) for n in names

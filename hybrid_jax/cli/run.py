@@ -53,8 +53,8 @@ def run(
 
 def _summary(result: "xr.Dataset") -> str:
     """A row for each cell, at the last checkpoint."""
-    from hybrid_jax.studies.estimates import estimate
-    from hybrid_jax.studies.verdicts import brief
+    from hybrid_jax.maths.estimates import estimate
+    from hybrid_jax.paper.verdicts import brief
 
     cells = result.isel(episode=-1).stack(cell=("oracle", "behavior", "n_offline"))
     rows = [("oracle", "behavior", "n_offline", *map(str, cells.data_vars))]

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Float
 
-from hybrid_jax.logs.encoding import Encoding
-from hybrid_jax.logs.log import BanditLog
+from hybrid_jax.data.encoding import Encoding
+from hybrid_jax.data.log import BanditLog
 
 # Sums of the squares of such numbers stay far below the largest float64.
 MAX_MAGNITUDE = 1e100

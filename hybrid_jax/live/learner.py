@@ -7,19 +7,21 @@ import numpy as np
 import xarray as xr
 from jaxtyping import Shaped
 
-from hybrid_jax import checks
-from hybrid_jax.files import StrPath
-from hybrid_jax.live import choices, storage, thompson
-from hybrid_jax.live.catalogue import Catalogue
-from hybrid_jax.live.fits import Fits
+from hybrid_jax.core import checks
+from hybrid_jax.core.files import StrPath
+from hybrid_jax.core.posterior import PosteriorSampling
+from hybrid_jax.core.spec import LinearSpec
+from hybrid_jax.data.encoding import MAX_FEATURES, Encoding
+from hybrid_jax.data.labels import Label
+from hybrid_jax.data.log import BanditLog, EpisodicLog
+from hybrid_jax.families.linear import thompson
+from hybrid_jax.families.linear.agent import Fits
+from hybrid_jax.families.linear.linucb import LinUCB
+from hybrid_jax.live import storage
 from hybrid_jax.live.inputs import chunks, encoded, feature_rows, one_each, real_numbers
 from hybrid_jax.live.tabular import TabularLearner
-from hybrid_jax.logs.encoding import MAX_FEATURES, Encoding
-from hybrid_jax.logs.labels import Label
-from hybrid_jax.logs.log import BanditLog, EpisodicLog
-from hybrid_jax.oracles.linucb import LinUCB
-from hybrid_jax.oracles.posterior import PosteriorSampling
-from hybrid_jax.specs import LinearSpec
+from hybrid_jax.live.vocabulary import Catalogue
+from hybrid_jax.maths import choice as choices
 
 
 class Learner:

@@ -9,10 +9,10 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from hybrid_jax.files import StrPath, atomic_path
-from hybrid_jax.oracles.linucb import LinUCB
-from hybrid_jax.oracles.posterior import PosteriorSampling
-from hybrid_jax.oracles.ucbvi import UCBVI
+from hybrid_jax.core.files import StrPath, atomic_path
+from hybrid_jax.core.posterior import PosteriorSampling
+from hybrid_jax.families.linear.linucb import LinUCB
+from hybrid_jax.families.tabular.ucbvi import UCBVI
 
 FORMAT, VERSION = "hybrid_jax.learner", 1
 SETTINGS = "settings.json"

@@ -8,18 +8,19 @@ import pandas as pd
 import xarray as xr
 from jaxtyping import Int
 
-from hybrid_jax import checks
-from hybrid_jax.files import StrPath
-from hybrid_jax.live import choices, storage
-from hybrid_jax.live.catalogue import Catalogue
+from hybrid_jax.core import checks
+from hybrid_jax.core.files import StrPath
+from hybrid_jax.core.posterior import PosteriorSampling
+from hybrid_jax.core.protocols import Trajectory
+from hybrid_jax.core.spec import TabularSpec
+from hybrid_jax.data.labels import Label
+from hybrid_jax.data.log import EpisodicLog
+from hybrid_jax.families.tabular.agent import Tallies
+from hybrid_jax.families.tabular.ucbvi import UCBVI
+from hybrid_jax.live import storage
 from hybrid_jax.live.inputs import one_each, real_numbers
-from hybrid_jax.live.tallies import Tallies
-from hybrid_jax.logs.labels import Label
-from hybrid_jax.logs.log import EpisodicLog
-from hybrid_jax.oracles.posterior import PosteriorSampling
-from hybrid_jax.oracles.ucbvi import UCBVI
-from hybrid_jax.protocols import Trajectory
-from hybrid_jax.specs import TabularSpec
+from hybrid_jax.live.vocabulary import Catalogue
+from hybrid_jax.maths import choice as choices
 
 MAX_HORIZON = 10_000
 

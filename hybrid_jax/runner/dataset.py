@@ -10,7 +10,7 @@ import numpy as np
 import xarray as xr
 
 import hybrid_jax
-from hybrid_jax.files import atomic_path
+from hybrid_jax.core.files import atomic_path
 from hybrid_jax.runner.settings import DIMS, Settings
 
 FORMAT_VERSION = 1

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import filelock
 import jax
 
-from hybrid_jax.files import atomic_path
+from hybrid_jax.core.files import atomic_path
 from hybrid_jax.runner.dataset import versions
 from hybrid_jax.runner.processes import digest
 from hybrid_jax.runner.settings import Settings

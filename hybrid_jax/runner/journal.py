@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from hybrid_jax.files import atomic_path
+from hybrid_jax.core.files import atomic_path
 from hybrid_jax.runner.folder import Folder, damaged, saving_to
 from hybrid_jax.runner.tasks import Progress, Task, Values
 

@@ -16,10 +16,10 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, UInt32
 
-from hybrid_jax import loop
-from hybrid_jax.compiler import tuned_jit
+from hybrid_jax.core import algorithm as loop
+from hybrid_jax.core.protocols import Behavior, Environment, Oracle, Rule, State
+from hybrid_jax.maths.compiler import tuned_jit
 from hybrid_jax.maths.linalg import calls_lapack
-from hybrid_jax.protocols import Behavior, Environment, Oracle, Rule, State
 
 GENERATOR = "threefry2x32"
 HAS_NAN = "the oracle's state holds a NaN: look for NaN or overflow in the rewards and features"

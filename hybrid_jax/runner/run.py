@@ -7,10 +7,11 @@ from typing import Any
 import jax
 import xarray as xr
 
-from hybrid_jax.files import StrPath
-from hybrid_jax.loop import Metric
-from hybrid_jax.protocols import Behavior, Environment, Oracle
-from hybrid_jax.runner import processes, programs, slips
+from hybrid_jax.core.algorithm import Metric
+from hybrid_jax.core.files import StrPath
+from hybrid_jax.core.protocols import Behavior, Environment, Oracle
+from hybrid_jax.runner import mistakes as slips
+from hybrid_jax.runner import processes, programs
 from hybrid_jax.runner.dataset import to_dataset, versions
 from hybrid_jax.runner.folder import claim, describe_sizes
 from hybrid_jax.runner.schedule import execute

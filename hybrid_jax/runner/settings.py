@@ -11,16 +11,16 @@ from typing import Any, Literal
 import numpy as np
 from jaxtyping import Int
 
-from hybrid_jax import checks
-from hybrid_jax.behaviors.boltzmann import Boltzmann
-from hybrid_jax.behaviors.recorded import Recorded
 from hybrid_jax.behaviors.table import ProbabilityTable
-from hybrid_jax.components import describe
-from hybrid_jax.logs.log import BanditLog, EpisodicLog
-from hybrid_jax.loop import Metric
-from hybrid_jax.oracles.linucb import LinUCB
-from hybrid_jax.oracles.ucbvi import UCBVI
-from hybrid_jax.protocols import Behavior, Environment, Oracle, Rule
+from hybrid_jax.core import checks
+from hybrid_jax.core.algorithm import Metric
+from hybrid_jax.core.behaviors import Boltzmann
+from hybrid_jax.core.components import describe
+from hybrid_jax.core.protocols import Behavior, Environment, Oracle, Rule
+from hybrid_jax.data.log import BanditLog, EpisodicLog
+from hybrid_jax.families.linear.linucb import LinUCB
+from hybrid_jax.families.tabular.replay import Recorded
+from hybrid_jax.families.tabular.ucbvi import UCBVI
 
 DEFAULT_ORACLES = (LinUCB, UCBVI)
 DIMS = ("oracle", "behavior", "n_offline", "trial", "episode")

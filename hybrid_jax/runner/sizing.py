@@ -8,7 +8,7 @@ import jax
 import numpy as np
 import psutil
 
-from hybrid_jax.protocols import Environment, Oracle
+from hybrid_jax.core.protocols import Environment, Oracle
 from hybrid_jax.runner import programs
 from hybrid_jax.runner.settings import Settings
 

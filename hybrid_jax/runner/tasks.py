@@ -10,7 +10,7 @@ import jax
 import numpy as np
 from jaxtyping import Float
 
-from hybrid_jax.protocols import Behavior, Environment, Oracle, State
+from hybrid_jax.core.protocols import Behavior, Environment, Oracle, State
 from hybrid_jax.runner import programs
 from hybrid_jax.runner.settings import Settings
 from hybrid_jax.runner.sizing import Sizes

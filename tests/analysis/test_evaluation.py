@@ -7,8 +7,8 @@ from scipy import stats
 
 import hybrid_jax as hj
 from experiments.evaluation_coverage import WORLDS
-from hybrid_jax.analysis import evaluation
-from hybrid_jax.analysis.evaluation_intervals import average
+from hybrid_jax.analysis.evaluation import estimators as evaluation
+from hybrid_jax.maths.bootstrap import average
 
 few_rows = pytest.mark.filterwarnings("ignore:the effective sample size is only")
 

@@ -7,7 +7,7 @@ import pytest
 import xarray as xr
 
 import hybrid_jax as hj
-from hybrid_jax.studies.verdicts import brief
+from hybrid_jax.paper.verdicts import brief
 from tests.runner.jobs import TINY_FILE, assert_holds_the_tiny_run, tiny_run
 
 

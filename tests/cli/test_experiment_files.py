@@ -10,7 +10,7 @@ from numpy.lib import format as npy
 
 import hybrid_jax as hj
 from hybrid_jax.cli.experiment import TYPES, read_experiment
-from hybrid_jax.components import describe
+from hybrid_jax.core.components import describe
 from hybrid_jax.runner.settings import check_settings
 from tests.runner.jobs import ROOT, TINY_FILE
 

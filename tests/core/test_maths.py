@@ -12,9 +12,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import hybrid_jax as hj
+from hybrid_jax.families.linear import ridge
 from hybrid_jax.maths import arrays, linalg, planning, sampling
 from hybrid_jax.maths.sums import Sum
-from hybrid_jax.models import ridge
 from tests.core import plain
 
 generators = st.integers(0, 2**32 - 1).map(np.random.default_rng)

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from scipy.stats import norm
 
 import hybrid_jax as hj
-from hybrid_jax.live.thompson import chance_of_highest
+from hybrid_jax.families.linear.thompson import chance_of_highest
 
 ORACLES = [hj.LinUCB(beta=1.0), hj.LinUCB(), hj.PosteriorSampling()]
 

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import hybrid_jax as hj
-from hybrid_jax.logs.encoding import Category, Encoding, Number
+from hybrid_jax.data.encoding import Category, Encoding, Number
 
 ENCODING = Encoding((Category("city", (7, "Évry")), Number("age", 40.0, 10.0)))
 ROWS = [{"city": "Évry", "age": 25}, {"city": 7, "age": 40}, {"city": "Rome", "age": 60}]

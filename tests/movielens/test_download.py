@@ -6,9 +6,9 @@ import zipfile
 
 import pytest
 
-from hybrid_jax.movielens import download
-from hybrid_jax.movielens.download import DataUnavailableError, fetch_movielens
-from hybrid_jax.movielens.factors import movielens_factors
+from hybrid_jax.paper.movielens import download
+from hybrid_jax.paper.movielens.download import DataUnavailableError, fetch_movielens
+from hybrid_jax.paper.movielens.factors import movielens_factors
 
 
 class Handler(http.server.BaseHTTPRequestHandler):

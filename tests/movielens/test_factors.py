@@ -3,10 +3,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hybrid_jax.movielens.completion import complete, held_out_rmse
-from hybrid_jax.movielens.factors import movielens_factors
-from hybrid_jax.movielens.nonnegative import factorise, squared_distance
-from hybrid_jax.movielens.ratings import read_ratings
+from hybrid_jax.paper.movielens.completion import complete, held_out_rmse
+from hybrid_jax.paper.movielens.factors import movielens_factors
+from hybrid_jax.paper.movielens.nonnegative import factorise, squared_distance
+from hybrid_jax.paper.movielens.ratings import read_ratings
 
 
 def test_completion_predicts_the_entries_it_never_saw(u_data, true_stars):

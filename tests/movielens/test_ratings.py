@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hybrid_jax.movielens import locate, ratings
-from hybrid_jax.movielens.ratings import read_ratings
+from hybrid_jax.paper.movielens import locate, ratings
+from hybrid_jax.paper.movielens.ratings import read_ratings
 
 ROWS = [(2, 7, 4.0), (2, 3952, 0.5), (10, 7, 3.5)]
 U_DATA = "10\t7\t3.5\t881\n2\t3952\t0.5\t882\n2\t7\t4\t883\n"

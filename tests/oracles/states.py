@@ -3,9 +3,10 @@
 import numpy as np
 
 import hybrid_jax as hj
-from hybrid_jax.models import counts, ridge
-from hybrid_jax.oracles.linucb import LinUCBState
-from hybrid_jax.oracles.ucbvi import UCBVIState
+from hybrid_jax.families.linear import ridge
+from hybrid_jax.families.linear.linucb import LinUCBState
+from hybrid_jax.families.tabular import counts
+from hybrid_jax.families.tabular.ucbvi import UCBVIState
 
 
 def linear_state(oracle, online, log=None):

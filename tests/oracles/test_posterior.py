@@ -8,9 +8,9 @@ import pytest
 from scipy import stats
 
 import hybrid_jax as hj
+from hybrid_jax.families.tabular import bounds as tabular_bounds
+from hybrid_jax.families.tabular.psrl import sample_model
 from hybrid_jax.maths.linalg import calls_lapack
-from hybrid_jax.models import tabular_bounds
-from hybrid_jax.models.tabular_posterior import sample_model
 from tests.oracles.states import linear_state, moves, tabular_state
 
 DRAWS = 1500

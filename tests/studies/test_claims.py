@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from hybrid_jax.studies.claims import coverage_note, harmful_logs, judge_claims
-from hybrid_jax.studies.estimates import Estimate
-from hybrid_jax.studies.verdicts import is_positive, is_within, with_verdicts
+from hybrid_jax.maths.estimates import Estimate
+from hybrid_jax.paper.claims import coverage_note, harmful_logs, judge_claims
+from hybrid_jax.paper.verdicts import is_positive, is_within, with_verdicts
 from tests.studies.made_up import AS_THE_PAPER_SAYS, TRIALS, WOBBLE, experiment, noisy
 
 SEPARATION = "best for the gap is not best for regret"

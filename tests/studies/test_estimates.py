@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from hybrid_jax.studies.estimates import estimate, log_slope, mean_over_episodes
-from hybrid_jax.studies.sweeps import checkpoints
+from hybrid_jax.maths.estimates import estimate, log_slope, mean_over_episodes
+from hybrid_jax.paper.sweeps import checkpoints
 
 
 @given(st.integers(2, 200), st.integers(0, 100))

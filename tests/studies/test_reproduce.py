@@ -8,7 +8,7 @@ import xarray as xr
 from scipy import stats
 
 import hybrid_jax as hj
-from hybrid_jax.studies import budget
+from hybrid_jax.paper import budget
 
 SIZES = {"trials": 8, "n_online": 1000}
 
@@ -153,7 +153,7 @@ def test_bad_arguments_are_refused_before_any_run(
 
 
 def test_the_names_load_without_jax():
-    code = "import sys, hybrid_jax.studies.names; assert 'jax' not in sys.modules"
+    code = "import sys, hybrid_jax.paper.names; assert 'jax' not in sys.modules"
     subprocess.run([sys.executable, "-c", code], check=True)
 
 

@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import optimize, special
 
-from hybrid_jax.studies.floors import MEAN_LENGTH, gap_of_error, squared_error_floor
-from hybrid_jax.studies.theory import fit_bound, theory_notes
+from hybrid_jax.paper.floors import MEAN_LENGTH, gap_of_error, squared_error_floor
+from hybrid_jax.paper.theory import fit_bound, theory_notes
 from tests.studies.made_up import EPISODES, experiment
 
 # N0 / C for the six cells, with C = 1, 4 and 10 for the gap, and ∞, 5 and 20 for regret.

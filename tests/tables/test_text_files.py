@@ -9,10 +9,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hybrid_jax.tables import layout, table
-from hybrid_jax.tables.columns import Numbers, read_columns
-from hybrid_jax.tables.labels import Labels
-from hybrid_jax.tables.sources import open_table
+from hybrid_jax.data.tables import layout, table
+from hybrid_jax.data.tables.columns import Numbers, read_columns
+from hybrid_jax.data.tables.labels import Labels
+from hybrid_jax.data.tables.sources import open_table
 
 CLEAN = "arm,price,reward\ncafé,1.5,1\nblue,-2,0\ncafé,1200.25,0.5\n"
 ROWS = [("café", 1.5, 1), ("blue", -2, 0), ("café", 1200.25, 0.5)]

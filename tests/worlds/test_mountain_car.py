@@ -5,7 +5,7 @@ import pytest
 from scipy.stats import ks_2samp
 
 import hybrid_jax as hj
-from hybrid_jax.environments.mountain_car import drive
+from hybrid_jax.families.tabular.environments.mountain_car import drive
 
 GOAL, START = 900, -0.47260767
 VELOCITY_BINS = np.arange(901) % 30

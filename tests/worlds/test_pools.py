@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import hybrid_jax as hj
-from hybrid_jax.behaviors import pools
-from hybrid_jax.behaviors.stored import StoredEpisodes
+from hybrid_jax.core.replay import StoredEpisodes
+from hybrid_jax.families.tabular import pools
 
 ROUNDS, BLOCK = 30, 20
 # One state and one step, in which the second of three actions pays.

@@ -6,7 +6,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 import hybrid_jax as hj
-from hybrid_jax.models import counts
+from hybrid_jax.families.tabular import counts
 
 STATES, ACTIONS, STEPS, SLOTS = 5, 2, 8, 3
 SPEC = hj.TabularSpec(

@@ -1,0 +1,1 @@
+"""Which log to collect."""

@@ -1,0 +1,1 @@
+"""A learner and a posterior over worlds, for each kind of log."""

@@ -1,0 +1,194 @@
+"""The audit's view of a bandit log."""
+
+import warnings
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+from jaxtyping import Float, Int
+
+from hybrid_jax.analysis.evaluation.estimators import evaluate
+from hybrid_jax.analysis.fitted import some_rows
+from hybrid_jax.audit import limits
+from hybrid_jax.audit.findings import CONFIDENCE, HeldOut, Range
+from hybrid_jax.audit.fit.linearity import curved_columns
+from hybrid_jax.audit.measure.coverage import (
+    FEWEST_EPISODES,
+    Choices,
+    count,
+    safest,
+    tally,
+    weigh_choices,
+)
+from hybrid_jax.audit.render.words import number
+from hybrid_jax.core.protocols import Trajectory
+from hybrid_jax.core.spec import LinearSpec
+from hybrid_jax.data.log import BanditLog
+from hybrid_jax.data.tables.names import listing
+from hybrid_jax.families.linear.environments.disjoint import DisjointBandit
+from hybrid_jax.families.linear.fitted import BanditPosterior, pulls
+from hybrid_jax.live.learner import Learner
+from hybrid_jax.maths.bootstrap import average
+from hybrid_jax.maths.choice import best_shares
+
+MODEL_CONTEXTS, PILOT_CONTEXTS = 500, 200
+SHOWN_CONTEXTS = 8
+
+
+class Decisions:
+    """A bandit log, the default learner after it, and the models that it leaves possible."""
+
+    episodic, default_online = False, 10_000
+
+    def __init__(self, log: BanditLog, random: np.random.Generator, notes: list[str]) -> None:
+        self.log, self.size, self._random, self._notes = log, len(log), random, notes
+        self.n_actions, d = len(log.arms), log.encoding.n_features
+        self.spec = LinearSpec(self.n_actions, d, disjoint=True)
+        self.n_unknowns, self.returns = self.n_actions * d, log.rewards
+        self._rows = np.bincount(log.actions, minlength=self.n_actions)
+        self.learner = Learner.from_log(log)
+        contexts = log.features(some_rows(len(log), MODEL_CONTEXTS, random))
+        self.posterior = BanditPosterior(log, contexts)
+        self.model_entries = 2 * len(contexts) * (self.n_actions + d)
+        self.design_work = (PILOT_CONTEXTS + d) * self.spec.work
+        self.description = (
+            f"{count(self.size, 'row')}, {count(self.n_actions, 'arm')}, {count(d, 'feature')}, "
+            f"{'no' if log.propensities is None else 'with'} propensities"
+        )
+
+    def steps(self) -> Iterator[Trajectory]:
+        return pulls(self.log)
+
+    def coverage(self) -> tuple[pd.DataFrame, float]:
+        rows = self._sample(limits.bounded_rows(self.spec), "What is undecided")
+        in_one_group = _choices(self.learner, self.log.take(rows)).at(np.s_[:, None])
+        choices, undecided = weigh_choices(in_one_group, np.ones((len(rows), 1)))
+        table = tally(self.log.actions, self.log.rewards, self.n_actions).join(choices)
+        return table.set_axis(pd.Index(self.log.arms, name="arm", dtype=object)), undecided
+
+    def policy(self) -> pd.DataFrame:
+        """The recommended arm for the log's first few different contexts."""
+        contexts = self.log.contexts(slice(1000))
+        shown = contexts.drop_duplicates().head(SHOWN_CONTEXTS if contexts.shape[1] else 1)
+        choices = _choices(self.learner, self.log.take(shown.index.to_numpy()))
+        table = safest(choices, self.log.arms)
+        if not contexts.shape[1]:
+            return table.set_axis(pd.Index(["any"], name="context"))
+        return table.set_axis(pd.MultiIndex.from_frame(shown))
+
+    def hold_out(self, cautions: list[str]) -> HeldOut:
+        held = np.zeros(self.size, bool)
+        most = min(self.size // 2, limits.bounded_rows(self.spec))
+        held[some_rows(self.size, most, self._random)] = True
+        learner, log = Learner.from_log(self.log.take(~held)), self.log.take(held)
+        lower, _, policy = _choices(learner, log)
+        extremes = (self.returns.min(), self.returns.max())
+        if log.propensities is not None and policy[np.arange(len(log)), log.actions].any():
+            with warnings.catch_warnings(action="ignore", category=UserWarning):
+                found = evaluate(log, policy, confidence=CONFIDENCE, reward_range=extremes)
+            cautions += [f"In judging the policy, {x}." for x in found.warnings.splitlines()]
+            snips = found.sel(estimator="snips")
+            method, value = "snips", Range(*(float(snips[name]) for name in Range._fields))
+        else:
+            method, value = "model", self._modelled_value(log, policy)
+            cause = "no propensities" if log.propensities is None else "no row that matches it"
+            cautions.append(
+                f"With {cause}, the policy was judged by a linear model. That is wrong if rewards "
+                "are far from linear, or if the logger knew something that the context leaves out."
+            )
+        logged = Range(*average(log.rewards, extremes, CONFIDENCE)[:3])
+        return HeldOut(value, logged, float(lower.max(axis=1).mean()), len(log), method, learner)
+
+    def doubts(self) -> Iterator[str]:
+        """Signs that the model does not suit the log."""
+        log = self.log.take(some_rows(self.size, limits.bounded_rows(self.spec), self._random))
+        if curved := curved_columns(log, self.posterior.central().arm_parameters):
+            yield (
+                f"Rewards are not linear in {listing(curved, 5)}, so the learner's bounds are too "
+                "narrow and the forecast is too hopeful. Cut such a column into ranges, and read "
+                "them as categories."
+            )
+        if _has_hidden_reasons(log):
+            yield (
+                "One arm has different propensities in the same context, so the logger changed "
+                "over time or used something else. If that also affects rewards, add it to the "
+                "context: without it, only the held-out figures can be trusted."
+            )
+        # Past this, the ridge's pull towards 0 outweighs the standard error of an arm's mean.
+        mean, spread = self.returns.mean(), self.returns.std()
+        if abs(mean) > spread * np.sqrt(max(self.size / self.n_actions, FEWEST_EPISODES)):
+            yield (
+                f"Rewards average {number(mean)} and vary by only {number(spread)}. The learner "
+                "pulls its estimates towards 0, which blurs them: subtract the average first."
+            )
+
+    def logged_world(self) -> tuple[DisjointBandit, Float[np.ndarray, "rows arms"]]:
+        """The fitted model over rows of the log, and the behavior that made them."""
+        return self._world(self._sample(limits.covered_rows(self.spec), "Concentrability"))
+
+    def pilot(self) -> tuple[DisjointBandit, Float[np.ndarray, "rows arms"]]:
+        """A small fitted model, and each arm's rows spread over its contexts."""
+        model, behavior = self._world(some_rows(self.size, PILOT_CONTEXTS, self._random))
+        return model, self._rows * behavior / np.maximum(behavior.sum(axis=0), 1e-300)
+
+    def by_cell(self, table: Float[np.ndarray, "rows arms"]) -> Float[np.ndarray, " arms"]:
+        """Totals in the order of `coverage`."""
+        return table.sum(axis=0)
+
+    def _world(self, rows: Int[np.ndarray, " rows"]) -> tuple[DisjointBandit, np.ndarray]:
+        features, fitted = self.log.features(rows), self.posterior.central()
+        model = DisjointBandit(features, fitted.arm_parameters, fitted.noise)
+        return model, smoothed_behavior(features, self.log.actions[rows], self._rows / self.size)
+
+    def _modelled_value(self, log: BanditLog, policy: Float[np.ndarray, "rows arms"]) -> Range:
+        posterior, features = BanditPosterior(log, log.features(slice(1))), log.features()
+        # A policy's value depends on the contexts only through each arm's mean features.
+        usage = policy.T @ features / len(log)
+        draws = np.array(
+            [
+                (usage * posterior.draw(self._random).arm_parameters).sum()
+                for _ in range(limits.n_draws(self.spec.work * self.spec.n_features))
+            ]
+        )
+        # The held-out contexts are themselves a sample.
+        means = np.vecdot(policy @ posterior.central().arm_parameters, features)
+        draws += self._random.normal(0, means.std() / np.sqrt(len(log)), len(draws))
+        return Range.of_draws(draws, CONFIDENCE)
+
+    def _sample(self, most: int, subject: str) -> Int[np.ndarray, " rows"]:
+        if self.size > most:
+            self._notes.append(f"{subject} was worked out on a random {most:,} rows.")
+        return some_rows(self.size, most, self._random)
+
+
+def smoothed_behavior(
+    features: Float[np.ndarray, "rows d"],
+    actions: Int[np.ndarray, " rows"],
+    shares: Float[np.ndarray, " arms"],
+) -> Float[np.ndarray, "rows arms"]:
+    """Each row's own arm, shrunk towards the arms' overall shares as James and Stein would.
+
+    The shrinkage is the part of the link between contexts and arms that chance explains. Without
+    it, one rare category that an arm happened to miss would make C infinite.
+    """
+    chosen = np.eye(len(shares))[actions]
+    centred, logged = features - features.mean(axis=0), chosen.mean(axis=0)
+    slopes, _, rank, _ = np.linalg.lstsq(centred, chosen)
+    link = ((centred @ slopes) ** 2).sum(axis=0)[logged > 0] @ (1 / logged[logged > 0])
+    by_chance = rank * (np.count_nonzero(logged) - 1)
+    shrinkage = by_chance / link if link > by_chance > 0 else 1.0
+    return (1 - shrinkage) * chosen + shrinkage * shares
+
+
+def _choices(learner: Learner, log: BanditLog) -> Choices:
+    bounds = learner.bounds(log)
+    lower, upper = bounds["lower"].to_numpy(), bounds["upper"].to_numpy()
+    return Choices(lower, upper, best_shares(lower, None))
+
+
+def _has_hidden_reasons(log: BanditLog) -> bool:
+    """Whether rows alike in context and arm differ in propensity, by more than rounding."""
+    if log.propensities is None:
+        return False
+    alike = pd.Series(log.propensities).groupby([log.actions, *log.numbers.T, *log.codes.T])
+    return bool((alike.max() > 1.25 * alike.min()).any())

@@ -1,0 +1,1 @@
+"""From a fitted log to findings."""

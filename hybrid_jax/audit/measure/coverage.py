@@ -1,0 +1,111 @@
+"""What a log's counts and bounds settle, and whether there is enough of it to go on."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from jaxtyping import Float, Int
+
+from hybrid_jax.data.labels import Label
+
+# Rules of thumb. Below them, a single lucky row can decide which action looks best.
+FEWEST_EPISODES = 30
+ROWS_PER_UNKNOWN = 5
+EVENTS_PER_ACTION = 10
+
+
+class Choices(NamedTuple):
+    """A learner's bounds, and the probability with which its `recommend` picks each action."""
+
+    lower: Float[np.ndarray, "*places actions"]
+    upper: Float[np.ndarray, "*places actions"]
+    recommended: Float[np.ndarray, "*places actions"]
+
+    def at(self, places: Any) -> "Choices":
+        return Choices(*(part[places] for part in self))
+
+
+def tally(cells: Int[np.ndarray, " n"], rewards: Float[np.ndarray, " n"], n: int) -> pd.DataFrame:
+    """The rows and the mean reward of each arm, or pair. One that was never logged has no mean."""
+    rows, sums = np.bincount(cells, minlength=n), np.bincount(cells, rewards, minlength=n)
+    return pd.DataFrame({"rows": rows, "mean_reward": sums / np.where(rows > 0, rows, np.nan)})
+
+
+def weigh_choices(
+    choices: Choices, weights: Float[np.ndarray, "places groups"]
+) -> tuple[pd.DataFrame, float]:
+    """What bounds settle: a row for each group and action, and the share of undecided decisions.
+
+    An action is a contender wherever its upper bound reaches the best lower bound.
+
+    >>> choices = Choices(*np.reshape([[1, 0, 0], [2, 3, 0.5], [1, 0, 0]], (3, 1, 1, 3)))
+    >>> weigh_choices(choices, np.ones((1, 1)))[0]["contender"].tolist()
+    [1.0, 1.0, 0.0]
+    """
+    lower, upper, recommended = choices
+    contender = (recommended > 0) | (upper >= lower.max(axis=-1, keepdims=True))
+    undecided = weights * (contender.sum(axis=-1) > 1)
+    # A state that the log never acted in has no steps to average over, so all count alike.
+    within = np.where(weights.any(axis=0), weights, 1.0)
+    table = {
+        name: (np.einsum("pg,pga->ag", within, part) / within.sum(axis=0)).T.ravel()
+        for name, part in [("recommended", recommended), ("contender", contender)]
+    }
+    return pd.DataFrame(table), float(undecided.sum() / weights.sum())
+
+
+def safest(choices: Choices, labels: Sequence[Label]) -> pd.DataFrame:
+    """The first recommended action in each of a row of places, and how many are `tied` so."""
+    lower, upper, recommended = choices
+    chosen = (np.arange(len(lower)), recommended.argmax(axis=1))
+    return pd.DataFrame(
+        {
+            "recommended": np.array(labels, object)[chosen[1]],
+            "tied": np.count_nonzero(recommended, axis=1),
+            "lower": lower[chosen],
+            "upper": upper[chosen],
+        }
+    )
+
+
+def shortfalls(
+    size: int, rewards: Float[np.ndarray, " n"], n_actions: int, n_unknowns: int, episodic: bool
+) -> Iterator[str]:
+    r"""The ways in which a log is too thin.
+
+    >>> (reason,) = shortfalls(1000, np.repeat([0.0, 1.0], [988, 12]), 4, 4, episodic=False)
+    >>> print(reason.replace(". ", ".\n"))
+    Only 12 of the 1,000 rows have a reward other than 0.
+    Comparing 4 arms takes at least 40, or about 3,300 rows at this rate.
+    """
+    if size < FEWEST_EPISODES:
+        yield (
+            f"The log holds only {count(size, 'episode' if episodic else 'row')}, and no figure "
+            f"is given for fewer than {FEWEST_EPISODES}."
+        )
+    usual, events = usual_reward(rewards)
+    if 0 < events < EVENTS_PER_ACTION * n_actions and events <= len(rewards) / 2:
+        needed = float(f"{EVENTS_PER_ACTION * n_actions * len(rewards) / events:.2g}")
+        yield (
+            f"Only {events:,} of the {len(rewards):,} rows {'has' if events == 1 else 'have'} a "
+            f"reward other than {usual:g}. Comparing "
+            f"{count(n_actions, 'action' if episodic else 'arm')} takes at least "
+            f"{EVENTS_PER_ACTION * n_actions:,}, or about {needed:,.0f} rows at this rate."
+        )
+    if len(rewards) < ROWS_PER_UNKNOWN * n_unknowns:
+        yield (
+            f"The model has {count(n_unknowns, 'unknown')} "
+            f"({'states × actions' if episodic else 'arms × features'}), which take at least "
+            f"{ROWS_PER_UNKNOWN * n_unknowns:,} rows to learn."
+        )
+
+
+def usual_reward(rewards: Float[np.ndarray, " n"]) -> tuple[float, int]:
+    """The commonest reward, and how many rows have another: for clicks, 0 and the clicks."""
+    values, counts = np.unique(rewards, return_counts=True)
+    return float(values[counts.argmax()]), int(len(rewards) - counts.max())
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -1,0 +1,1 @@
+"""From findings to sentences, plots and a page."""

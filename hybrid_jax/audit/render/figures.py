@@ -1,0 +1,177 @@
+"""The plots of an audit's page. Each is one narrow panel, so that it reads on a phone."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.colors import ListedColormap, LogNorm
+from matplotlib.patches import Patch
+from matplotlib.ticker import MaxNLocator, NullFormatter, PercentFormatter
+
+from hybrid_jax.audit.findings import (
+    FORECAST_RANGE,
+    WITH_LOG,
+    WITHOUT_LOG,
+    Findings,
+    Forecast,
+    HeldOut,
+    Range,
+)
+from hybrid_jax.audit.render import words
+from hybrid_jax.plotting import style
+from hybrid_jax.plotting.style import BLUE, GREY, ORANGE, PLAIN, Figure
+
+WIDTH, ROW_HEIGHT = 4.4, 0.19  # inches
+MOST_ARMS, MOST_STATES, MOST_ACTIONS, MOST_NEXT = 48, 32, 12, 12
+LONGEST_LABEL = 20
+PALE = "#DDDDDD"
+STATUSES = {"recommended": BLUE, "could be best": ORANGE, "ruled out": PALE}
+
+
+class Plot(NamedTuple):
+    """A figure, and the sentence that serves as its caption and its alternative text."""
+
+    figure: Figure
+    caption: str
+
+
+def plots(found: Findings) -> dict[str, list[Plot]]:
+    """The plots of each section."""
+    held_out, forecast, unit = found.held_out, found.forecast, words.unit(found)
+    return {
+        "coverage": (_pair_maps if found.episodic else _arm_bars)(found.coverage),
+        "safe": [] if held_out is None else [_held_out(held_out, unit)],
+        "forecast": [] if forecast is None else [_forecast(forecast, unit)],
+        "next": [_log_next(found.coverage)] if found.undecided else [],
+    }
+
+
+def _arm_bars(table: pd.DataFrame) -> list[Plot]:
+    table, which = table.sort_values("rows", ascending=False, kind="stable"), "each arm"
+    if len(table) > MOST_ARMS:
+        table = pd.concat([table.head(MOST_ARMS // 2), table.tail(MOST_ARMS // 2)])
+        which = f"the {MOST_ARMS // 2} most and the {MOST_ARMS // 2} least logged arms"
+    places = np.arange(len(table))
+
+    counts, axes = _rows(table.index, "rows in the log")
+    bars = axes.barh(places, table["rows"], color=GREY)
+    axes.bar_label(bars, [f"{rows:,}" for rows in table["rows"]], padding=3, fontsize=8)
+    axes.margins(x=0.18)
+    axes.xaxis.set_major_locator(MaxNLocator(4, integer=True, steps=[1, 2, 5, 10]))
+    axes.xaxis.set_major_formatter("{x:,.0f}")
+    _key(counts, {"rows": GREY})
+
+    statuses, axes = _rows(table.index, "share of the logged contexts")
+    shares = (table["recommended"], table["contender"], 1)
+    for share, colour in reversed([*zip(shares, STATUSES.values(), strict=True)]):
+        axes.barh(places, share, color=colour)
+    axes.set_xlim(0, 1)
+    axes.xaxis.set_major_formatter(PercentFormatter(1))
+    _key(statuses, STATUSES)
+    return [
+        Plot(counts, f"How many rows the log has for {which}."),
+        Plot(statuses, f"How often {which} is recommended, could still be best, or is ruled out."),
+    ]
+
+
+def _pair_maps(table: pd.DataFrame) -> list[Plot]:
+    states, actions = table.index.unique(0), table.index.unique(1)
+    grid = {name: table[name].to_numpy().reshape(len(states), -1) for name in table}
+    kept = [
+        np.sort(np.argsort(-grid["rows"].sum(axis=axis), kind="stable")[:most])
+        for axis, most in [(1, MOST_STATES), (0, MOST_ACTIONS)]
+    ]
+    grid = {name: values[np.ix_(*kept)] for name, values in grid.items()}
+    which = "each state and action"
+    if grid["rows"].size < len(table):
+        which = f"the {len(kept[0])} busiest states and {len(kept[1])} busiest actions"
+
+    def draw(values: np.ndarray, **colours: Any) -> tuple[Figure, Any]:
+        figure, axes = _rows(states[kept[0]], "action", extra=0.5)
+        edges = (np.arange(size + 1) - 0.5 for size in values.shape[::-1])
+        cells = axes.pcolormesh(*edges, values, edgecolors="white", linewidth=0.5, **colours)
+        names = [words.label(action, LONGEST_LABEL) for action in actions[kept[1]]]
+        crowded = len(names) * max(map(len, names)) > 24
+        axes.set_xticks(range(len(names)), names, rotation=90 * crowded, **PLAIN)
+        axes.grid(False)
+        return figure, cells
+
+    scale = LogNorm(1, max(grid["rows"].max(), 10))
+    counts, cells = draw(np.ma.masked_equal(grid["rows"], 0), norm=scale, cmap="viridis_r")
+    bar = counts.colorbar(cells, label="rows", location="top", aspect=30, format="{x:,.0f}")
+    bar.minorformatter = NullFormatter()
+    status = np.select([grid["recommended"] > 0.5, grid["contender"] > 0], [0, 1], 2)
+    statuses, _ = draw(status, cmap=ListedColormap(list(STATUSES.values())), vmin=0, vmax=2)
+    _key(statuses, STATUSES)
+    gaps = "" if grid["rows"].all() else " White was never logged."
+    return [
+        Plot(counts, f"How many rows the log has for {which}.{gaps}"),
+        Plot(statuses, f"What is recommended, could still be best, or is ruled out, for {which}."),
+    ]
+
+
+def _held_out(held_out: HeldOut, unit: str) -> Plot:
+    ranges = {"pessimistic policy": held_out.policy, "logged decisions": held_out.logged}
+    figure, axes = _rows(list(ranges), f"reward per {unit}", extra=0.1)
+    for place, (estimate, colour) in enumerate(zip(ranges.values(), (BLUE, GREY), strict=True)):
+        axes.plot(estimate[1:], [place, place], color=colour, linewidth=3)
+        axes.plot(estimate.value, place, "o", color=colour, markersize=8)
+    axes.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
+    axes.xaxis.set_major_formatter(style.tick_label)
+    return Plot(figure, "Mean reward in the held-out part of the log, with 95% intervals.")
+
+
+def _forecast(forecast: Forecast, unit: str) -> Plot:
+    figure, ((axes,),) = style.panels(size=(WIDTH, 2.6))
+    colours = {WITHOUT_LOG: GREY, WITH_LOG: BLUE}
+    episodes = forecast.regret["episode"]
+    for start, colour in colours.items():
+        trials = forecast.regret.sel(start=start).to_numpy()
+        mean, low, high = np.transpose([Range.of_draws(x, FORECAST_RANGE) for x in trials.T])
+        axes.fill_between(episodes, low, high, color=colour, alpha=0.2, linewidth=0)
+        axes.plot(episodes, mean, color=colour)
+    axes.set(xlabel=f"online {unit}s", ylabel="simulated regret", ylim=(0, None))
+    axes.margins(x=0)
+    axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))
+    axes.xaxis.set_major_formatter("{x:,.0f}")
+    _key(figure, colours)
+    return Plot(
+        figure,
+        f"Simulated regret with and without the log: the mean of {forecast.regret.sizes['trial']} "
+        f"runs, and the range of the middle {FORECAST_RANGE:.0%}.",
+    )
+
+
+def _log_next(table: pd.DataFrame) -> Plot:
+    top = table.assign(logged=table["rows"] / table["rows"].sum()).nlargest(MOST_NEXT, "log_next")
+    figure, axes = _rows(top.index, "share of the rows", extra=0.1 * len(top))
+    colours = {"logged so far": GREY, "log next": BLUE}
+    for name, shift, colour in zip(
+        ("logged", "log_next"), (-0.2, 0.2), colours.values(), strict=True
+    ):
+        axes.barh(np.arange(len(top)) + shift, top[name], 0.4, color=colour)
+    axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
+    axes.xaxis.set_major_formatter(lambda share, _: f"{100 * share:g}%")
+    _key(figure, colours)
+    kind = "arm" if table.index.nlevels == 1 else "pair"
+    which = f"each {kind}" if len(top) == len(table) else f"the {len(top)} most needed {kind}s"
+    return Plot(figure, f"The share of the log that {which} had so far, and should get next.")
+
+
+def _rows(keys: Any, measure: str, extra: float = 0.0) -> tuple[Figure, Axes]:
+    """A panel with a labelled row for each key, from the top down."""
+    figure, ((axes,),) = style.panels(size=(WIDTH, 0.55 + extra + ROW_HEIGHT * len(keys)))
+    parts = [key if isinstance(key, tuple) else (key,) for key in keys]
+    names = [": ".join(words.label(x, LONGEST_LABEL // len(key) + 2) for x in key) for key in parts]
+    axes.set_yticks(range(len(names)), names, **PLAIN)
+    axes.set(xlabel=measure, ylim=(len(names) - 0.5, -0.5))
+    if isinstance(keys, pd.Index):
+        axes.set_ylabel(": ".join(keys.names))
+    axes.grid(False, axis="y")
+    return figure, axes
+
+
+def _key(figure: Figure, colours: dict[str, str]) -> None:
+    patches = [Patch(color=colour) for colour in colours.values()]
+    style.legend(figure, patches, list(colours), loc="outside upper right", ncols=3, handlelength=1)

@@ -1,0 +1,53 @@
+"""An audit as one HTML page, with no scripts and nothing to fetch."""
+
+import base64
+import io
+import warnings
+
+import jinja2
+import matplotlib as mpl
+
+from hybrid_jax import __version__
+from hybrid_jax.audit.findings import Findings
+from hybrid_jax.audit.render import figures, words
+from hybrid_jax.plotting.style import Figure
+
+MOST_TABLE_ROWS = 200
+
+
+def page(found: Findings) -> str:
+    templates = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__, "."),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.filters.update(
+        label=words.label,
+        number=words.number,
+        percent=words.percent,
+        between=lambda ends: words.between(*ends),
+        picture=_picture,
+    )
+    return templates.get_template("page.html.jinja").render(
+        found=found,
+        verdict=words.verdict(found),
+        answers=words.answers(found),
+        unit=words.unit(found),
+        plots=figures.plots(found),
+        most_rows=MOST_TABLE_ROWS,
+        version=__version__,
+    )
+
+
+def _picture(figure: Figure) -> str:
+    """An SVG as an image's address. Its text stays text, so the browser's fonts draw any label."""
+    svg = io.BytesIO()
+    with (
+        mpl.rc_context({"svg.fonttype": "none", "svg.hashsalt": "audit"}),
+        warnings.catch_warnings(),
+    ):
+        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
+        figure.savefig(svg, format="svg", metadata={"Date": None})
+    return "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode()

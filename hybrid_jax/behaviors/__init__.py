@@ -1,1 +1,0 @@
-"""Ways to collect a log, one to a file."""

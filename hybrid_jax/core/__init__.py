@@ -1,0 +1,1 @@
+"""The protocols, and Algorithm 1 for whatever keeps to them."""

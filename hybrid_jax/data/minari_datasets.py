@@ -1,0 +1,72 @@
+"""Minari datasets with discrete observations and actions, as episodic logs."""
+
+import json
+import os
+from pathlib import Path
+from typing import Any, cast
+
+import numpy as np
+
+from hybrid_jax.core.files import StrPath
+from hybrid_jax.data.log import MAX_ARMS, MAX_STATES, EpisodicLog
+
+
+def is_dataset(source: Any) -> bool:
+    """Whether `source` is a Minari dataset, or the folder of one."""
+    if isinstance(source, str | os.PathLike):
+        return _data_folder(source) is not None
+    return hasattr(type(source), "iterate_episodes")
+
+
+def read(source: Any) -> EpisodicLog:
+    """The dataset's transitions. Its labels are the whole of each space, visited or not."""
+    try:
+        return _transitions(_load(source) if isinstance(source, str | os.PathLike) else source)
+    except (AssertionError, KeyError, OSError, ValueError) as error:
+        raise ValueError(f"cannot read the Minari dataset: {error}") from None
+
+
+def _transitions(dataset: Any) -> EpisodicLog:
+    state_labels = _labels("observations", dataset.observation_space, MAX_STATES)
+    action_labels = _labels("actions", dataset.action_space, MAX_ARMS)
+    episodes = list(dataset.iterate_episodes())
+    if not episodes:
+        raise ValueError("it has no episodes")
+    return EpisodicLog.from_arrays(
+        episodes=np.repeat(np.arange(len(episodes)), [len(e.rewards) for e in episodes]),
+        states=np.concatenate([episode.observations[:-1] for episode in episodes]),
+        actions=np.concatenate([episode.actions for episode in episodes]),
+        rewards=np.concatenate([episode.rewards for episode in episodes]),
+        next_states=np.concatenate([episode.observations[1:] for episode in episodes]),
+        terminated=np.concatenate([episode.terminations for episode in episodes]),
+        state_labels=state_labels,
+        action_labels=action_labels,
+    )
+
+
+def _data_folder(path: StrPath) -> Path | None:
+    folder = Path(path).expanduser()
+    return next((f for f in (folder / "data", folder) if (f / "metadata.json").is_file()), None)
+
+
+def _load(path: StrPath) -> Any:
+    try:
+        import minari
+    except ImportError:
+        raise ImportError("this needs Minari: pip install 'minari[hdf5]'") from None
+    data = cast(Path, _data_folder(path))
+    # Where the spaces are not stored, Minari would import and build whatever the file names.
+    stored = json.loads((data / "metadata.json").read_text(encoding="utf-8"))
+    if not {"observation_space", "action_space"} <= set(stored):
+        raise ValueError("its metadata lacks the observation and action spaces")
+    return minari.MinariDataset(data)
+
+
+def _labels(name: str, space: Any, limit: int) -> range:
+    from gymnasium.spaces import Discrete
+
+    if not isinstance(space, Discrete):
+        raise ValueError(f"its {name} must be Discrete, not {space}")
+    if space.n > limit:
+        raise ValueError(f"it has {space.n:,} {name}, and the limit is {limit:,}")
+    return range(int(space.start), int(space.start + space.n))

@@ -1,0 +1,153 @@
+"""Columns of a table as compact arrays, in one pass that holds little more than its result."""
+
+import math
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from jaxtyping import Bool, Float
+
+from hybrid_jax.data.tables.labels import Coded, Coder, Labels
+from hybrid_jax.data.tables.numbers import Notation, looks_numeric
+from hybrid_jax.data.tables.table import SAMPLE_ROWS, Table
+
+
+@dataclass(frozen=True)
+class Numbers:
+    """Read a column as finite numbers above `above` and at most `at_most`.
+
+    Attributes:
+        digits_only: Refuse percentages and words such as "yes".
+    """
+
+    index: int
+    above: float = -math.inf
+    at_most: float = math.inf
+    digits_only: bool = False
+    advice: str = ""
+
+
+@dataclass(frozen=True)
+class Columns:
+    """What was read, in the order asked for. `dropped` counts rows with holes."""
+
+    numbers: Float[np.ndarray, "n numbers"]
+    labels: tuple[Coded, ...]
+    dropped: int
+
+
+def hold_numbers(table: Table, indices: Sequence[int]) -> list[bool]:
+    """Whether each column holds numbers and not categories, to judge by its first rows."""
+    samples = _samples(table, indices)
+    return [
+        index not in table.categorical and (index not in samples or looks_numeric(samples[index]))
+        for index in indices
+    ]
+
+
+def read_columns(
+    table: Table,
+    numbers: Sequence[Numbers] = (),
+    labels: Sequence[Labels] = (),
+    *,
+    decimal: str | None = None,
+    drop_holes: bool = False,
+    hole_advice: str = "",
+    decimal_advice: str = "",
+) -> Columns:
+    """Read every row that is not empty. The first bad cell raises an error that gives its place.
+
+    Args:
+        decimal: "." or ",", or None to tell from the first rows.
+        drop_holes: Leave out and count the rows with a missing value.
+        hole_advice, decimal_advice: What the user can do about a missing value, and about a number
+            whose decimal mark is unclear.
+    """
+    if decimal is None:
+        samples = _samples(table, [column.index for column in numbers])
+        cells = [cell for column in samples.values() for cell in column]
+        notation = Notation.infer(cells, expect_commas=table.expect_commas)
+    else:
+        notation = Notation(decimal, certain=True)
+    expressions = [
+        *(_number_sql(table, column, notation) for column in numbers),
+        *(f"c{column.index}::VARCHAR" for column in labels),
+        table.overflow,
+    ]
+    asked: list[Numbers | Labels] = [*numbers, *labels]
+    above, at_most = [c.above for c in numbers], [c.at_most for c in numbers]
+    coders = [Coder(table, column) for column in labels]
+    # A bytearray grows in place, where joining chunks at the end would double the peak memory.
+    buffer, n_read, n_kept = bytearray(), 0, 0
+    for chunk in table.stream([f"{sql} AS e{i}" for i, sql in enumerate(expressions)]):
+        if (long := chunk.iloc[:, -1].to_numpy(bool)).any():
+            raise ValueError(
+                f"{table.where(n_read + int(long.argmax()))} has more than {len(table.names)} "
+                "cells. A cell that holds the separator, such as a decimal comma, needs quotes"
+            )
+        values = chunk.iloc[:, : len(numbers)].to_numpy(np.float64, na_value=np.nan)
+        texts = [coder.factorize(chunk.iloc[:, len(numbers) + i]) for i, coder in enumerate(coders)]
+        holes = np.column_stack([np.isnan(values), *(codes < 0 for codes, _ in texts)])
+        if holes.any() and not drop_holes:
+            row, column = _first(holes)
+            name, place = table.names[asked[column].index], table.where(n_read + row)
+            raise ValueError(
+                f"{name!r} is missing in {place}{table.spell_out(n_read + row)}. {hole_advice}"
+            )
+        keep = np.logical_not(holes.any(axis=1))
+        bad = (np.isinf(values) | (values <= above) | (values > at_most)) & keep[:, None]
+        if bad.any():
+            row, column = _first(bad)
+            raise _refusal(
+                table, numbers[column], n_read + row, values[row, column], decimal_advice
+            )
+        buffer += values[keep].tobytes()
+        for coder, (codes, levels) in zip(coders, texts, strict=True):
+            coder.add(codes[keep], levels)
+        n_read, n_kept = n_read + len(chunk), n_kept + int(keep.sum())
+    if n_kept == 0:
+        reason = f" left: each of its {n_read:,} has a missing value" if n_read else ""
+        raise ValueError(f"{table.name} has no rows{reason}")
+    matrix = np.frombuffer(buffer, np.float64).reshape(n_kept, len(numbers))
+    return Columns(matrix, tuple(coder.finish() for coder in coders), n_read - n_kept)
+
+
+def _samples(table: Table, indices: Sequence[int]) -> dict[int, list[str]]:
+    """The different cells in the first rows of those columns that hold text."""
+    texts = [index for index in indices if table.kinds[index] != "number"]
+    if not texts:
+        return {}
+    n_rows = min(SAMPLE_ROWS, 10 * SAMPLE_ROWS // len(texts))
+    head = table.fetch([table.text(index) for index in texts], n_rows)
+    return {
+        index: [cell.strip() for cell in cells.dropna().unique().tolist()]
+        for index, (_, cells) in zip(texts, head.items(), strict=True)
+    }
+
+
+def _number_sql(table: Table, column: Numbers, notation: Notation) -> str:
+    if table.kinds[column.index] == "number":
+        return f"c{column.index}::DOUBLE"
+    return notation.sql(table.text(column.index), digits_only=column.digits_only)
+
+
+def _refusal(
+    table: Table, column: Numbers, row: int, value: float, decimal_advice: str
+) -> ValueError:
+    cell: Any = table.fetch([table.text(column.index)], 1, row).iloc[0, 0]
+    if math.isfinite(value):
+        cause = f"but must be above {column.above:g} and at most {column.at_most:g}."
+    elif re.fullmatch(r"\s*\d\d?\.\d\d?\.\d{2,4}\s*", cell):
+        cause = "which looks like a date, and not a number."
+    elif re.fullmatch(r"[-+\s]*\d[\d\s]*([.,]\d+)+\s*", cell):
+        cause = f"and its decimal mark is unclear. {decimal_advice}".strip()
+    else:
+        cause = "which is not a plain, finite number."
+    found = f"{table.names[column.index]!r} is {cell[:60]!r} in {table.where(row)}"
+    return ValueError(f"{found}, {cause} {column.advice}".strip())
+
+
+def _first(mask: Bool[np.ndarray, "rows columns"]) -> tuple[int, int]:
+    return divmod(int(mask.argmax()), mask.shape[1])

@@ -1,0 +1,88 @@
+"""A column of labels as small integers, built a chunk at a time."""
+
+import json
+import math
+import re
+import unicodedata
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from jaxtyping import Int
+
+from hybrid_jax.data.tables.table import Table
+
+# Data frames write the integers of a column with holes as 7.0, or 7,0.
+INTEGER = re.compile(r"(0|-?[1-9][0-9]{0,99})([.,]0)?")
+# Fewer than for numbers: "NA" is a country and "none" a fine name for an arm.
+HOLES = ("", "nan", "NaN")
+
+
+@dataclass(frozen=True)
+class Labels:
+    """Read a column as at most `limit` different strings or integers."""
+
+    index: int
+    limit: float = math.inf
+    advice: str = ""
+
+
+@dataclass(frozen=True)
+class Coded:
+    """A column of labels. `levels` are in order of appearance, and `codes` index them."""
+
+    levels: tuple[str | int, ...]
+    codes: Int[np.ndarray, " n"]
+
+
+class Coder:
+    """Numbers the labels of a column as its chunks go by."""
+
+    def __init__(self, table: Table, column: Labels) -> None:
+        self.table, self.column, self.kind = table, column, table.kinds[column.index]
+        self.dtype = np.int16 if column.limit < 2**15 else np.int32
+        self.known: dict[str | int, int] = {}
+        self.spellings: dict[str, str] = {}
+        self.buffer = bytearray()
+
+    def factorize(self, texts: pd.Series) -> tuple[Int[np.ndarray, " n"], list[str | int]]:
+        """The index of each row's label, or −1 for a hole, and the labels."""
+        codes, uniques = pd.factorize(texts)
+        levels = [self._label(text) for text in uniques.tolist()]
+        holes = np.array([*(level == "" for level in levels), True])
+        return np.where(holes[codes], -1, codes), levels
+
+    def add(self, codes: Int[np.ndarray, " n"], levels: list[str | int]) -> None:
+        codes, used = pd.factorize(codes)
+        known = [self.known.setdefault(levels[i], len(self.known)) for i in used.tolist()]
+        if len(self.known) > self.column.limit:
+            raise ValueError(
+                f"{self.table.names[self.column.index]!r} has at least {len(self.known):,} "
+                f"different values, and the limit is {self.column.limit:,}. {self.column.advice}"
+            )
+        self.buffer += np.array(known, self.dtype)[codes].tobytes()
+
+    def finish(self) -> Coded:
+        levels, codes = tuple(self.known), np.frombuffer(self.buffer, self.dtype)
+        # Untyped cells are integers only if all are, and if no two would become one.
+        if self.kind == "cell" and all(INTEGER.fullmatch(str(level)) for level in levels):
+            integers = tuple(int(re.split("[.,]", str(level))[0]) for level in levels)
+            if len(set(integers)) == len(integers):
+                return Coded(integers, codes)
+        return Coded(levels, codes)
+
+    def _label(self, text: str) -> str | int:
+        """The label that a cell stands for, or "" for a hole."""
+        if self.kind == "cell":
+            text = text.strip()
+            if not text.isascii():  # é is one character on one system, and two on another
+                text = self.spellings.setdefault(unicodedata.normalize("NFC", text), text)
+            return "" if text in HOLES else text
+        if self.kind == "number" and text.removeprefix("-") in ("nan", "inf"):
+            return ""
+        value = text if self.kind == "string" else json.loads(text)
+        if isinstance(value, str):
+            return value if value.strip() else ""
+        if isinstance(value, int) or (isinstance(value, float) and value.is_integer()):
+            return int(value)
+        return "" if value is None or value != value else text

@@ -1,1 +1,0 @@
-"""Environments, one to a file."""

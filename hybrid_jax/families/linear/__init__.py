@@ -1,0 +1,1 @@
+"""Bandits whose mean reward is linear in known features."""

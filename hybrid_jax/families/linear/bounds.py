@@ -1,0 +1,171 @@
+"""Confidence intervals and posterior draws for a ridge fit. They work in NumPy and in JAX.
+
+Features come as columns, `[d, n]`, and results as `[models, n]`. The columns are arms if the
+model is shared, and contexts if it is disjoint.
+"""
+
+from typing import NamedTuple
+
+from jaxtyping import Float
+
+from hybrid_jax.core.protocols import Rule
+from hybrid_jax.families.linear.ridge import Ridge, column_dots, diagonal, quadratic_form, times
+from hybrid_jax.maths.arrays import Array, Scalar, best, materialise, namespace
+from hybrid_jax.maths.linalg import cholesky, log_determinant
+
+
+class Interval(NamedTuple):
+    """Bounds on mean rewards. `bonus` is the half-width before any clipping."""
+
+    estimate: Float[Array, "models n"]
+    lower: Float[Array, "models n"]
+    upper: Float[Array, "models n"]
+    bonus: Float[Array, "models n"]
+
+    @classmethod
+    def around(cls, estimate: Array, bonus: Array) -> "Interval":
+        return cls(estimate, estimate - bonus, estimate + bonus, bonus)
+
+    def best_arm(self, rule: Rule) -> Array:
+        """The arm that a rule picks, for the interval of a single decision."""
+        scores = {"optimism": self.upper, "uncertainty": self.bonus, "pessimism": self.lower}
+        return best(scores[rule].ravel())[1]
+
+
+class Scales(NamedTuple):
+    """What the data say about sizes.
+
+    Attributes:
+        noise: σ̂², the variance of the residuals, for each model or for all.
+        prior: τ², the variance of an entry of θ, judged by the rewards that the fit explains.
+        freedom: ν, the degrees of freedom behind σ̂².
+    """
+
+    noise: Float[Array, "models 1"] | Scalar
+    prior: Scalar
+    freedom: Scalar
+
+
+def scales(fit: Ridge, ridge: Scalar, fallback: Scales | None = None) -> Scales:
+    """Estimate the scales. Until a reward differs from 0, they are at least those of `fallback`."""
+    xp, moments = namespace(fit.theta), fit.moments.value
+    squares = diagonal(moments)
+    # For each model: Σr², Σ‖φ‖², θ̂ᵀΣrφ (the part of Σr² explained), ‖θ̂‖², and the trace of Λ⁻¹.
+    rewards, theta = squares[:, -1], fit.theta
+    terms = [squares[:, :-1], theta * moments[:, :-1, -1], theta**2, diagonal(fit.inverse)]
+    features, explained, norm, trace = materialise(xp.array(terms).sum(axis=2))
+    residuals = xp.maximum(rewards - explained - ridge * norm, xp.finfo(theta.dtype).eps * rewards)
+    fitted = theta.shape[1] - ridge * trace
+    all_rewards, all_features, all_explained, all_residuals, all_fitted = materialise(
+        xp.array([rewards, features, explained, residuals, fitted]).sum(axis=1)
+    )
+    blank, all_features = all_rewards == 0, all_features + (all_features == 0)
+
+    # One made-up residual, as large as a typical reward, keeps σ̂ from starting at 0. While every
+    # reward is 0, any size ranks the arms alike, and that of a click keeps the bounds honest.
+    freedom = xp.maximum(fit.rows - all_fitted, 0) + 1
+    noise = (all_residuals + all_rewards / (fit.rows + blank) + blank) / freedom
+    if len(moments) > 1:
+        # An arm that is noisier than the rest, as one with more clicks is, keeps its own noise.
+        own_freedom = xp.maximum(features * (fit.rows / all_features) - fitted, 0) + 1
+        noise = xp.maximum(noise, (residuals + noise) / own_freedom)[:, None]
+    # The last factor undoes the ridge's pull on what the fit explains.
+    prior = all_explained / all_features * (1 + ridge * theta.size / all_features)
+    if fallback is not None:
+        noise, prior = xp.maximum(noise, blank * fallback.noise), prior + blank * fallback.prior
+    return materialise(Scales(noise, prior, freedom))
+
+
+def fixed_bonus(fit: Ridge, features: Float[Array, "d n"], beta: Scalar) -> Array:
+    """β‖φ‖ in the Λ⁻¹ norm."""
+    return beta * _root(quadratic_form(fit.inverse, features))
+
+
+def standard_error(fit: Ridge, features: Float[Array, "d n"], ridge: Scalar, size: Scales) -> Array:
+    """The error of φᵀθ̂, from the noise and from the ridge's pull towards 0.
+
+    Its square is σ̂²·φᵀΛ⁻¹φ + λ(λτ² − σ̂²)₊·φᵀΛ⁻²φ. The second term keeps directions that the data
+    have not seen uncertain, however small the noise.
+    """
+    return _root(_leverage_and_variance(fit, features, ridge, size)[1])
+
+
+def tuned_bonus(
+    fit: Ridge, features: Float[Array, "d n"], ridge: Scalar, confidence: Scalar, size: Scales
+) -> Array:
+    """The bonus that needs no β: √(2·log(1/δ)) standard errors, and more while σ̂ is unsure.
+
+    An arm's neglect, its leverage over that of the average row, takes the place of 1/δ once it is
+    larger. It grows while the arm goes unplayed, so early bad luck never rules it out for good.
+    """
+    xp, odds = namespace(fit.theta), 1 / (1 - confidence)
+    leverage, variance = _leverage_and_variance(fit, features, ridge, size)
+    neglect = leverage * (fit.rows / fit.theta.size)
+    return _root(variance * 2 * xp.log(xp.maximum(odds, neglect)) * _student(odds, size))
+
+
+def anytime_beta(
+    fit: Ridge, ridge: Scalar, confidence: Scalar, size: Scales
+) -> Float[Array, "models 1"]:
+    """The self-normalised radius σ√(2·log(models/δ) + log det(Λ/λ)) + √λ‖θ‖.
+
+    From Abbasi-Yadkori, Pál and Szepesvári (2011), with estimates in place of σ and ‖θ‖.
+    """
+    xp, (models, d) = namespace(fit.theta), fit.theta.shape
+    information = xp.maximum(-log_determinant(ridge * fit.inverse), 0)[:, None]
+    evidence, odds = 2 * xp.log(models / (1 - confidence)), 1 / (1 - confidence)
+    # Under θ ~ N(0, τ²I), ‖θ‖ ≤ τ(√d + √evidence) for all models at once, at the same level.
+    norm = _root(size.prior) * (d**0.5 + xp.sqrt(evidence))
+    norm = xp.maximum(_root((fit.theta**2).sum(axis=1, keepdims=True)), norm)
+    radius = xp.sqrt(size.noise * (evidence + information)) + xp.sqrt(ridge) * norm
+    return radius * xp.sqrt(_student(odds, size))
+
+
+def bias_reach(pooled: Ridge, online: Ridge, features: Float[Array, "d n"]) -> Array:
+    """‖G_log Λ⁻¹φ‖₂: the most that a unit of ‖θ_log − θ‖ can move the pooled estimate."""
+    moved = times(pooled.gram - online.gram, materialise(times(pooled.inverse, features)))
+    return _root(column_dots(moved, moved))
+
+
+def intersect(pooled: Interval, online: Interval) -> Interval:
+    xp = namespace(pooled.estimate)
+    lower, upper = xp.maximum(pooled.lower, online.lower), xp.minimum(pooled.upper, online.upper)
+    # Bounds that cross show that max_bias is too small. They are put in order only to report them.
+    estimate = xp.clip(pooled.estimate, xp.minimum(lower, upper), xp.maximum(lower, upper))
+    return Interval(estimate, lower, upper, xp.minimum(pooled.bonus, online.bonus))
+
+
+def posterior_theta(
+    fit: Ridge, ridge: Scalar, size: Scales, normal: Float[Array, "models d draws"]
+) -> Float[Array, "models d draws"]:
+    """Draws of θ around θ̂, with the covariance that `standard_error` stands for."""
+    xp, d = namespace(fit.theta), fit.theta.shape[1]
+    noise, shrinkage = (xp.reshape(x, (-1, 1, 1)) for x in (size.noise, _shrinkage(ridge, size)))
+    covariance = noise * fit.inverse + shrinkage * times(fit.inverse, fit.inverse)
+    # Rounding can leave the matrix a hair short of positive definite.
+    covariance = covariance * (1 + 4 * d * xp.finfo(covariance.dtype).eps * xp.eye(d))
+    return fit.theta[..., None] + times(cholesky(covariance), normal)
+
+
+def _leverage_and_variance(
+    fit: Ridge, features: Float[Array, "d n"], ridge: Scalar, size: Scales
+) -> tuple[Array, Array]:
+    solved = materialise(times(fit.inverse, features))
+    leverage = column_dots(solved, features)
+    return leverage, size.noise * leverage + _shrinkage(ridge, size) * column_dots(solved, solved)
+
+
+def _student(odds: Scalar, size: Scales) -> Scalar:
+    """The factor on a squared width that pays for estimating σ. It falls to 1 as ν grows."""
+    xp = namespace(size.freedom)
+    exponent = 2 * xp.log(odds) / size.freedom
+    return materialise(xp.expm1(exponent) / exponent)
+
+
+def _shrinkage(ridge: Scalar, size: Scales) -> Scalar:
+    return ridge * namespace(size.noise).maximum(ridge * size.prior - size.noise, 0)
+
+
+def _root(square: Array) -> Array:
+    xp = namespace(square)
+    return xp.sqrt(xp.maximum(square, 0))

@@ -1,0 +1,1 @@
+"""Linear bandits, one to a file."""

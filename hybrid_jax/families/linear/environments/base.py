@@ -1,0 +1,135 @@
+"""What the linear bandits have in common, with features from a table or drawn anew."""
+
+from abc import abstractmethod
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jaxtyping import Float, Int, PRNGKeyArray
+
+from hybrid_jax.core import checks
+from hybrid_jax.core.components import derived
+from hybrid_jax.core.protocols import Behavior, Environment, Policy, Trajectory
+from hybrid_jax.core.spec import LinearSpec, LinearTruth
+from hybrid_jax.maths.arrays import Array, lookup, materialise, weighted_sum
+from hybrid_jax.maths.sampling import choose, pick, random_words, thresholds, to_uniform
+
+ContextDraw = tuple[Int[Array, "*episodes"], Float[Array, "*episodes"]]
+FeatureDraw = tuple[Float[Array, "*episodes d arms"], Float[Array, "*episodes"]]
+
+# The gap is taken over so many table entries at a time, to keep its scratch arrays small.
+GAP_BATCH_ENTRIES = 2**17
+
+
+class TableBandit(Environment):
+    """Contexts are drawn uniformly from a table, and rewards are means plus uniform noise.
+
+    Attributes:
+        columns: The features as oracles read them, with the arms last.
+        losses: How far each arm's mean is below the best. Kept apart from the means, so that
+            float32 keeps small regrets exact.
+    """
+
+    columns: Float[Array, "contexts d #arms"] = derived()
+    means: Float[Array, "contexts arms"] = derived()
+    losses: Float[Array, "contexts arms"] = derived()
+    noise_width: float = derived()
+
+    def _tabulate(self, columns: np.ndarray, means: np.ndarray, noise: float) -> None:
+        means, noise = checks.array("the mean rewards", means), checks.number("noise", noise, 0)
+        self._set(
+            columns=np.ascontiguousarray(columns),
+            means=means,
+            losses=losses_of(means),
+            noise_width=noise,
+        )
+
+    @abstractmethod
+    def pulled(self, context: Int[Array, ""], arm: Int[Array, ""]) -> Float[Array, "d"]:
+        """The features of one arm in one context."""
+
+    def draw(self, key: PRNGKeyArray, episodes: int) -> ContextDraw:
+        context, noise = random_words(key, (episodes, 2)).T
+        # The remainder favours some contexts by at most one part in 2³² / contexts.
+        context = (context % len(self.means)).astype("int32")
+        return context, self.noise_width * (2 * to_uniform(noise) - 1)
+
+    def play(self, policy: Policy, draw: ContextDraw) -> tuple[Trajectory, Float[Array, ""]]:
+        arm = policy(lookup(self.columns, draw[0]))
+        return self._pull(arm, draw), loss_of(self.losses, (draw[0], arm))
+
+    def follow(self, behavior: Behavior, draw: ContextDraw, key: PRNGKeyArray) -> Trajectory:
+        table = thresholds(behavior.probabilities(self.means))
+        return self._pull(pick(lookup(table, draw[0]), jax.random.uniform(key)), draw)
+
+    def gap(self, policy: Policy) -> Float[Array, ""]:
+        return mean_loss(policy, self.columns, self.losses)
+
+    def truth(self) -> LinearTruth:
+        return LinearTruth(self.columns.swapaxes(1, 2), self.means, self.noise_width**2 / 3)
+
+    def _pull(self, arm: Int[Array, ""], draw: ContextDraw) -> Trajectory:
+        context, noise = draw
+        reward = lookup(self.means, (context, arm)) + noise
+        return Trajectory.pull(self.pulled(context, arm), arm, reward)
+
+
+class DrawnBandit(Environment):
+    """`draw` gives each episode its own features and noise. The gap uses a fixed test sample."""
+
+    theta: Float[Array, "d"]
+    test_columns: Float[Array, "contexts d arms"] = derived()
+    noise_variance: float = derived()
+
+    @property
+    def spec(self) -> LinearSpec:
+        return LinearSpec(n_arms=self.test_columns.shape[2], n_features=len(self.theta))
+
+    def play(self, policy: Policy, draw: FeatureDraw) -> tuple[Trajectory, Float[Array, ""]]:
+        arm, means = policy(draw[0]), weighted_sum(self.theta, draw[0])
+        return self._pull(arm, means, draw), loss_of(losses_of(means), (arm,))
+
+    def follow(self, behavior: Behavior, draw: FeatureDraw, key: PRNGKeyArray) -> Trajectory:
+        means = weighted_sum(self.theta, draw[0])
+        return self._pull(choose(behavior.probabilities(means), key), means, draw)
+
+    def gap(self, policy: Policy) -> Float[Array, ""]:
+        return mean_loss(policy, self.test_columns, losses_of(self.theta @ self.test_columns))
+
+    def truth(self) -> LinearTruth:
+        means = self.theta @ self.test_columns
+        return LinearTruth(
+            self.test_columns.swapaxes(1, 2), means, self.noise_variance, sampled=True
+        )
+
+    def _pull(self, arm: Int[Array, ""], means: Array, draw: FeatureDraw) -> Trajectory:
+        columns, noise = draw
+        return Trajectory.pull(columns[:, arm], arm, means[arm] + noise)
+
+
+def losses_of(means: Float[Array, "*contexts arms"]) -> Float[Array, "*contexts arms"]:
+    means = materialise(means)
+    return means.max(axis=-1, keepdims=True) - means
+
+
+def loss_of(losses: Array, index: tuple[Array, ...]) -> Array:
+    """`losses[index]`, or NaN for an arm that does not exist, which the runner raises."""
+    return jnp.asarray(losses).at[index].get(mode="fill", wrap_negative_indices=False)
+
+
+def mean_loss(
+    policy: Policy, columns: Float[Array, "contexts d #arms"], losses: Float[Array, "contexts arms"]
+) -> Float[Array, ""]:
+    """A policy's loss, averaged over a table of contexts."""
+    batch = max(GAP_BATCH_ENTRIES // (columns.shape[1] * losses.shape[1]), 1)
+    if batch >= len(columns):
+        arms = jax.vmap(policy)(columns)
+    else:
+        arms = lax.map(policy, columns, batch_size=batch)
+    return loss_of(losses, (jnp.arange(len(losses)), arms)).mean()
+
+
+def unit_vectors(normal: Array) -> Array:
+    """Scale each vector along the last axis to length 1."""
+    return normal / (normal**2).sum(axis=-1, keepdims=True) ** 0.5

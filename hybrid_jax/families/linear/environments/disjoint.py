@@ -1,0 +1,43 @@
+"""The linear bandit with a parameter for each arm."""
+
+from typing import Self
+
+from jaxtyping import Float, Int
+
+from hybrid_jax.core import checks
+from hybrid_jax.core.spec import LinearSpec
+from hybrid_jax.families.linear.environments.base import TableBandit, unit_vectors
+from hybrid_jax.maths.arrays import Array, lookup
+
+
+class DisjointBandit(TableBandit):
+    """Arm a in context x pays `contexts[x] @ arm_parameters[a]`, plus noise uniform on ±`noise`."""
+
+    contexts: Float[Array, "contexts d"]
+    arm_parameters: Float[Array, "arms d"]
+    noise: float = 1.0
+
+    def __post_init__(self) -> None:
+        contexts = checks.array("contexts", self.contexts, contexts=None, d=None)
+        arms = checks.array("arm_parameters", self.arm_parameters, arms=None, d=contexts.shape[1])
+        checks.shape(contexts=len(contexts), arms=len(arms))
+        self._tabulate(contexts[:, :, None], contexts @ arms.T, self.noise)
+        self._set(contexts=contexts, arm_parameters=arms, noise=self.noise_width)
+
+    @classmethod
+    def random(
+        cls, n_contexts: int, n_arms: int, n_features: int, *, seed: int = 0, noise: float = 1.0
+    ) -> Self:
+        """Contexts and parameters that are random unit vectors."""
+        random = checks.random_state(seed)
+        contexts = random.normal(size=checks.shape(n_contexts=n_contexts, n_features=n_features))
+        arms = random.normal(size=checks.shape(n_arms=n_arms, n_features=n_features))
+        return cls(unit_vectors(contexts), unit_vectors(arms), noise)
+
+    @property
+    def spec(self) -> LinearSpec:
+        n_arms, n_features = self.arm_parameters.shape
+        return LinearSpec(n_arms, n_features, disjoint=True)
+
+    def pulled(self, context: Int[Array, ""], arm: Int[Array, ""]) -> Float[Array, "d"]:
+        return lookup(self.contexts, context)

@@ -1,0 +1,50 @@
+"""The linear bandit with a fixed table of features."""
+
+from typing import Self
+
+import numpy as np
+from jaxtyping import Float, Int
+
+from hybrid_jax.core import checks
+from hybrid_jax.core.spec import LinearSpec
+from hybrid_jax.families.linear.environments.base import TableBandit, unit_vectors
+from hybrid_jax.maths.arrays import Array, lookup
+
+
+class LinearBandit(TableBandit):
+    """Arm a in context x pays `features[x, a] @ theta`, plus noise uniform on ±`noise`.
+
+    >>> LinearBandit.paper()
+    LinearBandit(features=<20×100×10>, theta=<10>)
+    """
+
+    features: Float[Array, "contexts arms d"]
+    theta: Float[Array, "d"]
+    noise: float = 1.0
+
+    def __post_init__(self) -> None:
+        features = checks.array("features", self.features, contexts=None, arms=None, d=None)
+        theta = checks.array("theta", self.theta, d=features.shape[2])
+        self._tabulate(features.swapaxes(1, 2), features @ theta, self.noise)
+        self._set(features=features, theta=theta, noise=self.noise_width)
+
+    @classmethod
+    def random(
+        cls, n_contexts: int, n_arms: int, n_features: int, *, seed: int = 0, noise: float = 1.0
+    ) -> Self:
+        """The paper's recipe: random unit features, turned so that θ = e₁ pays at least 0."""
+        shape = checks.shape(n_contexts=n_contexts, n_arms=n_arms, n_features=n_features)
+        features = unit_vectors(checks.random_state(seed).normal(size=shape))
+        return cls(features * np.sign(features[..., :1]), np.eye(1, shape[2])[0], noise)
+
+    @classmethod
+    def paper(cls) -> Self:
+        """The instance of the paper's Figure 1."""
+        return cls.random(20, 100, 10, seed=0)
+
+    @property
+    def spec(self) -> LinearSpec:
+        return LinearSpec(*self.features.shape[1:])
+
+    def pulled(self, context: Int[Array, ""], arm: Int[Array, ""]) -> Float[Array, "d"]:
+        return lookup(self.features, (context, arm))

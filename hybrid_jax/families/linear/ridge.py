@@ -1,0 +1,164 @@
+"""Ridge regression on a stream: Λ = λI + Σφφᵀ and θ̂ = Λ⁻¹Σrφ.
+
+Arrays lead with a `models` axis: one model if the arms share θ, and one per arm if not. All of it
+works on NumPy and on JAX arrays.
+"""
+
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Bool, Float, Int
+
+from hybrid_jax.core.protocols import Trajectory
+from hybrid_jax.core.spec import LinearSpec
+from hybrid_jax.maths.arrays import (
+    UNROLL_LIMIT,
+    Array,
+    Scalar,
+    add_at,
+    column_sums,
+    lookup,
+    materialise,
+    namespace,
+    total,
+)
+from hybrid_jax.maths.linalg import solve
+from hybrid_jax.maths.sums import Sum
+
+ILL_CONDITIONED = (
+    "the features are too nearly collinear for this precision: "
+    'pass dtype="float64", rescale the features, or raise ridge'
+)
+
+
+class Ridge(NamedTuple):
+    """Sufficient statistics, and the fit that follows from them.
+
+    Attributes:
+        moments: Σzzᵀ for z = (φ, r), which holds Σφφᵀ, Σrφ and Σr². [models, d + 1, d + 1]
+    """
+
+    moments: Sum
+    rows: Int[Array, ""]
+    inverse: Float[Array, "models d d"]
+    theta: Float[Array, "models d"]
+
+    @property
+    def gram(self) -> Float[Array, "models d d"]:
+        return self.moments.value[:, :-1, :-1]
+
+
+def empty(spec: LinearSpec, ridge: Scalar, xp: Any = jnp) -> Ridge:
+    models, d = spec.n_arms if spec.disjoint else 1, spec.n_features
+    return Ridge(
+        moments=Sum.zeros((models, d + 1, d + 1), xp),
+        rows=xp.zeros((), int),
+        inverse=xp.tile(xp.eye(d) / ridge, (models, 1, 1)),
+        theta=xp.zeros((models, d)),
+    )
+
+
+def absorb(fit: Ridge, steps: Trajectory) -> Ridge:
+    """Add rows to the statistics. The fit is out of date until `refit`."""
+    xp, models = namespace(fit.theta, steps.reward), len(fit.theta)
+    rows = xp.concatenate([steps.observation, steps.reward[:, None]], axis=1)
+    rows = xp.where(steps.valid[:, None], rows, 0)
+    if models == 1:
+        moments = fit.moments.add(rows.T @ rows if len(rows) > 1 else rows.T * rows)
+    elif xp is jnp:
+        moments = fit.moments.add_at(steps.action, rows[:, :, None] * rows[:, None, :])
+    else:
+        # One matrix product for each arm, where an outer product for each row would not fit.
+        order = np.argsort(steps.action, kind="stable")
+        arms, starts = np.unique(steps.action[order], return_index=True)
+        moments = Sum(fit.moments.settled, fit.moments.recent.copy())
+        for arm, own in zip(arms, np.split(rows[order], starts[1:]), strict=False):
+            moments.recent[arm] += own.T @ own
+    return fit._replace(moments=moments, rows=fit.rows + steps.valid.sum())
+
+
+def refit(fit: Ridge, ridge: Scalar) -> Ridge:
+    """Solve afresh from the statistics, which also clears the drift of rank-one updates."""
+    xp, moments = namespace(fit.theta), fit.moments.settle()
+    identity = xp.eye(fit.theta.shape[1])
+    targets = xp.concatenate(
+        [xp.broadcast_to(identity, fit.inverse.shape), moments.value[:, :-1, -1:]], axis=-1
+    )
+    solved = solve(moments.value[:, :-1, :-1] + ridge * identity, targets)
+    inverse = solved[..., :-1]
+    return Ridge(moments, fit.rows, (inverse + inverse.mT) / 2, solved[..., -1])
+
+
+def sherman_morrison(
+    inverse: Float[Array, "d d"], theta: Float[Array, "d"], phi: Float[Array, "d"], reward: Scalar
+) -> tuple[Float[Array, "d d"], Float[Array, "d"]]:
+    """The changes to Λ⁻¹ and θ̂ from one more row.
+
+    >>> sherman_morrison(np.eye(1), np.zeros(1), np.ones(1), 2.0)
+    (array([[-0.5]]), array([1.]))
+    """
+    direction = materialise(times(inverse, phi[:, None])[:, 0])
+    gain, error = materialise((1 / (1 + direction @ phi), reward - theta @ phi))
+    return -gain * (direction[:, None] * direction), gain * error * direction
+
+
+def update(fit: Ridge, pull: Trajectory) -> Ridge:
+    """Add one row, keeping the fit current in O(d²)."""
+    fit, phi, reward = absorb(fit, pull), pull.observation[0], pull.reward[0]
+    if len(fit.theta) == 1:
+        inverse, theta = sherman_morrison(fit.inverse[0], fit.theta[0], phi, reward)
+        return fit._replace(inverse=fit.inverse + inverse, theta=fit.theta + theta)
+    arm = pull.action[0]
+    inverse, theta = sherman_morrison(lookup(fit.inverse, arm), lookup(fit.theta, arm), phi, reward)
+    return fit._replace(
+        inverse=add_at(fit.inverse, arm, inverse), theta=add_at(fit.theta, arm, theta)
+    )
+
+
+def faults(fit: Ridge, ridge: Scalar) -> dict[str, Bool[Array, ""]]:
+    # Λᵢᵢ·(Λ⁻¹)ᵢᵢ is at least 1, and is the factor by which rounding errors grow.
+    xp = namespace(fit.theta)
+    inflation = (diagonal(fit.gram) + ridge) * diagonal(fit.inverse)
+    sound = (inflation > 0.5) & (inflation * xp.finfo(inflation.dtype).eps < 0.25)
+    return {ILL_CONDITIONED: ~sound.all()}
+
+
+def diagonal(matrices: Float[Array, "models d d"]) -> Float[Array, "models d"]:
+    return matrices.diagonal(axis1=1, axis2=2)
+
+
+def times(
+    matrix: Float[Array, "*models m d"], features: Float[Array, "*#models d n"]
+) -> Float[Array, "*models m n"]:
+    """`matrix @ features`, as elementwise operations along n when d is small."""
+    d = matrix.shape[-1]
+    if namespace(matrix, features) is np or d > UNROLL_LIMIT:
+        return matrix @ features
+    return total([matrix[..., i, None] * features[..., i, None, :] for i in range(d)])
+
+
+def column_dots(a: Float[Array, "*models d n"], b: Float[Array, "*#models d n"]) -> Array:
+    """The dot product of each column of `a` with the same column of `b`."""
+    return column_sums(a * b)
+
+
+def quadratic_form(
+    matrix: Float[Array, "models d d"], features: Float[Array, "d n"]
+) -> Float[Array, "models n"]:
+    """φᵀMφ for each column φ and a symmetric M. For small d it reads one triangle alone."""
+    d = len(features)
+    if namespace(matrix, features) is np or d > UNROLL_LIMIT:
+        return column_dots(matrix @ features, features)
+
+    def half_row(i: int) -> Array:
+        weights = [*(matrix[:, i, j, None] for j in range(i)), matrix[:, i, i, None] / 2]
+        return features[i] * total([weight * features[j] for j, weight in enumerate(weights)])
+
+    return 2 * total([half_row(i) for i in range(d)])
+
+
+def predict(
+    theta: Float[Array, "models d"], features: Float[Array, "d n"]
+) -> Float[Array, "models n"]:
+    return times(theta, features)

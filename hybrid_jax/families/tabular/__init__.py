@@ -1,0 +1,1 @@
+"""MDPs with few enough states and actions to count."""

@@ -1,0 +1,104 @@
+"""One-step bounds that take their width from the data, and the reach of a biased log.
+
+They work in NumPy and in JAX.
+"""
+
+from typing import Any
+
+from jaxtyping import Float
+
+from hybrid_jax.core.spec import TabularSpec
+from hybrid_jax.families.tabular.bounds import (
+    mean_future,
+    mean_reward,
+    visits_or_one,
+    zero_if_ended,
+)
+from hybrid_jax.families.tabular.counts import Counts, sum_over_moves
+from hybrid_jax.maths.arrays import Array, Scalar, materialise, namespace
+
+# A variance that is the difference of two running sums is lost below so many roundings of them.
+ROUNDINGS = 16
+
+
+def bernstein_bound(
+    spec: TabularSpec,
+    counts: Counts,
+    step: Any,
+    future: Any,
+    confidence: Scalar,
+    cap: Any,
+    side: int,
+) -> Float[Array, "pairs"]:
+    """Empirical Bernstein bounds on the reward, if unknown, and on the next state's value."""
+    xp, here = namespace(counts.visits), counts.at_step(step)
+    n = visits_or_one(here)
+    # A pair's evidence grows while it is neglected, so early bad luck never rules it out for good.
+    rate = xp.log(xp.maximum(2 / (1 - confidence), n.mean() / n)) / n
+
+    def bonus(mean: Array, variance: Array, extreme: Scalar) -> Array:
+        room = side * (extreme - mean)
+        return xp.where(here.visits > 0, half_width(variance, xp.maximum(room, 0), rate), room)
+
+    estimate, width = mean_reward(spec, counts, step), 0.0
+    if spec.rewards is None:
+        width = bonus(estimate, reward_variance(here), spec.reward_range[side > 0])
+    if future is not None:
+        mean, variance = future_moments(spec, here, future)
+        extreme = materialise(side * (side * _outcomes(spec, future)).max())
+        estimate, width = estimate + mean, width + bonus(mean, variance, extreme)
+    return zero_if_ended(spec, estimate + side * (width if cap is None else xp.minimum(width, cap)))
+
+
+def half_width(variance: Array, room: Array, rate: Array) -> Array:
+    """How far a mean may lie past the average: the root of w² = rate·(2·variance + room·w).
+
+    Args:
+        room: From the average to the most extreme outcome possible, seen or not.
+        rate: log(2/δ)/n.
+
+    >>> import numpy as np
+    >>> half_width(np.array([0.0, 0.1, 0.0]), np.array([1.0, 1.0, 0.0]), np.array(0.1))
+    array([0.1, 0.2, 0. ])
+    """
+    xp, unseen = namespace(variance, room), room * rate / 2
+    return xp.minimum(unseen + xp.sqrt(unseen**2 + 2 * rate * xp.maximum(variance, 0)), room)
+
+
+def reward_variance(counts: Counts) -> Float[Array, "*stages pairs"]:
+    xp = namespace(counts.visits)
+    mean, square = xp.moveaxis(counts.rewards.value, -2, 0) / visits_or_one(counts)
+    return xp.maximum(square - mean**2, ROUNDINGS * xp.finfo(square.dtype).eps * square)
+
+
+def future_moments(
+    spec: TabularSpec, here: Counts, future: Float[Array, "states"]
+) -> tuple[Float[Array, "pairs"], Float[Array, "pairs"]]:
+    """The mean and the variance of the next state's value."""
+    mean = mean_future(here, future)
+    # Squares are taken about the middle, lest long horizons cancel the variance away in float32.
+    centre = materialise(future.mean())
+    squares = sum_over_moves(here, (future - centre) ** 2)
+    if spec.has_endings:
+        squares = squares + (here.visits - here.moves.sum(axis=0)) * centre**2
+    return mean, squares / visits_or_one(here) - (mean - centre) ** 2
+
+
+def log_share(pooled: Counts, online: Counts, step: Any) -> Float[Array, "pairs"]:
+    """The share of each pair's visits that came from the log."""
+    here = pooled.at_step(step)
+    return (here.visits - online.at_step(step).visits) / visits_or_one(here)
+
+
+def bias_reach(spec: TabularSpec, future: Any, max_bias: Scalar) -> Scalar:
+    """The most that a backup in the log's world can differ from the same one in this world."""
+    reach = max_bias if spec.rewards is None else 0.0
+    if future is None:
+        return reach
+    xp, outcomes = namespace(future), _outcomes(spec, future)
+    return reach + xp.minimum(max_bias, 1) * (outcomes.max() - outcomes.min())
+
+
+def _outcomes(spec: TabularSpec, future: Float[Array, "states"]) -> Float[Array, "outcomes"]:
+    """The values that a step can lead to. An ending is worth 0."""
+    return namespace(future).append(future, 0) if spec.has_endings else future

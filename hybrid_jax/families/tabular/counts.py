@@ -1,0 +1,140 @@
+"""Count tensors: the empirical model of an MDP. Dense counts work in NumPy and in JAX."""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Bool, Float, Int, Shaped
+
+from hybrid_jax.core.protocols import Trajectory
+from hybrid_jax.core.spec import TabularSpec
+from hybrid_jax.maths.arrays import (
+    Array,
+    add_at,
+    lookup,
+    materialise,
+    namespace,
+    total,
+    weighted_sum,
+)
+from hybrid_jax.maths.planning import stage_of
+from hybrid_jax.maths.sums import Sum
+
+FREE = -1
+OVERFLOW = "a state led to more next states than fit: raise the env's max_successors"
+
+
+class Counts(NamedTuple):
+    """Integer counts by pair, which is `action * n_states + state`.
+
+    Pairs run along the last axis, so that a backup is a few long vector operations.
+
+    Attributes:
+        visits: N(s, a).
+        moves: N(s, a, s′). A step that ends the episode has a visit and no move.
+        successors: For sparse counts, the next state that each slot of `moves` stands for. A
+            state's actions share their slots, which spares a backup most of its lookups. In
+            dense counts slot i is state i.
+        unplaced: For sparse counts, the moves that found no slot.
+        rewards: Σr and Σr², unless the rewards are known. [stages, 2, pairs]
+    """
+
+    visits: Int[Array, "stages pairs"]
+    moves: Int[Array, "stages slots pairs"]
+    successors: Int[Array, "stages slots states"] | Any
+    unplaced: Int[Array, ""] | Any
+    rewards: Sum | Any
+
+    def at_step(self, step: Any) -> "Counts":
+        """One step's counts, without the stages axis."""
+        return jax.tree.map(lambda part: stage_of(part, step), self._replace(unplaced=None))
+
+
+def by_pair(table: Shaped[Array, "*batch states actions"]) -> Shaped[Array, "*batch pairs"]:
+    return table.mT.reshape(*table.shape[:-2], -1)
+
+
+def by_state(
+    spec: TabularSpec, pairs: Shaped[Array, "*batch pairs"]
+) -> Shaped[Array, "*batch states actions"]:
+    return pairs.reshape(*pairs.shape[:-1], spec.n_actions, spec.n_states).mT
+
+
+def empty(spec: TabularSpec, xp: Any = jnp) -> Counts:
+    stages, pairs = spec.n_stages, spec.n_states * spec.n_actions
+    slots, sparse = spec.max_successors or spec.n_states, spec.max_successors is not None
+    return Counts(
+        visits=xp.zeros((stages, pairs), "int32"),
+        moves=xp.zeros((stages, slots, pairs), "int32"),
+        successors=xp.full((stages, slots, spec.n_states), FREE, "int32") if sparse else None,
+        unplaced=xp.zeros((), "int32") if sparse else None,
+        rewards=Sum.zeros((stages, 2, pairs), xp) if spec.rewards is None else None,
+    )
+
+
+def absorb(spec: TabularSpec, counts: Counts, steps: Trajectory) -> Counts:
+    """Count the valid steps."""
+    xp = namespace(counts.visits, steps.action)
+    stage = xp.zeros_like(steps.action) if spec.stationary else steps.stage
+    pair = steps.action * spec.n_states + steps.observation
+    slot, moved = steps.next_observation, steps.valid & ~steps.terminated
+    if counts.successors is not None:
+        origin = (stage, steps.observation)
+        successors, slot, placed = _find_slots(counts.successors, *origin, slot, moved)
+        unplaced = counts.unplaced + (moved & ~placed).sum(dtype="int32")
+        counts, moved = counts._replace(successors=successors, unplaced=unplaced), moved & placed
+    if counts.rewards is not None:
+        reward = xp.where(steps.valid, steps.reward, 0)
+        terms = xp.stack([reward, reward**2], axis=1)
+        counts = counts._replace(rewards=counts.rewards.add_at((stage, slice(None), pair), terms))
+    return counts._replace(
+        visits=add_at(counts.visits, (stage, pair), steps.valid.astype("int32")),
+        moves=add_at(counts.moves, (stage, slot, pair), moved.astype("int32")),
+    )
+
+
+def settle(counts: Counts) -> Counts:
+    return counts if counts.rewards is None else counts._replace(rewards=counts.rewards.settle())
+
+
+def faults(counts: Counts) -> dict[str, Bool[Array, ""]]:
+    return {} if counts.unplaced is None else {OVERFLOW: counts.unplaced > 0}
+
+
+def sum_over_moves(step: Counts, values: Float[Array, "states"]) -> Float[Array, "pairs"]:
+    """Σ N(s, a, s′)·values[s′], for one step's counts."""
+    if step.successors is None:
+        return weighted_sum(values, step.moves)
+    # A free slot has a count of 0, so it may read any state.
+    reached = lookup(values, step.successors.clip(min=0))
+    # Fused with a reshape, a kernel works out each index by division, and does not vectorise.
+    moves, reached = materialise((step.moves.reshape(len(reached), -1, reached.shape[1]), reached))
+    return materialise(total(list(moves * reached[:, None]))).ravel()
+
+
+def _find_slots(
+    successors: Int[Array, "stages slots states"],
+    stage: Int[Array, "steps"],
+    state: Int[Array, "steps"],
+    following: Int[Array, "steps"],
+    moved: Bool[Array, "steps"],
+) -> tuple[Array, Int[Array, "steps"], Bool[Array, "steps"]]:
+    """Give each move a slot, and say which moves have one.
+
+    New successors all bid for their state's first free slot. One wins, and the rest bid again.
+    """
+    n_slots = successors.shape[1]
+
+    def search(successors: Array) -> tuple[Array, Array, Array, Array]:
+        held = lookup(successors, (stage, slice(None), state))
+        usable = (held == following[:, None]) | (held == FREE)
+        slot = jnp.where(usable, jnp.arange(n_slots, dtype="int32"), n_slots - 1).min(axis=1)
+        found = lookup(successors, (stage, slot, state))
+        return successors, slot, found == following, moved & (found == FREE)
+
+    def bid(carry: tuple[Array, Array, Array, Array]) -> tuple[Array, Array, Array, Array]:
+        successors, slot, _, bidding = carry
+        return search(successors.at[stage, slot, state].max(jnp.where(bidding, following, FREE)))
+
+    return lax.while_loop(lambda carry: carry[3].any(), bid, search(successors))[:3]

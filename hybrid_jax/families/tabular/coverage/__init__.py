@@ -1,0 +1,1 @@
+"""How well a log covers a tabular MDP, and what an oracle would make of it."""

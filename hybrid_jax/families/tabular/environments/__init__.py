@@ -1,0 +1,1 @@
+"""Tabular worlds, one to a file."""

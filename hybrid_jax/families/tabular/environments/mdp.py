@@ -1,0 +1,219 @@
+"""The finite-horizon tabular MDP."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any, Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Bool, Float, Int, PRNGKeyArray
+
+from hybrid_jax.core import checks
+from hybrid_jax.core.components import derived, static
+from hybrid_jax.core.protocols import Behavior, Environment, Trajectory
+from hybrid_jax.core.spec import TabularSpec, TabularTruth
+from hybrid_jax.maths.arrays import Array, lookup, materialise
+from hybrid_jax.maths.planning import SparseMoves, optimal_action_values, over_steps, policy_values
+from hybrid_jax.maths.sampling import pick, random_words, thresholds, to_uniform
+
+#: Uniform numbers, for the state at each step and the one after the last, and the reward noise.
+TabularDraw = tuple[Float[Array, "*episodes horizon+1"], Float[Array, "*episodes horizon"] | None]
+
+MAX_HORIZON = 100_000
+
+
+class TabularMDP(Environment):
+    """An MDP from arrays.
+
+    Args:
+        transitions: P(s′ | h, s, a) as [H, S, A, S]. Or [S, A, S] with `horizon`, for a model that
+            is the same at every step, whose steps then pool their counts.
+        rewards: Mean rewards, as [H, S, A] or [S, A] to match.
+        start: The distribution of the first state. Uniform by default.
+        horizon: H, for [S, A, S] transitions.
+        known_rewards: Whether the agent is told the rewards. It is, unless there is `noise`.
+        noise: Observed rewards are their means plus noise uniform on ±`noise`.
+        terminal: A mask [S] of the states that end the episode on arrival.
+        max_successors: For a large model whose states each lead to few others, at least that few,
+            all actions taken together. Counts and policy values then cost those few, not S.
+
+    >>> round(TabularMDP.paper().optimal_value, 6)
+    2.674418
+    """
+
+    transitions: Float[Array, "*stages states actions states"]
+    rewards: Float[Array, "*stages states actions"]
+    start: Float[Array, "states"] | Any = None
+    _: dataclasses.KW_ONLY
+    horizon: int | Any = static(default=None)
+    known_rewards: bool | Any = static(default=None)
+    noise: float = 0.0
+    terminal: Bool[Array, "states"] | Any = None
+    max_successors: int | None = static(default=None)
+
+    action_values: Float[Array, "horizon states actions"] = derived()
+    losses: Float[Array, "horizon states actions"] = derived()
+    reward_range: tuple[float, float] = derived()
+    start_thresholds: Float[Array, "states"] = derived()
+    move_thresholds: Float[Array, "*stages states actions states"] = derived()
+    sparse: SparseMoves | None = derived()
+
+    def __post_init__(self) -> None:
+        self._check_model()
+        self._check_options()
+        if self.terminal is not None:
+            over = self.terminal[:, None]
+            stay = np.eye(len(over))[:, None]
+            self._set(
+                transitions=np.where(over[..., None], stay, self.transitions),
+                rewards=np.where(over, 0.0, self.rewards),
+            )
+        values = optimal_action_values(*self._staged(), self.horizon)
+        self._set(
+            action_values=values,
+            losses=values.max(axis=-1, keepdims=True) - values,
+            reward_range=(self.rewards.min() - self.noise, self.rewards.max() + self.noise),
+            start_thresholds=thresholds(self.start),
+            move_thresholds=thresholds(self.transitions),
+            sparse=None if self.max_successors is None else self._sparse_moves(),
+        )
+
+    def _check_model(self) -> None:
+        given = checks.array("transitions", self.transitions)
+        if given.ndim not in (3, 4) or (given.ndim == 3 and self.horizon is None):
+            raise ValueError(
+                "transitions must have shape [H, S, A, S], or [S, A, S] together with horizon=, "
+                f"not {list(given.shape)}"
+            )
+        horizon = len(given) if self.horizon is None else self.horizon
+        horizon = checks.integer("horizon", horizon, 1, MAX_HORIZON)
+        axes = {"H": horizon} if given.ndim == 4 else {}
+        axes |= {"S": given.shape[-3], "A": given.shape[-2]}
+        self._set(
+            transitions=checks.probabilities("transitions", given, **axes, next_S=axes["S"]),
+            rewards=checks.array("rewards", self.rewards, **axes),
+            horizon=horizon,
+        )
+
+    def _check_options(self) -> None:
+        n_states, noise = self.rewards.shape[-2], checks.number("noise", self.noise, 0)
+        start = np.full(n_states, 1 / n_states) if self.start is None else self.start
+        known = noise == 0 if self.known_rewards is None else self.known_rewards
+        if checks.flag("known_rewards", known) and noise > 0:
+            raise ValueError("noise has no effect on rewards that are known: drop known_rewards")
+        start = checks.probabilities("start", start, S=n_states)
+        self._set(start=start, noise=noise, known_rewards=bool(known))
+        if self.terminal is not None:
+            mask = checks.array("terminal", self.terminal, S=n_states)
+            if not np.isin(mask, (0, 1)).all():
+                raise ValueError("terminal must be a mask, with True or False for each state")
+            self._set(terminal=mask > 0)
+
+    def _sparse_moves(self) -> SparseMoves:
+        transitions = self._staged()[0]
+        needed = int(transitions.any(axis=2).sum(axis=-1).max())
+        self._set(max_successors=checks.integer("max_successors", self.max_successors, needed))
+        return SparseMoves.of(transitions)
+
+    @classmethod
+    def random(
+        cls, horizon: int, n_states: int, n_actions: int, *, seed: int = 0, **options: Any
+    ) -> Self:
+        """The paper's recipe: flat Dirichlet transitions, and rewards uniform on [0, 1]."""
+        shape = checks.shape(
+            horizon=horizon, n_states=n_states, n_actions=n_actions, n_next_states=n_states
+        )
+        random = checks.random_state(seed)
+        weights = random.exponential(size=shape)
+        weights /= weights.sum(axis=-1, keepdims=True)
+        return cls(weights, random.random_sample(shape[:3]), **options)
+
+    @classmethod
+    def paper(cls) -> Self:
+        """The instance of the paper's Figure 1."""
+        return cls.random(3, 5, 10, seed=1)
+
+    @classmethod
+    def from_gymnasium(cls, env: Any, horizon: int | None = None, **options: Any) -> Self:
+        """The model of a Gymnasium environment, or of its id, that exposes its transition table.
+
+        `horizon` is the environment's time limit by default.
+        """
+        from hybrid_jax.families.tabular.environments.gymnasium_tables import gymnasium_arrays
+
+        return cls(**gymnasium_arrays(env, horizon, options.pop("start", None)) | options)
+
+    @property
+    def optimal_value(self) -> float:
+        """V*, averaged over the first state."""
+        return float(self.start @ self.action_values[0].max(axis=-1))
+
+    @property
+    def spec(self) -> TabularSpec:
+        return TabularSpec(
+            n_states=self.rewards.shape[-2],
+            n_actions=self.rewards.shape[-1],
+            horizon=self.horizon,
+            reward_range=self.reward_range,
+            rewards=self._staged()[1] if self.known_rewards else None,
+            stationary=self.rewards.ndim == 2,
+            has_endings=self.terminal is not None,
+            max_successors=self.max_successors,
+            terminal=self.terminal,
+        )
+
+    def draw(self, key: PRNGKeyArray, episodes: int) -> TabularDraw:
+        n_moves, n_noises = self.horizon + 1, 0 if self.known_rewards else self.horizon
+        uniform = to_uniform(random_words(key, (episodes, n_moves + n_noises)))
+        noise = self.noise * (2 * uniform[:, n_moves:] - 1) if n_noises else None
+        return uniform[:, :n_moves], noise
+
+    def play(
+        self, policy: Int[Array, "horizon states"], draw: TabularDraw
+    ) -> tuple[Trajectory, Float[Array, ""]]:
+        policy = materialise(policy)
+        return self._rollout(lambda *place: lookup(policy, place), draw), self.gap(policy)
+
+    def follow(self, behavior: Behavior, draw: TabularDraw, key: PRNGKeyArray) -> Trajectory:
+        table = thresholds(behavior.probabilities(self.action_values))
+        uniform = jax.random.uniform(key, (self.horizon,))
+        return self._rollout(lambda h, state: pick(lookup(table, (h, state)), uniform[h]), draw)
+
+    def gap(self, policy: Int[Array, "horizon states"]) -> Float[Array, ""]:
+        # V* − V is the expected sum of Q* shortfalls. Unlike the difference itself, that sum
+        # loses nothing to cancellation, and is exactly 0 for an optimal policy.
+        transitions = self.sparse or self._staged()[0]
+        gap = (self.start * policy_values(transitions, self.losses, policy)).sum()
+        return jnp.where(((policy >= 0) & (policy < self.rewards.shape[-1])).all(), gap, jnp.nan)
+
+    def truth(self) -> TabularTruth:
+        noisy = np.ones(len(self.start)) if self.terminal is None else ~self.terminal
+        variance = noisy * self.noise**2 / 3
+        return TabularTruth(*self._staged(), self.start, self.action_values, variance)
+
+    def _staged(self) -> tuple[Array, Array]:
+        if self.rewards.ndim == 3:
+            return self.transitions, self.rewards
+        return self.transitions[None], self.rewards[None]
+
+    def _rollout(self, act: Callable[[Any, Array], Array], draw: TabularDraw) -> Trajectory:
+        uniform, noise = draw
+
+        def step(state: Array, h: Any) -> tuple[Array, tuple[Array, ...]]:
+            action = act(h, state)
+            place = (h, state, action)[-self.rewards.ndim :]
+            following = pick(lookup(self.move_thresholds, place), uniform[h + 1])
+            return following, (state, action, lookup(self.rewards, place), following)
+
+        first = pick(self.start_thresholds, uniform[0])
+        _, (states, actions, rewards, following) = over_steps(step, first, range(self.horizon), jnp)
+        over = jnp.zeros(self.horizon, bool)
+        was_over, ended = (
+            (over, over)
+            if self.terminal is None
+            else (lookup(self.terminal, states), lookup(self.terminal, following))
+        )
+        rewards = rewards if noise is None else rewards + noise
+        stages = jnp.arange(self.horizon, dtype="int32")
+        return Trajectory(states, actions, rewards, ~was_over, stages, following, ended)

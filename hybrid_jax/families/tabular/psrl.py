@@ -1,0 +1,83 @@
+"""One draw of an MDP from its posterior, for posterior sampling. It works in NumPy and in JAX."""
+
+from typing import Any
+
+import numpy as np
+from jax import lax
+from jaxtyping import Float, PRNGKeyArray
+from scipy.special import erfinv
+
+from hybrid_jax.core.spec import TabularSpec
+from hybrid_jax.families.tabular.bernstein import reward_variance
+from hybrid_jax.families.tabular.bounds import PairValues, zero_if_ended
+from hybrid_jax.families.tabular.counts import Counts, by_pair, sum_over_moves
+from hybrid_jax.maths.arrays import Array, lookup, materialise, namespace
+from hybrid_jax.maths.planning import stage_of
+from hybrid_jax.maths.sampling import gamma, random_words, to_uniform
+
+Random = PRNGKeyArray | np.random.Generator
+
+
+def sample_model(spec: TabularSpec, counts: Counts, random: Random) -> PairValues:
+    """Draw transitions from a Dirichlet and unknown rewards from a normal. Return their backup.
+
+    The prior on each pair's transitions is worth one visit, which goes to an outcome drawn
+    uniformly. It has the mean of the Dirichlet with weight 1/S on each state, and it keeps sparse
+    counts sparse.
+    """
+    xp, (stages, slots, pairs) = namespace(counts.visits), counts.moves.shape
+    # Nothing follows the last step, so a stage that serves it alone needs no transitions.
+    moving = max(stages - 1, 1)
+    seen = counts.moves[:moving]
+    if spec.has_endings:
+        seen = xp.concatenate([seen, (counts.visits[:moving] - seen.sum(axis=1))[:, None]], axis=1)
+    for_rewards = 0 if spec.rewards is not None else stages
+    for_moves = 2 * moving * (seen.shape[1] + 1)
+    uniform = _uniform(random, (for_moves + for_rewards, pairs))
+    first, second = uniform[:for_moves].reshape(2, moving, -1, pairs)
+
+    weights = gamma(xp.maximum(seen, 1).astype(float), _normal(first[:, 1:]), second[:, 1:])
+    weights = materialise(xp.where(seen > 0, weights, 0))
+    # With endings, one more outcome stands for "the episode is over".
+    n_outcomes = spec.n_states + spec.has_endings
+    prior_outcome = xp.minimum((first[:, 0] * n_outcomes).astype("int32"), n_outcomes - 1)
+    prior_weight = xp.finfo(uniform.dtype).eps - xp.log1p(-second[:, 0])
+    whole = weights.sum(axis=1) + prior_weight
+    model = counts._replace(moves=weights[:, :slots])
+    rewards = _rewards(spec, counts, uniform[for_moves:])
+    prior_outcome, prior_weight, whole, rewards = materialise(
+        (prior_outcome, prior_weight, whole, rewards)
+    )
+
+    def pair_values(step: Any, future: Any) -> Array:
+        if future is None:
+            return zero_if_ended(spec, stage_of(rewards, step))
+        unseen = lookup(xp.append(future, 0), stage_of(prior_outcome, step))
+        total = sum_over_moves(model.at_step(step), future) + stage_of(prior_weight, step) * unseen
+        return zero_if_ended(spec, stage_of(rewards, step) + total / stage_of(whole, step))
+
+    return pair_values
+
+
+def _rewards(spec: TabularSpec, counts: Counts, uniform: Array) -> Float[Array, "stages pairs"]:
+    """Known rewards, or a draw whose prior is one visit, half at each end of the reward range."""
+    if spec.rewards is not None:
+        return by_pair(spec.rewards)
+    xp, (low, high), n = namespace(uniform), spec.reward_range, counts.visits
+    middle, prior_share = (low + high) / 2, 1 / (n + 1)
+    offset = counts.rewards.value[:, 0] / xp.maximum(n, 1) - middle
+    seen = reward_variance(counts) + prior_share * offset**2
+    variance = (1 - prior_share) * seen + prior_share * (high - middle) ** 2
+    return middle + (1 - prior_share) * offset + xp.sqrt(variance * prior_share) * _normal(uniform)
+
+
+def _uniform(random: Random, shape: tuple[int, int]) -> Float[Array, "rows pairs"]:
+    if isinstance(random, np.random.Generator):
+        return random.random(shape)
+    return materialise(to_uniform(random_words(random, shape)))
+
+
+def _normal(uniform: Array) -> Array:
+    # A uniform number can be 0, which would give −∞.
+    centred = (2 * uniform - 1).clip(min=2.0**-24 - 1)
+    return 2**0.5 * (erfinv(centred) if namespace(uniform) is np else lax.erf_inv(centred))

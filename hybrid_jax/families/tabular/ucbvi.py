@@ -1,0 +1,112 @@
+"""UCBVI, for tabular MDPs."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from jaxtyping import Bool, Float, Int, PRNGKeyArray
+
+from hybrid_jax.core import checks
+from hybrid_jax.core.protocols import Oracle, Rule, Trajectory
+from hybrid_jax.core.spec import TabularSpec
+from hybrid_jax.families.tabular import bernstein, bounds, counts
+from hybrid_jax.families.tabular.counts import Counts
+from hybrid_jax.maths.arrays import Array, namespace
+
+
+class UCBVIState(NamedTuple):
+    """The counts of all data and, under `max_bias`, of online data alone.
+
+    `values` is where a discounted plan starts: the values of the episode before.
+    """
+
+    pooled: Counts
+    online: Counts | None
+    values: Float[Array, "states"] | None
+
+    def map(self, change: Callable[[Counts], Counts]) -> "UCBVIState":
+        online = None if self.online is None else change(self.online)
+        return UCBVIState(change(self.pooled), online, self.values)
+
+
+class UCBVI(Oracle):
+    """Planning in the empirical model, with the bonus β/√N(s, a) added or taken away.
+
+    Args:
+        beta: β. Without it, the bonus is an empirical Bernstein bound at level `confidence`,
+            which is zero where nothing is uncertain.
+        bonus_cap: The largest bonus.
+        confidence: The level of each one-step bound, when there is no `beta`.
+        max_bias: For a log from a world that has changed, a bound on how far any pair's mean
+            reward, and its next-state distribution in total variation, differ there. Each backup
+            then takes the tighter of a bound from online data alone and a widened one from all.
+
+    >>> UCBVI(beta=0.2, bonus_cap=1)
+    UCBVI(beta=0.2, bonus_cap=1)
+    """
+
+    beta: float | None = None
+    bonus_cap: float | None = None
+    confidence: float = 0.95
+    max_bias: float | None = None
+
+    fits = (TabularSpec,)
+
+    def __post_init__(self) -> None:
+        self._set(
+            beta=checks.optional_number("beta", self.beta, 0),
+            bonus_cap=checks.optional_number("bonus_cap", self.bonus_cap, 0, infinite=True),
+            confidence=checks.number("confidence", self.confidence, 0, 1, exclusive=True),
+            max_bias=checks.optional_number("max_bias", self.max_bias, 0),
+        )
+
+    def init(self, spec: TabularSpec) -> UCBVIState:
+        online = None if self.max_bias is None else counts.empty(spec)
+        return UCBVIState(counts.empty(spec), online, bounds.initial_values(spec))
+
+    def absorb(self, spec: TabularSpec, state: UCBVIState, steps: Trajectory) -> UCBVIState:
+        return state._replace(pooled=counts.absorb(spec, state.pooled, steps))
+
+    def update(self, spec: TabularSpec, state: UCBVIState, trajectory: Trajectory) -> UCBVIState:
+        return state.map(lambda seen: counts.absorb(spec, seen, trajectory))
+
+    def refresh(self, spec: TabularSpec, state: UCBVIState) -> UCBVIState:
+        return state.map(counts.settle)
+
+    def faults(self, spec: TabularSpec, state: UCBVIState) -> dict[str, Bool[Array, ""]]:
+        return counts.faults(state.pooled)
+
+    def policy(self, spec: TabularSpec, state: UCBVIState, rule: Rule) -> Int[Array, "h states"]:
+        return self.plan(spec, state, rule).policy
+
+    def explore(
+        self, spec: TabularSpec, state: UCBVIState, rule: Rule, key: PRNGKeyArray
+    ) -> tuple[Int[Array, "h states"], UCBVIState]:
+        plan = self.plan(spec, state, rule, state.values)
+        return plan.policy, state._replace(values=plan.values)
+
+    def plan(
+        self, spec: TabularSpec, state: UCBVIState, rule: Rule, warm_start: Array | None = None
+    ) -> bounds.Plan:
+        """A rule's policy with its values: upper bounds on Q* under optimism, and lower bounds
+        under pessimism. For a staged spec, the state may be NumPy's or JAX's."""
+        side = -1 if rule == "pessimism" else 1
+
+        def bound(seen: Counts, step: Any, future: Any) -> Array:
+            if rule == "uncertainty":
+                beta = 1.0 if self.beta is None else self.beta
+                return bounds.uncertainty(seen, step, future, beta, self.bonus_cap)
+            if self.beta is None:
+                level, cap = self.confidence, self.bonus_cap
+                return bernstein.bernstein_bound(spec, seen, step, future, level, cap, side)
+            return bounds.count_bound(spec, seen, step, future, self.beta, self.bonus_cap, side)
+
+        def pair_values(step: Any, future: Any) -> Array:
+            values = bound(state.pooled, step, future)
+            if state.online is not None:
+                share = bernstein.log_share(state.pooled, state.online, step)
+                widened = values + side * share * bernstein.bias_reach(spec, future, self.max_bias)
+                alone = bound(state.online, step, future)
+                values = side * namespace(values).minimum(side * widened, side * alone)
+            return bounds.floored(spec, values, step) if side < 0 else values
+
+        return bounds.plan(spec, pair_values, warm_start)

@@ -1,0 +1,124 @@
+"""The arms, states or actions that a learner knows, and which of them are available."""
+
+import numbers
+from collections import Counter
+from collections.abc import Iterable, Mapping, Set
+from itertools import islice
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from jaxtyping import Bool, Int, Shaped
+
+from hybrid_jax.core import checks
+from hybrid_jax.data.labels import as_label, in_order
+from hybrid_jax.data.tables.names import listing
+
+MAX_LABELS = 100_000
+MANY_ROWS = 1_000
+MASK_ADVICE = "A mask must hold True and False"
+
+
+class Catalogue:
+    """Labels in a fixed order. A number n stands for the labels 0 to n − 1.
+
+    >>> Catalogue("arms", [205, 101]).positions("arms", [101, 101, 205])
+    array([1, 1, 0])
+    """
+
+    def __init__(self, kind: str, labels: int | Iterable[Any]) -> None:
+        if isinstance(labels, numbers.Real):
+            labels = range(checks.integer(kind, labels, 1, MAX_LABELS))
+        if isinstance(labels, str | bytes) or not isinstance(labels, Iterable):
+            raise TypeError(f"{kind} must be a list of labels or a number, not {labels!r}")
+        clean = tuple(as_label(kind, label) for label in islice(labels, MAX_LABELS + 1))
+        if not 1 <= len(clean) <= MAX_LABELS:
+            raise ValueError(f"{kind} must hold between 1 and {MAX_LABELS:,} labels")
+        self.kind = kind
+        # A set's order changes from one process to the next, and ties would follow it.
+        self.labels = in_order(clean) if isinstance(labels, Set) else clean
+        self._position = {label: index for index, label in enumerate(self.labels)}
+        if len(self._position) < len(clean):
+            raise ValueError(f"{kind} would hold {Counter(clean).most_common(1)[0][0]!r} twice")
+        whole = all(isinstance(label, int) and abs(label) < 2**63 for label in clean)
+        self.array: Shaped[np.ndarray, " n"] = np.array(self.labels, np.int64 if whole else object)
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def extended(self, labels: Any) -> "Catalogue":
+        """With one more label, or several, at the end."""
+        return Catalogue(self.kind, [*self.labels, *as_list(labels)])
+
+    def positions(self, name: str, labels: Any, advice: str = "") -> Int[np.ndarray, " n"]:
+        if getattr(labels, "ndim", 0) == 1 and len(labels) > MANY_ROWS:
+            # Hashing an array is several times faster than looking up each of its items.
+            given = labels if hasattr(labels, "isna") else np.asarray(labels)
+            codes, distinct = pd.factorize(given, use_na_sentinel=False)
+            return self.positions(name, as_list(distinct), advice)[codes]
+        labels = as_list(labels)
+        try:
+            return np.fromiter(map(self._position.__getitem__, labels), np.intp, len(labels))
+        except KeyError as error:
+            raise ValueError(
+                f"{name} holds {error.args[0]!r}, which is not among the {self.kind}: "
+                f"{listing(self.labels)}. {advice or f'Use add_{self.kind} for new ones'}"
+            ) from None
+        except TypeError:
+            raise TypeError(f"{name} must hold one string or integer for each row") from None
+
+    def mask(self, available: Any, n_rows: int) -> Bool[np.ndarray, "rows n"] | None:
+        """Read labels or booleans, given once for all rows or once for each."""
+        if available is None:
+            return None
+        if isinstance(available, pd.DataFrame):
+            available = available.to_dict("records")
+        if getattr(available, "dtype", None) == np.bool_ and not hasattr(available, "index"):
+            mask = np.asarray(available)
+        elif _is_one_row(available):
+            mask = self._row(available)
+        else:
+            mask = np.array([self._row(row) for row in available])
+        if mask.shape not in ((len(self),), (n_rows, len(self))):
+            raise ValueError(
+                f"available must have shape [rows={n_rows}, {self.kind}={len(self)}] or "
+                f"[{self.kind}={len(self)}], not {list(mask.shape)}"
+            )
+        mask = np.broadcast_to(mask, (n_rows, len(self)))
+        if not (has_choice := mask.any(axis=1)).all():
+            raise ValueError(f"available leaves nothing to choose in row {has_choice.argmin()}")
+        return mask
+
+    def _row(self, given: Any) -> Bool[np.ndarray, " n"]:
+        if isinstance(given, pd.Series) and given.dtype == bool:
+            given = given.to_dict()
+        if isinstance(given, Mapping):
+            given = [label for label, on in given.items() if checks.flag("available", on)]
+        given = as_list(given)
+        if given and all(isinstance(item, bool | np.bool_) for item in given):
+            if len(given) != len(self):
+                raise ValueError(f"available has {len(given)} flags for {len(self)} {self.kind}")
+            return np.array(given)
+        counts = np.bincount(self.positions("available", given, MASK_ADVICE), minlength=len(self))
+        if counts.max() > 1:
+            # Zeros and ones that were meant as a mask end up here.
+            raise ValueError(
+                f"available lists {self.labels[counts.argmax()]!r} twice. {MASK_ADVICE}"
+            )
+        return counts > 0
+
+
+def as_list(values: Any) -> list[Any]:
+    """One label or many, as a list of plain Python values."""
+    values = values.tolist() if hasattr(values, "tolist") else values
+    if isinstance(values, list):
+        return values
+    if isinstance(values, Set):
+        return sorted(values, key=str)
+    return list(values) if pd.api.types.is_list_like(values) else [values]
+
+
+def _is_one_row(available: Any) -> bool:
+    if isinstance(available, Mapping) or not hasattr(available, "__len__"):
+        return True
+    return not pd.api.types.is_list_like(next(iter(available), None))

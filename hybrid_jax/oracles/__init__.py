@@ -1,1 +1,0 @@
-"""Oracles, one to a file."""

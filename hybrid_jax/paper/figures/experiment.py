@@ -1,0 +1,77 @@
+"""The six panels of one of the paper's experiments."""
+
+import xarray as xr
+from matplotlib.axes import Axes
+
+from hybrid_jax.paper.cells import MIDDLE, Cell, Cells, cells_of, parameter_of
+from hybrid_jax.plotting import curves, style
+from hybrid_jax.plotting.curves import Curve
+
+TITLES = {
+    "gap": "Gap under Algorithm 1",
+    "gap_uncertainty": "Gap under the authors' exploration",
+    "regret": "Regret under Algorithm 1",
+}
+# The cell that both rows show is orange in both.
+BEHAVIOR_COLOURS = (style.BLUE, style.ORANGE, style.GREEN)
+SIZE_COLOURS = (style.SKY, style.ORANGE, style.PURPLE)
+
+
+def draw_experiment(result: xr.Dataset) -> style.Figure:
+    figure, grid = style.panels(2, 3, size=(4.2, 3.3))
+    drawn: dict[Axes, list[Curve]] = {}
+    for (variable, title), (top, bottom) in zip(TITLES.items(), grid.T, strict=True):
+        cells = cells_of(result, variable)
+        drawn |= {top: _by_behavior(result, cells), bottom: _by_size(cells)}
+        top.set_title(title, fontsize=11)
+    for label, group in {"gap": grid[:, :-1].ravel(), "cumulative regret": grid[:, -1]}.items():
+        curves.draw({axes: drawn[axes] for axes in group}, is_gap=label == "gap")
+        for axes in group:
+            axes.set_ylabel(label)
+
+    shared = cells.by_behavior[MIDDLE]
+    headings = (
+        f"By behavior, at N₀ = {shared.n_offline:,}",
+        f"By N₀, at {behavior_label(result, shared)}",
+    )
+    for axes, heading in zip(grid[:, -1], headings, strict=True):
+        curves.legend(
+            axes,
+            drawn[axes],
+            title=heading,
+            alignment="left",
+            loc="center left",
+            bbox_to_anchor=(1, 0.5),
+        )
+    figure.set_figwidth(figure.get_figwidth() + 1)
+    figure.suptitle(heading_of(result), **style.PLAIN)
+    return figure
+
+
+def heading_of(result: xr.Dataset) -> str:
+    return f"{result.attrs.get('title', 'Experiment')}: {curves.caption(result.sizes['trial'])}"
+
+
+def behavior_label(result: xr.Dataset, cell: Cell) -> str:
+    label = "{} = {:g}".format(*parameter_of(result, cell))
+    return label.replace("alpha", "α").replace("inf", "∞").replace("-", "−")
+
+
+def coefficient_label(value: xr.DataArray) -> str:
+    return f"C = {float(value):.3g}".replace("inf", "∞")
+
+
+def _by_behavior(result: xr.Dataset, cells: Cells) -> list[Curve]:
+    drawn = []
+    for cell, colour in zip(cells.by_behavior, BEHAVIOR_COLOURS, strict=True):
+        label = behavior_label(result, cell)
+        if "concentrability" in result:
+            label += f", {coefficient_label(result['concentrability'][cell.behavior])}"
+        drawn.append(Curve(label, cell.values, colour))
+    return [*drawn, Curve("no log", cells.no_log.values, dashed=True)]
+
+
+def _by_size(cells: Cells) -> list[Curve]:
+    pairs = zip(cells.by_size, SIZE_COLOURS, strict=True)
+    drawn = [Curve(f"N₀ = {cell.n_offline:,}", cell.values, colour) for cell, colour in pairs]
+    return [*drawn, Curve("no log", cells.no_log.values, dashed=True)]

@@ -1,0 +1,49 @@
+"""One call that draws any result."""
+
+import xarray as xr
+
+from hybrid_jax.core import checks
+from hybrid_jax.paper.cells import has_all_cells
+from hybrid_jax.paper.figures.experiment import draw_experiment
+from hybrid_jax.paper.figures.lower_bound import draw_lower_bound
+from hybrid_jax.paper.figures.theory import draw_theory
+from hybrid_jax.paper.floors import has_whole_grid
+from hybrid_jax.paper.theory import has_coefficients
+from hybrid_jax.plotting.style import Figure
+from hybrid_jax.plotting.sweep import draw_sweep
+from hybrid_jax.runner.dataset import FORMAT_VERSION
+
+
+def plot(result: xr.Dataset | xr.DataArray, *, theory: bool = False) -> Figure:
+    """Draw a result: the means over trials, with 95% bands and the no-log baseline.
+
+    Args:
+        result: What `run` or `reproduce` returned, any selection from it, or one of its variables.
+            A whole result of `reproduce` gives that experiment's own figure.
+        theory: Draw the curves against Theorems 3.1 and 3.2 instead. For the "linear" and
+            "tabular" results of `reproduce`.
+
+    Returns:
+        A matplotlib figure, which pyplot does not hold. A notebook shows it as the value of a
+        cell. Elsewhere, call its `savefig` or `show`.
+    """
+    if isinstance(result, xr.DataArray):
+        result = result.to_dataset(name=result.name or "value")
+    if not isinstance(result, xr.Dataset):
+        raise TypeError(
+            f"result must be the Dataset from run or reproduce, not {type(result).__name__}. "
+            "Read a saved one with xarray.load_dataset(path)"
+        )
+    version = checks.integer("format_version", result.attrs.get("format_version", FORMAT_VERSION))
+    if version > FORMAT_VERSION:
+        raise ValueError(
+            f"result has format version {version}, and this hybrid_jax reads up to "
+            f"{FORMAT_VERSION}: upgrade it"
+        )
+    if checks.flag("theory", theory):
+        if not (has_all_cells(result) and has_coefficients(result)):
+            raise ValueError('theory=True needs a whole result of reproduce("linear" or "tabular")')
+        return draw_theory(result)
+    if has_all_cells(result):
+        return draw_experiment(result)
+    return draw_lower_bound(result) if has_whole_grid(result) else draw_sweep(result)

@@ -1,0 +1,102 @@
+"""Panels of means over trials, each with its 95% band."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import xarray as xr
+from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
+from matplotlib.ticker import MaxNLocator
+
+from hybrid_jax.maths.estimates import Estimate, estimate
+from hybrid_jax.plotting import style
+
+# A gap is drawn on a logarithmic axis if its means differ by more than this factor.
+WIDE_RANGE = 30
+# That axis turns linear this far below its top at the latest, so that a gap of 0 has a place.
+MAX_DECADES = 4
+
+
+class Curve(NamedTuple):
+    """`values` is over (trial, episode)."""
+
+    label: str
+    values: xr.DataArray
+    colour: Any = style.BLACK
+    dashed: bool = False
+
+    @property
+    def line_style(self) -> dict[str, Any]:
+        return {"color": self.colour, "linestyle": "--" if self.dashed else "-", "linewidth": 1.5}
+
+
+def draw(panels: Mapping[Axes, Sequence[Curve]], *, is_gap: bool = False) -> None:
+    """Draw each panel's curves, all to one scale. A gap moves most early on and near 0, so both of
+    its axes are stretched there."""
+    bands = [band for axes, own in panels.items() for band in _draw_panel(axes, own, is_gap)]
+    first, *others = panels
+    for axes in others:
+        axes.sharey(first)
+    _fit_height(first, bands, is_gap)
+
+
+def legend(owner: Any, curves: Sequence[Curve], **options: Any) -> None:
+    handles = [Line2D([], [], **curve.line_style) for curve in curves]
+    style.legend(owner, handles, [curve.label for curve in curves], **options)
+
+
+def caption(trials: int) -> str:
+    return "one trial" if trials == 1 else f"means of {trials:,} trials, with 95% intervals"
+
+
+def _band(values: xr.DataArray) -> Estimate:
+    samples = values.transpose("trial", "episode").values
+    mean, low, high = estimate(samples)
+    if len(samples) == 1:
+        return Estimate(mean, mean, mean)
+    return Estimate(mean, low if (samples < 0).any() else low.clip(0), high)
+
+
+def _draw_panel(axes: Axes, curves: Sequence[Curve], is_gap: bool) -> list[Estimate]:
+    episodes = curves[0].values["episode"].values
+    bands = [_band(curve.values) for curve in curves]
+    if len(episodes) == 1:
+        for place, (curve, (mean, low, high)) in enumerate(zip(curves, bands, strict=True)):
+            face = "white" if curve.dashed else curve.colour
+            spread = [mean - low, high - mean]
+            axes.errorbar(place, mean, spread, fmt="o", color=curve.colour, markerfacecolor=face)
+        axes.set(xticks=[], xlim=(-1, len(curves)), xlabel=f"after {episodes[0]:,} online episodes")
+        return bands
+
+    for curve, (mean, low, high) in zip(curves, bands, strict=True):
+        # Joining runs that have different checkpoints leaves holes.
+        x, y, low, high = (part[np.isfinite(mean)] for part in (episodes, mean, low, high))
+        axes.plot(x, y, marker="o" if len(x) <= 12 else None, markersize=3.5, **curve.line_style)
+        axes.fill_between(x, low, high, color=curve.colour, alpha=style.BAND_ALPHA, linewidth=0)
+    first = episodes[episodes > 0].min()
+    if is_gap and episodes.max() > WIDE_RANGE * first:
+        axes.set_xscale("symlog", linthresh=_decade(first), linscale=0.4)
+    else:
+        axes.xaxis.set_major_locator(MaxNLocator(5, integer=True, steps=[1, 2, 5, 10]))
+    axes.xaxis.set_major_formatter(style.tick_label)
+    axes.set(xlabel="online episodes", xlim=(episodes.min(), episodes.max()))
+    return bands
+
+
+def _fit_height(axes: Axes, bands: Sequence[Estimate], is_gap: bool) -> None:
+    means, lows, _ = np.concatenate(bands, axis=1)
+    positive = means[means > 0]
+    if is_gap and positive.size and positive.max() > WIDE_RANGE * positive.min():
+        smallest = max(positive.min(), positive.max() / 10**MAX_DECADES)
+        axes.set_yscale("symlog", linthresh=_decade(smallest), linscale=0.4)
+        # A gap of 0 would hide behind the axis if that were the bottom.
+        bottom = -0.3 * _decade(smallest) if (means < smallest).any() else smallest / 1.5
+        axes.set_ylim(bottom, 1.5 * positive.max())
+    elif not (lows < 0).any():
+        axes.set_ylim(bottom=-0.02 * axes.get_ylim()[1])
+    axes.yaxis.set_major_formatter(style.tick_label)
+
+
+def _decade(value: float) -> float:
+    return 10.0 ** np.floor(np.log10(value))

@@ -1,0 +1,1 @@
+"""Checks that a user's components keep to the protocols."""

@@ -1,1 +1,0 @@
-"""The paper's experiments and claims, the audit of a log, and plots."""

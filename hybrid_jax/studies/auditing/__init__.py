@@ -1,1 +1,0 @@
-"""The audit of a real log: its findings, its words and its page."""

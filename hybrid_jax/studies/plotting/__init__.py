@@ -1,1 +1,0 @@
-"""Figures: one file for each kind, and the style they share."""
