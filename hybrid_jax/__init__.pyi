@@ -1,20 +1,25 @@
-from .analysis.bracket import concentrability_bracket as concentrability_bracket
 from .analysis.concentrability import concentrability as concentrability
+from .analysis.concentrability import concentrability_bracket as concentrability_bracket
 from .analysis.design.behavior import design_behavior as design_behavior
 from .analysis.evaluation.estimators import evaluate as evaluate
 from .analysis.fitted import fit_model as fit_model
 from .audit.audit import audit as audit
-from .behaviors.table import ProbabilityTable as ProbabilityTable
+from .core.behaviors import Behavior as Behavior
 from .core.behaviors import Boltzmann as Boltzmann
+from .core.behaviors import ProbabilityTable as ProbabilityTable
+from .core.components import derived as derived
 from .core.components import static as static
+from .core.environment import Environment as Environment
+from .core.environment import Sampled as Sampled
+from .core.oracle import Oracle as Oracle
+from .core.policies import Bounds as Bounds
+from .core.policies import Greedy as Greedy
 from .core.posterior import PosteriorSampling as PosteriorSampling
-from .core.protocols import Behavior as Behavior
-from .core.protocols import Environment as Environment
-from .core.protocols import Oracle as Oracle
-from .core.protocols import Trajectory as Trajectory
-from .core.spec import LinearSpec as LinearSpec
+from .core.simulate import NumericalError as NumericalError
+from .core.simulate import simulate as simulate
 from .core.spec import Spec as Spec
-from .core.spec import TabularSpec as TabularSpec
+from .core.trajectory import Trajectory as Trajectory
+from .core.wrappers import Wrapper as Wrapper
 from .data.example import example_log as example_log
 from .data.log import BanditLog as BanditLog
 from .data.log import EpisodicLog as EpisodicLog
@@ -24,9 +29,11 @@ from .families.linear.environments.fresh import FreshLinearBandit as FreshLinear
 from .families.linear.environments.hard import HardInstance as HardInstance
 from .families.linear.environments.shared import LinearBandit as LinearBandit
 from .families.linear.linucb import LinUCB as LinUCB
+from .families.linear.spec import LinearSpec as LinearSpec
 from .families.tabular.environments.mdp import TabularMDP as TabularMDP
 from .families.tabular.environments.mountain_car import MountainCar as MountainCar
 from .families.tabular.pools import PoolMixture as PoolMixture
+from .families.tabular.spec import TabularSpec as TabularSpec
 from .families.tabular.ucbvi import UCBVI as UCBVI
 from .live.learner import Learner as Learner
 from .live.tabular import TabularLearner as TabularLearner
@@ -35,6 +42,6 @@ from .paper.movielens.factors import movielens_factors as movielens_factors
 from .paper.reproduce import reproduce as reproduce
 from .runner.conformance.check import check_conformance as check_conformance
 from .runner.run import run as run
-from .runner.tasks import NumericalError as NumericalError
 
 __version__: str
+__all__: list[str]

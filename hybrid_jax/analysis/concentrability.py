@@ -1,18 +1,16 @@
 """The paper's measure of how well a log covers a policy."""
 
 import math
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
 from hybrid_jax.core import checks
-from hybrid_jax.core.behaviors import Boltzmann
-from hybrid_jax.core.protocols import Environment
-from hybrid_jax.core.spec import MAX_COUNT, LinearTruth
-from hybrid_jax.families.linear.coverage.concentrability import LinearCoverage
-from hybrid_jax.families.tabular.coverage.concentrability import TabularCoverage
-from hybrid_jax.families.tabular.truth import policy_table
-from hybrid_jax.runner.settings import as_environment
+from hybrid_jax.core.behaviors import Behavior, Boltzmann
+from hybrid_jax.core.environment import Environment, as_environment
+from hybrid_jax.core.replay import as_behavior
+from hybrid_jax.core.spec import MAX_COUNT
+from hybrid_jax.core.truth import Table, Truth
 
 METHODS = ("closed-form", "monte-carlo", "classical")
 MAX_TRIALS = 10_000_000
@@ -20,8 +18,8 @@ MAX_TRIALS = 10_000_000
 
 def concentrability(
     env: Environment,
-    behavior: Any,
-    target: Any = None,
+    behavior: object,
+    target: object = None,
     *,
     method: str = "closed-form",
     n_offline: int = 100_000,
@@ -54,17 +52,55 @@ def concentrability(
     n_offline = checks.integer("n_offline", n_offline, 1, MAX_COUNT)
     trials = None if trials is None else checks.integer("trials", trials, 1, MAX_TRIALS)
     random = np.random.default_rng(checks.integer("seed", seed))
-    log = coverage(env, behavior)
-    policy = policy_table("target", Boltzmann(math.inf) if target is None else target, log.truth)
+    truth = as_environment("env", env).truth()
+    log = truth.coverage(policy_table("behavior", behavior, truth))
+    policy = policy_table("target", Boltzmann(math.inf) if target is None else target, truth)
     if method == "monte-carlo":
         return log.monte_carlo(policy, n_offline, trials, random)
     return log.classical(policy) if method == "classical" else float(log.closed_form(policy))
 
 
-def coverage(env: Environment, behavior: Any) -> LinearCoverage | TabularCoverage:
-    """What a log from `behavior` shows of `env`."""
+class Bracket(NamedTuple):
+    """`lower` is the C of a policy that was found. No policy has a C above `upper`."""
+
+    lower: float
+    upper: float
+
+
+def concentrability_bracket(env: Environment, behavior: object, epsilon: float) -> Bracket:
+    """Bounds on C(π⁻ᵋ|ρ), the largest concentrability of a policy whose gap is at least ε.
+
+    That is the coefficient in the paper's regret bound, with ε = 1/√(N0 + N1). Finding it exactly
+    is hard. The lower end comes from a search over deterministic policies, and the upper end is a
+    bound over all policies that ignores ε. If no policy has so large a gap, both ends are 0.
+
+    Args:
+        env: A linear, disjoint or tabular model.
+        behavior: ρ, as a `Behavior` or a table of probabilities.
+        epsilon: ε, the least gap that counts.
+
+    >>> import hybrid_jax as hj
+    >>> env = hj.DisjointBandit([[1.0]], [[1.0], [0.5], [0.0]])
+    >>> [round(end, 6) for end in concentrability_bracket(env, [0.1, 0.5, 0.4], epsilon=0.1)]
+    [2.5, 10.0]
+    """
+    epsilon = checks.number("epsilon", epsilon, 0)
     truth = as_environment("env", env).truth()
-    table = policy_table("behavior", behavior, truth)
-    if isinstance(truth, LinearTruth):
-        return LinearCoverage(truth, table)
-    return TabularCoverage(truth, env.spec, table)
+    log = truth.coverage(policy_table("behavior", behavior, truth))
+    lower = log.search(epsilon, np.random.default_rng(0))
+    if lower is None:
+        return Bracket(0.0, 0.0)
+    # Where the bound is attained, rounding must not leave it below a policy's own C.
+    return Bracket(lower, log.bound() * (1 + 1e-12))
+
+
+def policy_table(name: str, policy: object, truth: Truth) -> Table:
+    """The probabilities of a behavior or a bare table. `name` is the argument, for errors."""
+    if policy is not None and not isinstance(policy, Behavior):
+        policy = checks.probabilities(name, policy)
+    try:
+        table = np.asarray(as_behavior(policy).probabilities(truth.action_values), np.float64)
+        checks.probabilities(name, table)
+    except ValueError as error:
+        raise ValueError(str(error).replace("behavior", name, 1)) from None
+    return table / table.sum(axis=-1, keepdims=True)

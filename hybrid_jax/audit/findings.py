@@ -1,11 +1,18 @@
 """What an audit finds. The parts are the same for bandit and episodic logs."""
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import pandas as pd
 import xarray as xr
+from numpy.typing import ArrayLike
+
+from hybrid_jax.core.records import Json
+
+if TYPE_CHECKING:
+    from hybrid_jax.live.learner import Learner
+    from hybrid_jax.live.tabular import TabularLearner
 
 CONFIDENCE = 0.95
 FORECAST_RANGE = 0.8
@@ -18,12 +25,13 @@ class Range(NamedTuple):
     upper: float
 
     @classmethod
-    def of_draws(cls, draws: Any, level: float) -> "Range":
+    def of_draws(cls, draws: ArrayLike, level: float) -> "Range":
         """The mean of some draws, and the range that holds one more with probability `level`.
 
         >>> Range.of_draws(range(1, 10), 0.8)
         Range(value=5.0, lower=1.0, upper=9.0)
         """
+        draws = np.asarray(draws)
         ends = np.quantile(draws, [(1 - level) / 2, (1 + level) / 2], method="weibull")
         return cls(float(np.mean(draws)), *ends.tolist())
 
@@ -46,7 +54,7 @@ class HeldOut(NamedTuple):
     promised: float
     size: int
     method: str
-    learner: Any
+    learner: "Learner | TabularLearner"
     comparable: bool = True
 
     @property
@@ -98,6 +106,7 @@ class Findings:
             are `tied`, the first is shown and the learner picks among them at random.
         cautions: Reasons to doubt a figure.
         notes: What was left out, and why.
+        oracle: The name of the oracle, or None for the default.
     """
 
     title: str
@@ -114,17 +123,18 @@ class Findings:
     forecast: Forecast | None
     cautions: tuple[str, ...]
     notes: tuple[str, ...]
+    oracle: str | None = None
 
     @property
     def too_thin(self) -> bool:
         return bool(self.thin)
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self) -> dict[str, Json]:
         """Plain values for `json`. An infinite number is "inf", and a missing one None."""
         return _plain({"too_thin": self.too_thin} | vars(self))
 
 
-def _plain(value: Any) -> Any:
+def _plain(value: Json) -> Json:
     if isinstance(value, pd.DataFrame):
         keys = value.index.to_frame().to_dict("records")
         return [

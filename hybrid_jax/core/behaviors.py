@@ -1,18 +1,61 @@
-"""The paper's family of behaviors."""
+"""Policies that make a log."""
 
+from abc import ABC, abstractmethod
+
+import jax
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Int, PRNGKeyArray
 
 from hybrid_jax.core import checks
-from hybrid_jax.core.protocols import Behavior, Environment
-from hybrid_jax.maths.arrays import Array, best, namespace
+from hybrid_jax.core.components import Component, static
+from hybrid_jax.core.environment import Environment
+from hybrid_jax.core.trajectory import Trajectory
+from hybrid_jax.core.truth import Table
+from hybrid_jax.maths.arrays import Array, materialise, namespace
+from hybrid_jax.maths.choice import best
+
+
+class Behavior(Component, ABC):
+    """The policy ρ that makes the log.
+
+    A subclass is a frozen dataclass and a pytree, and needs only `probabilities`.
+
+    >>> class Worst(Behavior):
+    ...     def probabilities(self, action_values):
+    ...         worst = action_values == action_values.min(axis=-1, keepdims=True)
+    ...         return worst / worst.sum(axis=-1, keepdims=True)
+    >>> Worst().probabilities(np.array([2.0, 1.0]))
+    array([0., 1.])
+    """
+
+    @abstractmethod
+    def probabilities(self, action_values: Table) -> Table:
+        """ρ(action | place), given the optimal action values. Works in NumPy and in JAX."""
+
+    @property
+    def n_episodes(self) -> int | None:
+        """The size of a log that already exists, which is then the default `n_offline`."""
+        return None
+
+    def prepare(self, env: Environment, episodes: int) -> "Behavior":
+        """Check that so many episodes can be logged in `env`, and do any one-off work."""
+        return self
+
+    def collect(
+        self, env: Environment, key: PRNGKeyArray, block: Int[Array, ""], episodes: int
+    ) -> Trajectory:
+        """One block of a trial's log, as arrays over [episodes, steps]."""
+        world, choices = jax.random.split(jax.random.fold_in(key, block))
+        follow = jax.vmap(lambda draw, key: env.follow(self, draw, key))
+        return follow(env.draw(world, episodes), jax.random.split(choices, episodes))
 
 
 class Boltzmann(Behavior):
-    """ρ(a|s) ∝ exp(k·Q*(s, a)).
+    """The paper's family of behaviors: ρ(a|s) ∝ exp(k·Q*(s, a)).
 
-    k = ∞ is the optimal policy (the first optimal action, if several tie), 0 is uniform, and a
-    negative k prefers bad actions.
+    Args:
+        k: ∞ is the optimal policy (the first optimal action, if several tie), 0 is uniform, and a
+            negative k prefers bad actions.
 
     >>> Boltzmann(np.log(3)).probabilities(np.array([0.0, 1.0])).round(2)
     array([0.25, 0.75])
@@ -24,22 +67,72 @@ class Boltzmann(Behavior):
         self._set(k=checks.number("k", self.k, infinite=True))
 
     def prepare(self, env: Environment, episodes: int) -> Behavior:
-        if self.k != 0 and not env.has_action_values:
+        if not env.has_action_values and (checks.is_traced(self.k) or self.k != 0):
             raise TypeError(
                 f"behavior {self} needs optimal action values, which {type(env).__name__} lacks: "
                 "use k=0, a table of probabilities or a PoolMixture"
             )
         return self
 
-    def probabilities(
-        self, action_values: Float[Array, "*places actions"]
-    ) -> Float[Array, "*places actions"]:
+    def probabilities(self, action_values: Table) -> Table:
         xp = namespace(action_values, self.k)
-        preference = xp.sign(self.k) * action_values
+        # Unlike sign(k) and |k|, these have the right derivative at k = 0.
+        sign, is_extreme = xp.where(self.k < 0, -1, 1), xp.isinf(self.k)
+        preference, strength = (
+            materialise(sign * action_values),
+            xp.where(is_extreme, 0, sign * self.k),
+        )
         top, first = best(preference)
         behind = top[..., None] - preference
-        # A product that overflows is a weight of 0, and ∞ × 0 is never selected.
-        with np.errstate(over="ignore", invalid="ignore"):
-            weights = xp.where(behind > 0, xp.exp(-abs(self.k) * behind), 1)
+        with np.errstate(over="ignore"):  # a product that overflows is a weight of 0
+            weights = xp.exp(-strength * xp.where(behind < 0, 0, behind))
         greedy = xp.arange(action_values.shape[-1]) == first[..., None]
-        return xp.where(xp.isinf(self.k), greedy, weights / weights.sum(axis=-1, keepdims=True))
+        return xp.where(is_extreme, greedy, weights / weights.sum(axis=-1, keepdims=True))
+
+
+class ProbabilityTable(Behavior):
+    """ρ written out. `run` takes a bare array too; wrap it to give it a name.
+
+    Args:
+        table: Probabilities over [contexts, arms] for a bandit, or [H, S, A] for an MDP. Leading
+            axes may be left out, so [A] is the same everywhere and [S, A] at every step.
+        name: Its label in results and plots.
+
+    >>> ProbabilityTable([0.9, 0.1], name="mostly the first")
+    mostly the first
+    """
+
+    table: Table
+    name: str | None = static(default=None)
+
+    def __post_init__(self) -> None:
+        self._set(table=checks.probabilities("behavior", self.table))
+
+    def __repr__(self) -> str:
+        return super().__repr__() if self.name is None else str(self.name)
+
+    def prepare(self, env: Environment, episodes: int) -> Behavior:
+        # Names are for results. Left in, each would compile a program of its own.
+        return self.replace(name=None)
+
+    def probabilities(self, action_values: Table) -> Table:
+        shape = action_values.shape
+        if self.table.shape != shape[-self.table.ndim :]:
+            raise ValueError(
+                f"behavior must have shape {list(shape)} for this env, or its last axes, "
+                f"not {list(self.table.shape)}"
+            )
+        return namespace(action_values, self.table).broadcast_to(self.table, shape)
+
+
+class RankTable(ProbabilityTable):
+    """ρ by the rank of an arm's mean: `table[0]` is the chance of the best arm of the episode.
+
+    >>> RankTable([0.7, 0.2, 0.1]).probabilities(np.array([0.0, 5.0, 1.0]))
+    array([0.1, 0.7, 0.2])
+    """
+
+    def probabilities(self, action_values: Table) -> Table:
+        xp = namespace(action_values, self.table)
+        ranks = xp.argsort(xp.argsort(-action_values, stable=True))
+        return xp.take_along_axis(super().probabilities(action_values), ranks, axis=-1)

@@ -1,9 +1,13 @@
-"""Checks on arguments. Each returns the clean value, or raises an error that names the argument."""
+"""Checks on arguments. Each returns the clean value, or raises an error that names the argument.
+
+A tracer has no value yet, so it is checked for its shape alone and handed back as it is.
+"""
 
 import difflib
 import math
 import numbers
-from collections.abc import Collection
+import sys
+from collections.abc import Collection, Iterable
 from typing import Any, TypeVar
 
 import numpy as np
@@ -16,16 +20,25 @@ SUM_TOLERANCE = 1e-5
 MAX_TABLE_ENTRIES = 300_000_000
 
 
-def integer(name: str, value: Any, minimum: int = 0, maximum: int | None = None) -> int:
+def is_traced(*values: object) -> bool:
+    """Whether `jit`, `vmap` or `grad` is tracing any part of the values."""
+    # Reading a file needs these checks too, and should not wait for JAX to load.
+    jax = sys.modules.get("jax")
+    return jax is not None and any(isinstance(x, jax.core.Tracer) for x in jax.tree.leaves(values))
+
+
+def integer(name: str, value: object, minimum: int = 0, maximum: int | None = None) -> int:
     """A whole number in a range. Floats such as 1e6 are welcome."""
-    value = _scalar(name, value, "a whole number")
-    if not isinstance(value, numbers.Integral) and not float(value).is_integer():
-        raise ValueError(f"{name} must be a whole number, not {value}")
-    if value < minimum:
-        raise ValueError(f"{name} must be at least {minimum}, not {value}")
-    if maximum is not None and value > maximum:
-        raise ValueError(f"{name} must be at most {maximum:,}, not {value:,}")
-    return int(value)
+    if is_traced(value):
+        raise TypeError(f"{name} must be a plain whole number, and cannot be traced by JAX")
+    whole = _scalar(name, value, "a whole number")
+    if not isinstance(whole, numbers.Integral) and not float(whole).is_integer():
+        raise ValueError(f"{name} must be a whole number, not {whole}")
+    if whole < minimum:
+        raise ValueError(f"{name} must be at least {minimum}, not {whole}")
+    if maximum is not None and whole > maximum:
+        raise ValueError(f"{name} must be at most {maximum:,}, not {whole:,}")
+    return int(whole)
 
 
 def number(
@@ -38,7 +51,12 @@ def number(
     infinite: bool = False,
 ) -> float:
     """A real number in a range, whose ends are left out if `exclusive`."""
-    value = float(_scalar(name, value, "a number"))
+    if type(value) is not float:
+        if is_traced(value):
+            if getattr(value, "shape", None) != ():
+                raise TypeError(f"{name} must be a number, not {value!r}")
+            return value.astype(float)
+        value = float(_scalar(name, value, "a number"))
     if math.isnan(value) or (math.isinf(value) and not infinite):
         raise ValueError(f"{name} must be a {'' if infinite else 'finite '}number, not {value}")
     if value < minimum or (exclusive and value == minimum):
@@ -50,19 +68,24 @@ def number(
     return value
 
 
-def optional_number(name: str, value: Any, minimum: float, infinite: bool = False) -> float | None:
+def optional_number(
+    name: str, value: object, minimum: float, infinite: bool = False
+) -> float | None:
     return None if value is None else number(name, value, minimum, infinite=infinite)
 
 
-def interval(name: str, value: Any) -> tuple[float, float]:
+def interval(name: str, value: object) -> tuple[float, float]:
     """A (low, high) pair."""
-    low, high = array(name, value, ends=2).tolist()
+    ends = array(name, value, ends=2)
+    if is_traced(ends):
+        return ends[0], ends[1]
+    low, high = ends.tolist()
     if low > high:
         raise ValueError(f"{name} must be (low, high), not ({low:g}, {high:g})")
     return low, high
 
 
-def shape(**sizes: Any) -> tuple[int, ...]:
+def shape(**sizes: object) -> tuple[int, ...]:
     """The sizes of a table that is about to be built."""
     clean = tuple(integer(name, size, 1) for name, size in sizes.items())
     if math.prod(clean) > MAX_TABLE_ENTRIES:
@@ -73,18 +96,18 @@ def shape(**sizes: Any) -> tuple[int, ...]:
     return clean
 
 
-def random_state(seed: Any) -> np.random.RandomState:
+def random_state(seed: object) -> np.random.RandomState:
     """NumPy's legacy generator, whose streams never change, so that a seed names one instance."""
     return np.random.RandomState(integer("seed", seed, 0, 2**32 - 1))
 
 
-def flag(name: str, value: Any) -> bool:
+def flag(name: str, value: object) -> bool:
     if not isinstance(value, bool | np.bool_):
         raise TypeError(f"{name} must be True or False, not {value!r}")
     return bool(value)
 
 
-def choice(name: str, value: Any, options: Collection[Choice]) -> Choice:
+def choice(name: str, value: object, options: Collection[Choice]) -> Choice:
     for option in options:
         if isinstance(value, str) and value == option:
             return option
@@ -92,18 +115,10 @@ def choice(name: str, value: Any, options: Collection[Choice]) -> Choice:
     raise ValueError(f"{name} must be one of {listed}, not {value!r}.{suggestion(value, options)}")
 
 
-def suggestion(word: Any, options: Collection[str]) -> str:
-    """A sentence that names the option nearest to `word`, or nothing if none is near."""
-    nearest = difflib.get_close_matches(str(word).lower(), list(options), n=1, cutoff=0.5)
-    return f" Did you mean {nearest[0]!r}?" if nearest else ""
-
-
 def array(name: str, value: Any, **axes: int | None) -> Float[np.ndarray, "..."]:
     """A read-only float64 copy: finite, and with the named axes (None is any size but 0)."""
     try:
-        if np.iscomplexobj(value):
-            raise TypeError("it is complex")
-        values = np.array(value, dtype=np.float64)
+        values = _real(value)
     except (TypeError, ValueError) as error:
         raise TypeError(f"{name} must be an array of real numbers: {error}") from None
     if axes and (
@@ -116,6 +131,8 @@ def array(name: str, value: Any, **axes: int | None) -> Float[np.ndarray, "..."]
         raise ValueError(f"{name} must have shape [{shape}], not {list(values.shape)}")
     if values.size == 0:
         raise ValueError(f"{name} is empty: its shape is {list(values.shape)}")
+    if is_traced(values):
+        return values
     if not np.isfinite(values).all():
         where = _first(~np.isfinite(values))
         raise ValueError(f"{name} must be finite, but {_entry(name, where)} is {values[where]}")
@@ -123,11 +140,13 @@ def array(name: str, value: Any, **axes: int | None) -> Float[np.ndarray, "..."]
     return values
 
 
-def probabilities(name: str, value: Any, **axes: int | None) -> Float[np.ndarray, "..."]:
+def probabilities(name: str, value: object, **axes: int | None) -> Float[np.ndarray, "..."]:
     """An array whose last axis holds distributions."""
     values = array(name, value, **axes)
     if values.ndim == 0:
         raise ValueError(f"{name} must be an array of probabilities, not the number {value}")
+    if is_traced(values):
+        return values
     if (values < 0).any():
         where = _first(values < 0)
         raise ValueError(f"{name} must not be negative: {_entry(name, where)} is {values[where]:g}")
@@ -141,15 +160,43 @@ def probabilities(name: str, value: Any, **axes: int | None) -> Float[np.ndarray
     return values
 
 
-def _scalar(name: str, value: Any, wanted: str) -> Any:
+def suggestion(word: object, options: Collection[str]) -> str:
+    """A sentence that names the option nearest to `word`, or nothing if none is near."""
+    nearest = difflib.get_close_matches(str(word).lower(), list(options), n=1, cutoff=0.5)
+    return f" Did you mean {nearest[0]!r}?" if nearest else ""
+
+
+def listing(items: Iterable[object], most: int = 8) -> str:
+    """The first few items, for a message."""
+    items = list(items)
+    shown = ", ".join(map(repr, items[:most]))
+    return shown if len(items) <= most else f"{shown} and {len(items) - most:,} more"
+
+
+def kind_of(value: object) -> str:
+    """What was given in place of a component, for a message."""
+    if isinstance(value, type):
+        return f"the class {value.__name__} (call it)"
+    return type(value).__name__
+
+
+def _real(value: Any) -> np.ndarray:
+    traced = is_traced(value)
+    values = sys.modules["jax"].numpy.asarray(value) if traced else value
+    if np.iscomplexobj(values):
+        raise TypeError("it is complex")
+    return values.astype(float) if traced else np.array(values, dtype=np.float64)
+
+
+def _scalar(name: str, value: Any, wanted: str) -> float:
     if getattr(value, "shape", None) == ():
         value = value.item()
     if isinstance(value, bool) or not isinstance(value, numbers.Real):
         raise TypeError(f"{name} must be {wanted}, not {value!r}")
-    return value
+    return value  # type: ignore[return-value]
 
 
-def _first(mask: Any) -> tuple[int, ...]:
+def _first(mask: np.ndarray) -> tuple[int, ...]:
     return tuple(int(index) for index in np.unravel_index(np.argmax(mask), np.shape(mask)))
 
 

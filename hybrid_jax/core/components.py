@@ -1,23 +1,49 @@
 """The base of environments, oracles and behaviors: frozen dataclasses that are pytrees."""
 
 import dataclasses
-import hashlib
+import functools
+from collections.abc import Iterable
 from typing import Any, ClassVar, Literal, Self, dataclass_transform
 
 import jax
 import numpy as np
+
+from hybrid_jax.core import checks
 
 
 def static(*, default: Any = dataclasses.MISSING, kw_only: Any = dataclasses.MISSING) -> Any:
     """Mark a field as part of the compiled program: a size, or a switch that Python branches on.
 
     Other fields are traced, so changing their values does not compile again.
+
+    Args:
+        default: The field's default, if it has one.
+        kw_only: Whether it can be given by keyword alone.
+
+    >>> class Grid(Component):
+    ...     spacing: float
+    ...     size: int = static(default=3)
+    >>> jax.tree.leaves(Grid(0.5))
+    [0.5]
     """
     return dataclasses.field(default=default, kw_only=kw_only, metadata={"static": True})
 
 
 def derived(*, init: Literal[False] = False) -> Any:
-    """Mark a field that `__post_init__` works out from the others. `init` is for type checkers."""
+    """Mark a field that `__post_init__` works out from the others, and stores with `_set`.
+
+    Args:
+        init: For type checkers alone.
+
+    >>> class Square(Component):
+    ...     side: float
+    ...     area: float = derived()
+    ...
+    ...     def __post_init__(self):
+    ...         self._set(area=self.side**2)
+    >>> Square(2.0).replace(side=3.0).area
+    9.0
+    """
     return dataclasses.field(init=init)
 
 
@@ -27,38 +53,64 @@ def derived(*, init: Literal[False] = False) -> Any:
 class Component:
     """Every subclass becomes a frozen dataclass and a pytree.
 
-    `__post_init__` runs when a user builds the component, never when JAX rebuilds it around
-    tracers, so it is free to check arguments with plain Python.
+    `__post_init__` runs when a component is built or `replace`d, which may happen under `jit`,
+    `vmap` or `grad`. It does not run when JAX rebuilds a component around its leaves.
     """
 
-    __dataclass_fields__: ClassVar[dict[str, dataclasses.Field[Any]]]
+    __dataclass_fields__: ClassVar[dict[str, dataclasses.Field[object]]]
 
     def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
         dataclasses.dataclass(frozen=True, eq=False, repr=False)(cls)
         fields = dataclasses.fields(cls)
         fixed = [field.name for field in fields if field.metadata.get("static")]
         traced = [field.name for field in fields if field.name not in fixed]
+        keys = list(map(jax.tree_util.GetAttrKey, traced))
 
-        def flatten(component: Component) -> tuple[list[Any], tuple[Any, ...]]:
+        def flatten(component: Component) -> tuple[list[object], tuple[object, ...]]:
             values = vars(component)
             return [values[name] for name in traced], tuple(values[name] for name in fixed)
 
-        def unflatten(settings: tuple[Any, ...], leaves: Any) -> Component:
+        def with_keys(component: Component) -> tuple[list[tuple[object, object]], object]:
+            leaves, settings = flatten(component)
+            return list(zip(keys, leaves, strict=True)), settings
+
+        def unflatten(settings: Any, leaves: Iterable[object]) -> Component:
             component = object.__new__(cls)
             vars(component).update(zip(fixed + traced, (*settings, *leaves), strict=True))
             return component
 
-        jax.tree_util.register_pytree_node(cls, flatten, unflatten)
+        jax.tree_util.register_pytree_with_keys(cls, with_keys, unflatten, flatten)
 
-    def _set(self, **values: Any) -> None:
+    def replace(self, **changes: object) -> Self:
+        """A copy with other settings. It is built afresh, so it is checked, and all that derives
+        from the settings follows them.
+
+        Args:
+            changes: New values for any of the constructor's arguments.
+
+        >>> import hybrid_jax as hj
+        >>> hj.LinUCB(beta=1.0, ridge=3.0).replace(beta=2.0)
+        LinUCB(beta=2, ridge=3)
+        """
+        arguments = self._arguments()
+        for name in changes.keys() - arguments.keys():
+            raise TypeError(
+                f"{type(self).__name__} has no setting {name!r}."
+                f"{checks.suggestion(name, arguments)} It has: {', '.join(arguments) or 'none'}"
+            )
+        return type(self)(**arguments | changes)
+
+    def _arguments(self) -> dict[str, object]:
+        """What builds this component again. A default that was worked out is left open."""
+        values = {f.name: getattr(self, f.name) for f in dataclasses.fields(self) if f.init}
+        return values | dict.fromkeys(vars(self).get("_left_open", ()))
+
+    def _set(self, **values: object) -> None:
         """Store checked or derived values. For `__post_init__` alone."""
-        vars(self).update(values)
-
-    def _with(self, **values: Any) -> Self:
-        """A copy with other values, unchecked, so they may be tracers."""
-        copy = object.__new__(type(self))
-        vars(copy).update(vars(self), **values)
-        return copy
+        own = vars(self)
+        left_open = [name for name in values if own.get(name, ...) is None]
+        own.update(values, _left_open=(*own.get("_left_open", ()), *left_open))
 
     def __repr__(self) -> str:
         shown = (
@@ -69,32 +121,14 @@ class Component:
         return f"{type(self).__name__}({', '.join(shown)})"
 
 
-def describe(value: Any) -> Any:
-    """A component as JSON data: its settings in full, and each array as a shape and a digest."""
-    if isinstance(value, Component):
-        names = [field.name for field in dataclasses.fields(value) if field.init]
-        return {"type": type(value).__name__} | {n: describe(getattr(value, n)) for n in names}
-    if isinstance(value, np.ndarray | np.generic | jax.Array):
-        if value.ndim == 0:
-            return describe(value.item())
-        digest = hashlib.sha256(np.ascontiguousarray(value).data).hexdigest()
-        return {"shape": list(value.shape), "sha256": digest}
-    if isinstance(value, tuple | list):
-        return [describe(item) for item in value]
-    if isinstance(value, dict):
-        return {str(name): describe(item) for name, item in value.items()}
-    if isinstance(value, float) and not np.isfinite(value):
-        return str(value)
-    if value is None or isinstance(value, str | int | float):
-        return value
-    return getattr(value, "__qualname__", None) or repr(value)
-
-
-def _is_default(value: Any, default: Any) -> bool:
+def _is_default(value: object, default: object) -> bool:
     return np.isscalar(value) and value == default if default is not None else value is None
 
 
 def _brief(value: Any) -> str:
     if getattr(value, "ndim", 0):
         return f"<{'×'.join(map(str, value.shape))}>"
-    return f"{value:g}" if isinstance(value, float) else repr(value)
+    if isinstance(value, functools.partial):
+        return _brief(value.func)
+    # A function would print its address, and labels should be the same in every process.
+    return f"{value:g}" if isinstance(value, float) else getattr(value, "__name__", repr(value))

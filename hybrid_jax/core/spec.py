@@ -1,23 +1,48 @@
-"""What an environment tells about itself: a public spec for oracles, and the truth for analysis."""
+"""An environment's public description, which also says how its family does things."""
 
-from typing import NamedTuple
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, NamedTuple
 
 import jax
 import numpy as np
-from jaxtyping import Bool, Float
+from jaxtyping import Float, PRNGKeyArray
 
-from hybrid_jax.core.components import Component, static
-from hybrid_jax.maths.arrays import Array, Scalar
+from hybrid_jax.core.components import Component
+from hybrid_jax.core.logs import Log
+from hybrid_jax.core.policies import Context, Policy
+from hybrid_jax.core.trajectory import Trajectory
+from hybrid_jax.maths.arrays import Array
+
+if TYPE_CHECKING:
+    from hybrid_jax.core.environment import Environment
+    from hybrid_jax.core.oracle import Oracle
+    from hybrid_jax.core.replay import StoredEpisodes
 
 MAX_COUNT = 2**31 - 1
 
 
+class Layout(NamedTuple):
+    """What an array must be: its shape, and whether of "integers", "floats" or "booleans"."""
+
+    shape: tuple[int, ...]
+    kind: str
+
+
 class Spec(Component):
-    """An environment's public description. It also fixes what a policy is."""
+    """All that an oracle may know of a world. It also fixes what a policy and a trajectory are.
+
+    Whatever differs between families of models is a method here, so that the code above needs no
+    switch. The defaults suffice to simulate a world of a new kind with an oracle of its own.
+
+    >>> class QueueSpec(Spec):
+    ...     arrival_rate: float
+    >>> QueueSpec(0.5).default_oracle() is None
+    True
+    """
 
     @property
     def work(self) -> int:
-        """Roughly the arithmetic in one episode, from which the runner sizes its blocks."""
+        """Roughly the arithmetic in one episode, from which blocks of episodes are sized."""
         return 1
 
     @property
@@ -32,91 +57,61 @@ class Spec(Component):
 
     @property
     def outline(self) -> tuple[object, ...]:
-        """What a log's world must share with this one, for its trajectories to fit."""
+        """What another world must share with this one, for its trajectories to fit."""
         return type(self), jax.tree.structure(self)
 
+    def default_oracle(self) -> "Oracle | None":
+        """The oracle that is used where none is given."""
+        return None
 
-class LinearSpec(Spec):
-    """A bandit whose mean reward is linear in known features.
+    def posterior_oracle(self, ridge: float, confidence: float) -> "Oracle | None":
+        """The oracle that `PosteriorSampling` stands for."""
+        return None
 
-    A policy is a function from `features[d, arms]` to an arm. If `disjoint`, each arm has its own
-    parameter and all see the same context, so a policy is given `features[d, 1]`.
-    """
+    def greedy_policy(self, scores: Callable[[Context], Array]) -> Policy:
+        """The policy that takes the action with the highest score."""
+        raise TypeError(f"an oracle for {type(self).__name__} must define `policy`")
 
-    n_arms: int = static()
-    n_features: int = static()
-    disjoint: bool = static(default=False)
+    def apply_policy(self, policy: Policy, context: Context) -> Array:
+        """What a policy does in a context: its actions, or their probabilities."""
+        return policy
 
-    @property
-    def work(self) -> int:
-        return self.n_arms * self.n_features**2
+    def is_stochastic(self, policy: Policy) -> bool:
+        """Whether a policy gives probabilities of actions."""
+        return False
 
+    def sample_policy(self, policy: Policy, key: PRNGKeyArray) -> Policy:
+        """A deterministic policy, drawn from a stochastic one."""
+        return policy
 
-class TabularSpec(Spec):
-    """An MDP with numbered states and actions. A policy is a table `actions[step, state]`.
+    def stored_episodes(self, log: Log, env: "Environment") -> "StoredEpisodes | None":
+        """A real log as trajectories of `env`, or None if it is of another kind."""
+        return None
 
-    Attributes:
-        horizon: The most steps in an episode.
-        reward_range: The least and the most that one step can pay.
-        rewards: The mean rewards, if the agent knows them.
-        stationary: Whether every step has the same model, so that steps pool their counts.
-        has_endings: Whether an episode can end for good before its horizon.
-        discount: If given, plans are discounted rather than staged, and a policy has one row.
-        max_successors: If given, counts are sparse, with this many next states for each state.
-        terminal: The states in which nothing more can happen, if the agent knows them.
-    """
+    def split_episodes(self, steps: Trajectory) -> Iterator[Trajectory]:
+        """A live learner's steps, in NumPy, as batches over [episodes, steps] for `update`."""
+        yield steps.take(np.s_[:, None])
 
-    n_states: int = static()
-    n_actions: int = static()
-    horizon: int = static()
-    reward_range: tuple[Scalar, Scalar] = (0.0, 1.0)
-    rewards: Float[Array, "stages states actions"] | None = None
-    stationary: bool = static(default=False)
-    has_endings: bool = static(default=False)
-    discount: float | None = static(default=None)
-    max_successors: int | None = static(default=None)
-    terminal: Bool[Array, "states"] | None = None
+    def count_actions(self) -> int | None:
+        """How many actions there are, if they are numbered."""
+        return None
 
-    @property
-    def n_stages(self) -> int:
-        return 1 if self.stationary else self.horizon
+    def blank_context(self) -> Float[Array, "..."] | None:
+        """Any context of the right shape."""
+        return None
 
-    @property
-    def work(self) -> int:
-        sweeps = self.horizon if self.discount is None else 10
-        return sweeps * self.n_states * self.n_actions * (self.max_successors or self.n_states)
+    def context_like(self, episode: Trajectory) -> Context:
+        """A context in which an episode could have been played."""
+        return None
 
-    @property
-    def max_episodes(self) -> int:
-        return MAX_COUNT // (self.horizon if self.stationary else 1)
+    def action_layout(self) -> tuple[str, Layout] | None:
+        """What a deterministic policy must be, in words, and what `apply_policy` then gives."""
+        return None
 
-    @property
-    def lockstep(self) -> bool:
-        # A batched value iteration would sweep until its slowest trial had settled.
-        return self.discount is None
+    def trajectory_layout(self) -> dict[str, Layout]:
+        """The arrays of one episode, by field."""
+        return {}
 
-    @property
-    def outline(self) -> tuple[object, ...]:
-        return TabularSpec, self.n_states, self.n_actions, self.horizon
-
-
-class LinearTruth(NamedTuple):
-    """A bandit as a table of equally likely contexts. A disjoint one has one column of features.
-
-    If `sampled`, the contexts are only a sample of those that episodes draw.
-    """
-
-    features: Float[np.ndarray, "contexts #arms d"]
-    means: Float[np.ndarray, "contexts arms"]
-    noise_variance: float
-    sampled: bool = False
-
-
-class TabularTruth(NamedTuple):
-    """An MDP in full. A stationary one has one stage, and known rewards have no noise."""
-
-    transitions: Float[np.ndarray, "stages states actions states"]
-    rewards: Float[np.ndarray, "stages states actions"]
-    start: Float[np.ndarray, "states"]
-    action_values: Float[np.ndarray, "horizon states actions"]
-    noise_variance: Float[np.ndarray, "states"]
+    def trajectory_faults(self, episodes: Trajectory) -> Iterator[str]:
+        """The ways in which episodes, in NumPy and over [episodes, steps], break the spec."""
+        return iter(())

@@ -12,8 +12,10 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Float, Int
 
-from hybrid_jax.data.labels import Label, as_label
-from hybrid_jax.data.tables.names import find, listing
+from hybrid_jax.core.checks import listing
+from hybrid_jax.core.logs import Label
+from hybrid_jax.data.labels import as_label
+from hybrid_jax.data.tables.names import find
 from hybrid_jax.data.tables.numbers import BOOLEANS
 
 MAX_FEATURES = 1_000

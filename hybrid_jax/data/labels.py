@@ -8,9 +8,8 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Int
 
-from hybrid_jax.data.tables.names import listing
-
-Label = str | int
+from hybrid_jax.core.checks import listing
+from hybrid_jax.core.logs import Label
 
 
 def as_label(name: str, value: Any) -> Label:

@@ -9,9 +9,10 @@ import pandas as pd
 from jaxtyping import Bool, Float, Int
 
 from hybrid_jax.core import checks
+from hybrid_jax.core.checks import listing
+from hybrid_jax.core.logs import MAX_HORIZON, Label, Log
 from hybrid_jax.data.encoding import Encoding, Number
-from hybrid_jax.data.labels import Label, index_labels
-from hybrid_jax.data.tables.names import listing
+from hybrid_jax.data.labels import index_labels
 
 MAX_ARMS = 1_000
 MAX_STATES = 100_000
@@ -21,7 +22,7 @@ Rows = slice | np.ndarray | list[int]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class BanditLog:
+class BanditLog(Log):
     """Past decisions, one a row. Make one with `read_log` or `BanditLog.from_arrays`.
 
     Attributes:
@@ -43,6 +44,8 @@ class BanditLog:
     numbers: Float[np.ndarray, "n numbers"]
     codes: Int[np.ndarray, "n categories"]
     dropped: int = 0
+
+    kind, world = "bandit", "a linear bandit"
 
     def __post_init__(self) -> None:
         if len(self.arms) > MAX_ARMS:
@@ -94,8 +97,34 @@ class BanditLog:
         codes = np.empty((n_rows, 0), dtype=np.int16)
         return cls(labels, indices, rewards, propensities, encoding, numbers, codes)
 
-    def __len__(self) -> int:
-        return len(self.rewards)
+    @property
+    def n_episodes(self) -> int:
+        return len(self)
+
+    @property
+    def n_features(self) -> int:
+        return self.encoding.n_features
+
+    @property
+    def has_intercept(self) -> bool:
+        return self.encoding.intercept
+
+    def checked_horizon(self, horizon: int | None) -> int:
+        if horizon is not None:
+            raise ValueError("horizon is for episodic logs, and this log holds single decisions")
+        return 1
+
+    def features_for(self, n_features: int) -> Float[np.ndarray, "rows d"]:
+        """The encoded contexts or else the raw numbers, whichever an env has as many of."""
+        encoding = self.encoding
+        if encoding.n_features == n_features:
+            return self.features()
+        if self.numbers.shape[1] == n_features and not encoding.categories:
+            return self.numbers
+        raise ValueError(
+            f"the env has {n_features} features, but the log's {len(encoding.columns)} context "
+            f"columns make {encoding.n_features}: {listing(encoding.names)}"
+        )
 
     def features(self, rows: Rows = slice(None)) -> Float[np.ndarray, "rows d"]:
         """The encoded contexts of a slice, an index array or a mask; by default, of every row."""
@@ -144,7 +173,7 @@ class BanditLog:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class EpisodicLog:
+class EpisodicLog(Log):
     """Transitions, sorted by episode and step. Make one with `read_log` or `from_arrays`.
 
     Attributes:
@@ -171,6 +200,8 @@ class EpisodicLog:
     next_states: Int[np.ndarray, " n"]
     terminated: Bool[np.ndarray, " n"]
     dropped: int = 0
+
+    kind, world = "episodic", "a tabular MDP"
 
     @classmethod
     def from_arrays(
@@ -248,8 +279,9 @@ class EpisodicLog:
     def n_episodes(self) -> int:
         return int(self.episodes[-1]) + 1 if len(self) else 0
 
-    def __len__(self) -> int:
-        return len(self.rewards)
+    def checked_horizon(self, horizon: int | None) -> int:
+        horizon = int(self.steps.max()) + 1 if horizon is None else horizon
+        return checks.integer("horizon", horizon, int(self.steps.min()) + 1, MAX_HORIZON)
 
     def take(self, rows: Rows) -> Self:
         """The log of these transitions, with the same labels and steps, and episodes renumbered."""

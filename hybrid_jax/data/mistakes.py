@@ -9,7 +9,7 @@ from itertools import filterfalse
 import numpy as np
 from jaxtyping import Float
 
-from hybrid_jax.data.labels import Label
+from hybrid_jax.core.logs import Label
 from hybrid_jax.data.log import EpisodicLog
 from hybrid_jax.data.tables.labels import Coded
 from hybrid_jax.data.tables.table import Table

@@ -10,14 +10,14 @@ import pandas as pd
 from jaxtyping import Int
 
 from hybrid_jax.core import checks
-from hybrid_jax.data import minari_datasets
-from hybrid_jax.data import mistakes as slips
+from hybrid_jax.core.checks import listing
+from hybrid_jax.core.logs import Label
+from hybrid_jax.data import minari_datasets, mistakes
 from hybrid_jax.data.encoding import MAX_FEATURES, Category, Encoding, Number
-from hybrid_jax.data.labels import Label, index_labels
+from hybrid_jax.data.labels import index_labels
 from hybrid_jax.data.log import MAX_ARMS, MAX_STATES, BanditLog, EpisodicLog
 from hybrid_jax.data.tables.columns import Numbers, hold_numbers, read_columns
 from hybrid_jax.data.tables.labels import Coded, Labels
-from hybrid_jax.data.tables.names import listing
 from hybrid_jax.data.tables.sources import open_table
 from hybrid_jax.data.tables.table import Table
 
@@ -153,9 +153,9 @@ def _read_decisions(
     rewards = read.numbers[:, len(numeric)]
 
     if arms is None:
-        slips.refuse_totals(table.name, read.labels[0], rewards)
+        mistakes.refuse_totals(table.name, read.labels[0], rewards)
     for column, coded in zip(labels, read.labels, strict=True):
-        slips.warn_of_odd_labels(table, column.index, coded)
+        mistakes.warn_of_odd_labels(table, column.index, coded)
 
     fitted: dict[int, Number | Category] = {}
     for index, values in zip(numeric, read.numbers.T, strict=False):
@@ -202,7 +202,7 @@ def _read_episodes(
             "If no episode ends, leave out terminated="
         )
     for column, coded in zip(labels[1:], read.labels[1:], strict=True):
-        slips.warn_of_odd_labels(table, column.index, coded)
+        mistakes.warn_of_odd_labels(table, column.index, coded)
     episodes, actions, states, next_states = read.labels
     if _are_strings(states) or _are_strings(next_states):
         # With a last state called "end", 3 in one column must still be "3" in the other.
@@ -218,7 +218,7 @@ def _read_episodes(
         action_labels=arms,
     )
     if "step" not in columns:
-        slips.warn_of_jumps(log, episodes.levels)
+        mistakes.warn_of_jumps(log, episodes.levels)
     return replace(log, dropped=read.dropped)
 
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,10 +12,10 @@ from hybrid_jax.data.log import BanditLog
 
 # Sums of the squares of such numbers stay far below the largest float64.
 MAX_MAGNITUDE = 1e100
-CHUNK_ENTRIES, WHOLE_ENTRIES = 2**18, 2**24
+WHOLE_ENTRIES = 2**24
 
 
-def real_numbers(name: str, values: Any) -> Float[np.ndarray, "..."]:
+def real_numbers(name: str, values: object) -> Float[np.ndarray, "..."]:
     """A float64 array of finite, bounded numbers. Unlike `checks.array`, it makes no copy."""
     try:
         array = np.asarray(values)
@@ -43,12 +42,7 @@ def one_each(name: str, values: np.ndarray, n_rows: int) -> np.ndarray:
     return values.reshape(n_rows)
 
 
-def chunks(n_rows: int, entries_per_row: int, entries: int = CHUNK_ENTRIES) -> list[slice]:
-    size = max(1, entries // entries_per_row)
-    return [slice(start, start + size) for start in range(0, n_rows, size)]
-
-
-def feature_rows(contexts: Any, **axes: int) -> Float[np.ndarray, "rows ..."]:
+def feature_rows(contexts: object, **axes: int) -> Float[np.ndarray, "rows ..."]:
     """An array of rows with these axes. A single row need not be wrapped in a list."""
     features, shape = real_numbers("contexts", contexts), tuple(axes.values())
     if features.shape[1:] == shape:
@@ -59,7 +53,7 @@ def feature_rows(contexts: Any, **axes: int) -> Float[np.ndarray, "rows ..."]:
     raise ValueError(f"contexts must have shape [rows, {wanted}], not {list(features.shape)}")
 
 
-def encoded(encoding: Encoding, contexts: Any) -> Any:
+def encoded(encoding: Encoding, contexts: object) -> "np.ndarray | Sliced":
     """The features of raw rows. A log or a long data frame is encoded only as it is sliced."""
     if isinstance(contexts, BanditLog):
         if contexts.encoding == encoding:

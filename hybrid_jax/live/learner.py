@@ -5,79 +5,77 @@ from typing import Any, Self
 
 import numpy as np
 import xarray as xr
-from jaxtyping import Shaped
+from jaxtyping import Float, Shaped
 
 from hybrid_jax.core import checks
 from hybrid_jax.core.files import StrPath
-from hybrid_jax.core.posterior import PosteriorSampling
-from hybrid_jax.core.spec import LinearSpec
+from hybrid_jax.core.logs import Label, Log, as_log
+from hybrid_jax.core.oracle import Oracle
+from hybrid_jax.core.records import Json
+from hybrid_jax.core.trajectory import Trajectory
 from hybrid_jax.data.encoding import MAX_FEATURES, Encoding
-from hybrid_jax.data.labels import Label
-from hybrid_jax.data.log import BanditLog, EpisodicLog
-from hybrid_jax.families.linear import thompson
-from hybrid_jax.families.linear.agent import Fits
-from hybrid_jax.families.linear.linucb import LinUCB
+from hybrid_jax.data.log import BanditLog
+from hybrid_jax.families.linear.spec import LinearSpec
 from hybrid_jax.live import storage
-from hybrid_jax.live.inputs import chunks, encoded, feature_rows, one_each, real_numbers
+from hybrid_jax.live.base import BaseLearner
+from hybrid_jax.live.inputs import Sliced, encoded, feature_rows, one_each, real_numbers
 from hybrid_jax.live.tabular import TabularLearner
-from hybrid_jax.live.vocabulary import Catalogue
-from hybrid_jax.maths import choice as choices
+from hybrid_jax.live.vocabulary import Labels, Vocabulary
+from hybrid_jax.maths.arrays import CHUNK_ENTRIES, Array, chunks
+from hybrid_jax.maths.choice import aside, at
+
+MAX_ENTRIES = 25_000_000
 
 
-class Learner:
-    """A linear bandit that starts from a log, or from nothing, and keeps learning.
+class Learner(BaseLearner[LinearSpec]):
+    """A contextual bandit that starts from a log, or from nothing, and keeps learning.
 
     Args:
         arms: The arms' labels, strings or integers. A number n stands for 0 to n − 1.
         n_features: The length of a context, which is taken as it is: no intercept, no scaling.
-        oracle: A `LinUCB` or a `PosteriorSampling`. By default `LinUCB()`.
+        oracle: Any oracle for a `LinearSpec`, your own included. By default `LinUCB()`.
         seed: For ties and posterior draws.
         shared: Whether all arms share one parameter. Contexts are then [rows, arms, n_features].
             Otherwise each arm has its own, and contexts are [rows, n_features].
 
+    >>> from hybrid_jax import LinUCB
     >>> learner = Learner(arms=["a", "b"], n_features=1, oracle=LinUCB(beta=1.0))
     >>> learner.update([[1.0], [1.0]], ["a", "b"], [0.0, 1.0])
     >>> learner.act([[1.0], [-1.0]]).tolist()
     ['b', 'a']
     """
 
+    kind = "bandit"
+
     def __init__(
         self,
         arms: int | Iterable[Label],
         n_features: int,
-        oracle: LinUCB | PosteriorSampling | None = None,
+        oracle: Oracle | None = None,
         *,
         seed: int = 0,
         shared: bool = False,
     ) -> None:
-        oracle = LinUCB() if oracle is None else oracle
-        if type(oracle) not in (LinUCB, PosteriorSampling):
-            raise TypeError(
-                f"oracle must be a LinUCB(...) or PosteriorSampling(...), not {oracle!r}"
-            )
-        self._oracle, self._arms = oracle, Catalogue("arms", arms)
+        self._arms = Vocabulary("arms", arms)
         self._encoding: Encoding | None = None
-        self._rng = np.random.Generator(np.random.PCG64(checks.integer("seed", seed)))
         n_features = checks.integer("n_features", n_features, 1, MAX_FEATURES)
         spec = LinearSpec(len(self._arms), n_features, not checks.flag("shared", shared))
-        self._samples = isinstance(oracle, PosteriorSampling)
-        if isinstance(oracle, PosteriorSampling):
-            oracle = LinUCB(ridge=oracle.ridge, confidence=oracle.confidence)
-        self._fits = Fits(spec, oracle)
+        super().__init__(oracle, _within_limit(spec), seed)
 
     @classmethod
     def from_log(
-        cls, log: BanditLog | EpisodicLog, oracle: Any = None, *, seed: int = 0, **options: Any
+        cls, log: Log, oracle: Oracle | None = None, *, seed: int = 0, **options: Any
     ) -> Any:
         """A disjoint learner with the log as offline data. It keeps the log's encoding, so it
         takes contexts as the table held them: a data frame, a dict or a list of dicts.
 
         An episodic log gives a `TabularLearner`, and `options` go to its `from_log`.
         """
-        if isinstance(log, EpisodicLog):
-            return TabularLearner.from_log(log, oracle, seed=seed, **options)
-        if not isinstance(log, BanditLog):
-            raise TypeError(f"log must come from hj.read_log, and not be a {type(log).__name__}")
+        builders = {cls.kind: cls._from_decisions, TabularLearner.kind: TabularLearner.from_log}
+        return builders[as_log(log).kind](log, oracle, seed=seed, **options)  # type: ignore[operator]
+
+    @classmethod
+    def _from_decisions(cls, log: BanditLog, oracle: Oracle, seed: int, **options: object) -> Self:
         if options:
             raise TypeError(f"from_log takes no {min(options)}= for a bandit log")
         learner = cls(log.arms, log.encoding.n_features, oracle, seed=seed)
@@ -87,26 +85,18 @@ class Learner:
 
     @property
     def arms(self) -> tuple[Label, ...]:
+        """The arms' labels, in the order of `bounds`."""
         return self._arms.labels
-
-    @property
-    def oracle(self) -> LinUCB | PosteriorSampling:
-        return self._oracle
-
-    @property
-    def n_rows(self) -> int:
-        """How many rows have been learned from, the log's included."""
-        return int(self._fits.pooled.rows)
 
     def act(
         self,
-        contexts: Any,
-        available: Any = None,
+        contexts: object,
+        available: Labels = None,
         *,
         epsilon: float = 0.0,
         return_probability: bool = False,
     ) -> Any:
-        """An arm for each row: the highest upper bound, or the best under a posterior draw.
+        """An arm for each row: what the oracle explores with, such as the highest upper bound.
 
         Args:
             contexts: Rows of features, or raw rows if the learner came from a log.
@@ -118,41 +108,49 @@ class Learner:
         features = self._features(contexts)
         mask = self._arms.mask(available, len(features))
         picks, probability = np.empty(len(features), np.intp), np.empty(len(features))
-        with choices.rewound_on_error(self._rng):
+        before = self._rng.bit_generator.state, self._agent.state
+        try:
             for rows in self._chunks(features):
-                part, allowed = features[rows], None if mask is None else mask[rows]
-                if self._samples:
-                    scores = thompson.sample(self._fits, part, self._rng, 1)[0]
-                else:
-                    scores = self._fits.interval(part).upper
-                picks[rows] = choices.choose(scores, allowed, self._rng, epsilon)
+                allowed = None if mask is None else mask[rows]
+                preference, propensity = self._agent.explore(
+                    self._offers(features[rows]), self._rng
+                )
+                picks[rows] = preference.choose(allowed, self._rng, epsilon)
                 if return_probability:
-                    probability[rows] = self._probability(
-                        part, allowed, epsilon, scores, picks[rows]
-                    )
+                    evenly = 1 / (len(self._arms) if allowed is None else allowed.sum(axis=1))
+                    own = propensity(allowed, picks[rows])
+                    probability[rows] = (1 - epsilon) * own + epsilon * evenly
+        except BaseException:  # a call that is refused halfway gives back what it took
+            self._rng.bit_generator.state, self._agent.state = before
+            raise
         arms = self._arms.array[picks]
         return (arms, probability) if return_probability else arms
 
-    def recommend(self, contexts: Any, available: Any = None) -> Shaped[np.ndarray, " rows"]:
-        """The arm with the highest lower bound for each row. It changes nothing in the learner."""
-        features, rng = self._features(contexts), choices.aside(self._rng)
+    def recommend(self, contexts: object, available: Labels = None) -> Shaped[np.ndarray, " rows"]:
+        """The pessimistic arm for each row. Asking changes nothing in the learner."""
+        features, rng = self._features(contexts), aside(self._rng)
         mask, picks = self._arms.mask(available, len(features)), np.empty(len(features), np.intp)
         for rows in self._chunks(features):
-            lower = self._fits.interval(features[rows]).lower
-            picks[rows] = choices.choose(lower, None if mask is None else mask[rows], rng)
+            preference = self._agent.recommend(self._offers(features[rows]))
+            picks[rows] = preference.choose(None if mask is None else mask[rows], rng)
         return self._arms.array[picks]
 
-    def bounds(self, contexts: Any) -> xr.Dataset:
+    def bounds(self, contexts: object) -> xr.Dataset:
         """The `estimate` of each mean reward, with its `lower` and `upper`, over (row, arm)."""
         features, names = self._features(contexts), ("estimate", "lower", "upper")
         table = np.empty((len(names), len(features), len(self._arms)))
         for rows in self._chunks(features):
-            table[:, rows] = choices.finite(np.array(self._fits.interval(features[rows])[:3]))
+            table[:, rows] = self._agent.bounds(self._offers(features[rows]))[:3]
         variables = {name: (("row", "arm"), part) for name, part in zip(names, table, strict=True)}
         return xr.Dataset(variables, {"row": range(len(features)), "arm": self._arms.array.copy()})
 
     def update(
-        self, contexts: Any, arms: Any = None, rewards: Any = None, *, offline: bool = False
+        self,
+        contexts: object,
+        arms: Labels = None,
+        rewards: object = None,
+        *,
+        offline: bool = False,
     ) -> None:
         """Learn from rows, in any number and at any delay. A refused batch changes nothing.
 
@@ -173,33 +171,45 @@ class Learner:
         features = self._features(contexts, pulled)
         one_each("arms", pulled, len(features))
         rewards = one_each("rewards", real_numbers("rewards", rewards), len(features))
+        # Learning copies the statistics, so a batch should be no smaller than they are.
+        d = self.spec.n_features
+        batches = (
+            Trajectory(
+                features[rows], pulled[rows], rewards[rows], np.ones(len(pulled[rows]), bool)
+            )
+            for rows in chunks(len(rewards), d, max(CHUNK_ENTRIES, self.spec.n_models * d**2))
+        )
         if len(rewards):
-            self._fits.learn(features, pulled, rewards, checks.flag("offline", offline))
+            self._agent.learn(batches, checks.flag("offline", offline))
+            self._n_rows += len(rewards)
 
     def add_arms(self, arms: Label | Iterable[Label]) -> None:
         """Add one label, or several, after the others. A new disjoint arm starts with no data."""
         extended = self._arms.extended(arms)
-        self._fits, self._arms = self._fits.resized(len(extended)), extended
-
-    def save(self, path: StrPath) -> None:
-        """Write one file, atomically, from which `load` continues exactly."""
-        storage.save(path, "bandit", self)
+        spec = _within_limit(self.spec.replace(n_arms=len(extended)))
+        self._agent, self._arms = self._agent.enlarged(spec), extended
 
     @classmethod
-    def load(cls, path: StrPath) -> Any:
-        """Read a saved `Learner` or `TabularLearner`."""
-        return storage.load(path, {"bandit": cls._from_settings, "tabular": TabularLearner})
+    def load(cls, path: StrPath, oracle: Oracle | None = None) -> Any:
+        """Read a saved `Learner` or `TabularLearner`.
+
+        Args:
+            path: A file from `save`.
+            oracle: The oracle, if it is one of your own. Loading never imports code.
+        """
+        builders = {cls.kind: cls._from_settings, TabularLearner.kind: TabularLearner}
+        return storage.load(path, builders, oracle)  # type: ignore[arg-type]
 
     def __repr__(self) -> str:
-        spec = self._fits.spec
+        spec = self.spec
         return (
             f"Learner({spec.n_arms:,} arms; {spec.n_features:,} features, "
             f"{'disjoint' if spec.disjoint else 'shared'}; {self.n_rows:,} rows; {self._oracle!r})"
         )
 
-    def _features(self, contexts: Any, pulled: np.ndarray | None = None) -> Any:
+    def _features(self, contexts: object, pulled: Array = None) -> np.ndarray | Sliced:
         """Rows of features that can be sliced. Given `pulled`, of those arms alone."""
-        spec = self._fits.spec
+        spec = self.spec
         if self._encoding is not None:
             return encoded(self._encoding, contexts)
         if isinstance(contexts, BanditLog):
@@ -218,39 +228,35 @@ class Learner:
         features = feature_rows(contexts, arms=spec.n_arms, n_features=spec.n_features)
         if pulled is None:
             return features
-        return choices.at(features, one_each("arms", pulled, len(features)))
+        return at(features, one_each("arms", pulled, len(features)))
 
-    def _chunks(self, features: Any) -> Iterable[slice]:
-        return chunks(len(features), len(self._arms) * self._fits.spec.n_features)
+    def _offers(self, features: np.ndarray) -> Float[np.ndarray, "rows d #arms"]:
+        """Rows of features, as policies read them."""
+        return features[..., None] if features.ndim == 2 else features.mT
 
-    def _probability(
-        self,
-        features: np.ndarray,
-        available: choices.Mask,
-        epsilon: float,
-        scores: np.ndarray,
-        picks: np.ndarray,
-    ) -> np.ndarray:
-        shares = choices.best_shares(scores, available)
-        if self._samples:
-            shares[np.arange(len(picks)), picks] = thompson.win_probability(
-                self._fits, features, available, picks, scores, self._rng
-            )
-        return choices.at(choices.with_epsilon(shares, available, epsilon), picks)
+    def _chunks(self, features: np.ndarray | Sliced) -> Iterable[slice]:
+        return chunks(len(features), len(self._arms) * self.spec.n_features)
 
-    def _settings(self) -> dict[str, Any]:
+    def _settings(self) -> dict[str, Json]:
         return {
             "arms": self.arms,
-            "n_features": self._fits.spec.n_features,
-            "shared": not self._fits.spec.disjoint,
+            "n_features": self.spec.n_features,
+            "shared": not self.spec.disjoint,
             "encoding": None if self._encoding is None else self._encoding.to_dict(),
         }
 
     @classmethod
-    def _from_settings(cls, encoding: Any, **settings: Any) -> Self:
+    def _from_settings(cls, encoding: Json, **settings: Json) -> Self:
         learner = cls(**settings)
         learner._encoding = None if encoding is None else Encoding.from_dict(encoding)
         return learner
 
-    def _arrays(self) -> dict[str, np.ndarray]:
-        return self._fits.arrays()
+
+def _within_limit(spec: LinearSpec) -> LinearSpec:
+    models, d = spec.n_models, spec.n_features
+    if models * d**2 > MAX_ENTRIES:
+        raise ValueError(
+            f"arms × n_features² is {models:,} × {d:,}² = {models * d**2:,}, "
+            f"and the limit is {MAX_ENTRIES:,}"
+        )
+    return spec

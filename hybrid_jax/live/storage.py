@@ -1,23 +1,30 @@
-"""Saved learners: a zip of `settings.json` and one `.npy` file for each array. No pickle."""
+"""Saved learners: a zip of `settings.json` and one `.npy` file for each array. No pickle.
+
+Each array is named for its key path in the learner's state. A file names its oracle, but only the
+package's own are built from that name: any other must be passed in.
+"""
 
 import dataclasses
 import json
+import warnings
 import zipfile
 import zlib
 from collections.abc import Callable, Mapping
-from typing import Any, Protocol
+from typing import Protocol, TypeVar
 
 import numpy as np
 
+import hybrid_jax
+from hybrid_jax.core import checks
 from hybrid_jax.core.files import StrPath, atomic_path
-from hybrid_jax.core.posterior import PosteriorSampling
-from hybrid_jax.families.linear.linucb import LinUCB
-from hybrid_jax.families.tabular.ucbvi import UCBVI
+from hybrid_jax.core.oracle import Oracle
+from hybrid_jax.core.records import Json, by_path, describe, differences, from_paths
+from hybrid_jax.live.format_1 import upgrade
+from hybrid_jax.maths.compiler import precision
 
-FORMAT, VERSION = "hybrid_jax.learner", 1
+FORMAT, VERSION = "hybrid_jax.learner", 2
 SETTINGS = "settings.json"
 MAX_SETTINGS_BYTES = 2**26
-ORACLES = {kind.__name__: kind for kind in (LinUCB, PosteriorSampling, UCBVI)}
 
 DAMAGE = (
     zipfile.BadZipFile,
@@ -33,25 +40,34 @@ DAMAGE = (
 
 
 class Saveable(Protocol):
+    kind: str
     _rng: np.random.Generator
 
     @property
-    def oracle(self) -> Any: ...
+    def oracle(self) -> Oracle: ...
 
-    def _settings(self) -> dict[str, Any]:
+    def _settings(self) -> dict[str, Json]:
         """What builds an empty learner of the same shape, besides the oracle."""
 
-    def _arrays(self) -> dict[str, np.ndarray]:
-        """What has been learned. Loading writes into these arrays."""
+    def _learned(self) -> dict[str, object]:
+        """What has been learned, as a pytree."""
+
+    def _restore(self, learned: dict[str, Json]) -> None: ...
+
+    def _refresh(self) -> None: ...
 
 
-def save(path: StrPath, kind: str, learner: Saveable) -> None:
+LearnerT = TypeVar("LearnerT", bound=Saveable)
+
+
+def save(path: StrPath, learner: Saveable) -> None:
     saved = {
         "format": FORMAT,
         "version": VERSION,
-        "kind": kind,
+        "kind": learner.kind,
         "learner": learner._settings(),
-        "oracle": {"type": type(learner.oracle).__name__} | dataclasses.asdict(learner.oracle),
+        "oracle": describe(learner.oracle),
+        "custom": not _is_built_in(learner.oracle),
         "random": learner._rng.bit_generator.state,
     }
     with (
@@ -59,13 +75,15 @@ def save(path: StrPath, kind: str, learner: Saveable) -> None:
         zipfile.ZipFile(scratch, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive,
     ):
         archive.writestr(SETTINGS, json.dumps(saved))
-        for name, array in learner._arrays().items():
+        for name, array in by_path(learner._learned()).items():
             with archive.open(f"{name}.npy", "w") as member:
                 by_rows = np.asarray(array, order="C")
                 np.lib.format.write_array(member, by_rows, version=(1, 0), allow_pickle=False)
 
 
-def load(path: StrPath, builders: Mapping[str, Callable[..., Saveable]]) -> Any:
+def load(
+    path: StrPath, builders: Mapping[str, Callable[..., LearnerT]], oracle: Oracle | None
+) -> LearnerT:
     """Build an empty learner of the file's kind, which checks the settings, and then fill it."""
     with open(path, "rb") as file:  # noqa: PTH123
         try:
@@ -73,39 +91,89 @@ def load(path: StrPath, builders: Mapping[str, Callable[..., Saveable]]) -> Any:
             saved = _read_settings(archive)
         except DAMAGE as error:
             raise ValueError(f"{path} is not a saved learner, or is damaged: {error}") from None
-        if saved["version"] > VERSION:
-            raise ValueError(
-                f"{path} is in format version {saved['version']}, which is newer than this "
-                f"release's {VERSION}: upgrade hybrid-jax"
-            )
+        _check_settings(path, saved, builders, oracle)
         try:
-            if saved["kind"] in builders:
-                return _fill(archive, saved, builders[saved["kind"]])
+            build = builders[saved["kind"]]
+            learner = build(oracle=oracle or _built_in(saved["oracle"]), **saved["learner"])
+            _fill(learner, archive, saved)
         except DAMAGE as error:
-            raise ValueError(f"{path} is damaged: {error}") from None
-    raise ValueError(f"{path} holds a {saved['kind']} learner, not a {' or '.join(builders)} one")
+            cause = "is damaged" if oracle is None else f"does not suit {oracle}, or is damaged"
+            raise ValueError(f"{path} {cause}: {error}") from None
+    if oracle and (changes := "; ".join(differences(saved["oracle"], describe(oracle), "oracle"))):
+        warnings.warn(f"{path} was saved with another oracle: {changes}", stacklevel=3)
+        learner._refresh()
+    return learner
 
 
-def _read_settings(archive: zipfile.ZipFile) -> dict[str, Any]:
+def _read_settings(archive: zipfile.ZipFile) -> dict[str, Json]:
     with archive.open(SETTINGS) as member:
         saved = json.loads(member.read(MAX_SETTINGS_BYTES))
     if saved["format"] != FORMAT or not isinstance(saved["version"], int):
         raise ValueError(f"its format is {saved['format']!r}, version {saved['version']!r}")
+    if saved["version"] <= VERSION:
+        kind = {"tabular": "episodic"}.get(saved["kind"], str(saved["kind"]))  # from format 1
+        saved |= {"kind": kind, "name": str(saved["oracle"]["type"])}
     return saved
 
 
-def _fill(archive: zipfile.ZipFile, saved: dict[str, Any], build: Callable[..., Saveable]) -> Any:
-    settings = dict(saved["oracle"])
-    learner = build(oracle=ORACLES[settings.pop("type")](**settings), **saved["learner"])
-    learner._rng.bit_generator.state = saved["random"]
-    for name, array in learner._arrays().items():
+def _check_settings(
+    path: StrPath, saved: dict[str, Json], kinds: Mapping[str, object], oracle: object
+) -> None:
+    if saved["version"] > VERSION:
+        raise ValueError(
+            f"{path} is in format version {saved['version']}, which is newer than this "
+            f"release's {VERSION}: upgrade hybrid-jax"
+        )
+    if saved["kind"] not in kinds:
+        raise ValueError(f"{path} holds a {saved['kind']} learner, not a {' or '.join(kinds)} one")
+    if oracle is None and saved.get("custom"):
+        raise ValueError(
+            f"{path} was saved with an oracle of your own, {saved['name']!r}, and loading never "
+            "imports code: pass it in, as load(path, oracle=...)"
+        )
+    if oracle is not None and not isinstance(oracle, Oracle):
+        raise TypeError(f"oracle must be an Oracle, not {checks.kind_of(oracle)}")
+
+
+def _is_built_in(oracle: Oracle) -> bool:
+    """Whether the oracle and all that it wraps are public classes of this package."""
+    name, fields = type(oracle).__name__, dataclasses.fields(oracle)
+    inner = (x for field in fields if isinstance(x := getattr(oracle, field.name), Oracle))
+    is_public = name in hybrid_jax.__all__ and getattr(hybrid_jax, name) is type(oracle)
+    return is_public and all(map(_is_built_in, inner))
+
+
+def _built_in(described: Json) -> Json:
+    if not isinstance(described, dict):
+        return np.inf if described == "inf" else described
+    name, settings = described["type"], {k: v for k, v in described.items() if k != "type"}
+    kind = getattr(hybrid_jax, name) if name in hybrid_jax.__all__ else None
+    if not (isinstance(kind, type) and issubclass(kind, Oracle)):
+        raise ValueError(f"{name!r} is not one of this package's oracles")
+    return kind(**{key: _built_in(value) for key, value in settings.items()})
+
+
+def _fill(learner: Saveable, archive: zipfile.ZipFile, saved: dict[str, Json]) -> None:
+    def read(name: str, like: np.ndarray) -> np.ndarray:
         with archive.open(f"{name}.npy") as member:
             # The header is checked first, so that a file cannot ask for more memory than is due.
             np.lib.format.read_magic(member)
             shape, by_columns, dtype = np.lib.format.read_array_header_1_0(member)
-            if shape != array.shape or by_columns or not np.can_cast(dtype, array.dtype, "equiv"):
+            if shape != like.shape or by_columns or not np.can_cast(dtype, like.dtype, "equiv"):
                 raise ValueError(f"{name} is {dtype}{list(shape)}, which does not fit its settings")
-            array[...] = np.frombuffer(member.read(array.nbytes + 1), dtype).reshape(shape)
-        if not np.isfinite(array).all():
+            array = np.frombuffer(member.read(like.nbytes + 1), dtype).reshape(shape)
+        if np.isnan(array).any():
             raise ValueError(f"{name} is not finite")
-    return learner
+        return array.astype(like.dtype)
+
+    blank = learner._learned()
+    wanted, held = by_path(blank), {name.removesuffix(".npy") for name in archive.namelist()}
+    if saved["version"] == 1:
+        arrays = upgrade(saved, wanted, read)
+    elif strays := wanted.keys() ^ (held - {SETTINGS}):
+        raise ValueError(f"{min(strays)} is in the file or in the oracle's state, but not in both")
+    else:
+        arrays = {name: read(name, like) for name, like in wanted.items()}
+    learner._rng.bit_generator.state = saved["random"]
+    with precision("float64"):
+        learner._restore(from_paths(blank, arrays))

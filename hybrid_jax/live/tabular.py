@@ -10,22 +10,26 @@ from jaxtyping import Int
 
 from hybrid_jax.core import checks
 from hybrid_jax.core.files import StrPath
-from hybrid_jax.core.posterior import PosteriorSampling
-from hybrid_jax.core.protocols import Trajectory
-from hybrid_jax.core.spec import TabularSpec
-from hybrid_jax.data.labels import Label
+from hybrid_jax.core.logs import Label
+from hybrid_jax.core.oracle import Oracle
+from hybrid_jax.core.records import Json
+from hybrid_jax.core.spec import MAX_COUNT
+from hybrid_jax.core.trajectory import Trajectory
 from hybrid_jax.data.log import EpisodicLog
-from hybrid_jax.families.tabular.agent import Tallies
-from hybrid_jax.families.tabular.ucbvi import UCBVI
+from hybrid_jax.families.tabular.spec import TabularSpec
 from hybrid_jax.live import storage
+from hybrid_jax.live.base import BaseLearner
 from hybrid_jax.live.inputs import one_each, real_numbers
-from hybrid_jax.live.vocabulary import Catalogue
-from hybrid_jax.maths import choice as choices
+from hybrid_jax.live.vocabulary import Labels, Vocabulary
+from hybrid_jax.maths.arrays import chunks
+from hybrid_jax.maths.choice import Preference, aside, at
 
 MAX_HORIZON = 10_000
+MAX_ENTRIES = 50_000_000
+BATCH_ROWS = 2**20
 
 
-class TabularLearner:
+class TabularLearner(BaseLearner[TabularSpec]):
     """An episodic learner that starts from a log, or from nothing, and keeps learning.
 
     Methods take one state, and then return one action, or a list of states.
@@ -33,7 +37,7 @@ class TabularLearner:
     Args:
         states, actions: Labels, strings or integers. A number n stands for 0 to n − 1.
         horizon: The most steps in an episode. Steps count from 0.
-        oracle: A `UCBVI` or a `PosteriorSampling`. By default `UCBVI()`.
+        oracle: Any oracle for a `TabularSpec`, your own included. By default `UCBVI()`.
         seed: For ties and posterior draws.
         stationary: Whether the world is the same at every step, so that steps pool their counts.
         reward_range: The least and the most that a step can pay. Other rewards are then refused.
@@ -45,24 +49,20 @@ class TabularLearner:
     'sell'
     """
 
+    kind = "episodic"
+
     def __init__(
         self,
         states: int | Iterable[Label],
         actions: int | Iterable[Label],
         horizon: int,
-        oracle: UCBVI | PosteriorSampling | None = None,
+        oracle: Oracle | None = None,
         *,
         seed: int = 0,
         stationary: bool = True,
         reward_range: tuple[float, float] | None = None,
     ) -> None:
-        oracle = UCBVI() if oracle is None else oracle
-        if type(oracle) not in (UCBVI, PosteriorSampling):
-            raise TypeError(
-                f"oracle must be a UCBVI(...) or PosteriorSampling(...), not {oracle!r}"
-            )
-        self._states, self._actions = Catalogue("states", states), Catalogue("actions", actions)
-        self._rng = np.random.Generator(np.random.PCG64(checks.integer("seed", seed)))
+        self._states, self._actions = Vocabulary("states", states), Vocabulary("actions", actions)
         if reward_range is not None:
             reward_range = checks.interval(
                 "reward_range", real_numbers("reward_range", reward_range)
@@ -72,17 +72,18 @@ class TabularLearner:
             len(self._states),
             len(self._actions),
             checks.integer("horizon", horizon, 1, MAX_HORIZON),
-            reward_range or (0.0, 1.0),
+            tuple(np.array(reward_range or (0.0, 1.0))),
             stationary=checks.flag("stationary", stationary),
             has_endings=True,
         )
-        self._tallies = Tallies(spec, oracle)
+        super().__init__(oracle, _within_limit(spec), seed)
+        self._plan: Preference | None = None
 
     @classmethod
     def from_log(
         cls,
         log: EpisodicLog,
-        oracle: UCBVI | PosteriorSampling | None = None,
+        oracle: Oracle | None = None,
         *,
         states: int | Iterable[Label] | None = None,
         actions: int | Iterable[Label] | None = None,
@@ -107,35 +108,29 @@ class TabularLearner:
 
     @property
     def states(self) -> tuple[Label, ...]:
+        """The states' labels."""
         return self._states.labels
 
     @property
     def actions(self) -> tuple[Label, ...]:
+        """The actions' labels."""
         return self._actions.labels
 
     @property
     def horizon(self) -> int:
-        return self._tallies.spec.horizon
-
-    @property
-    def oracle(self) -> UCBVI | PosteriorSampling:
-        return self._tallies.oracle
-
-    @property
-    def n_rows(self) -> int:
-        """How many transitions have been learned from, the log's included."""
-        return self._tallies.n_rows
+        """The most steps in an episode."""
+        return self.spec.horizon
 
     def act(
         self,
-        states: Any,
-        step: Any = None,
-        available: Any = None,
+        states: Labels,
+        step: object = None,
+        available: Labels = None,
         *,
         epsilon: float = 0.0,
         return_probability: bool = False,
-    ) -> Any:
-        """The optimistic action. Posterior sampling draws a model at step 0, and keeps to it.
+    ) -> Labels:
+        """The action to try. The oracle plans at step 0, and the episode keeps to that plan.
 
         Args:
             states: One label, or one for each row.
@@ -148,35 +143,29 @@ class TabularLearner:
         epsilon = checks.number("epsilon", epsilon, 0, 1)
         steps, places = self._places(states, step)
         mask = self._actions.mask(available, len(places))
-        values = self._tallies.exploring_values(self._rng, new_episode=bool((steps == 0).any()))
-        picks = choices.choose(values[steps, places], mask, self._rng, epsilon)
+        if self._plan is None or ((steps == 0).any() and not self._agent.is_steady):
+            self._plan, _ = self._agent.explore(None, self._rng)
+        preference = self._plan.take((steps, places))
+        picks = preference.choose(mask, self._rng, epsilon)
         actions = _like(states, self._actions.array[picks])
         if not return_probability:
             return actions
-        shares = choices.best_shares(values[steps, places], mask)
-        return actions, _like(
-            states, choices.at(choices.with_epsilon(shares, mask, epsilon), picks)
-        )
+        return actions, _like(states, at(preference.shares(mask, epsilon), picks))
 
-    def recommend(self, states: Any, step: Any = None, available: Any = None) -> Any:
+    def recommend(self, states: Labels, step: object = None, available: Labels = None) -> Labels:
         """The pessimistic action. Where lower bounds tie, as at their floor, estimates decide."""
         steps, places = self._places(states, step)
         mask = self._actions.mask(available, len(places))
-        lower, estimate = (self._tallies.values(n)[steps, places] for n in ("lower", "estimate"))
-        safest = choices.best_shares(lower, mask) > 0
-        picks = choices.choose(estimate, safest, choices.aside(self._rng))
+        picks = self._agent.recommend(None).take((steps, places)).choose(mask, aside(self._rng))
         return _like(states, self._actions.array[picks])
 
-    def bounds(self, states: Any = None, step: Any = 0) -> xr.Dataset:
+    def bounds(self, states: Labels = None, step: object = 0) -> xr.Dataset:
         """The `estimate`, `lower` and `upper` of the return still to come, over (row, action).
 
         By default there is a row for every state.
         """
         steps, places = self._places(self.states if states is None else states, step)
-        estimate, lower, upper = (
-            choices.finite(self._tallies.values(name)[steps, places])
-            for name in ("estimate", "lower", "upper")
-        )
+        estimate, lower, upper = (x[steps, places] for x in self._agent.bounds(None)[:3])
         estimate = estimate.clip(np.minimum(lower, upper), np.maximum(lower, upper))
         parts = {"estimate": estimate, "lower": lower, "upper": upper}
         coords = {"row": range(len(places)), "action": self._actions.array.copy()}
@@ -187,12 +176,12 @@ class TabularLearner:
 
     def update(
         self,
-        states: Any,
-        actions: Any = None,
-        rewards: Any = None,
-        next_states: Any = None,
-        terminated: Any = False,
-        step: Any = None,
+        states: Labels,
+        actions: Labels = None,
+        rewards: object = None,
+        next_states: Labels = None,
+        terminated: object = False,
+        step: object = None,
         *,
         offline: bool = False,
     ) -> None:
@@ -220,30 +209,25 @@ class TabularLearner:
             action=one_each("actions", chosen, n_rows),
             reward=self._rewards(rewards, n_rows),
             valid=np.ones(n_rows, bool),
-            stage=None if self._tallies.spec.stationary else self._steps(step, n_rows),
+            stage=None if self.spec.stationary else self._steps(step, n_rows),
             next_observation=one_each("next_states", following, n_rows),
             terminated=_whole_numbers("terminated", terminated, n_rows, 2, "True or False") == 1,
         )
         if n_rows:
-            self._tallies.learn(steps, checks.flag("offline", offline))
+            self._learn(steps, checks.flag("offline", offline))
 
     def add_states(self, states: Label | Iterable[Label]) -> None:
         """Add one label, or several, with no data."""
-        more = self._states.extended(states)
-        self._tallies, self._states = self._tallies.resized(len(more), len(self._actions)), more
+        self._enlarge(self._states.extended(states), self._actions)
 
     def add_actions(self, actions: Label | Iterable[Label]) -> None:
         """Add one label, or several, with no data."""
-        more = self._actions.extended(actions)
-        self._tallies, self._actions = self._tallies.resized(len(self._states), len(more)), more
-
-    def save(self, path: StrPath) -> None:
-        """Write one file, atomically, from which `load` continues exactly."""
-        storage.save(path, "tabular", self)
+        self._enlarge(self._states, self._actions.extended(actions))
 
     @classmethod
-    def load(cls, path: StrPath) -> Self:
-        return storage.load(path, {"tabular": cls})
+    def load(cls, path: StrPath, oracle: Oracle | None = None) -> Self:
+        """Read a saved learner. Pass its `oracle` if that is one of your own."""
+        return storage.load(path, {cls.kind: cls}, oracle)
 
     def __repr__(self) -> str:
         return (
@@ -251,19 +235,40 @@ class TabularLearner:
             f"horizon {self.horizon:,}; {self.n_rows:,} transitions; {self.oracle!r})"
         )
 
-    def _places(self, states: Any, step: Any) -> tuple[np.ndarray, np.ndarray]:
+    def _learn(self, steps: Trajectory, offline: bool) -> None:
+        if self._n_rows + len(steps.reward) > MAX_COUNT:
+            raise ValueError(f"a learner can count at most {MAX_COUNT:,} transitions")
+        agent, before = self._agent, self.spec
+        (low, high), rewards = before.reward_range, steps.reward
+        agent.spec = before.replace(
+            reward_range=(min(low, rewards.min()), max(high, rewards.max()))
+        )
+        try:
+            agent.learn(map(steps.take, chunks(len(rewards), 1, BATCH_ROWS)), offline)
+        except BaseException:
+            agent.spec = before
+            raise
+        self._n_rows += len(rewards)
+        self._plan = None if agent.is_steady else self._plan
+
+    def _enlarge(self, states: Vocabulary, actions: Vocabulary) -> None:
+        spec = _within_limit(self.spec.replace(n_states=len(states), n_actions=len(actions)))
+        self._agent, self._plan = self._agent.enlarged(spec), None
+        self._states, self._actions = states, actions
+
+    def _places(self, states: Labels, step: object) -> tuple[np.ndarray, np.ndarray]:
         places = self._states.positions("states", states)
-        if step is None and self._tallies.spec.stationary:
+        if step is None and self.spec.stationary:
             step = 0
         return self._steps(step, len(places)), places
 
-    def _steps(self, step: Any, n_rows: int) -> Int[np.ndarray, " rows"]:
+    def _steps(self, step: object, n_rows: int) -> Int[np.ndarray, " rows"]:
         if step is None:
             raise TypeError("step is needed, because the learner is not stationary")
         wanted = f"a whole number from 0 to {self.horizon - 1}, as the horizon is {self.horizon}"
         return _whole_numbers("step", step, n_rows, self.horizon, wanted)
 
-    def _rewards(self, rewards: Any, n_rows: int) -> np.ndarray:
+    def _rewards(self, rewards: object, n_rows: int) -> np.ndarray:
         rewards = one_each("rewards", real_numbers("rewards", rewards), n_rows)
         low, high = self._reward_range or (-np.inf, np.inf)
         if (outside := (rewards < low) | (rewards > high)).any():
@@ -273,20 +278,35 @@ class TabularLearner:
             )
         return rewards
 
-    def _settings(self) -> dict[str, Any]:
+    def _settings(self) -> dict[str, Json]:
         return {
             "states": self.states,
             "actions": self.actions,
             "horizon": self.horizon,
-            "stationary": self._tallies.spec.stationary,
+            "stationary": self.spec.stationary,
             "reward_range": self._reward_range,
         }
 
-    def _arrays(self) -> dict[str, np.ndarray]:
-        return self._tallies.arrays()
+    def _learned(self) -> dict[str, object]:
+        shape = (self.horizon, len(self._states), len(self._actions))
+        # A steady agent would make the same plan again.
+        held = None if self._agent.is_steady else self._plan
+        scores, is_stochastic, _ = held or Preference(
+            np.zeros(0 if self._agent.is_steady else shape)
+        )
+        plan = {"is_held": held is not None, "scores": scores, "is_stochastic": is_stochastic}
+        return super()._learned() | {"plan": plan, "reward_range": np.array(self.spec.reward_range)}
+
+    def _restore(self, learned: dict[str, Json]) -> None:
+        super()._restore(learned)
+        plan = learned["plan"]
+        self._plan = (
+            Preference(plan["scores"], bool(plan["is_stochastic"])) if plan["is_held"] else None
+        )
+        self._agent.spec = self.spec.replace(reward_range=tuple(learned["reward_range"]))
 
 
-def _whole_numbers(name: str, values: Any, n_rows: int, stop: int, wanted: str) -> np.ndarray:
+def _whole_numbers(name: str, values: object, n_rows: int, stop: int, wanted: str) -> np.ndarray:
     """Numbers from 0 up to `stop`, given once for all rows or once for each."""
     values = real_numbers(name, values)
     values = np.full(n_rows, values) if values.ndim == 0 else one_each(name, values, n_rows)
@@ -295,6 +315,16 @@ def _whole_numbers(name: str, values: Any, n_rows: int, stop: int, wanted: str) 
     return values.astype(np.intp)
 
 
-def _like(states: Any, values: np.ndarray) -> Any:
+def _like(states: Labels, values: np.ndarray) -> Labels:
     """A plain value for a single state, and an array for a list of them."""
     return values if pd.api.types.is_list_like(states) else values.tolist()[0]
+
+
+def _within_limit(spec: TabularSpec) -> TabularSpec:
+    for name, entries in [
+        ("stages × states² × actions", spec.n_stages * spec.n_states**2 * spec.n_actions),
+        ("horizon × states × actions", spec.horizon * spec.n_states * spec.n_actions),
+    ]:
+        if entries > MAX_ENTRIES:
+            raise ValueError(f"{name} is {entries:,}, and the limit is {MAX_ENTRIES:,}")
+    return spec

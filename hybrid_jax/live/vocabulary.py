@@ -4,29 +4,33 @@ import numbers
 from collections import Counter
 from collections.abc import Iterable, Mapping, Set
 from itertools import islice
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 from jaxtyping import Bool, Int, Shaped
 
 from hybrid_jax.core import checks
+from hybrid_jax.core.checks import listing
+from hybrid_jax.core.logs import Label
 from hybrid_jax.data.labels import as_label, in_order
-from hybrid_jax.data.tables.names import listing
+
+#: One label, or several in any container.
+Labels: TypeAlias = Any
 
 MAX_LABELS = 100_000
 MANY_ROWS = 1_000
 MASK_ADVICE = "A mask must hold True and False"
 
 
-class Catalogue:
+class Vocabulary:
     """Labels in a fixed order. A number n stands for the labels 0 to n − 1.
 
-    >>> Catalogue("arms", [205, 101]).positions("arms", [101, 101, 205])
+    >>> Vocabulary("arms", [205, 101]).positions("arms", [101, 101, 205])
     array([1, 1, 0])
     """
 
-    def __init__(self, kind: str, labels: int | Iterable[Any]) -> None:
+    def __init__(self, kind: str, labels: int | Iterable[Label]) -> None:
         if isinstance(labels, numbers.Real):
             labels = range(checks.integer(kind, labels, 1, MAX_LABELS))
         if isinstance(labels, str | bytes) or not isinstance(labels, Iterable):
@@ -46,11 +50,11 @@ class Catalogue:
     def __len__(self) -> int:
         return len(self.labels)
 
-    def extended(self, labels: Any) -> "Catalogue":
+    def extended(self, labels: Labels) -> "Vocabulary":
         """With one more label, or several, at the end."""
-        return Catalogue(self.kind, [*self.labels, *as_list(labels)])
+        return Vocabulary(self.kind, [*self.labels, *as_list(labels)])
 
-    def positions(self, name: str, labels: Any, advice: str = "") -> Int[np.ndarray, " n"]:
+    def positions(self, name: str, labels: Labels, advice: str = "") -> Int[np.ndarray, " n"]:
         if getattr(labels, "ndim", 0) == 1 and len(labels) > MANY_ROWS:
             # Hashing an array is several times faster than looking up each of its items.
             given = labels if hasattr(labels, "isna") else np.asarray(labels)
@@ -67,7 +71,7 @@ class Catalogue:
         except TypeError:
             raise TypeError(f"{name} must hold one string or integer for each row") from None
 
-    def mask(self, available: Any, n_rows: int) -> Bool[np.ndarray, "rows n"] | None:
+    def mask(self, available: Labels, n_rows: int) -> Bool[np.ndarray, "rows n"] | None:
         """Read labels or booleans, given once for all rows or once for each."""
         if available is None:
             return None
@@ -89,7 +93,7 @@ class Catalogue:
             raise ValueError(f"available leaves nothing to choose in row {has_choice.argmin()}")
         return mask
 
-    def _row(self, given: Any) -> Bool[np.ndarray, " n"]:
+    def _row(self, given: Labels) -> Bool[np.ndarray, " n"]:
         if isinstance(given, pd.Series) and given.dtype == bool:
             given = given.to_dict()
         if isinstance(given, Mapping):
@@ -108,7 +112,7 @@ class Catalogue:
         return counts > 0
 
 
-def as_list(values: Any) -> list[Any]:
+def as_list(values: Labels) -> list[Label]:
     """One label or many, as a list of plain Python values."""
     values = values.tolist() if hasattr(values, "tolist") else values
     if isinstance(values, list):
@@ -118,7 +122,7 @@ def as_list(values: Any) -> list[Any]:
     return list(values) if pd.api.types.is_list_like(values) else [values]
 
 
-def _is_one_row(available: Any) -> bool:
+def _is_one_row(available: Labels) -> bool:
     if isinstance(available, Mapping) or not hasattr(available, "__len__"):
         return True
     return not pd.api.types.is_list_like(next(iter(available), None))

@@ -1,25 +1,28 @@
 """Array helpers that work alike in JAX, for the simulator, and in NumPy, for live use."""
 
-from typing import Any, TypeAlias
+from types import ModuleType
+from typing import Any, TypeAlias, TypeVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jaxtyping import Float, Int, Real
+from jaxtyping import Float, Real
 
 #: A NumPy or a JAX array. The two libraries' type stubs do not mix, so only shapes are annotated.
 Array: TypeAlias = Any
 Scalar: TypeAlias = Any
+Tree = TypeVar("Tree")
 
 # Written out term by term, a short sum fuses into one vectorised kernel. Past this many terms a
 # matrix product is faster, and far quicker to compile.
 UNROLL_LIMIT = 16
+CHUNK_ENTRIES = 2**18
 
-NUMPY_TYPES = (np.ndarray, np.generic, float)
+NUMPY_TYPES = (np.ndarray, np.generic, float, int)
 
 
-def namespace(*arrays: Any) -> Any:
+def namespace(*arrays: object) -> ModuleType:
     """`jax.numpy` if any of the arrays belongs to JAX, otherwise `numpy`."""
     # A live decision calls this dozens of times, and asking for `jax.Array` is the slow test.
     for array in arrays:
@@ -28,25 +31,10 @@ def namespace(*arrays: Any) -> Any:
     return np
 
 
-def materialise(arrays: Any) -> Any:
+def materialise(arrays: Tree) -> Tree:
     """Have XLA compute these arrays once, rather than again inside each of their readers."""
-    return arrays if namespace(*jax.tree.leaves(arrays)) is np else lax.optimization_barrier(arrays)
-
-
-def best(
-    scores: Float[Array, "..."], axis: int = -1
-) -> tuple[Float[Array, "..."], Int[Array, "..."]]:
-    """The maximum along an axis, and its first index. A NaN gives NaN and an index past the end.
-
-    >>> best(np.array([1.0, 3.0, 3.0]))
-    (np.float64(3.0), np.int32(1))
-    """
-    # Two plain reductions beat `argmax` several times over on a CPU. Both must read the very
-    # same values, or rounding could leave no score equal to the maximum.
-    xp, scores, n = namespace(scores), materialise(scores), scores.shape[axis]
-    top = scores.max(axis=axis, keepdims=True)
-    indices = np.arange(n, dtype="int32").reshape(-1, *[1] * (~axis % scores.ndim))
-    return top.squeeze(axis)[()], xp.where(scores == top, indices, n).min(axis=axis)
+    leaves = arrays if isinstance(arrays, tuple) else (arrays,)
+    return arrays if namespace(*leaves) is np else lax.optimization_barrier(arrays)
 
 
 def weighted_sum(weights: Float[Array, "n"], rows: Real[Array, "n m"]) -> Float[Array, "m"]:
@@ -77,7 +65,7 @@ def total(terms: list[Array]) -> Array:
     return sum(terms[1:], terms[0])
 
 
-def add_at(array: Array, index: Any, values: Array) -> Array:
+def add_at(array: Array, index: Array, values: Array) -> Array:
     """`array` with `values` added at `index`. Repeats add up, and the input is left as it was."""
     if namespace(array, values) is jnp:
         return jnp.asarray(array).at[index].add(values, mode="promise_in_bounds")
@@ -86,8 +74,24 @@ def add_at(array: Array, index: Any, values: Array) -> Array:
     return array
 
 
-def lookup(array: Array, index: Any) -> Array:
+def lookup(array: Array, index: object) -> Array:
     """`array[index]` for an index known to be in range, which spares XLA the checks."""
-    if namespace(array, *jax.tree.leaves(index)) is np:
+    if type(index) is int or namespace(array, *index if type(index) is tuple else (index,)) is np:
         return array[index]
     return jnp.asarray(array).at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
+
+
+def overlay(large: Array, small: Array) -> Array:
+    """A copy of `large`, with `small` in its leading corner."""
+    corner = tuple(map(slice, np.shape(small)))
+    if namespace(large, small) is jnp:
+        return jnp.asarray(large).at[corner].set(small)
+    large = np.array(large)
+    large[corner] = small
+    return large
+
+
+def chunks(n_rows: int, entries_per_row: int, entries: int = CHUNK_ENTRIES) -> list[slice]:
+    """Slices of rows that each hold about so many entries."""
+    size = max(1, entries // entries_per_row)
+    return [slice(start, start + size) for start in range(0, n_rows, size)]

@@ -5,7 +5,7 @@ Here each bound is a quantile of the Bayesian bootstrap, with one imagined row a
 side. For plain 0/1 rewards, that distribution is the beta of the Clopper–Pearson interval.
 """
 
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from jaxtyping import Float
@@ -41,7 +41,7 @@ def effective_size(weights: Float[np.ndarray, " n"]) -> float:
 
 def average(
     terms: Float[np.ndarray, " n"],
-    extremes: Any,
+    extremes: Range | np.ndarray,
     confidence: float,
     weights: Float[np.ndarray, " n"] | None = None,
 ) -> Estimate:

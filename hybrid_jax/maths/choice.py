@@ -1,56 +1,99 @@
-"""From scores to choices: ties at random, among the arms that are available."""
+"""From scores to choices. The simulator gives a tie to the first action, and a live learner to
+any of those that are available, at random."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from typing import NamedTuple
 
+import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
-Mask = Bool[np.ndarray, "rows arms"] | None
+from hybrid_jax.maths.arrays import Array, materialise, namespace
+from hybrid_jax.maths.compiler import keeps_barriers
+
+Mask = Bool[np.ndarray, "rows actions"] | None
 
 
-def choose(
-    scores: Float[np.ndarray, "rows arms"],
-    available: Mask,
-    rng: np.random.Generator,
-    epsilon: float = 0.0,
-) -> Int[np.ndarray, " rows"]:
-    """One of the best available arms or, with probability `epsilon`, any available arm."""
-    best = _is_best(scores, available)
-    if len(scores) == 1 and not epsilon:
-        # The same choice as below, in a third of the time.
-        ties = best.nonzero()[1]
-        return ties[int(rng.random() * len(ties)), None]
-    weights = with_epsilon(_even(best), available, epsilon) if epsilon else best
-    cumulative = weights.cumsum(axis=1)
-    return (cumulative > rng.random((len(scores), 1)) * cumulative[:, -1:]).argmax(axis=1)
+def ties(scores: Float[Array, "..."], axis: int = -1) -> tuple[Array, Bool[Array, "..."]]:
+    """The highest score along an axis, and which scores equal it."""
+    top = scores.max(axis=axis, keepdims=True)
+    return top, scores == top
 
 
-def best_shares(
-    scores: Float[np.ndarray, "*draws rows arms"], available: Mask
-) -> Float[np.ndarray, "*draws rows arms"]:
-    """Equal shares for the best available arms.
+def best(
+    scores: Float[Array, "..."], axis: int = -1
+) -> tuple[Float[Array, "..."], Int[Array, "..."]]:
+    """The maximum along an axis, and its first index. A NaN gives NaN and an index past the end.
 
-    >>> best_shares(np.array([[9.0, 5.0, 5.0, 1.0]]), np.array([[False, True, True, True]]))
+    >>> best(np.array([1.0, 3.0, 3.0]))
+    (np.float64(3.0), np.int32(1))
+    """
+    xp, n = namespace(scores), scores.shape[axis]
+    if xp is jnp and not keeps_barriers.value:
+        top = scores.max(axis=axis)
+        return top, jnp.where(jnp.isnan(top), n, scores.argmax(axis=axis)).astype("int32")
+    # Two plain reductions beat `argmax` several times over on a CPU. Both must read the very
+    # same values, or rounding could leave no score equal to the maximum.
+    top, is_top = ties(materialise(scores), axis)
+    indices = np.arange(n, dtype="int32").reshape(-1, *[1] * (~axis % scores.ndim))
+    return top.squeeze(axis)[()], xp.where(is_top, indices, n).min(axis=axis)
+
+
+class Preference(NamedTuple):
+    """How a policy rates each action: by a score to maximise, or by its probability.
+
+    Attributes:
+        fallback: Scores that decide among the actions that tie.
+
+    >>> Preference(np.array([[9.0, 5.0, 5.0, 1.0]])).shares(np.array([[False, True, True, True]]))
     array([[0. , 0.5, 0.5, 0. ]])
     """
-    return _even(_is_best(scores, available))
+
+    scores: Float[Array, "*rows actions"]
+    is_stochastic: bool = False
+    fallback: Float[np.ndarray, "*rows actions"] | None = None
+
+    def take(self, rows: Array) -> "Preference":
+        fallback = None if self.fallback is None else self.fallback[rows]
+        return Preference(self.scores[rows], self.is_stochastic, fallback)
+
+    def weights(self, available: Mask) -> Float[np.ndarray, "*rows actions"]:
+        """In proportion to the chance of each action, of those that are available."""
+        if not self.is_stochastic:
+            leading = ties(among(finite(self.scores), available))[1]
+            return leading if self.fallback is None else Preference(self.fallback).weights(leading)
+        if available is None:
+            return finite(self.scores)
+        weights = finite(self.scores) * available
+        return np.where(weights.any(axis=-1, keepdims=True), weights, available)
+
+    def shares(self, available: Mask = None, epsilon: float = 0) -> Float[np.ndarray, "*rows n"]:
+        """The chance of each action, once `epsilon` is spread over the available ones."""
+        return with_epsilon(_normalise(self.weights(available)), available, epsilon)
+
+    def choose(
+        self, available: Mask, rng: np.random.Generator, epsilon: float = 0.0
+    ) -> Int[np.ndarray, " rows"]:
+        """An action for each row, drawn with those chances."""
+        weights = self.shares(available, epsilon) if epsilon else self.weights(available)
+        if len(weights) == 1 and weights.dtype == bool:
+            # The same choice as below, in a third of the time.
+            tied = weights.nonzero()[1]
+            return tied[int(rng.random() * len(tied)), None]
+        cumulative = weights.cumsum(axis=1)
+        return (cumulative > rng.random((len(weights), 1)) * cumulative[:, -1:]).argmax(axis=1)
 
 
-def with_epsilon(
-    shares: Float[np.ndarray, "rows arms"], available: Mask, epsilon: float
-) -> Float[np.ndarray, "rows arms"]:
-    """Each arm's probability, once `epsilon` is spread over the available ones."""
-    spread = 1 / shares.shape[1] if available is None else _even(available)
+def with_epsilon(shares: Array, available: Mask, epsilon: float) -> Float[np.ndarray, "rows n"]:
+    spread = 1 / shares.shape[-1] if available is None else _normalise(available)
     return (1 - epsilon) * shares + epsilon * spread
 
 
-def among(scores: Float[np.ndarray, "... arms"], available: Mask) -> Float[np.ndarray, "... arms"]:
+def among(scores: Float[np.ndarray, "... n"], available: Mask) -> Float[np.ndarray, "... n"]:
     return scores if available is None else np.where(available, scores, -np.inf)
 
 
 def at(
-    table: Float[np.ndarray, "rows arms *more"], picks: Int[np.ndarray, " rows"]
+    table: Float[np.ndarray, "rows actions *more"], picks: Int[np.ndarray, " rows"]
 ) -> Float[np.ndarray, "rows *more"]:
     return table[np.arange(len(picks)), picks]
 
@@ -63,29 +106,14 @@ def aside(rng: np.random.Generator) -> np.random.Generator:
     return np.random.default_rng(rng.bit_generator.state["state"]["state"])
 
 
-@contextmanager
-def rewound_on_error(rng: np.random.Generator) -> Iterator[None]:
-    """A call that is refused halfway gives back the random numbers that it took."""
-    before = rng.bit_generator.state
-    try:
-        yield
-    except BaseException:
-        rng.bit_generator.state = before
-        raise
+def finite(scores: Float[np.ndarray, "..."]) -> Float[np.ndarray, "..."]:
+    if not np.isfinite(scores).all():
+        raise ValueError(
+            "the oracle's scores overflow, or are NaN, or its action does not exist: rescale the "
+            "contexts and rewards, or lower beta. hj.check_conformance tests an oracle of your own"
+        )
+    return scores
 
 
-def finite(bounds: Float[np.ndarray, "..."]) -> Float[np.ndarray, "..."]:
-    if not np.isfinite(bounds).all():
-        raise ValueError("the bounds overflow: rescale the contexts and rewards, or lower beta")
-    return bounds
-
-
-def _is_best(
-    scores: Float[np.ndarray, "... arms"], available: Mask
-) -> Bool[np.ndarray, "... arms"]:
-    scores = among(finite(scores), available)
-    return scores == scores.max(axis=-1, keepdims=True)
-
-
-def _even(mask: Bool[np.ndarray, "... arms"]) -> Float[np.ndarray, "... arms"]:
-    return mask / mask.sum(axis=-1, keepdims=True)
+def _normalise(weights: Array) -> Float[np.ndarray, "... n"]:
+    return weights / weights.sum(axis=-1, keepdims=True)

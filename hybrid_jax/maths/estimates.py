@@ -1,6 +1,6 @@
 """Means over trials, with their 95% intervals."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import xarray as xr
@@ -8,13 +8,15 @@ from jaxtyping import Float
 from numpy.typing import ArrayLike
 from scipy.special import stdtrit
 
+from hybrid_jax.maths.arrays import Array
+
 LEVEL = 0.95
 
 
 class Estimate(NamedTuple):
-    mean: Any
-    low: Any
-    high: Any
+    mean: Array
+    low: Array
+    high: Array
 
 
 def estimate(samples: ArrayLike) -> Estimate:

@@ -4,8 +4,6 @@ On a CPU, `jnp.linalg` hands a batch to XLA's thread pool and waits for it on a 
 pool. With a worker on every core that can hang for good, so JAX arrays take these plain loops.
 """
 
-from typing import Any
-
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
@@ -33,7 +31,7 @@ def solve(
         return np.linalg.solve(matrix, targets)
     d = matrix.shape[-1]
 
-    def eliminate(i: Any, rows: Array) -> Array:
+    def eliminate(i: Array, rows: Array) -> Array:
         column = rows[..., i, None]
         row, column = materialise((rows[..., i, None, :] / column[..., i, None, :], column))
         return jnp.where(jnp.arange(d)[:, None] == i, row, rows - column * row)

@@ -1,7 +1,8 @@
 """Dynamic programming, for true and estimated models alike."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple, Self
+from types import ModuleType
+from typing import NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -9,10 +10,11 @@ import numpy as np
 from jax import lax
 from jaxtyping import Float, Int
 
-from hybrid_jax.maths.arrays import Array, Scalar, best, lookup, materialise, namespace
+from hybrid_jax.maths.arrays import Array, Scalar, Tree, lookup, materialise, namespace
+from hybrid_jax.maths.choice import best
 
 #: From a step and the next step's state values (None after the last step) to action values.
-Backup = Callable[[Any, Any], Float[Array, "states actions"]]
+Backup = Callable[[Scalar, Array], Float[Array, "states actions"]]
 
 # A few steps are written out, so that each reads its slice of the model in place.
 UNROLLED_STEPS = 6
@@ -34,8 +36,8 @@ class SparseMoves(NamedTuple):
 
 
 def over_steps(
-    step: Callable[[Any, Any], tuple[Any, Any]], carry: Any, steps: range, xp: Any
-) -> tuple[Any, Any]:
+    step: Callable[[Array, Scalar], tuple[Array, Tree]], carry: Array, steps: range, xp: ModuleType
+) -> tuple[Array, Tree]:
     """`lax.scan` over step numbers, or a Python loop for NumPy and for few steps."""
     if xp is jnp and len(steps) > UNROLLED_STEPS:
         return lax.scan(step, carry, jnp.array(steps, "int32"))
@@ -46,7 +48,9 @@ def over_steps(
     return carry, jax.tree.map(lambda *parts: xp.stack(parts), *outputs)
 
 
-def backwards(step: Callable[[Any, Any], tuple[Any, Any]], horizon: int) -> tuple[Any, Any]:
+def backwards(
+    step: Callable[[Array, Scalar], tuple[Array, Tree]], horizon: int
+) -> tuple[Array, Tree]:
     """Run `step(values, h)` from the last step, where `values` is None, to the first."""
     values, last = step(None, horizon - 1)
     xp, last = namespace(values), jax.tree.map(lambda part: part[None], last)
@@ -56,7 +60,7 @@ def backwards(step: Callable[[Any, Any], tuple[Any, Any]], horizon: int) -> tupl
     return values, jax.tree.map(lambda a, b: xp.concatenate([a[::-1], b]), earlier, last)
 
 
-def stage_of(table: Array, step: Any) -> Array:
+def stage_of(table: Array, step: Scalar) -> Array:
     """A step's slice of a table that has one stage for each step, or one for all."""
     return table[0] if len(table) == 1 else table[step]
 
@@ -73,7 +77,7 @@ def backward_induction(
 ) -> tuple[Int[Array, "horizon states"], Float[Array, "horizon states actions"]]:
     """The greedy policy, with ties going to the first action, and its action values."""
 
-    def step(future: Any, number: Any) -> tuple[Array, tuple[Array, Array]]:
+    def step(future: Array, number: Scalar) -> tuple[Array, tuple[Array, Array]]:
         action_values = backup(number, future)
         values, actions = materialise(_greedy(action_values))
         return values, (actions, action_values)
@@ -107,7 +111,7 @@ def optimal_action_values(
 ) -> Float[Array, "horizon states actions"]:
     """Q* of a known model."""
 
-    def backup(step: Any, future: Any) -> Array:
+    def backup(step: Scalar, future: Array) -> Array:
         now = stage_of(rewards, step)
         return now if future is None else now + stage_of(transitions, step) @ future
 
@@ -122,7 +126,7 @@ def policy_values(
     """The expected total of `rewards` under a deterministic policy, from each first state."""
     states = np.arange(policy.shape[1], dtype="int32")
 
-    def step(future: Any, number: Any) -> tuple[Array, None]:
+    def step(future: Array, number: Scalar) -> tuple[Array, None]:
         def chosen(table: Array) -> Array:
             return lookup(table, (number if len(table) > 1 else 0, states, policy[number]))
 
@@ -135,3 +139,20 @@ def policy_values(
         return chosen(rewards) + terms.sum(axis=-1), None
 
     return backwards(step, len(policy))[0]
+
+
+def occupancy(
+    transitions: Float[Array, "stages states actions states"],
+    start: Float[Array, "states"],
+    policy: Float[Array, "*batch horizon states actions"],
+) -> Float[Array, "*batch horizon states actions"]:
+    """The chance that an episode under a stochastic policy has each step, state and action."""
+    xp = namespace(policy, transitions)
+    steps_first = xp.moveaxis(policy, -3, 0)
+
+    def step(states: Array, h: Scalar) -> tuple[Array, Array]:
+        pairs = states[..., None] * steps_first[h]
+        return xp.tensordot(pairs, stage_of(transitions, h), axes=2), pairs
+
+    start = xp.broadcast_to(start, steps_first.shape[1:-1])
+    return xp.moveaxis(over_steps(step, start, range(len(steps_first)), xp)[1], 0, -3)

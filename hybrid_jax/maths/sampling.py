@@ -4,9 +4,46 @@ import math
 
 import jax
 import jax.numpy as jnp
+import numpy as np
+from jax import lax
 from jaxtyping import Float, Int, PRNGKeyArray, UInt32
+from scipy.special import erfinv
 
-from hybrid_jax.maths.arrays import Array, namespace
+from hybrid_jax.maths.arrays import Array, materialise, namespace
+
+#: Where random numbers come from: a key in the simulator, and a generator in a live learner.
+Random = PRNGKeyArray | np.random.Generator
+
+
+def is_key(value: object) -> bool:
+    return isinstance(value, jax.Array) and jnp.issubdtype(value.dtype, jax.dtypes.prng_key)
+
+
+def as_key(key: Array) -> PRNGKeyArray:
+    """One key, from `jax.random.key` or the older `jax.random.PRNGKey`."""
+    if getattr(key, "shape", None) == (2,) and key.dtype == np.uint32:
+        key = jax.random.wrap_key_data(key)
+    if not is_key(key) or key.shape:
+        raise TypeError(f"key must be one key, such as jax.random.key(0), not {key!r}")
+    return key
+
+
+def normal(random: Random, shape: tuple[int, ...]) -> Float[Array, "*shape"]:
+    if isinstance(random, np.random.Generator):
+        return random.standard_normal(shape)
+    return jax.random.normal(random, shape)
+
+
+def uniform(random: Random, shape: tuple[int, ...]) -> Float[Array, "*shape"]:
+    if isinstance(random, np.random.Generator):
+        return random.random(shape)
+    return materialise(to_uniform(random_words(random, shape)))
+
+
+def to_normal(uniform: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
+    # A uniform number can be 0, which would give −∞.
+    centred = (2 * uniform - 1).clip(min=2.0**-24 - 1)
+    return 2**0.5 * (erfinv(centred) if namespace(uniform) is np else lax.erf_inv(centred))
 
 
 def random_words(key: PRNGKeyArray, shape: tuple[int, ...]) -> UInt32[Array, "*shape"]:
@@ -28,15 +65,17 @@ def thresholds(probabilities: Float[Array, "*batch n"]) -> Float[Array, "*batch 
     return xp.where(cumulative == whole, 1, cumulative / whole)
 
 
-def pick(thresholds: Float[Array, "n"], uniform: Float[Array, ""]) -> Int[Array, ""]:
+def pick(
+    thresholds: Float[Array, "*batch n"], uniform: Float[Array, "*batch"]
+) -> Int[Array, "*batch"]:
     """The outcome that a uniform number in [0, 1) stands for."""
-    n = len(thresholds)
-    return jnp.where(thresholds > uniform, jnp.arange(n, dtype="int32"), n - 1).min()
+    n, passed = thresholds.shape[-1], thresholds > jnp.expand_dims(uniform, -1)
+    return jnp.where(passed, jnp.arange(n, dtype="int32"), n - 1).min(axis=-1)
 
 
-def choose(probabilities: Float[Array, "n"], key: PRNGKeyArray) -> Int[Array, ""]:
-    """Draw one outcome."""
-    return pick(thresholds(probabilities), jax.random.uniform(key))
+def choose(probabilities: Float[Array, "*batch n"], key: PRNGKeyArray) -> Int[Array, "*batch"]:
+    """Draw one outcome from each distribution."""
+    return pick(thresholds(probabilities), jax.random.uniform(key, probabilities.shape[:-1]))
 
 
 def gamma(shape: Array, normal: Array, uniform: Array) -> Array:

@@ -1,6 +1,11 @@
 """Running sums that keep their small terms."""
 
-from typing import Any, NamedTuple, Self
+import operator
+from types import ModuleType
+from typing import NamedTuple, Self
+
+from jax import lax
+from jaxtyping import Float
 
 from hybrid_jax.maths.arrays import Array, add_at
 
@@ -15,7 +20,7 @@ class Sum(NamedTuple):
     recent: Array
 
     @classmethod
-    def zeros(cls, shape: tuple[int, ...], xp: Any) -> Self:
+    def zeros(cls, shape: tuple[int, ...], xp: ModuleType) -> Self:
         return cls(xp.zeros(shape), xp.zeros(shape))
 
     @property
@@ -25,7 +30,7 @@ class Sum(NamedTuple):
     def add(self, terms: Array) -> Self:
         return self._replace(recent=self.recent + terms)
 
-    def add_at(self, index: Any, terms: Array) -> Self:
+    def add_at(self, index: object, terms: Array) -> Self:
         return self._replace(recent=add_at(self.recent, index, terms))
 
     def settle(self) -> Self:
@@ -34,3 +39,8 @@ class Sum(NamedTuple):
         moved = settled - self.settled
         lost = (self.settled - (settled - moved)) + (self.recent - moved)
         return self._replace(settled=settled, recent=lost)
+
+
+def running_total(terms: Float[Array, "n"]) -> Float[Array, "n"]:
+    """The cumulative sum. Added up as a tree, its error grows with log n, and not with n."""
+    return lax.associative_scan(operator.add, terms)

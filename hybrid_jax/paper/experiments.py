@@ -8,9 +8,10 @@ import math
 from dataclasses import dataclass, field
 from typing import Any
 
-from hybrid_jax.core.behaviors import Boltzmann
+from hybrid_jax.core.behaviors import Behavior, Boltzmann
+from hybrid_jax.core.environment import Environment
 from hybrid_jax.core.files import StrPath
-from hybrid_jax.core.protocols import Behavior, Environment, Oracle
+from hybrid_jax.core.oracle import Oracle
 from hybrid_jax.families.linear.environments.disjoint import DisjointBandit
 from hybrid_jax.families.linear.environments.shared import LinearBandit
 from hybrid_jax.families.linear.linucb import LinUCB

@@ -7,9 +7,8 @@ import numpy as np
 import xarray as xr
 from jaxtyping import Int
 
-from hybrid_jax.analysis.bracket import concentrability_bracket
-from hybrid_jax.analysis.concentrability import concentrability
-from hybrid_jax.core.protocols import Oracle
+from hybrid_jax.analysis.concentrability import concentrability, concentrability_bracket
+from hybrid_jax.core.oracle import Oracle
 from hybrid_jax.paper.budget import Budget
 from hybrid_jax.paper.cells import BY_SIZE, MIDDLE
 from hybrid_jax.paper.claims import coverage_note, harmful_logs, judge_claims

@@ -3,7 +3,7 @@
 import io
 import textwrap
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, SupportsFloat
 
 import matplotlib as mpl
 import matplotlib.figure
@@ -96,3 +96,7 @@ def legend(
     for text, label in zip(box.get_texts(), labels, strict=True):
         text.set(text=wrap(label, 90), **PLAIN)
     return box
+
+
+def coefficient_label(value: SupportsFloat) -> str:
+    return f"C = {float(value):.3g}".replace("inf", "∞")

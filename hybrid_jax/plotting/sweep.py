@@ -7,9 +7,9 @@ from typing import Any
 
 import xarray as xr
 
-from hybrid_jax.paper.figures.experiment import coefficient_label
 from hybrid_jax.plotting import curves, style
 from hybrid_jax.plotting.curves import Curve
+from hybrid_jax.plotting.style import coefficient_label
 from hybrid_jax.runner.settings import DIMS
 
 SWEPT = DIMS[:3]

@@ -1,6 +1,7 @@
 """Labels a run's values, and records where they came from."""
 
 import json
+import math
 from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
@@ -27,11 +28,14 @@ def to_dataset(settings: Settings, values: np.ndarray) -> xr.Dataset:
         settings.checkpoints,
     )
     described = settings.describe() | {"checkpoints": settings.checkpoints.tolist()}
+    variables, first = {}, 0
+    for name, shape in settings.variables.items():
+        own, first = values[first : first + math.prod(shape)], first + math.prod(shape)
+        dims = (*DIMS, *(f"{name}_dim_{axis}" for axis in range(len(shape))))
+        own = np.moveaxis(own, 0, -1).reshape(*settings.shape, *shape)
+        variables[name] = (dims, own, {"long_name": LONG_NAMES.get(name, name)})
     return xr.Dataset(
-        {
-            name: (DIMS, own, {"long_name": LONG_NAMES.get(name, name)})
-            for name, own in zip(settings.variables, values, strict=True)
-        },
+        variables,
         coords=dict(zip(DIMS, labels, strict=True)),
         attrs={
             "format_version": FORMAT_VERSION,

@@ -7,12 +7,13 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import filelock
 import jax
 
 from hybrid_jax.core.files import atomic_path
+from hybrid_jax.core.records import Json, differences
 from hybrid_jax.runner.dataset import versions
 from hybrid_jax.runner.processes import digest
 from hybrid_jax.runner.settings import Settings
@@ -56,7 +57,7 @@ def claim(path: Path, settings: Settings, sizes: Sizes) -> Iterator[Folder]:
             _write_manifest(path, wanted, sizes)
         manifest = _read_manifest(path)
         _check_settings(path, manifest["settings"], wanted)
-        if changes := list(_differences(manifest["versions"], versions())):
+        if changes := list(differences(manifest["versions"], versions())):
             warnings.warn(
                 f"resume folder {path} was begun with other software ({'; '.join(changes)}), "
                 "so the result may differ from that of an unbroken run",
@@ -68,7 +69,7 @@ def claim(path: Path, settings: Settings, sizes: Sizes) -> Iterator[Folder]:
         lock.release()
 
 
-def describe_sizes(sizes: Sizes) -> dict[str, Any]:
+def describe_sizes(sizes: Sizes) -> dict[str, Json]:
     """The sizes that decide a result's bits."""
     return {name: getattr(sizes, name) for name in ("online_block", "log_block", "batches")}
 
@@ -81,7 +82,7 @@ def saving_to(path: Path) -> Iterator[None]:
         raise OSError(
             error.errno,
             f"cannot save to resume folder {path}: {error.strerror or error}. "
-            "Any earlier save is intact: put this right and make the same call again",
+            "Json earlier save is intact: put this right and make the same call again",
         ) from None
 
 
@@ -107,7 +108,7 @@ def _check_owner(path: Path) -> None:
         )
 
 
-def _write_manifest(path: Path, settings: dict[str, Any], sizes: Sizes) -> None:
+def _write_manifest(path: Path, settings: dict[str, Json], sizes: Sizes) -> None:
     manifest = {
         "format_version": FORMAT_VERSION,
         "versions": versions(),
@@ -118,7 +119,7 @@ def _write_manifest(path: Path, settings: dict[str, Any], sizes: Sizes) -> None:
         scratch.write_text(json.dumps(manifest | {"sha256": digest(manifest)}, indent=1) + "\n")
 
 
-def _read_manifest(path: Path) -> dict[str, Any]:
+def _read_manifest(path: Path) -> dict[str, Json]:
     try:
         manifest = json.loads((path / MANIFEST).read_bytes())
         is_newer = manifest["format_version"] > FORMAT_VERSION
@@ -134,36 +135,11 @@ def _read_manifest(path: Path) -> dict[str, Any]:
     return manifest
 
 
-def _check_settings(path: Path, saved: Any, wanted: Any) -> None:
-    if differences := list(_differences(saved, wanted)):
-        more = "; and more" if len(differences) > DIFFERENCES_SHOWN else ""
+def _check_settings(path: Path, saved: Json, wanted: Json) -> None:
+    if changes := list(differences(saved, wanted)):
+        more = "; and more" if len(changes) > DIFFERENCES_SHOWN else ""
         raise ValueError(
             f"resume folder {path} holds a run with other settings: "
-            f"{'; '.join(differences[:DIFFERENCES_SHOWN])}{more}. "
+            f"{'; '.join(changes[:DIFFERENCES_SHOWN])}{more}. "
             "Make the same call as before, or name a new folder"
         )
-
-
-def _differences(saved: Any, wanted: Any, name: str = "") -> Iterator[str]:
-    """Where two pieces of JSON data differ, in words."""
-    if saved == wanted:
-        return
-    if isinstance(saved, dict) and isinstance(wanted, dict):
-        if "sha256" in saved:
-            yield f"{name} has other entries"
-        elif saved.get("type") != wanted.get("type"):
-            yield f"{name} was {saved.get('type')}, now {wanted.get('type')}"
-        else:
-            for key in saved | wanted:
-                yield from _differences(saved.get(key), wanted.get(key), f"{name}.{key}".strip("."))
-    elif isinstance(saved, list) and isinstance(wanted, list) and len(saved) == len(wanted):
-        for index, pair in enumerate(zip(saved, wanted, strict=True)):
-            yield from _differences(*pair, f"{name}[{index}]")
-    else:
-        yield f"{name} was {_brief(saved)}, now {_brief(wanted)}"
-
-
-def _brief(value: Any) -> str:
-    if isinstance(value, list):
-        return f"[{', '.join(map(_brief, value))}]"
-    return value.get("type", "an array") if isinstance(value, dict) else str(value)

@@ -12,12 +12,13 @@ import os
 import struct
 import threading
 import time
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import numpy as np
 
 from hybrid_jax.core.files import atomic_path
+from hybrid_jax.core.records import by_path, from_paths
 from hybrid_jax.runner.folder import Folder, damaged, saving_to
 from hybrid_jax.runner.tasks import Progress, Task, Values
 
@@ -31,9 +32,15 @@ SEAL_BYTES = hashlib.sha256().digest_size
 
 
 class Snapshot(NamedTuple):
-    """A task after some blocks, on the host. `arrays` are the regret and the state's leaves."""
+    """A task after some blocks, on the host.
+
+    Attributes:
+        paths: The key path of each leaf of the state. An older folder has them by position alone.
+        arrays: The regret, and then those leaves.
+    """
 
     blocks: int
+    paths: list[str] | None
     arrays: list[np.ndarray]
 
 
@@ -67,15 +74,16 @@ class Journal:
         """Move a task that has just begun to where it was saved, if it was."""
         if (snapshot := self._unfinished.get(task)) is None:
             return
-        fresh, structure = jax.tree.flatten(progress.state)
-        regret, *leaves = snapshot.arrays
-        if list(map(_layout, leaves)) != [_layout(_raw(leaf)) for leaf in fresh]:
+        fresh, (regret, *leaves) = by_path(progress.state), snapshot.arrays
+        saved = dict(zip(snapshot.paths or fresh, leaves, strict=False))
+        if len(saved) != len(leaves) or _layouts(saved) != _layouts(fresh):
             raise ValueError(
                 f"resume folder {self._folder.path} holds states of another shape than the "
                 "oracle's: finish the run with the code that began it, or name a new folder"
             )
         progress.blocks, progress.regret = snapshot.blocks, regret
-        progress.state = jax.tree.unflatten(structure, map(_like, fresh, leaves))
+        saved = {path: array.view(fresh[path].dtype) for path, array in saved.items()}
+        progress.state = jax.tree.map(_place, from_paths(progress.state, saved), progress.state)
         progress.values[:] = task.part_of(self._values)
 
     def note(self, task: Task, progress: Progress, checkpoints: int, *, is_last: bool) -> None:
@@ -85,13 +93,13 @@ class Journal:
         first = self._checkpoints.get(task, 0)
         new = progress.values[:, :, first:checkpoints].astype(self._stored_as)
         piece = PIECE.pack(*_numbers(task), first, checkpoints) + new.tobytes()
-        leaves = [] if checkpoints == self._values.shape[-1] else jax.tree.leaves(progress.state)
+        leaves = {} if checkpoints == self._values.shape[-1] else by_path(progress.state)
         # Copied, because the next block overwrites the state's memory.
-        arrays = [np.array(_raw(leaf)) for leaf in (progress.regret, *leaves)]
+        arrays = [np.array(leaf) for leaf in (progress.regret, *leaves.values())]
         with self._noting:
             self._noted.add(task)
             self._checkpoints[task] = checkpoints
-            self._unfinished[task] = Snapshot(progress.blocks, arrays)
+            self._unfinished[task] = Snapshot(progress.blocks, list(leaves), arrays)
             if self.is_finished(task):
                 del self._unfinished[task]
             if new.size:
@@ -133,8 +141,8 @@ class Journal:
             "values_bytes": self._length,
             "values_sha256": self._checksum.hexdigest(),
             "tasks": [
-                {"task": _numbers(task), "blocks": blocks, "arrays": len(arrays)}
-                for task, (blocks, arrays) in unfinished.items()
+                {"task": _numbers(task), "blocks": blocks, "paths": paths, "arrays": len(arrays)}
+                for task, (blocks, paths, arrays) in unfinished.items()
             ],
         }
         arrays = [array for snapshot in unfinished.values() for array in snapshot.arrays]
@@ -155,7 +163,9 @@ class Journal:
             arrays = (stored[f"arr_{number}"] for number in range(len(stored)))
             for entry in index["tasks"]:
                 own = [next(arrays) for _ in range(entry["arrays"])]
-                self._unfinished[_task(*entry["task"])] = Snapshot(entry["blocks"], own)
+                self._unfinished[_task(*entry["task"])] = Snapshot(
+                    entry["blocks"], entry.get("paths"), own
+                )
         if index["values_bytes"]:
             self._load_values(index["values_bytes"], index["values_sha256"])
 
@@ -183,21 +193,10 @@ def _task(oracle: int, behavior: int, n_offline: int, *trials: int) -> Task:
     return Task(oracle, behavior, n_offline, range(*trials))
 
 
-def _is_key(leaf: Any) -> bool:
-    return jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key)
+def _layouts(arrays: dict[str, np.ndarray]) -> dict[str, tuple[object, ...]]:
+    return {path: (array.shape, array.dtype.str) for path, array in arrays.items()}
 
 
-def _raw(leaf: Any) -> Any:
-    return jax.random.key_data(leaf) if _is_key(leaf) else leaf
-
-
-def _layout(array: Any) -> tuple[Any, ...]:
-    return array.shape, array.dtype.str
-
-
-def _like(fresh: jax.Array, saved: np.ndarray) -> jax.Array:
+def _place(saved: np.ndarray, fresh: jax.Array) -> jax.Array:
     # Copied on the device, since the first block will write into it.
-    leaf = jax.device_put(saved.view(_raw(fresh).dtype), fresh.sharding).copy()
-    return (
-        jax.random.wrap_key_data(leaf, impl=jax.random.key_impl(fresh)) if _is_key(fresh) else leaf
-    )
+    return jax.device_put(saved, fresh.sharding).copy()

@@ -9,12 +9,13 @@ import hashlib
 import json
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
-from typing import Any
 
 import jax
 import numpy as np
 from jax.experimental import multihost_utils
 from jaxtyping import Shaped
+
+from hybrid_jax.core.records import Json
 
 MESSAGE_BYTES = 8192
 # JSON spends at most 12 bytes on a character.
@@ -29,7 +30,7 @@ class LostProcessError(ProcessError):
     """Another process of the job is gone, without a word."""
 
 
-def exchange(**news: Any) -> list[dict[str, Any]]:
+def exchange(**news: Json) -> list[dict[str, Json]]:
     """Every process's news, in order. Raise if one reports a failure."""
     if jax.process_count() == 1:
         return [news]
@@ -49,7 +50,7 @@ def gather(own: Shaped[np.ndarray, "n"]) -> Shaped[np.ndarray, "processes n"]:
         raise LostProcessError(f"lost contact with another process: {error}") from None
 
 
-def agree(facts: Mapping[str, Any]) -> None:
+def agree(facts: Mapping[str, Json]) -> None:
     """Raise in all processes unless they hold the same JSON data."""
     heard = exchange(**{name: digest(fact)[:16] for name, fact in facts.items()})
     for index, theirs in enumerate(heard):
@@ -76,5 +77,5 @@ def together() -> Iterator[None]:
     exchange()
 
 
-def digest(data: Any) -> str:
+def digest(data: Json) -> str:
     return hashlib.sha256(json.dumps(data, sort_keys=True).encode()).hexdigest()

@@ -1,63 +1,73 @@
-"""The loop, vmapped over a batch of trials and compiled.
+"""A trial's blocks, vmapped over a batch of trials and compiled."""
 
-Every random number comes from (seed, trial, stream, block). A trial therefore does not depend on
-the others, and all cells of a sweep meet the same draws, which makes their comparisons paired.
-"""
-
-import enum
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, UInt32
+from jaxtyping import Float, Int, UInt32
 
-from hybrid_jax.core import algorithm as loop
-from hybrid_jax.core.protocols import Behavior, Environment, Oracle, Rule, State
+from hybrid_jax.core.behaviors import Behavior
+from hybrid_jax.core.environment import Environment
+from hybrid_jax.core.oracle import Faults, Oracle, StateT
+from hybrid_jax.core.policies import Rule
+from hybrid_jax.core.trial import Index, Streams, Trial, world_at
+from hybrid_jax.maths.arrays import Array, Tree
 from hybrid_jax.maths.compiler import tuned_jit
 from hybrid_jax.maths.linalg import calls_lapack
 
 GENERATOR = "threefry2x32"
-HAS_NAN = "the oracle's state holds a NaN: look for NaN or overflow in the rewards and features"
 
-Faults = dict[str, Bool[Array, "*trials"]]
-
-
-class Stream(enum.IntEnum):
-    WORLD = 0
-    LOG = 1
-    ONLINE = 2
-    ORACLE = 3
+#: From (env, oracle, state) to an array.
+Metric = Callable[..., Array]
 
 
-class Trials(NamedTuple):
-    """A batch of trials, as the keys of their streams."""
+class Batch(NamedTuple):
+    """Some trials, as the keys of their streams."""
 
-    streams: UInt32[np.ndarray, "*trials streams 2"]
+    keys: UInt32[np.ndarray, "trials streams 2"]
 
     @classmethod
-    def of(cls, seed: int, numbers: Any) -> "Trials":
+    def of(cls, seed: int, numbers: Int[np.ndarray, "trials"]) -> Self:
         root = np.array(divmod(seed, 2**32), "uint32")
         return cls(np.asarray(_stream_keys(root, np.asarray(numbers, "uint32"))))
 
-    def key(self, stream: Stream) -> PRNGKeyArray:
-        """One trial's key for a stream."""
-        return jax.random.wrap_key_data(self.streams[stream], impl=GENERATOR)
+    def each(self, function: Callable[..., Tree], *batched: object) -> Tree:
+        """`function(streams, *arguments)` for every trial."""
 
-    def each(self, function: Any, *batched: Any) -> Any:
-        """`function(trial, *arguments)` for every trial."""
         # Under `jit`, the function is traced once for both the look at it and its use.
-        one, first = jax.jit(function), jax.tree.map(lambda part: part[0], (self, *batched))
+        @jax.jit
+        def one(keys: UInt32[Array, "streams 2"], *arguments: object) -> Tree:
+            streams = (jax.random.wrap_key_data(key, impl=GENERATOR) for key in keys)
+            return function(Streams(*streams), *arguments)
+
+        first = jax.tree.map(lambda part: part[0], (self.keys, *batched))
         # Even a batch of one would turn a trial's slices into gathers, and its branches into masks.
-        if len(self.streams) == 1:
+        if len(self.keys) == 1:
             return jax.tree.map(lambda part: part[None], one(*first))
         if jax.default_backend() == "cpu" and calls_lapack(one.trace(*first).jaxpr.jaxpr):
-            return lax.map(lambda own: one(*own), (self, *batched))
-        return jax.vmap(one)(self, *batched)
+            return lax.map(lambda own: one(*own), (self.keys, *batched))
+        return jax.vmap(one)(self.keys, *batched)
+
+
+class Stops(NamedTuple):
+    """Where a block pauses, in episodes from its start: at each checkpoint, and then at its end.
+
+    Attributes:
+        places: One more than the block has checkpoints, padded to the block's size plus 2.
+    """
+
+    places: Int[Array, "size+2"]
+    n_checkpoints: Int[Array, ""]
+
+    @classmethod
+    def of(cls, checkpoints: Int[np.ndarray, "n"], end: int, size: int) -> Self:
+        places = np.full(size + 2, end, "int32")
+        places[: len(checkpoints)] = checkpoints
+        return cls(places, np.int32(len(checkpoints)))
 
 
 # Each use of the generator is slow to compile, so these are made once for all the programs.
@@ -65,25 +75,13 @@ class Trials(NamedTuple):
 @partial(jax.vmap, in_axes=(None, 0))
 def _stream_keys(root: UInt32[Array, "2"], trial: UInt32[Array, ""]) -> UInt32[Array, "streams 2"]:
     key = jax.random.fold_in(jax.random.wrap_key_data(root, impl=GENERATOR), trial)
-    return jax.random.key_data(jax.random.split(key, len(Stream)))
-
-
-@contextmanager
-def precision(dtype: str) -> Iterator[None]:
-    """Compute in `dtype` on this thread, with no shortcuts in a GPU's matrix products."""
-    with jax.enable_x64(dtype == "float64"), jax.default_matmul_precision("highest"):
-        yield
+    return jax.random.key_data(jnp.stack(Streams.of(key)))
 
 
 # Were its arguments pruned, the state would belong to no device, and its readers compile twice.
 @partial(jax.jit, keep_unused=True)
-def start(env: Environment, oracle: Oracle, trials: Trials) -> State:
-    def one(trial: Trials) -> State:
-        state = oracle.init(env.instance(trial.key(Stream.WORLD)).spec)
-        # A weakly typed leaf would change type in the first block, and compile everything twice.
-        return jax.tree.map(lambda part: jnp.array(part, jnp.result_type(part)), state)
-
-    return trials.each(one)
+def start(env: Environment, oracle: Oracle[Array, StateT], batch: Batch) -> StateT:
+    return batch.each(lambda streams: Trial(env, oracle, streams).start())
 
 
 @tuned_jit(static_argnames="size", donate_argnames="state")
@@ -92,62 +90,71 @@ def log_block(
     log_env: Environment,
     oracle: Oracle,
     behavior: Behavior,
-    trials: Trials,
-    state: State,
-    block: Int[np.ndarray, ""],
-    n_offline: Int[np.ndarray, ""],
+    batch: Batch,
+    state: StateT,
+    block: Index,
+    n_offline: Index,
     size: int,
-) -> tuple[State, Faults]:
+) -> tuple[StateT, Faults]:
     """Absorb a block of the log, as far as episode `n_offline`."""
 
-    def one(trial: Trials, state: State) -> tuple[State, Faults]:
-        world = trial.key(Stream.WORLD)
-        log = behavior.collect(log_env.instance(world), trial.key(Stream.LOG), block, size)
-        wanted = jnp.arange(size) < n_offline - block * size
-        log = log._replace(valid=log.valid & wanted[:, None])
-        state = loop.learn_from_log(env.instance(world), oracle, state, log)
-        return state, _faults(env.instance(world), oracle, state)
+    def one(streams: Streams, state: StateT) -> tuple[StateT, Faults]:
+        trial = Trial(env, oracle, streams)
+        state = trial.learn_block(state, log_env, behavior, block, size, n_offline)
+        return state, trial.faults(state, 0)
 
-    return trials.each(one, state)
+    return batch.each(one, state)
 
 
 @tuned_jit(static_argnames="metrics")
-def measure(
-    env: Environment, oracle: Oracle, trials: Trials, state: State, metrics: tuple[loop.Metric, ...]
+def measure_offline(
+    env: Environment, oracle: Oracle, batch: Batch, state: object, metrics: tuple[Metric, ...]
 ) -> Float[Array, "trials measures"]:
-    def one(trial: Trials, state: State) -> Array:
-        return loop.measure(env.instance(trial.key(Stream.WORLD)), oracle, metrics, state)
-
-    return trials.each(one, state)
+    return batch.each(lambda keys, own: _measure(Trial(env, oracle, keys), metrics, own, 0), state)
 
 
 @tuned_jit(static_argnames=("rule", "metrics"), donate_argnames="state")
 def online_block(
     env: Environment,
     oracle: Oracle,
-    trials: Trials,
-    state: State,
-    block: Int[np.ndarray, ""],
-    is_checkpoint: Bool[Array, "episodes"],
+    batch: Batch,
+    state: StateT,
+    block: Index,
+    stops: Stops,
     rule: Rule,
-    metrics: tuple[loop.Metric, ...],
-) -> tuple[
-    State, Float[Array, "trials episodes"], Float[Array, "trials episodes measures"], Faults
-]:
-    """Play a block of online episodes."""
-    size = len(is_checkpoint)
+    metrics: tuple[Metric, ...],
+) -> tuple[StateT, Float[Array, "trials size"], Float[Array, "trials size+1 measures"], Faults]:
+    """Play a block of online episodes. Give each one's regret, and the measures at checkpoints."""
+    size = len(stops.places) - 2
 
-    def one(trial: Trials, state: State) -> tuple[State, Array, Array, Faults]:
-        world = env.instance(trial.key(Stream.WORLD))
-        draws = world.draw(jax.random.fold_in(trial.key(Stream.ONLINE), block), size)
-        keys = jax.random.split(jax.random.fold_in(trial.key(Stream.ORACLE), block), size)
-        played = loop.play_block(world, oracle, rule, metrics, state, draws, keys, is_checkpoint)
-        return *played, _faults(world, oracle, played[0])
+    def one(streams: Streams, state: StateT) -> tuple[StateT, Array, Array, Faults]:
+        trial = Trial(env, oracle, streams, rule)
+        episodes = trial.draw_block(block, size)
+        measure = jax.jit(partial(_measure, trial, metrics))
+        blank = jnp.zeros(measure.eval_shape(state, episodes.first).shape)
 
-    return trials.each(one, state)
+        def to_next_stop(stop: Index, carry: tuple[StateT, Array, Array, Index]) -> tuple:
+            state, regrets, measures, start = carry
+            end = stops.places[stop]
+            state, regrets = trial.play(state, regrets, episodes, start, end)
+            is_due, played = stop < stops.n_checkpoints, episodes.first + end
+            measured = lax.cond(is_due, lambda: measure(state, played), lambda: blank)
+            return state, regrets, measures.at[stop].set(measured), end
+
+        carry = (state, jnp.zeros(size), jnp.zeros((size + 1, len(blank))), jnp.int32(0))
+        state, regrets, measures, end = lax.fori_loop(
+            0, stops.n_checkpoints + 1, to_next_stop, carry
+        )
+        state = trial.refresh(state, episodes.first + end)
+        return state, regrets, measures, trial.faults(state, episodes.first + end)
+
+    return batch.each(one, state)
 
 
-def _faults(env: Environment, oracle: Oracle, state: State) -> Faults:
-    floats = [part for part in jax.tree.leaves(state) if jnp.issubdtype(part.dtype, jnp.floating)]
-    has_nan = jnp.array([jnp.isnan(part).any() for part in floats], bool).any()
-    return {**oracle.faults(env.spec, state), HAS_NAN: has_nan}
+def _measure(
+    trial: Trial[StateT], metrics: tuple[Metric, ...], state: StateT, played: Index
+) -> Float[Array, "measures"]:
+    """The gap, and then the entries of each metric."""
+    more = (metric(world_at(trial.env, played), trial.oracle, state) for metric in metrics)
+    parts = [jnp.asarray(part, float).ravel() for part in (trial.gap(state, played), *more)]
+    return jnp.concatenate(parts)

@@ -2,20 +2,21 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
-from typing import Any
 
 import jax
 import xarray as xr
 
-from hybrid_jax.core.algorithm import Metric
+from hybrid_jax.core.environment import Environment
 from hybrid_jax.core.files import StrPath
-from hybrid_jax.core.protocols import Behavior, Environment, Oracle
-from hybrid_jax.runner import mistakes as slips
-from hybrid_jax.runner import processes, programs
+from hybrid_jax.core.oracle import Oracle
+from hybrid_jax.core.replay import prepare
+from hybrid_jax.maths.compiler import precision
+from hybrid_jax.runner import mistakes, processes
 from hybrid_jax.runner.dataset import to_dataset, versions
 from hybrid_jax.runner.folder import claim, describe_sizes
+from hybrid_jax.runner.programs import Metric
 from hybrid_jax.runner.schedule import execute
-from hybrid_jax.runner.settings import Settings, as_folder, check_settings
+from hybrid_jax.runner.settings import as_folder, check_settings
 from hybrid_jax.runner.sizing import choose_sizes
 from hybrid_jax.runner.tasks import Components
 
@@ -24,14 +25,14 @@ def run(
     env: Environment,
     oracle: Oracle | Sequence[Oracle] | None = None,
     *,
-    behavior: Any = None,
+    behavior: object = None,
     n_offline: int | Sequence[int] | None = None,
     n_online: int = 1000,
     trials: int = 10,
     seed: int = 0,
     explore: str = "optimism",
     checkpoints: Sequence[int] | None = None,
-    dtype: Any = "float32",
+    dtype: object = "float32",
     log_env: Environment | None = None,
     metrics: Mapping[str, Metric] | None = None,
     resume: StrPath | None = None,
@@ -58,7 +59,7 @@ def run(
         dtype: "float32" or "float64".
         log_env: The world that the log comes from, if not `env`.
         metrics: More to record at checkpoints, as `{name: function(env, oracle, state)}`. Each
-            function is JAX code for one trial, and returns a scalar.
+            function is JAX code for one trial, and returns a number or an array.
         resume: A folder to save progress in. After Ctrl-C or a crash, the same call goes on from
             there, to the same bits as an unbroken run.
         progress: Whether to show a bar. By default in terminals and notebooks, not in pipes.
@@ -72,6 +73,12 @@ def run(
         NumericalError: If a trial breaks down.
         OSError: If progress cannot be saved.
         RuntimeError: If another process fails or is lost.
+
+    >>> import hybrid_jax as hj
+    >>> env = hj.LinearBandit([[[0.5], [1.0]]], theta=[1.0], noise=0)
+    >>> result = run(env, hj.LinUCB(beta=0), n_online=100, trials=2)
+    >>> result["regret"].sel(episode=100).mean().item()
+    0.5
     """
     with processes.together(), ExitStack() as stack:
         settings = check_settings(
@@ -88,12 +95,14 @@ def run(
             log_env=log_env,
             metrics=metrics,
         )
-        slips.warn_of_small_features(settings)
+        mistakes.warn_of_oracles(settings)
         if n_offline is None:
-            slips.warn_of_unused_log(settings)
-        stack.enter_context(programs.precision(settings.dtype))
+            mistakes.warn_of_unused_log(settings)
+        stack.enter_context(precision(settings.dtype))
         sizes, folder = choose_sizes(settings), None
-        behaviors = tuple(_prepare(settings, each) for each in settings.behaviors)
+        behaviors = tuple(
+            prepare(each, settings.log_env, max(settings.n_offline)) for each in settings.behaviors
+        )
         components = Components(settings.env, settings.log_env, settings.oracles, behaviors)
         if jax.process_count() > 1:
             processes.agree(settings.identity() | versions() | {"resume": resume is None})
@@ -102,17 +111,3 @@ def run(
             sizes = folder.sizes
         processes.agree(describe_sizes(sizes))
         return to_dataset(settings, execute(settings, sizes, components, folder, progress))
-
-
-def _prepare(settings: Settings, behavior: Behavior) -> Behavior:
-    prepared = behavior.prepare(settings.log_env, max(settings.n_offline))
-    # Tracing finds a table of the wrong shape now, rather than in a worker.
-    _collect_one.eval_shape(prepared, settings.log_env)
-    slips.check_probabilities(prepared, settings.log_env)
-    return prepared
-
-
-@jax.jit
-def _collect_one(behavior: Behavior, env: Environment) -> Any:
-    key = jax.random.key(0)
-    return behavior.collect(env.instance(key), key, jax.numpy.int32(0), 1)

@@ -15,7 +15,8 @@ import jax
 import numpy as np
 from tqdm import tqdm
 
-from hybrid_jax.runner import processes, programs
+from hybrid_jax.maths.compiler import precision
+from hybrid_jax.runner import processes
 from hybrid_jax.runner.folder import Folder
 from hybrid_jax.runner.journal import Journal
 from hybrid_jax.runner.settings import Settings
@@ -32,16 +33,16 @@ def execute(
     folder: Folder | None,
     show_progress: bool | None,
 ) -> Values:
-    values = np.zeros((len(settings.variables), *settings.shape), settings.dtype)
+    values = np.zeros((len(settings.columns), *settings.shape), settings.dtype)
     # Long tasks go first, so that workers end together and processes get like shares.
     tasks = sorted(
         list_tasks(settings, sizes), key=lambda task: (task.oracle, -count_episodes(settings, task))
     )
     shares = [tasks[index :: jax.process_count()] for index in range(jax.process_count())]
     journal = None if folder is None else Journal(folder, values)
-    crew = Crew(settings, sizes, values, journal, shares[jax.process_index()])
+    workers = Workers(settings, sizes, values, journal, shares[jax.process_index()])
     with _progress_bar(sum(count_episodes(settings, task) for task in tasks), show_progress) as bar:
-        crew.work(components, bar)
+        workers.work(components, bar)
     if len(shares) > 1:
         _pool_shares(values, shares)
     if 0 in settings.n_offline:  # the first behavior has stood for them all
@@ -50,7 +51,7 @@ def execute(
     return values
 
 
-class Crew:
+class Workers:
     """One process's workers, which write their tasks' results into `values`."""
 
     def __init__(
@@ -103,7 +104,7 @@ class Crew:
             busy = any(each["busy"] for each in news)
 
     def _serve(self, components: Components) -> None:
-        with programs.precision(self.settings.dtype):
+        with precision(self.settings.dtype):
             while not self.stop.is_set() and (task := self.pending.get()):
                 self._run(Driver(self.settings, self.sizes, components, task))
 

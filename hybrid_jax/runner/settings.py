@@ -1,30 +1,31 @@
 """The arguments of `run`, checked and put in one form."""
 
-import json
+import dataclasses
+import math
 import os
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
 
+import jax
 import numpy as np
 from jaxtyping import Int
 
-from hybrid_jax.behaviors.table import ProbabilityTable
 from hybrid_jax.core import checks
-from hybrid_jax.core.algorithm import Metric
-from hybrid_jax.core.behaviors import Boltzmann
-from hybrid_jax.core.components import describe
-from hybrid_jax.core.protocols import Behavior, Environment, Oracle, Rule
-from hybrid_jax.data.log import BanditLog, EpisodicLog
-from hybrid_jax.families.linear.linucb import LinUCB
-from hybrid_jax.families.tabular.replay import Recorded
-from hybrid_jax.families.tabular.ucbvi import UCBVI
+from hybrid_jax.core.behaviors import Behavior
+from hybrid_jax.core.environment import Environment, as_environment, as_log_environment
+from hybrid_jax.core.oracle import Oracle, as_oracle
+from hybrid_jax.core.policies import Rule
+from hybrid_jax.core.records import Json, describe, without_addresses
+from hybrid_jax.core.replay import as_behavior
+from hybrid_jax.core.simulate import EXPLORING_RULES
+from hybrid_jax.core.trial import Streams, Trial, world_at
+from hybrid_jax.maths.arrays import Array
+from hybrid_jax.runner.programs import Metric
 
-DEFAULT_ORACLES = (LinUCB, UCBVI)
 DIMS = ("oracle", "behavior", "n_offline", "trial", "episode")
-RULES: tuple[Rule, ...] = ("optimism", "uncertainty")
 DTYPES: tuple[Literal["float32", "float64"], ...] = ("float32", "float64")
 
 
@@ -50,93 +51,77 @@ class Settings:
         cells = (len(self.oracles), len(self.behaviors), len(self.n_offline))
         return (*cells, self.trials, len(self.checkpoints))
 
-    @property
-    def variables(self) -> tuple[str, ...]:
-        return ("regret", "gap", *self.metrics)
+    @cached_property
+    def variables(self) -> dict[str, tuple[int, ...]]:
+        """The shape of each thing that is recorded at a checkpoint."""
+        shapes: dict[str, tuple[int, ...]] = {"regret": (), "gap": ()}
+        for name, metric in self.metrics.items():
+            found = {metric_shape(name, metric, self.env, oracle) for oracle in self.oracles}
+            if len(found) > 1:
+                raise ValueError(f"metric {name!r} must have one shape for all oracles: {found}")
+            shapes[name] = found.pop()
+        return shapes
 
-    def describe(self) -> dict[str, Any]:
+    @property
+    def columns(self) -> list[str]:
+        """The variable of each number that is recorded at a checkpoint."""
+        return [name for name, shape in self.variables.items() for _ in range(math.prod(shape))]
+
+    def describe(self) -> dict[str, Json]:
         """The settings as JSON data, with a digest in place of each array."""
         own = {"log_env": None} if self.log_env is self.env else {}
-        return describe(vars(self) | own)
+        return describe({f.name: getattr(self, f.name) for f in dataclasses.fields(self)} | own)
 
-    def identity(self) -> dict[str, Any]:
+    def identity(self) -> dict[str, Json]:
         """What two calls must share to be the same run, whichever process makes them."""
         described = self.describe()
         described["metrics"] = [f"{name}={what}" for name, what in described["metrics"].items()]
-        # Some callables print their address in memory.
-        return json.loads(re.sub(r" at 0x[0-9a-fA-F]+", "", json.dumps(described)))
+        return without_addresses(described)
 
 
 def check_settings(
-    env: Any,
-    oracle: Any,
+    env: object,
+    oracle: object,
     *,
-    behavior: Any,
-    n_offline: Any,
-    n_online: Any,
-    trials: Any,
-    seed: Any,
-    explore: Any,
-    checkpoints: Any,
-    dtype: Any,
-    log_env: Any,
-    metrics: Any,
+    behavior: object,
+    n_offline: object,
+    n_online: object,
+    trials: object,
+    seed: object,
+    explore: object,
+    checkpoints: object,
+    dtype: object,
+    log_env: object,
+    metrics: object,
 ) -> Settings:
     env = as_environment("env", env)
+    spec = env.spec
     behaviors = tuple(map(as_behavior, _sweep("behavior", behavior, _is_behavior_sweep(behavior))))
-    n_online = checks.integer("n_online", n_online, 0, env.spec.max_episodes)
+    n_online = checks.integer("n_online", n_online, 0, spec.max_episodes)
     return Settings(
         env=env,
-        log_env=env if log_env is None else _log_env(env, log_env),
+        log_env=as_log_environment(env, log_env),
         oracles=tuple(
-            as_oracle(env, each)
+            as_oracle(spec, each, f"the env {type(env).__name__}")
             for each in _sweep("oracle", oracle, isinstance(oracle, list | tuple))
         ),
         behaviors=behaviors,
-        n_offline=_log_sizes(n_offline, behaviors, env.spec.max_episodes - n_online),
+        n_offline=_log_sizes(n_offline, behaviors, spec.max_episodes - n_online),
         n_online=n_online,
         trials=checks.integer("trials", trials, 1, 2**31 - 1),
         seed=checks.integer("seed", seed, 0, 2**63 - 1),
-        explore=checks.choice("explore", explore, RULES),
+        explore=checks.choice("explore", explore, EXPLORING_RULES),
         checkpoints=_checkpoints(checkpoints, n_online),
-        dtype=checks.choice("dtype", getattr(dtype, "__name__", str(dtype)), DTYPES),
+        dtype=as_dtype(dtype),
         metrics=_metrics(metrics),
     )
 
 
-def as_environment(name: str, env: Any) -> Environment:
-    if not isinstance(env, Environment):
-        raise TypeError(
-            f"{name} must be an Environment such as LinearBandit(...), not {_kind(env)}"
-        )
-    return env
+def as_dtype(dtype: object) -> str:
+    return checks.choice("dtype", getattr(dtype, "__name__", str(dtype)), DTYPES)
 
 
-def as_oracle(env: Environment, oracle: Any) -> Oracle:
-    """The oracle, once it is known to fit `env`, or the default for None."""
-    fitting = [kind for kind in DEFAULT_ORACLES if isinstance(env.spec, kind.fits)]
-    if oracle is None and fitting:
-        return fitting[0]()
-    if not isinstance(oracle, Oracle):
-        raise TypeError(f"oracle must be an Oracle such as LinUCB(), not {_kind(oracle)}")
-    if not isinstance(env.spec, oracle.fits):
-        advice = f": try {fitting[0].__name__}" if fitting else ""
-        raise TypeError(f"oracle {oracle} does not fit the env {type(env).__name__}{advice}")
-    return oracle
-
-
-def as_behavior(behavior: Any) -> Behavior:
-    """A behavior from itself, a table of probabilities, a real log, or None for uniform."""
-    if behavior is None:
-        return Boltzmann(0.0)
-    if callable(behavior) and not isinstance(behavior, Behavior):
-        raise TypeError(f"behavior must be a Behavior such as Boltzmann(0), not {_kind(behavior)}")
-    if isinstance(behavior, BanditLog | EpisodicLog):
-        return Recorded(behavior)
-    return behavior if isinstance(behavior, Behavior) else ProbabilityTable(behavior)
-
-
-def as_folder(name: str, path: Any) -> Path:
+def as_folder(name: str, path: object) -> Path:
     if not isinstance(path, str | os.PathLike):
         raise TypeError(f"{name} must be the path of a folder, not {path!r}")
     if path == "":
@@ -144,25 +129,25 @@ def as_folder(name: str, path: Any) -> Path:
     return Path(path).expanduser()
 
 
-def _is_behavior_sweep(behavior: Any) -> bool:
+def _is_behavior_sweep(behavior: object) -> bool:
     """Nested lists of numbers are one table. A list of anything else is a sweep."""
     return isinstance(behavior, list | tuple) and not (
         behavior and all(isinstance(item, list | tuple) or np.isscalar(item) for item in behavior)
     )
 
 
-def _sweep(name: str, value: Any, is_sweep: bool) -> Sequence[Any]:
+def _sweep(name: str, value: Any, is_sweep: bool) -> Sequence[object]:
     if is_sweep and len(value) == 0:
         raise ValueError(f"{name} is an empty list")
     return value if is_sweep else [value]
 
 
-def _whole_numbers(name: str, value: Any, maximum: int | None) -> list[int]:
+def _whole_numbers(name: str, value: object, maximum: int | None) -> list[int]:
     is_sweep = isinstance(value, list | tuple | range) or getattr(value, "ndim", 0) > 0
     return [checks.integer(name, each, 0, maximum) for each in _sweep(name, value, is_sweep)]
 
 
-def _log_sizes(n_offline: Any, behaviors: Sequence[Behavior], maximum: int) -> tuple[int, ...]:
+def _log_sizes(n_offline: object, behaviors: Sequence[Behavior], maximum: int) -> tuple[int, ...]:
     if n_offline is None:
         n_offline = min((each.n_episodes for each in behaviors if each.n_episodes), default=0)
     sizes = _whole_numbers("n_offline", n_offline, maximum)
@@ -171,7 +156,7 @@ def _log_sizes(n_offline: Any, behaviors: Sequence[Behavior], maximum: int) -> t
     return tuple(sizes)
 
 
-def _checkpoints(checkpoints: Any, n_online: int) -> Int[np.ndarray, "checkpoints"]:
+def _checkpoints(checkpoints: object, n_online: int) -> Int[np.ndarray, "checkpoints"]:
     if checkpoints is None:
         # Even steps, and closer ones at the start, where the gap moves most.
         even, early = np.linspace(0, n_online, 201), np.geomspace(1, max(n_online / 20, 1), 24)
@@ -184,16 +169,7 @@ def _checkpoints(checkpoints: Any, n_online: int) -> Int[np.ndarray, "checkpoint
     return episodes
 
 
-def _log_env(env: Environment, log_env: Any) -> Environment:
-    log_env = as_environment("log_env", log_env)
-    if env.spec.outline != log_env.spec.outline:
-        raise ValueError(
-            f"log_env must have the kind and sizes of env, {env.spec}, not {log_env.spec}"
-        )
-    return log_env
-
-
-def _metrics(metrics: Any) -> dict[str, Metric]:
+def _metrics(metrics: object) -> dict[str, Metric]:
     metrics = {} if metrics is None else metrics
     if not isinstance(metrics, Mapping) or not all(map(callable, metrics.values())):
         raise TypeError("metrics must map names to functions of (env, oracle, state)")
@@ -203,7 +179,14 @@ def _metrics(metrics: Any) -> dict[str, Metric]:
     return dict(metrics)
 
 
-def _kind(value: Any) -> str:
-    if isinstance(value, type):
-        return f"the class {value.__name__} (call it)"
-    return type(value).__name__
+def metric_shape(name: str, metric: Metric, env: Environment, oracle: Oracle) -> tuple[int, ...]:
+    def measure(env: Environment, oracle: Oracle) -> Array:
+        trial = Trial(env, oracle, Streams.of(jax.random.key(0)))
+        value = metric(world_at(trial.env, 0), oracle, trial.start())
+        try:
+            return jax.numpy.asarray(value, float)
+        except (TypeError, ValueError):
+            kind = type(value).__name__
+            raise TypeError(f"metric {name!r} must give a number or an array, not {kind}") from None
+
+    return jax.eval_shape(measure, env, oracle).shape

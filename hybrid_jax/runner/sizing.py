@@ -2,13 +2,14 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any
 
 import jax
 import numpy as np
 import psutil
 
-from hybrid_jax.core.protocols import Environment, Oracle
+from hybrid_jax.core.environment import Environment
+from hybrid_jax.core.oracle import Oracle
+from hybrid_jax.core.trial import Streams, block_sizes
 from hybrid_jax.runner import programs
 from hybrid_jax.runner.settings import Settings
 
@@ -16,8 +17,6 @@ from hybrid_jax.runner.settings import Settings
 CPU_BATCH_TRIALS, CPU_BATCH_BYTES = 64, 2**22
 ACCELERATOR_BATCH_TRIALS, ACCELERATOR_BATCH_BYTES = 16_384, 2**28
 
-# A block is about this much arithmetic, and these many bytes of draws, for each trial.
-BLOCK_WORK, BLOCK_BYTES = 1e8, 2**19
 
 # A state is held while its successor is built, beside scratch arrays of about its size.
 STATE_COPIES = 3
@@ -25,7 +24,7 @@ STATE_COPIES = 3
 
 @dataclass(frozen=True)
 class Sizes:
-    """Block sizes decide which random numbers an episode gets, so they depend on the env alone.
+    """How a run is cut up.
 
     Attributes:
         batches: The trials in a batch, for each oracle.
@@ -43,18 +42,13 @@ def choose_sizes(settings: Settings) -> Sizes:
     state_bytes = [_state_bytes(settings.env, oracle) for oracle in settings.oracles]
     batches = tuple(_batch_size(settings, each) for each in state_bytes)
     worker_bytes = STATE_COPIES * max(map(math.prod, zip(batches, state_bytes, strict=True)))
-    by_draws = BLOCK_BYTES / _draw_bytes(settings.env)
+    online_block, log_block = block_sizes(settings.env, settings.log_env)
     return Sizes(
-        online_block=_round_block(min(by_draws, BLOCK_WORK / settings.env.spec.work)),
-        log_block=_round_block(BLOCK_BYTES / _draw_bytes(settings.log_env)),
+        online_block=online_block,
+        log_block=log_block,
         batches=batches,
         max_workers=_workers_that_fit(settings, worker_bytes),
     )
-
-
-def _round_block(episodes: float) -> int:
-    """The last block is played in full, so sizes are ones that divide round numbers."""
-    return next((size for size in (1000, 500, 100, 50, 10, 5) if size <= episodes), 1)
 
 
 def _batch_size(settings: Settings, state_bytes: int) -> int:
@@ -74,7 +68,7 @@ def _batch_size(settings: Settings, state_bytes: int) -> int:
 
 def _workers_that_fit(settings: Settings, worker_bytes: int) -> int:
     free = psutil.virtual_memory().available
-    values = math.prod(settings.shape) * len(settings.variables)
+    values = math.prod(settings.shape) * len(settings.columns)
     result_bytes = values * np.dtype(settings.dtype).itemsize
     if result_bytes > free / 2:
         raise ValueError(
@@ -91,22 +85,9 @@ def _workers_that_fit(settings: Settings, worker_bytes: int) -> int:
 
 
 def _state_bytes(env: Environment, oracle: Oracle) -> int:
-    return _bytes(
-        programs.start.eval_shape(
-            env, oracle, programs.Trials(np.zeros((1, len(programs.Stream), 2), "uint32"))
-        )
-    )
+    one_trial = programs.Batch(np.zeros((1, len(Streams._fields), 2), "uint32"))
+    return _bytes(programs.start.eval_shape(env, oracle, one_trial))
 
 
-def _draw_bytes(env: Environment) -> int:
-    """Counted at four bytes a number, so that float32 and float64 runs have the same blocks."""
-    return 4 * max(sum(part.size for part in jax.tree.leaves(_draw_one.eval_shape(env))), 1)
-
-
-@jax.jit
-def _draw_one(env: Environment) -> Any:
-    return env.draw(jax.random.key(0), 1)
-
-
-def _bytes(shapes: Any) -> int:
+def _bytes(shapes: object) -> int:
     return sum(part.size * part.dtype.itemsize for part in jax.tree.leaves(shapes))

@@ -4,24 +4,22 @@ import itertools
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import numpy as np
 from jaxtyping import Float
 
-from hybrid_jax.core.protocols import Behavior, Environment, Oracle, State
+from hybrid_jax.core.behaviors import Behavior
+from hybrid_jax.core.environment import Environment
+from hybrid_jax.core.oracle import Faults, Oracle
+from hybrid_jax.core.simulate import NOT_FINITE, NumericalError
+from hybrid_jax.maths.arrays import Array
 from hybrid_jax.runner import programs
 from hybrid_jax.runner.settings import Settings
 from hybrid_jax.runner.sizing import Sizes
 
-NOT_FINITE = "look for NaN or overflow in the rewards and features, or an action out of range"
-
 Values = Float[np.ndarray, "variables oracles behaviors n_offline trials checkpoints"]
-
-
-class NumericalError(ArithmeticError):
-    """A trial broke down. The message names the trial and the episode."""
 
 
 class Task(NamedTuple):
@@ -48,7 +46,7 @@ class Progress:
     """
 
     blocks: int
-    state: State
+    state: object
     regret: Float[np.ndarray, "trials"]
     values: Float[np.ndarray, "variables trials checkpoints"]
 
@@ -61,7 +59,7 @@ class Components(NamedTuple):
     oracles: tuple[Oracle, ...]
     behaviors: tuple[Behavior, ...]
 
-    def on(self, device: Any) -> "Components":
+    def on(self, device: object) -> "Components":
         """A copy on a device, in the thread's precision."""
         own = self._replace(log_env=None) if self.log_env is self.env else self  # type: ignore[arg-type]
         # A k too large for float32 is as good as ∞.
@@ -86,7 +84,7 @@ def count_episodes(settings: Settings, task: Task) -> int:
 
 
 class Driver:
-    """Feeds one task's blocks to the compiled programs. Use it under `programs.precision`."""
+    """Feeds one task's blocks to the compiled programs. Use it under `precision`."""
 
     def __init__(self, settings: Settings, sizes: Sizes, placed: Components, task: Task) -> None:
         self.settings, self.sizes, self.task = settings, sizes, task
@@ -95,34 +93,35 @@ class Driver:
         self.metrics = tuple(settings.metrics.values())
         self.n_offline = settings.n_offline[task.n_offline]
         self.log_blocks = math.ceil(self.n_offline / sizes.log_block)
-        self.n_blocks = self.log_blocks + math.ceil(settings.checkpoints[-1] / sizes.online_block)
+        # With no episode to play, one empty block measures what the log has taught.
+        online_blocks = max(math.ceil(settings.checkpoints[-1] / sizes.online_block), 1)
+        self.n_blocks = self.log_blocks + online_blocks
         # A short last batch is filled up with trials that are thrown away.
         numbers = task.trials.start + np.arange(sizes.batches[task.oracle])
-        self.trials = programs.Trials.of(settings.seed, numbers)
+        self.batch = programs.Batch.of(settings.seed, numbers)
 
     def begin(self) -> Progress:
         shape = (
-            len(self.settings.variables),
+            len(self.settings.columns),
             len(self.task.trials),
             len(self.settings.checkpoints),
         )
-        progress = Progress(
+        return Progress(
             blocks=0,
-            state=programs.start(self.env, self.oracle, self.trials),
+            state=programs.start(self.env, self.oracle, self.batch),
             regret=np.zeros(shape[1]),
             values=np.zeros(shape, self.settings.dtype),
         )
-        if self.log_blocks == 0:
-            self._measure_offline(progress)
-        return progress
 
     def advance(self, progress: Progress) -> Iterator[None]:
         """Run the remaining blocks. `progress` is whole and current at every yield."""
         while progress.blocks < self.n_blocks:
             if progress.blocks < self.log_blocks:
                 self._log_block(progress, progress.blocks)
-            else:
+            elif self.settings.checkpoints[-1]:
                 self._online_block(progress, progress.blocks - self.log_blocks)
+            else:
+                self._measure_offline(progress)
             progress.blocks += 1
             yield
 
@@ -134,65 +133,65 @@ class Driver:
 
     def checkpoints_done(self, progress: Progress) -> int:
         online = (progress.blocks - self.log_blocks) * self.sizes.online_block
-        return int(np.searchsorted(self.settings.checkpoints, online, side="right"))
+        return int(np.searchsorted(self.settings.checkpoints, online, "right")) * (online > 0)
 
     def _log_block(self, progress: Progress, block: int) -> None:
         progress.state, faults = programs.log_block(
-            *(self.env, self.log_env, self.oracle, self.behavior, self.trials, progress.state),
+            *(self.env, self.log_env, self.oracle, self.behavior, self.batch, progress.state),
             block=np.int32(block),
             n_offline=np.int32(self.n_offline),
             size=self.sizes.log_block,
         )
         logged = min((block + 1) * self.sizes.log_block, self.n_offline)
         self._raise_faults(faults, f"by episode {logged:,} of the log")
-        if block + 1 == self.log_blocks:
-            self._measure_offline(progress)
 
     def _measure_offline(self, progress: Progress) -> None:
-        if self.settings.checkpoints[0] == 0:
-            measures = programs.measure(
-                self.env, self.oracle, self.trials, progress.state, self.metrics
-            )
-            self._record(progress, slice(0, 1), self._own(measures)[:, None])
+        arguments = (self.env, self.oracle, self.batch, progress.state, self.metrics)
+        self._record(
+            progress, slice(0, 1), self._own(programs.measure_offline(*arguments))[:, None]
+        )
 
     def _online_block(self, progress: Progress, block: int) -> None:
         checkpoints, size = self.settings.checkpoints, self.sizes.online_block
-        first, last = block * size + 1, min((block + 1) * size, int(checkpoints[-1]))
-        due = slice(*np.searchsorted(checkpoints, [first, last + 1]))
-        offsets, is_checkpoint = checkpoints[due] - first, np.zeros(size, bool)
-        is_checkpoint[offsets] = True
+        first, last = block * size, min((block + 1) * size, int(checkpoints[-1]))
+        due = slice(*np.searchsorted(checkpoints, [first + (block > 0), last + 1]))
+        stops, played = checkpoints[due] - first, range(first + 1, last + 1)
 
         progress.state, regrets, measures, faults = programs.online_block(
-            *(self.env, self.oracle, self.trials, progress.state, np.int32(block), is_checkpoint),
+            *(self.env, self.oracle, self.batch, progress.state),
+            block=np.int32(block),
+            stops=programs.Stops.of(stops, len(played), size),
             rule=self.settings.explore,
             metrics=self.metrics,
         )
-        regrets = self._own(regrets)[:, : last - first + 1]
+        regrets = self._own(regrets)[:, : len(played)]
         # Summed in float64, where a small regret still counts on top of a large total.
         totals = regrets.cumsum(axis=1, dtype="float64")
         if not np.isfinite(totals[:, -1]).all():
-            self._raise_not_finite("regret", regrets, range(first, last + 1))
-        self._raise_faults(faults, f"between episodes {first:,} and {last:,}")
-        progress.values[0, :, due] = progress.regret[:, None] + totals[:, offsets]
+            self._raise_not_finite("regret", regrets, played)
+        self._raise_faults(faults, f"between episodes {played[0]:,} and {last:,}")
+        progress.values[0, :, due] = progress.regret[:, None] + totals[:, stops - 1] * (stops > 0)
         progress.regret = progress.regret + totals[:, -1]
-        self._record(progress, due, self._own(measures)[:, offsets])
+        self._record(progress, due, self._own(measures)[:, : len(stops)])
 
     def _record(
         self, progress: Progress, due: slice, measures: Float[np.ndarray, "trials due measures"]
     ) -> None:
         progress.values[1:, :, due] = measures.transpose(2, 0, 1)
-        for name, values in zip(self.settings.variables[1:], progress.values[1:], strict=True):
+        for name, values in zip(self.settings.columns[1:], progress.values[1:], strict=True):
             self._raise_not_finite(name, values[:, due], self.settings.checkpoints[due])
 
-    def _own(self, batched: Any) -> np.ndarray:
+    def _own(self, batched: Array) -> np.ndarray:
         return np.asarray(batched)[: len(self.task.trials)]
 
-    def _raise_not_finite(self, name: str, values: Float[np.ndarray, "trials n"], at: Any) -> None:
+    def _raise_not_finite(
+        self, name: str, values: Float[np.ndarray, "trials n"], at: Array
+    ) -> None:
         for column, row in np.argwhere(~np.isfinite(values.T))[:1]:
             problem = f"the {name} is {values[row, column]}: {NOT_FINITE}"
             raise self._failure(row, f"at episode {at[column]:,}", problem)
 
-    def _raise_faults(self, faults: programs.Faults, when: str) -> None:
+    def _raise_faults(self, faults: Faults, when: str) -> None:
         for problem, flags in faults.items():
             for row in np.flatnonzero(self._own(flags))[:1]:
                 raise self._failure(row, when, problem)

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import hybrid_jax as hj
-from hybrid_jax.behaviors.ranked import RankTable
+from hybrid_jax.core.behaviors import RankTable
 
 # Models of one shape share a compiled search.
 MDP = hj.TabularMDP.random(2, 3, 4, seed=5)

@@ -10,7 +10,7 @@ from numpy.lib import format as npy
 
 import hybrid_jax as hj
 from hybrid_jax.cli.experiment import TYPES, read_experiment
-from hybrid_jax.core.components import describe
+from hybrid_jax.core.records import describe
 from hybrid_jax.runner.settings import check_settings
 from tests.runner.jobs import ROOT, TINY_FILE
 
@@ -36,7 +36,8 @@ def test_the_examples_are_valid_calls(file):
 
 
 def test_every_public_component_has_a_type():
-    bases = (hj.Environment, hj.Oracle, hj.Behavior)
+    # Wrapper is for subclassing, and Sampled takes a function: no file can hold either.
+    bases = (hj.Environment, hj.Oracle, hj.Behavior, hj.Wrapper, hj.Sampled)
     classes = {name: kind for name in hj.__all__ if inspect.isclass(kind := getattr(hj, name))}
     built_in = {name for name, k in classes.items() if issubclass(k, bases) and k not in bases}
     assert len(built_in) >= 12

@@ -4,7 +4,8 @@ import jax
 import numpy as np
 
 import hybrid_jax as hj
-from hybrid_jax.runner.programs import Stream, Trials, precision
+from hybrid_jax.core.trial import Streams
+from hybrid_jax.maths.compiler import precision
 
 BLOCK = 1000
 
@@ -32,13 +33,13 @@ class TellingMDP(TellsActions, hj.TabularMDP):
     pass
 
 
-def _key(seed, trial, stream):
-    return Trials(Trials.of(seed, [trial]).streams[0]).key(stream)
+def _streams(seed, trial):
+    return Streams.of(jax.random.fold_in(jax.random.key(seed), trial))
 
 
 def online_draws(env, seed, trial, episodes, dtype="float64"):
     with precision(dtype):
-        key, blocks = _key(seed, trial, Stream.ONLINE), np.arange(-(-episodes // BLOCK))
+        key, blocks = _streams(seed, trial).online, np.arange(-(-episodes // BLOCK))
         draws = jax.vmap(lambda block: env.draw(jax.random.fold_in(key, block), BLOCK))(blocks)
     return jax.tree.map(lambda part: np.concatenate(np.asarray(part))[:episodes], draws)
 
@@ -46,4 +47,4 @@ def online_draws(env, seed, trial, episodes, dtype="float64"):
 def logged(env, behavior, seed, trial, episodes):
     with precision("float64"):
         log = jax.jit(lambda key: behavior.collect(env, key, 0, BLOCK))
-        return jax.tree.map(lambda p: np.asarray(p)[:episodes], log(_key(seed, trial, Stream.LOG)))
+        return jax.tree.map(lambda p: np.asarray(p)[:episodes], log(_streams(seed, trial).log))

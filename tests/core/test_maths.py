@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 import hybrid_jax as hj
 from hybrid_jax.families.linear import ridge
-from hybrid_jax.maths import arrays, linalg, planning, sampling
+from hybrid_jax.maths import arrays, choice, linalg, planning, sampling
 from hybrid_jax.maths.sums import Sum
 from tests.core import plain
 
@@ -33,7 +33,7 @@ def positive_definite(random, *shape):
 
 @given(st.lists(st.sampled_from([-math.inf, -1.0, 0.0, 2.5]), min_size=6, max_size=6))
 def test_best_is_argmax_with_ties_going_to_the_first(scores):
-    assert in_jax(arrays.best, np.array(scores)) == (max(scores), np.argmax(scores))
+    assert in_jax(choice.best, np.array(scores)) == (max(scores), np.argmax(scores))
 
 
 @pytest.mark.parametrize("n", [1, 16, 17, 300])

@@ -20,11 +20,11 @@ def test_bonuses_stay_within_a_hundredth_of_a_fresh_float64_solve():
         lambda env, oracle, state, arm=arm: oracle.interval(state, env.columns[0]).bonus[0, arm]
         for arm in range(0, 100, 10)
     )
-    trials, arms, is_last = programs.Trials.of(0, [0]), [], np.arange(BLOCK) == BLOCK - 1
+    trials, arms, stops = programs.Batch.of(0, [0]), [], programs.Stops.of([BLOCK], BLOCK, BLOCK)
     state = programs.start(env, oracle, trials)
     for block in np.arange(MILLION // BLOCK, dtype="int32"):
         state, told, measures, _ = programs.online_block(
-            env, oracle, trials, state, block, is_last, rule="optimism", metrics=metrics
+            env, oracle, trials, state, block, stops, rule="optimism", metrics=metrics
         )
         arms.append(np.asarray(told[0], int))
     assert measures.dtype == np.float32
@@ -33,7 +33,7 @@ def test_bonuses_stay_within_a_hundredth_of_a_fresh_float64_solve():
     pulled = env.features[contexts, np.concatenate(arms)]
     solved = np.linalg.solve(np.eye(10) + pulled.T @ pulled, offers.T).T
     exact = 5 * np.sqrt((solved * offers).sum(axis=1))
-    np.testing.assert_allclose(measures[0, -1, 1:], exact[::10], rtol=0.01)
+    np.testing.assert_allclose(measures[0, 0, 1:], exact[::10], rtol=0.01)
 
 
 @pytest.mark.slow

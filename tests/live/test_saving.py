@@ -116,7 +116,7 @@ def rewritten(path, settings=None, theta=None):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"settings": {"version": 2}}, "version 2, which is newer .* upgrade"),
+        ({"settings": {"version": 3}}, "version 3, which is newer .* upgrade"),
         ({"settings": {"format": "other"}}, "not a saved learner"),
         ({"settings": {"oracle": {"type": "Other"}}}, "damaged"),
         ({"theta": np.zeros((2, 4))}, "does not fit its settings"),

@@ -45,7 +45,11 @@ def test_each_rule_picks_its_own_arm_and_ties_go_first():
     oracle = hj.LinUCB(beta=1)
     state = linear_state(oracle, (features, features @ [0.9 / 0.99, 4 / 3, 4 / 3, 0]))
     rules = ("pessimism", "optimism", "uncertainty")
-    assert [oracle.policy(None, state, rule)(np.eye(4)) for rule in rules] == [0, 1, 3]
+    assert [oracle.policy(hj.LinearSpec(4, 4), state, rule)(np.eye(4)) for rule in rules] == [
+        0,
+        1,
+        3,
+    ]
 
 
 @pytest.mark.parametrize(("noise", "confidence"), [(0.1, 0.95), (1.0, 0.95), (30.0, 0.999)])

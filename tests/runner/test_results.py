@@ -9,7 +9,7 @@ import pytest
 import xarray as xr
 
 import hybrid_jax as hj
-from hybrid_jax.core.components import describe
+from hybrid_jax.core.records import describe
 from hybrid_jax.runner import schedule
 from hybrid_jax.runner.tasks import Driver
 from tests.runner.counting import Counter, Echo, Idle

@@ -22,7 +22,7 @@ def drawn(alpha, episodes, seed=0):
     """The numbers of a trial's stored episodes, read block by block. Odd ones are greedy."""
     prepared = hj.PoolMixture(alpha, rounds=ROUNDS).prepare(CHOICE, episodes)
     steps = prepared.episodes.steps._replace(reward=np.arange(2 * ROUNDS))
-    numbered = prepared._with(episodes=prepared.episodes._with(steps=steps))
+    numbered = prepared.replace(episodes=prepared.episodes.replace(steps=steps))
     blocks = [collect(numbered, seed, block).reward for block in range(2 * ROUNDS // BLOCK)]
     return np.concatenate(blocks).ravel()[:episodes].astype(int)
 

@@ -1,18 +1,14 @@
 """The behavior whose log is worth the most."""
 
-from typing import Any
-
 import numpy as np
 
 from hybrid_jax.analysis.design.search import Problem, optimise
-from hybrid_jax.behaviors.ranked import RankTable
-from hybrid_jax.behaviors.table import ProbabilityTable
 from hybrid_jax.core import checks
-from hybrid_jax.core.choices import Table, choices
-from hybrid_jax.core.protocols import Environment, Oracle
-from hybrid_jax.core.spec import MAX_COUNT, LinearTruth
-from hybrid_jax.families.tabular.truth import Truth, action_values, losses, occupancy
-from hybrid_jax.runner.settings import as_environment, as_oracle
+from hybrid_jax.core.behaviors import ProbabilityTable, RankTable
+from hybrid_jax.core.environment import Environment, as_environment
+from hybrid_jax.core.oracle import Oracle, as_oracle
+from hybrid_jax.core.spec import MAX_COUNT
+from hybrid_jax.core.truth import Table, Truth
 
 WEIGHTS = {"regret": 0.0, "gap": 1.0}
 MAX_ENTRIES = 1_000_000
@@ -28,7 +24,7 @@ def design_behavior(
     n_online: int,
     objective: str | float = "regret",
     min_reward: float | None = None,
-    prior_visits: Any = None,
+    prior_visits: object = None,
     steps: int = 600,
 ) -> ProbabilityTable:
     """The behavior whose log best prepares an oracle for its online episodes.
@@ -58,7 +54,10 @@ def design_behavior(
     >>> design_behavior(env, n_offline=100, n_online=1000, min_reward=1.0).table
     array([[1., 0., 0.]])
     """
-    truth, oracle = as_environment("env", env).truth(), as_oracle(env, oracle)
+    truth, oracle = (
+        as_environment("env", env).truth(),
+        as_oracle(env.spec, oracle, f"the env {type(env).__name__}"),
+    )
     _check_size(truth)
     n_offline = checks.integer("n_offline", n_offline, 0, MAX_COUNT)
     n_online = checks.integer("n_online", n_online, 0, MAX_COUNT)
@@ -69,14 +68,14 @@ def design_behavior(
     allowance, prior = _allowance(truth, min_reward), _prior_visits(truth, prior_visits)
     steps = checks.integer("steps", steps, 1, MAX_STEPS)
 
-    by_rank = isinstance(truth, LinearTruth) and truth.sampled
-    truth = _best_first(truth) if isinstance(truth, LinearTruth) and by_rank else truth
-    loss = losses(truth)
+    ranked = truth.ranked()
+    by_rank, truth = ranked is not None, ranked or truth
+    loss = truth.losses
     visits = np.zeros_like(loss)
     if loss.any():
-        model = choices(truth, env.spec, oracle)
+        model = truth.choices(oracle)
         allowance = min(allowance / loss.max(), float(loss.size))
-        best = occupancy(truth, model.optimal)
+        best = truth.occupancy(model.optimal)
         problem = Problem(model, best, prior, float(n_offline), float(n_online), float(allowance))
         visits = optimise(problem, loss.shape[-1:] if by_rank else loss.shape, weight, steps)
     if not np.isfinite(visits).all():
@@ -90,29 +89,21 @@ def design_behavior(
 
 
 def _check_size(truth: Truth) -> None:
-    entries = action_values(truth).size
-    if isinstance(truth, LinearTruth):
-        _, columns, d = truth.features.shape
-        models = truth.means.shape[1] // columns
-        work, table, cost = (entries + models * d) * d**2, "contexts × arms", "features²"
-    else:
-        work, table, cost = entries * len(truth.start), "horizon × states × actions", "states"
+    entries, work = truth.action_values.size, truth.design_work
     if entries > MAX_ENTRIES or work > MAX_WORK:
         raise ValueError(
-            f"env is too large to design for: {table} is {entries:,} (the limit is "
-            f"{MAX_ENTRIES:,}), and with the factor of {cost} the work is {work:,} (the limit is "
-            f"{MAX_WORK:,})"
+            f"env is too large to design for: {' × '.join(truth.axes)} is {entries:,} (the limit "
+            f"is {MAX_ENTRIES:,}), and with its features or next states the work is {work:,} (the "
+            f"limit is {MAX_WORK:,})"
         )
 
 
-def _allowance(truth: Truth, min_reward: Any) -> float:
+def _allowance(truth: Truth, min_reward: object) -> float:
     """The most that a logged episode may lose against the optimal policy."""
     if min_reward is None:
         return np.inf
     floor = checks.number("min_reward", min_reward)
-    values = action_values(truth).max(axis=-1)
-    best = values.mean() if isinstance(truth, LinearTruth) else truth.start @ values[0]
-    rounding = 1e-12 * abs(values).max()
+    best, rounding = truth.optimal_value, 1e-12 * abs(truth.action_values.max(axis=-1)).max()
     if floor > best + rounding:
         raise ValueError(
             f"min_reward must be at most {best:.12g}, which the optimal policy earns in an "
@@ -121,21 +112,12 @@ def _allowance(truth: Truth, min_reward: Any) -> float:
     return max(best - floor - rounding, 0.0)
 
 
-def _prior_visits(truth: Truth, visits: Any) -> Table:
-    shape = action_values(truth).shape
+def _prior_visits(truth: Truth, visits: object) -> Table:
+    shape = truth.action_values.shape
     if visits is None:
         return np.zeros(shape)
-    if isinstance(truth, LinearTruth) and truth.sampled:
+    if truth.ranked() is not None:
         raise ValueError("prior_visits needs an env with a fixed table of contexts")
-    axes = ("contexts", "arms") if isinstance(truth, LinearTruth) else ("H", "S", "A")
-    visits = checks.array("prior_visits", visits, **dict(zip(axes, shape, strict=True)))
-    checks.number("every entry of prior_visits", visits.min(), 0)
-    return visits
-
-
-def _best_first(truth: LinearTruth) -> LinearTruth:
-    order = np.argsort(-truth.means, kind="stable")
-    return truth._replace(
-        features=np.take_along_axis(truth.features, order[..., None], axis=1),
-        means=np.take_along_axis(truth.means, order, axis=1),
-    )
+    table = checks.array("prior_visits", visits, **dict(zip(truth.axes, shape, strict=True)))
+    checks.number("every entry of prior_visits", table.min(), 0)
+    return table

@@ -17,8 +17,8 @@ import optax
 from jaxtyping import Float
 from scipy.special import softmax
 
-from hybrid_jax.core.choices import Choices, Table
-from hybrid_jax.families.tabular.truth import occupancy
+from hybrid_jax.core.choices import Choices
+from hybrid_jax.core.truth import Table
 from hybrid_jax.maths.arrays import Array, Scalar, namespace
 
 PHASES = 3
@@ -72,7 +72,7 @@ def optimise(problem: Problem, shape: tuple[int, ...], weight: float, steps: int
 def _logged(problem: Problem, behavior: Table) -> Table:
     """A behavior's occupancy, mixed with as much of the optimal policy's as the floor needs."""
     xp, choices = namespace(behavior), problem.choices
-    visits = occupancy(choices.truth, xp.broadcast_to(behavior, choices.loss.shape))
+    visits = choices.truth.occupancy(xp.broadcast_to(behavior, choices.loss.shape))
     lost = xp.maximum((visits * choices.loss).sum(), 1e-100)
     share = xp.minimum(problem.allowance / lost, 1)
     return share * visits + (1 - share) * problem.optimal_visits
@@ -83,7 +83,7 @@ def _forecast(problem: Problem, behavior: Table, policies: Array) -> tuple[Array
     choices = problem.choices
     first = jnp.minimum(FIRST_PHASE * problem.n_offline / (problem.n_online + 1), 1 / PHASES)
     shares = jnp.diff(first ** np.linspace(1, 0, PHASES), prepend=0)
-    played = occupancy(choices.truth, jax.nn.softmax(policies))
+    played = choices.truth.occupancy(jax.nn.softmax(policies))
     log = problem.prior_visits + problem.n_offline * _logged(problem, jax.nn.softmax(behavior))
     # The data as they stand after the log, and then after each phase.
     data = log + problem.n_online * jnp.tensordot(
@@ -93,7 +93,7 @@ def _forecast(problem: Problem, behavior: Table, policies: Array) -> tuple[Array
     optimism, pessimism = jax.vmap(both_sides, (0, None), out_axes=1)(data, np.array([1, -1]))
 
     wanted = jnp.maximum(jax.nn.log_softmax(optimism[1:]), LEAST_LOG_ODDS)
-    recommended = occupancy(choices.truth, jax.nn.softmax(pessimism))
+    recommended = choices.truth.occupancy(jax.nn.softmax(pessimism))
     regrets, gaps = (jnp.tensordot(d, choices.loss, log.ndim) for d in (played, recommended))
     costs = jnp.stack([regrets, (gaps[:-1] + gaps[1:]) / 2]) @ shares
     return policies + DAMPING * jnp.arcsinh(wanted - policies), costs

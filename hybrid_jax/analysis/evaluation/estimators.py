@@ -1,8 +1,8 @@
 """What a policy would have earned, estimated from a bandit log."""
 
 import warnings
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterator
+from functools import partial
 
 import numpy as np
 import xarray as xr
@@ -11,11 +11,14 @@ from scipy import special
 
 from hybrid_jax.analysis.evaluation.policies import Probabilities, as_probabilities
 from hybrid_jax.core import checks
-from hybrid_jax.core.protocols import Trajectory
-from hybrid_jax.core.spec import LinearSpec
+from hybrid_jax.core.agent import Agent
+from hybrid_jax.core.checks import listing
+from hybrid_jax.core.compiled_agent import make_agent
+from hybrid_jax.core.oracle import Oracle, as_oracle
+from hybrid_jax.core.trajectory import Trajectory
 from hybrid_jax.data.log import BATCH_ENTRIES, BanditLog
-from hybrid_jax.data.tables.names import listing
-from hybrid_jax.families.linear import ridge as regression
+from hybrid_jax.families.linear.linucb import LinUCB
+from hybrid_jax.families.linear.spec import LinearSpec
 from hybrid_jax.maths.bootstrap import Estimate, Range, average, effective_size
 
 MAX_MODEL_ENTRIES = 25_000_000  # arms × features²
@@ -30,12 +33,13 @@ PerRow = Float[np.ndarray, " n"]
 
 def evaluate(
     log: BanditLog,
-    policy: Any,
+    policy: object,
     *,
     confidence: float = 0.95,
     seed: int = 0,
     reward_range: Range | None = None,
     ridge: float = 1.0,
+    oracle: Oracle | None = None,
 ) -> xr.Dataset:
     """Estimate a policy's mean reward from the decisions of another.
 
@@ -49,6 +53,7 @@ def evaluate(
     A log without propensities gives "replay" alone, and only if its arms look uniformly drawn.
 
     Args:
+        log: A log of decisions, from `read_log`.
         policy: "uniform"; an arm's label, or one a row; probabilities, as a dict by arm or as
             an [arms] or [rows, arms] table in the order of `log.arms`; or a `Learner`, whose
             `recommend` is judged. It must not have been fitted to these rows.
@@ -56,7 +61,9 @@ def evaluate(
         seed: Picks the rows that replay keeps, and the halves of "dr".
         reward_range: The least and the most that a reward could be. By default (0, 1) for
             rewards of 0 or 1, and otherwise the extremes of the log.
-        ridge: Of the reward model q.
+        ridge: Of the default reward model q, a ridge regression for each arm.
+        oracle: Another reward model: any oracle with `bounds` that a `Learner` would take. It is
+            given the rewards less their mean.
 
     Returns:
         `value`, `lower`, `upper` and `effective_sample_size` over `estimator`. Any reason to
@@ -68,14 +75,17 @@ def evaluate(
     """
     _check_log(log)
     confidence = checks.number("confidence", confidence, 0, 1, exclusive=True)
-    ridge = checks.number("ridge", ridge, 0, exclusive=True)
+    spec = LinearSpec(len(log.arms), log.n_features, disjoint=True)
+    oracle = as_oracle(spec, oracle or LinUCB(beta=0, ridge=ridge), "a bandit log")
     seed = checks.integer("seed", seed, 0, 2**32 - 1)
     rewards, limits = log.rewards, _reward_range(log.rewards, reward_range)
     # A stream of its own: a log simulated from the same seed must not share these draws.
     rng = np.random.default_rng(np.random.SeedSequence(seed, spawn_key=tuple(b"evaluate")))
 
     probabilities = as_probabilities(policy, log)
-    weights, shares, robust = _weigh(log, probabilities, limits, ridge, rng)
+    weights, shares, robust = _weigh(
+        log, probabilities, limits, partial(make_agent, oracle, spec), rng
+    )
     if not weights.any():
         raise ValueError(
             "the policy never picks the arm that was logged, so the log says nothing of its value"
@@ -113,7 +123,7 @@ def evaluate(
     )
 
 
-def _check_log(log: Any) -> None:
+def _check_log(log: object) -> None:
     if not isinstance(log, BanditLog):
         raise TypeError(f"log must be a bandit log from read_log, not {type(log).__name__}")
     if not len(log):
@@ -155,14 +165,18 @@ def _reward_range(rewards: PerRow, given: Range | None) -> Range:
 
 
 def _weigh(
-    log: BanditLog, policy: Probabilities, limits: Range, ridge: float, rng: np.random.Generator
+    log: BanditLog,
+    policy: Probabilities,
+    limits: Range,
+    new_model: Callable[[], Agent],
+    rng: np.random.Generator,
 ) -> tuple[PerRow, Float[np.ndarray, " arms"], PerRow | None]:
     """Each row's weight, the policy's share for each arm, and each row's doubly robust term."""
     weights, robust, shares = np.empty(len(log)), np.empty(len(log)), np.zeros(len(log.arms))
     first = rng.permutation(np.arange(len(log)) % 2 == 0)
     for half in (first, ~first):
         if log.propensities is not None:
-            offset, theta = _fit_rewards(log, np.flatnonzero(~half), ridge)
+            offset = _fit_rewards(model := new_model(), log, np.flatnonzero(~half))
         for rows in _batches(log, np.flatnonzero(half)):
             chances, logged = policy(rows), (np.arange(len(rows)), log.actions[rows])
             shares += chances.sum(axis=0) / len(log)
@@ -170,24 +184,21 @@ def _weigh(
                 weights[rows] = chances[logged] * len(log.arms)
                 continue
             weights[rows] = chances[logged] / log.propensities[rows]
-            means = np.clip(offset + regression.predict(theta, log.features(rows).T).T, *limits)
+            means = np.clip(offset + model.estimates(log.features(rows)[..., None]), *limits)
             errors = log.rewards[rows] - means[logged]
             robust[rows] = np.vecdot(chances, means) + weights[rows] * errors
     return weights, shares, None if log.propensities is None else robust
 
 
-def _fit_rewards(
-    log: BanditLog, training: Rows, ridge: float
-) -> tuple[float, Float[np.ndarray, "arms d"]]:
-    """One model an arm, fitted around the mean reward so that ridge shrinks to that, not to 0."""
-    spec = LinearSpec(n_arms=len(log.arms), n_features=log.encoding.n_features, disjoint=True)
-    fit = regression.empty(spec, ridge, np)
+def _fit_rewards(model: Agent, log: BanditLog, training: Rows) -> float:
+    """Fit around the mean reward, so that a model shrinks to that and not to 0. Return it."""
     offset = float(log.rewards[training].mean()) if len(training) else 0.0
-    for rows in _batches(log, training):
-        centred, valid = log.rewards[rows] - offset, np.ones(len(rows), bool)
-        pulls = Trajectory(log.features(rows), log.actions[rows], centred, valid)
-        fit = regression.absorb(fit, pulls)
-    return offset, regression.refit(fit, ridge).theta
+    pulls = (
+        Trajectory(log.features(rows), log.actions[rows], log.rewards[rows] - offset, rows >= 0)
+        for rows in _batches(log, training)
+    )
+    model.learn(pulls, offline=True)
+    return offset
 
 
 def _batches(log: BanditLog, rows: Rows) -> Iterator[Rows]:

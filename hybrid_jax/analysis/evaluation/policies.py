@@ -8,9 +8,9 @@ import pandas as pd
 from jaxtyping import Float, Int
 
 from hybrid_jax.core import checks
+from hybrid_jax.core.checks import listing
 from hybrid_jax.data.labels import index_labels
 from hybrid_jax.data.log import BanditLog
-from hybrid_jax.data.tables.names import listing
 
 Probabilities = Callable[[Int[np.ndarray, " rows"]], Float[np.ndarray, "rows arms"]]
 FORMS = (

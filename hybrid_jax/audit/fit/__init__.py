@@ -1,1 +1,1 @@
-"""A learner and a posterior over worlds, for each kind of log."""
+"""The second stage: a learner and a posterior for each kind of log."""

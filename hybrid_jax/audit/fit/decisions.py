@@ -1,4 +1,4 @@
-"""The audit's view of a bandit log."""
+"""A bandit log, fitted by a disjoint linear model."""
 
 import warnings
 from collections.abc import Iterator
@@ -8,80 +8,75 @@ import pandas as pd
 from jaxtyping import Float, Int
 
 from hybrid_jax.analysis.evaluation.estimators import evaluate
-from hybrid_jax.analysis.fitted import some_rows
 from hybrid_jax.audit import limits
 from hybrid_jax.audit.findings import CONFIDENCE, HeldOut, Range
+from hybrid_jax.audit.fit.case import Case, Cells, Ratings, Request
 from hybrid_jax.audit.fit.linearity import curved_columns
-from hybrid_jax.audit.measure.coverage import (
-    FEWEST_EPISODES,
-    Choices,
-    count,
-    safest,
-    tally,
-    weigh_choices,
-)
-from hybrid_jax.audit.render.words import number
-from hybrid_jax.core.protocols import Trajectory
-from hybrid_jax.core.spec import LinearSpec
+from hybrid_jax.audit.phrases import count, number
+from hybrid_jax.audit.read import trim_decisions
+from hybrid_jax.core.checks import listing
+from hybrid_jax.core.logs import some_rows
+from hybrid_jax.core.trajectory import Trajectory
 from hybrid_jax.data.log import BanditLog
-from hybrid_jax.data.tables.names import listing
 from hybrid_jax.families.linear.environments.disjoint import DisjointBandit
 from hybrid_jax.families.linear.fitted import BanditPosterior, pulls
+from hybrid_jax.families.linear.spec import LinearSpec
 from hybrid_jax.live.learner import Learner
+from hybrid_jax.maths.arrays import chunks
 from hybrid_jax.maths.bootstrap import average
-from hybrid_jax.maths.choice import best_shares
+from hybrid_jax.maths.choice import Preference
 
 MODEL_CONTEXTS, PILOT_CONTEXTS = 500, 200
 SHOWN_CONTEXTS = 8
 
 
-class Decisions:
-    """A bandit log, the default learner after it, and the models that it leaves possible."""
-
+class Decisions(Case):
     episodic, default_online = False, 10_000
 
-    def __init__(self, log: BanditLog, random: np.random.Generator, notes: list[str]) -> None:
-        self.log, self.size, self._random, self._notes = log, len(log), random, notes
-        self.n_actions, d = len(log.arms), log.encoding.n_features
-        self.spec = LinearSpec(self.n_actions, d, disjoint=True)
-        self.n_unknowns, self.returns = self.n_actions * d, log.rewards
-        self._rows = np.bincount(log.actions, minlength=self.n_actions)
-        self.learner = Learner.from_log(log)
-        contexts = log.features(some_rows(len(log), MODEL_CONTEXTS, random))
+    log: BanditLog
+    spec: LinearSpec
+    posterior: BanditPosterior
+
+    def __init__(self, log: BanditLog, request: Request) -> None:
+        log = trim_decisions(log, request.random, request.notes)
+        n_arms, d = len(log.arms), log.n_features
+        super().__init__(log, LinearSpec(n_arms, d, disjoint=True), request)
+        self.actions, self.n_unknowns, self.returns = log.arms, n_arms * d, log.rewards
+        self._rows = np.bincount(log.actions, minlength=n_arms)
+        self._learners = self._learn(log)
+        contexts = log.features(some_rows(len(log), MODEL_CONTEXTS, self._random))
         self.posterior = BanditPosterior(log, contexts)
-        self.model_entries = 2 * len(contexts) * (self.n_actions + d)
+        self.model_entries = 2 * len(contexts) * (n_arms + d)
         self.design_work = (PILOT_CONTEXTS + d) * self.spec.work
         self.description = (
-            f"{count(self.size, 'row')}, {count(self.n_actions, 'arm')}, {count(d, 'feature')}, "
+            f"{count(self.size, 'row')}, {count(n_arms, 'arm')}, {count(d, 'feature')}, "
             f"{'no' if log.propensities is None else 'with'} propensities"
         )
 
     def steps(self) -> Iterator[Trajectory]:
         return pulls(self.log)
 
-    def coverage(self) -> tuple[pd.DataFrame, float]:
+    def cells(self) -> Cells:
         rows = self._sample(limits.bounded_rows(self.spec), "What is undecided")
-        in_one_group = _choices(self.learner, self.log.take(rows)).at(np.s_[:, None])
-        choices, undecided = weigh_choices(in_one_group, np.ones((len(rows), 1)))
-        table = tally(self.log.actions, self.log.rewards, self.n_actions).join(choices)
-        return table.set_axis(pd.Index(self.log.arms, name="arm", dtype=object)), undecided
+        in_one_group = _ratings(*self._learners, self.log.take(rows)).at(np.s_[:, None])
+        labels = pd.Index(self.log.arms, name="arm", dtype=object)
+        return Cells(labels, self.log.actions, in_one_group, np.ones((len(rows), 1)))
 
-    def policy(self) -> pd.DataFrame:
-        """The recommended arm for the log's first few different contexts."""
+    def examples(self) -> tuple[pd.Index, Ratings]:
+        """The log's first few different contexts."""
         contexts = self.log.contexts(slice(1000))
         shown = contexts.drop_duplicates().head(SHOWN_CONTEXTS if contexts.shape[1] else 1)
-        choices = _choices(self.learner, self.log.take(shown.index.to_numpy()))
-        table = safest(choices, self.log.arms)
+        ratings = _ratings(*self._learners, self.log.take(shown.index.to_numpy()))
         if not contexts.shape[1]:
-            return table.set_axis(pd.Index(["any"], name="context"))
-        return table.set_axis(pd.MultiIndex.from_frame(shown))
+            return pd.Index(["any"], name="context"), ratings
+        return pd.MultiIndex.from_frame(shown), ratings
 
     def hold_out(self, cautions: list[str]) -> HeldOut:
         held = np.zeros(self.size, bool)
         most = min(self.size // 2, limits.bounded_rows(self.spec))
         held[some_rows(self.size, most, self._random)] = True
-        learner, log = Learner.from_log(self.log.take(~held)), self.log.take(held)
-        lower, _, policy = _choices(learner, log)
+        learners, log = self._learn(self.log.take(~held)), self.log.take(held)
+        lower, _, policy = _ratings(*learners, log)
         extremes = (self.returns.min(), self.returns.max())
         if log.propensities is not None and policy[np.arange(len(log)), log.actions].any():
             with warnings.catch_warnings(action="ignore", category=UserWarning):
@@ -97,10 +92,10 @@ class Decisions:
                 "are far from linear, or if the logger knew something that the context leaves out."
             )
         logged = Range(*average(log.rewards, extremes, CONFIDENCE)[:3])
-        return HeldOut(value, logged, float(lower.max(axis=1).mean()), len(log), method, learner)
+        promised = float(np.vecdot(policy, np.where(policy > 0, lower, 0)).mean())
+        return HeldOut(value, logged, promised, len(log), method, learners[0])
 
     def doubts(self) -> Iterator[str]:
-        """Signs that the model does not suit the log."""
         log = self.log.take(some_rows(self.size, limits.bounded_rows(self.spec), self._random))
         if curved := curved_columns(log, self.posterior.central().arm_parameters):
             yield (
@@ -116,24 +111,26 @@ class Decisions:
             )
         # Past this, the ridge's pull towards 0 outweighs the standard error of an arm's mean.
         mean, spread = self.returns.mean(), self.returns.std()
-        if abs(mean) > spread * np.sqrt(max(self.size / self.n_actions, FEWEST_EPISODES)):
+        if abs(mean) > spread * np.sqrt(max(self.size / len(self.actions), limits.FEWEST_EPISODES)):
             yield (
                 f"Rewards average {number(mean)} and vary by only {number(spread)}. The learner "
                 "pulls its estimates towards 0, which blurs them: subtract the average first."
             )
 
     def logged_world(self) -> tuple[DisjointBandit, Float[np.ndarray, "rows arms"]]:
-        """The fitted model over rows of the log, and the behavior that made them."""
         return self._world(self._sample(limits.covered_rows(self.spec), "Concentrability"))
 
     def pilot(self) -> tuple[DisjointBandit, Float[np.ndarray, "rows arms"]]:
-        """A small fitted model, and each arm's rows spread over its contexts."""
         model, behavior = self._world(some_rows(self.size, PILOT_CONTEXTS, self._random))
         return model, self._rows * behavior / np.maximum(behavior.sum(axis=0), 1e-300)
 
     def by_cell(self, table: Float[np.ndarray, "rows arms"]) -> Float[np.ndarray, " arms"]:
-        """Totals in the order of `coverage`."""
         return table.sum(axis=0)
+
+    def _learn(self, log: BanditLog) -> tuple[Learner, Learner]:
+        """The learner that recommends, and the one that gives bounds."""
+        learner = Learner.from_log(log, self.oracle)
+        return learner, learner if self.has_bounds else Learner.from_log(log)
 
     def _world(self, rows: Int[np.ndarray, " rows"]) -> tuple[DisjointBandit, np.ndarray]:
         features, fitted = self.log.features(rows), self.posterior.central()
@@ -180,10 +177,14 @@ def smoothed_behavior(
     return (1 - shrinkage) * chosen + shrinkage * shares
 
 
-def _choices(learner: Learner, log: BanditLog) -> Choices:
-    bounds = learner.bounds(log)
+def _ratings(learner: Learner, bounder: Learner, log: BanditLog) -> Ratings:
+    bounds = bounder.bounds(log)
     lower, upper = bounds["lower"].to_numpy(), bounds["upper"].to_numpy()
-    return Choices(lower, upper, best_shares(lower, None))
+    if learner is bounder and learner.oracle.maximises_bounds:
+        return Ratings(lower, upper, Preference(lower).shares())
+    parts = chunks(len(log), len(log.arms) * log.n_features)
+    shares = [learner.agent.recommend(log.features(rows)[..., None]).shares() for rows in parts]
+    return Ratings(lower, upper, np.concatenate(shares))
 
 
 def _has_hidden_reasons(log: BanditLog) -> bool:

@@ -1,1 +1,1 @@
-"""From a fitted log to findings."""
+"""The third stage: from a fitted log to findings."""

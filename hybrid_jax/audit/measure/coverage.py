@@ -1,49 +1,46 @@
 """What a log's counts and bounds settle, and whether there is enough of it to go on."""
 
-from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
 from jaxtyping import Float, Int
 
-from hybrid_jax.data.labels import Label
+from hybrid_jax.audit.fit.case import Case, Ratings
+from hybrid_jax.audit.limits import FEWEST_EPISODES
+from hybrid_jax.audit.phrases import count
 
 # Rules of thumb. Below them, a single lucky row can decide which action looks best.
-FEWEST_EPISODES = 30
 ROWS_PER_UNKNOWN = 5
 EVENTS_PER_ACTION = 10
 
 
-class Choices(NamedTuple):
-    """A learner's bounds, and the probability with which its `recommend` picks each action."""
-
-    lower: Float[np.ndarray, "*places actions"]
-    upper: Float[np.ndarray, "*places actions"]
-    recommended: Float[np.ndarray, "*places actions"]
-
-    def at(self, places: Any) -> "Choices":
-        return Choices(*(part[places] for part in self))
+def coverage(case: Case) -> tuple[pd.DataFrame, float]:
+    """A row for each arm, or state and action, and the share of undecided decisions."""
+    cells = case.cells()
+    choices, undecided = weigh_choices(cells.ratings, cells.weights)
+    table = _totals(cells.of_rows, case.log.rewards, len(cells.labels))
+    return table.join(choices).set_axis(cells.labels), undecided
 
 
-def tally(cells: Int[np.ndarray, " n"], rewards: Float[np.ndarray, " n"], n: int) -> pd.DataFrame:
+def _totals(cells: Int[np.ndarray, " n"], rewards: Float[np.ndarray, " n"], n: int) -> pd.DataFrame:
     """The rows and the mean reward of each arm, or pair. One that was never logged has no mean."""
     rows, sums = np.bincount(cells, minlength=n), np.bincount(cells, rewards, minlength=n)
     return pd.DataFrame({"rows": rows, "mean_reward": sums / np.where(rows > 0, rows, np.nan)})
 
 
 def weigh_choices(
-    choices: Choices, weights: Float[np.ndarray, "places groups"]
+    ratings: Ratings, weights: Float[np.ndarray, "places groups"]
 ) -> tuple[pd.DataFrame, float]:
     """What bounds settle: a row for each group and action, and the share of undecided decisions.
 
     An action is a contender wherever its upper bound reaches the best lower bound.
 
-    >>> choices = Choices(*np.reshape([[1, 0, 0], [2, 3, 0.5], [1, 0, 0]], (3, 1, 1, 3)))
-    >>> weigh_choices(choices, np.ones((1, 1)))[0]["contender"].tolist()
+    >>> ratings = Ratings(*np.reshape([[1, 0, 0], [2, 3, 0.5], [1, 0, 0]], (3, 1, 1, 3)))
+    >>> weigh_choices(ratings, np.ones((1, 1)))[0]["contender"].tolist()
     [1.0, 1.0, 0.0]
     """
-    lower, upper, recommended = choices
+    lower, upper, recommended = ratings
     contender = (recommended > 0) | (upper >= lower.max(axis=-1, keepdims=True))
     undecided = weights * (contender.sum(axis=-1) > 1)
     # A state that the log never acted in has no steps to average over, so all count alike.
@@ -55,17 +52,18 @@ def weigh_choices(
     return pd.DataFrame(table), float(undecided.sum() / weights.sum())
 
 
-def safest(choices: Choices, labels: Sequence[Label]) -> pd.DataFrame:
-    """The first recommended action in each of a row of places, and how many are `tied` so."""
-    lower, upper, recommended = choices
+def safest(case: Case) -> pd.DataFrame:
+    """The first recommended action in some places, and how many are `tied` so."""
+    places, (lower, upper, recommended) = case.examples()
     chosen = (np.arange(len(lower)), recommended.argmax(axis=1))
     return pd.DataFrame(
         {
-            "recommended": np.array(labels, object)[chosen[1]],
+            "recommended": np.array(case.actions, object)[chosen[1]],
             "tied": np.count_nonzero(recommended, axis=1),
             "lower": lower[chosen],
             "upper": upper[chosen],
-        }
+        },
+        index=places,
     )
 
 
@@ -105,7 +103,3 @@ def usual_reward(rewards: Float[np.ndarray, " n"]) -> tuple[float, int]:
     """The commonest reward, and how many rows have another: for clicks, 0 and the clicks."""
     values, counts = np.unique(rewards, return_counts=True)
     return float(values[counts.argmax()]), int(len(rewards) - counts.max())
-
-
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"

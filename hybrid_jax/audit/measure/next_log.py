@@ -5,24 +5,23 @@ import pandas as pd
 from jaxtyping import Float
 
 from hybrid_jax.analysis.design.behavior import design_behavior
-from hybrid_jax.audit.fit.decisions import Decisions
-from hybrid_jax.audit.fit.episodes import Episodes
-from hybrid_jax.families.tabular.truth import occupancy
+from hybrid_jax.audit.fit.case import Case
 
 NEXT_SHARE = 0.25  # the next log's size, against this one's
 
 
-def designed(case: Decisions | Episodes, n_online: int) -> Float[np.ndarray, " cells"]:
+def designed(case: Case, n_online: int) -> Float[np.ndarray, " cells"]:
     """The shares of a next log that, added to this one, lowers regret most in the fitted model."""
     model, visits = case.pilot()
     behavior = design_behavior(
         model,
+        case.oracle,
         n_offline=max(round(NEXT_SHARE * case.size), 1),
         n_online=n_online,
         objective="regret",
         prior_visits=visits,
     )
-    rows = case.by_cell(occupancy(model.truth(), behavior.table))
+    rows = case.by_cell(model.truth().occupancy(behavior.table))
     return rows / rows.sum()
 
 

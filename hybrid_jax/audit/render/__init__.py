@@ -1,1 +1,1 @@
-"""From findings to sentences, plots and a page."""
+"""The last stage: findings as sentences, figures and a page."""

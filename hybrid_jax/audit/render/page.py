@@ -9,6 +9,7 @@ import matplotlib as mpl
 
 from hybrid_jax import __version__
 from hybrid_jax.audit.findings import Findings
+from hybrid_jax.audit.phrases import number
 from hybrid_jax.audit.render import figures, words
 from hybrid_jax.plotting.style import Figure
 
@@ -25,7 +26,7 @@ def page(found: Findings) -> str:
     )
     templates.filters.update(
         label=words.label,
-        number=words.number,
+        number=number,
         percent=words.percent,
         between=lambda ends: words.between(*ends),
         picture=_picture,

@@ -3,7 +3,6 @@
 import html
 import json
 from pathlib import Path
-from typing import Any
 
 from hybrid_jax.audit.destinations import destination
 from hybrid_jax.audit.findings import Findings
@@ -51,7 +50,7 @@ class Audit(Findings):
         return path
 
 
-def _inert(label: Any) -> Any:
+def _inert(label: object) -> object:
     """A label that a spreadsheet will not take for a formula."""
     risky = isinstance(label, str) and label.lstrip().startswith(FORMULA_STARTS)
     return f"'{label}" if risky else label

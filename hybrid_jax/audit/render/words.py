@@ -2,10 +2,9 @@
 
 import math
 import textwrap
-from typing import Any
 
 from hybrid_jax.audit.findings import FORECAST_RANGE, Findings, Range
-from hybrid_jax.audit.measure.coverage import count
+from hybrid_jax.audit.phrases import count, number
 
 LONGEST_LABEL = 40
 NAMED = 3  # the most arms that a sentence lists
@@ -50,7 +49,7 @@ def answers(found: Findings) -> dict[str, str]:
     }
 
 
-def label(value: Any, longest: int = LONGEST_LABEL) -> str:
+def label(value: object, longest: int = LONGEST_LABEL) -> str:
     r"""A user's text, cut to length, with what a terminal or a plot would act on written out.
 
     >>> print(label("a\x1b[2J\n" + "b" * 50, 16))
@@ -58,23 +57,6 @@ def label(value: Any, longest: int = LONGEST_LABEL) -> str:
     """
     text = "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(value)[: longest + 1])
     return text if len(text) <= longest else text[: longest - 1] + "…"
-
-
-def number(value: float, step: float = math.inf) -> str:
-    """Three significant digits, or as many more as it takes to show a difference of `step`.
-
-    >>> number(0.0046111), number(1234.5), number(1000.26, 0.3), number(math.inf)
-    ('0.00461', '1,234', '1,000.3', 'infinite')
-    """
-    if not math.isfinite(value):
-        return "infinite" if value > 0 else "n/a"
-    if not 1e-6 <= abs(value) < 1e12:
-        return f"{value + 0:.3g}"
-    decimals = 2 - math.floor(math.log10(abs(value)))
-    if 0 < step < math.inf:
-        decimals = max(decimals, min(-math.floor(math.log10(step)), decimals + 9))
-    text = f"{value:,.{max(decimals, 0)}f}"
-    return text.rstrip("0").rstrip(".") if "." in text else text
 
 
 def percent(share: float) -> str:
@@ -100,13 +82,13 @@ def _has_choice(found: Findings) -> bool:
     return found.coverage.index.get_level_values(-1).nunique() > 1
 
 
-def _name(key: Any) -> str:
+def _name(key: object) -> str:
     if isinstance(key, tuple):
         return f"action {_quoted(key[1])} in state {_quoted(key[0])}"
     return _quoted(key) if isinstance(key, str) else f"arm {key}"
 
 
-def _quoted(value: Any) -> str:
+def _quoted(value: object) -> str:
     return f"'{label(value)}'" if isinstance(value, str) else str(value)
 
 

@@ -2,10 +2,11 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from hybrid_jax.core import checks
+from hybrid_jax.core.checks import listing
 
 
 def fold(name: Any) -> str:
@@ -28,10 +29,3 @@ def find(name: Any, names: Sequence[Any], owner: str) -> int:
             f"Its columns are {listing(names, 100)}"
         )
     return matches[0]
-
-
-def listing(items: Iterable[Any], most: int = 8) -> str:
-    """The first few items, for a message."""
-    items = list(items)
-    shown = ", ".join(map(repr, items[:most]))
-    return shown if len(items) <= most else f"{shown} and {len(items) - most:,} more"

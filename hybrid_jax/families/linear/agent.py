@@ -1,20 +1,25 @@
-"""A linear oracle's state in NumPy. Only the arms that a batch touches are worked on."""
+"""LinUCB in NumPy, for live use. Only the arms that a batch touches are worked on."""
 
-from typing import Any
+import functools
+import itertools
+from collections.abc import Iterable
+from typing import Self, cast
 
+import jax
 import numpy as np
 from jaxtyping import Float, Int
 
-from hybrid_jax.core.protocols import Trajectory
-from hybrid_jax.core.spec import LinearSpec
+from hybrid_jax.core.agent import Agent, Propensity, exact_propensity
+from hybrid_jax.core.policies import Bounds, Context, Greedy
+from hybrid_jax.core.trajectory import Trajectory
 from hybrid_jax.families.linear import ridge
-from hybrid_jax.families.linear.bounds import Interval
 from hybrid_jax.families.linear.linucb import LinUCB, LinUCBState
 from hybrid_jax.families.linear.ridge import Ridge
-from hybrid_jax.live.inputs import CHUNK_ENTRIES, chunks
+from hybrid_jax.families.linear.spec import LinearSpec, as_columns, by_arm
+from hybrid_jax.maths.arrays import Array, overlay
+from hybrid_jax.maths.choice import Preference, finite
 from hybrid_jax.maths.sums import Sum
 
-MAX_ENTRIES = 25_000_000
 # Rank-one updates drift, so each model is solved afresh after this many.
 REFIT_EVERY = 200
 # A rank-one update cancels about log10(φᵀΛ⁻¹φ) digits. Past this, solving afresh is safer.
@@ -22,95 +27,78 @@ MAX_LEVERAGE = 1_000.0
 COLLINEAR = "the contexts are too large and too nearly collinear: rescale them, or raise ridge"
 
 
-class Fits:
-    """The fit to all data and, under `max_bias`, the fit to online data alone."""
+class RidgeAgent(Agent[LinearSpec, LinUCBState]):
+    """Its arrays change in place, since a copy would cost as much as there are arms."""
 
-    def __init__(self, spec: LinearSpec, oracle: LinUCB) -> None:
-        models, d = spec.n_arms if spec.disjoint else 1, spec.n_features
-        if models * d**2 > MAX_ENTRIES:
-            raise ValueError(
-                f"arms × n_features² is {models:,} × {d:,}² = {models * d**2:,}, "
-                f"and the limit is {MAX_ENTRIES:,}"
+    oracle: LinUCB
+
+    def __init__(self, oracle: LinUCB, spec: LinearSpec) -> None:
+        super().__init__(oracle, spec, oracle.init(spec, np))
+        self.since_refit = np.zeros(spec.n_models, np.int64)
+
+    def learn(self, batches: Iterable[Trajectory], offline: bool) -> None:
+        state = self.state._replace(online=None) if offline else self.state
+        batches = iter(batches)
+        first, second = next(batches, None), next(batches, None)
+        if first is None or second is not None:
+            state = self._refit(
+                state, slice(None), itertools.chain(filter(None, [first, second]), batches)
             )
-        self.spec, self.oracle = spec, oracle
-        names = ["pooled"] if oracle.max_bias is None else ["pooled", "online"]
-        self.fits = {name: ridge.empty(spec, oracle.ridge, np) for name in names}
-        self.since_refit = np.zeros(models, np.int64)
+        elif len(first.action) == 1 and (updated := self._rank_one(state, first)):
+            state = updated
+        else:
+            touched, places = np.unique(first.action * self.spec.disjoint, return_inverse=True)
+            state = self._refit(state, touched, [first._replace(action=places)])
+        self.state = state._replace(online=self.state.online) if offline else state
 
-    @property
-    def pooled(self) -> Ridge:
-        return self.fits["pooled"]
+    def explore(self, contexts: Context, rng: np.random.Generator) -> tuple[Preference, Propensity]:
+        policy, _ = self.oracle.explore(self.spec, self.state, "optimism", cast(Array, rng))
+        preference = Preference(cast(Greedy, policy).scores(contexts))
+        return preference, exact_propensity(preference)
 
-    def arrays(self) -> dict[str, np.ndarray]:
-        """The whole state by name. These are the arrays themselves, so writing to them sets it."""
-        return {"since_refit": self.since_refit} | {
-            f"{name}.{part}": array
-            for name, fit in self.fits.items()
-            for part, array in zip(
-                ("settled", "recent", "rows", "inverse", "theta"),
-                (*fit.moments, fit.rows, fit.inverse, fit.theta),
-                strict=True,
-            )
-        }
+    def recommend(self, contexts: Context) -> Preference:
+        return Preference(self.oracle.bounds(self.spec, self.state, contexts).lower)
 
-    def resized(self, n_arms: int) -> "Fits":
-        larger = Fits(LinearSpec(n_arms, self.spec.n_features, self.spec.disjoint), self.oracle)
-        for old, new in zip(self.arrays().values(), larger.arrays().values(), strict=True):
-            new[tuple(map(slice, old.shape))] = old
+    def bounds(self, contexts: Context) -> Bounds:
+        return Bounds(*map(finite, self.oracle.bounds(self.spec, self.state, contexts)[:3]))
+
+    def estimates(self, contexts: Array) -> Float[np.ndarray, "rows arms"]:
+        if self.oracle.clip is not None or self.state.online is not None:
+            return super().estimates(contexts)
+        return by_arm(ridge.predict(self.state.pooled.theta, as_columns(contexts)), contexts)
+
+    def enlarged(self, spec: LinearSpec) -> Self:
+        larger = type(self)(self.oracle, spec)
+        vars(larger).update(jax.tree.map(overlay, larger.stored(), self.stored()))
         return larger
 
-    def learn(
-        self, features: Any, arms: Int[np.ndarray, " n"], rewards: np.ndarray, offline: bool
-    ) -> None:
-        """Add all of the rows, or raise and add none. Slices of `features` are [rows, d]."""
-        fits = {"pooled": self.pooled} if offline else self.fits
-        models = arms if self.spec.disjoint else np.zeros(len(arms), np.intp)
-        if len(rewards) == 1 and self._rank_one(fits, features[:1][0], int(models[0]), rewards):
-            return
-        pulled = np.bincount(models) > 0
-        touched = np.flatnonzero(pulled)
-        # NumPy sorts 16-bit integers by radix, several times faster than wider ones.
-        place = (pulled.cumsum() - 1).astype(np.min_scalar_type(len(touched)))
-        parts = [_take(fit, touched) for fit in fits.values()]
-        # `absorb` copies the statistics, so a chunk should be no smaller than they are.
-        entries = max(CHUNK_ENTRIES, parts[0].inverse.size)
-        for rows in chunks(len(rewards), self.spec.n_features, entries):
-            valid = np.ones(len(rewards[rows]), bool)
-            steps = Trajectory(features[rows], place[models[rows]], rewards[rows], valid)
-            parts = [ridge.absorb(part, steps) for part in parts]
-        for fit, part in zip(fits.values(), list(map(self._solved, parts)), strict=True):
-            _put(fit, touched, part)
-        if len(fits) == len(self.fits):
-            self.since_refit[touched] = 0
+    def stored(self) -> dict[str, object]:
+        return super().stored() | {"since_refit": self.since_refit}
 
-    def interval(self, features: Float[np.ndarray, "rows *arms d"]) -> Interval:
-        """Bounds over [rows, arms]."""
-        state = LinUCBState(self.pooled, self.fits.get("online"))
-        bounds = self.oracle.interval(state, features.reshape(-1, self.spec.n_features).T)
-        if self.spec.disjoint:
-            return Interval(*[part.T for part in bounds])
-        return Interval(*[part.reshape(features.shape[:2]) for part in bounds])
-
-    def _rank_one(
-        self, fits: dict[str, Ridge], phi: Float[np.ndarray, " d"], model: int, reward: np.ndarray
-    ) -> bool:
+    def _rank_one(self, state: LinUCBState, pull: Trajectory) -> LinUCBState | None:
         """Add one row in O(d²), if that is accurate enough."""
+        model, phi = int(pull.action[0]) * self.spec.disjoint, pull.observation[0]
         if self.since_refit[model] >= REFIT_EVERY:
-            return False
-        for fit in fits.values():
-            if not 0 <= fit.inverse[model].dot(phi).dot(phi) < MAX_LEVERAGE:
-                return False
-        row = np.concatenate([phi, reward])
-        for fit in fits.values():
-            # In place, where `ridge.update` would build a new state.
-            inverse, theta = fit.inverse[model], fit.theta[model]
-            changes = ridge.sherman_morrison(inverse, theta, phi, row[-1])
-            inverse += changes[0]
-            theta += changes[1]
-            fit.moments.recent[model] += row[:, None] * row
-            fit.rows[()] = fit.rows[()] + 1
+            return None
+        for fit in state:
+            if fit is not None and not 0 <= fit.inverse[model].dot(phi).dot(phi) < MAX_LEVERAGE:
+                return None
         self.since_refit[model] += 1
-        return True
+        row = np.concatenate([phi, pull.reward])
+        return state.map(lambda fit: ridge.add_row(fit, model, row, _add_in_place))
+
+    def _refit(
+        self, state: LinUCBState, models: Array, batches: Iterable[Trajectory]
+    ) -> LinUCBState:
+        """Add rows to copies of some models, solve those afresh, and only then put them back."""
+        part = state.map(lambda fit: _take(fit, models))
+        for steps in batches:
+            part = part.map(functools.partial(ridge.absorb, steps=steps))
+        part = part.map(self._solved)
+        if state.online is self.state.online:
+            self.since_refit[models] = 0
+        online = state.online and part.online and _put(state.online, models, part.online)
+        return LinUCBState(_put(state.pooled, models, part.pooled), online)
 
     def _solved(self, fit: Ridge) -> Ridge:
         try:
@@ -124,11 +112,18 @@ class Fits:
         return fit
 
 
+def _add_in_place(array: np.ndarray, index: int, values: np.ndarray) -> np.ndarray:
+    own = array[index]
+    own += values
+    return array
+
+
 def _take(fit: Ridge, models: Int[np.ndarray, " touched"]) -> Ridge:
     moments = Sum(fit.moments.settled[models], fit.moments.recent[models])
     return Ridge(moments, fit.rows, fit.inverse[models], fit.theta[models])
 
 
-def _put(fit: Ridge, models: Int[np.ndarray, " touched"], part: Ridge) -> None:
+def _put(fit: Ridge, models: Int[np.ndarray, " touched"], part: Ridge) -> Ridge:
     fit.moments.settled[models], fit.moments.recent[models] = part.moments
-    fit.rows[()], fit.inverse[models], fit.theta[models] = part.rows, part.inverse, part.theta
+    fit.inverse[models], fit.theta[models] = part.inverse, part.theta
+    return fit._replace(rows=part.rows)

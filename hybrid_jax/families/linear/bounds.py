@@ -8,28 +8,10 @@ from typing import NamedTuple
 
 from jaxtyping import Float
 
-from hybrid_jax.core.protocols import Rule
+from hybrid_jax.core.policies import Bounds
 from hybrid_jax.families.linear.ridge import Ridge, column_dots, diagonal, quadratic_form, times
-from hybrid_jax.maths.arrays import Array, Scalar, best, materialise, namespace
+from hybrid_jax.maths.arrays import Array, Scalar, materialise, namespace
 from hybrid_jax.maths.linalg import cholesky, log_determinant
-
-
-class Interval(NamedTuple):
-    """Bounds on mean rewards. `bonus` is the half-width before any clipping."""
-
-    estimate: Float[Array, "models n"]
-    lower: Float[Array, "models n"]
-    upper: Float[Array, "models n"]
-    bonus: Float[Array, "models n"]
-
-    @classmethod
-    def around(cls, estimate: Array, bonus: Array) -> "Interval":
-        return cls(estimate, estimate - bonus, estimate + bonus, bonus)
-
-    def best_arm(self, rule: Rule) -> Array:
-        """The arm that a rule picks, for the interval of a single decision."""
-        scores = {"optimism": self.upper, "uncertainty": self.bonus, "pessimism": self.lower}
-        return best(scores[rule].ravel())[1]
 
 
 class Scales(NamedTuple):
@@ -76,6 +58,11 @@ def scales(fit: Ridge, ridge: Scalar, fallback: Scales | None = None) -> Scales:
     return materialise(Scales(noise, prior, freedom))
 
 
+def odds_of(confidence: Scalar) -> Scalar:
+    """1/δ. A normal error passes √(2·log(1/δ)) standard errors, either way, less often than δ."""
+    return 1 / (1 - confidence)
+
+
 def fixed_bonus(fit: Ridge, features: Float[Array, "d n"], beta: Scalar) -> Array:
     """β‖φ‖ in the Λ⁻¹ norm."""
     return beta * _root(quadratic_form(fit.inverse, features))
@@ -98,7 +85,7 @@ def tuned_bonus(
     An arm's neglect, its leverage over that of the average row, takes the place of 1/δ once it is
     larger. It grows while the arm goes unplayed, so early bad luck never rules it out for good.
     """
-    xp, odds = namespace(fit.theta), 1 / (1 - confidence)
+    xp, odds = namespace(fit.theta), odds_of(confidence)
     leverage, variance = _leverage_and_variance(fit, features, ridge, size)
     neglect = leverage * (fit.rows / fit.theta.size)
     return _root(variance * 2 * xp.log(xp.maximum(odds, neglect)) * _student(odds, size))
@@ -113,7 +100,7 @@ def anytime_beta(
     """
     xp, (models, d) = namespace(fit.theta), fit.theta.shape
     information = xp.maximum(-log_determinant(ridge * fit.inverse), 0)[:, None]
-    evidence, odds = 2 * xp.log(models / (1 - confidence)), 1 / (1 - confidence)
+    evidence, odds = 2 * xp.log(models / (1 - confidence)), odds_of(confidence)
     # Under θ ~ N(0, τ²I), ‖θ‖ ≤ τ(√d + √evidence) for all models at once, at the same level.
     norm = _root(size.prior) * (d**0.5 + xp.sqrt(evidence))
     norm = xp.maximum(_root((fit.theta**2).sum(axis=1, keepdims=True)), norm)
@@ -127,12 +114,12 @@ def bias_reach(pooled: Ridge, online: Ridge, features: Float[Array, "d n"]) -> A
     return _root(column_dots(moved, moved))
 
 
-def intersect(pooled: Interval, online: Interval) -> Interval:
+def intersect(pooled: Bounds, online: Bounds) -> Bounds:
     xp = namespace(pooled.estimate)
     lower, upper = xp.maximum(pooled.lower, online.lower), xp.minimum(pooled.upper, online.upper)
     # Bounds that cross show that max_bias is too small. They are put in order only to report them.
     estimate = xp.clip(pooled.estimate, xp.minimum(lower, upper), xp.maximum(lower, upper))
-    return Interval(estimate, lower, upper, xp.minimum(pooled.bonus, online.bonus))
+    return Bounds(estimate, lower, upper, xp.minimum(pooled.bonus, online.bonus))
 
 
 def posterior_theta(

@@ -13,12 +13,13 @@ import numpy as np
 from jaxtyping import Float
 from scipy.special import softmax
 
-from hybrid_jax.core.protocols import Trajectory
-from hybrid_jax.core.spec import LinearSpec
-from hybrid_jax.data.log import BanditLog
+from hybrid_jax.core import checks
+from hybrid_jax.core.logs import Decisions, some_rows
+from hybrid_jax.core.trajectory import Trajectory
 from hybrid_jax.families.linear import bounds as linear_bounds
 from hybrid_jax.families.linear import ridge
 from hybrid_jax.families.linear.environments.disjoint import DisjointBandit
+from hybrid_jax.families.linear.spec import LinearSpec
 from hybrid_jax.maths.sums import Sum
 
 MAX_ENTRIES = 20_000_000  # arms × features²
@@ -26,7 +27,7 @@ MAX_ENTRIES = 20_000_000  # arms × features²
 SPREADS = np.geomspace(1e-3, 1e4, 57)
 
 
-def pulls(log: BanditLog, offset: float = 0.0, scale: float = 1.0) -> Iterator[Trajectory]:
+def pulls(log: Decisions, offset: float = 0.0, scale: float = 1.0) -> Iterator[Trajectory]:
     """The log in batches, with the rewards (r − offset) / scale."""
     for features, actions, rewards in log.batches():
         yield Trajectory(features, actions, (rewards - offset) / scale, np.ones(len(actions), bool))
@@ -45,21 +46,29 @@ class Pooling(NamedTuple):
 class BanditPosterior:
     """Models of a bandit log, over the contexts of the given rows."""
 
-    def __init__(self, log: BanditLog, contexts: Float[np.ndarray, "contexts d"]) -> None:
-        n_arms, d = len(log.arms), log.encoding.n_features
+    def __init__(self, log: Decisions, contexts: Float[np.ndarray, "contexts d"]) -> None:
+        n_arms, d = len(log.arms), log.n_features
         if n_arms * d**2 > MAX_ENTRIES:
             raise ValueError(
                 f"log has {n_arms:,} arms and {d:,} features, and arms × features² is limited to "
                 f"{MAX_ENTRIES:,}: read it with fewer context columns"
             )
-        self.contexts, self._rows = contexts, len(log)
-        self._offset = float(log.rewards.mean()) if log.encoding.intercept else 0.0
+        self.contexts, self._rows = contexts, len(log.rewards)
+        self._offset = float(log.rewards.mean()) if log.has_intercept else 0.0
         self._scale = float(abs(log.rewards - self._offset).max())
         empty = ridge.empty(LinearSpec(n_arms, d, disjoint=True), 1.0, np)
         self._fit = reduce(ridge.absorb, pulls(log, self._offset, self._scale or 1.0), empty)
         self._poolings = _poolings(self._fit)
         evidence = np.array([pooling.evidence for pooling in self._poolings])
         self._weights = softmax(evidence + np.log(SPREADS / (1 + SPREADS**2)))
+
+    @classmethod
+    def of(
+        cls, log: Decisions, random: np.random.Generator, max_contexts: int, **_: object
+    ) -> "BanditPosterior":
+        """Over the contexts of at most so many random rows."""
+        checks.shape(max_contexts=min(max_contexts, len(log.rewards)), arms=len(log.arms))
+        return cls(log, log.features(some_rows(len(log.rewards), max_contexts, random)))
 
     def central(self) -> DisjointBandit:
         """The posterior mean at the likeliest λ."""

@@ -1,18 +1,23 @@
 """LinUCB, for shared and disjoint linear bandits."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from types import ModuleType
+from typing import NamedTuple
 
-from jaxtyping import Bool, Float
+import jax.numpy as jnp
+from jaxtyping import Float
 
 from hybrid_jax.core import checks
+from hybrid_jax.core.agent import Agent
 from hybrid_jax.core.components import static
-from hybrid_jax.core.protocols import Oracle, Rule, Trajectory
-from hybrid_jax.core.spec import LinearSpec
+from hybrid_jax.core.oracle import Faults, Oracle
+from hybrid_jax.core.policies import Bounds
+from hybrid_jax.core.trajectory import Trajectory
 from hybrid_jax.families.linear import bounds as linear_bounds
 from hybrid_jax.families.linear import ridge
-from hybrid_jax.families.linear.bounds import Interval, Scales
+from hybrid_jax.families.linear.bounds import Scales
 from hybrid_jax.families.linear.ridge import Ridge
+from hybrid_jax.families.linear.spec import LinearSpec, as_columns, by_arm
 from hybrid_jax.maths.arrays import Array, namespace
 
 
@@ -28,7 +33,7 @@ class LinUCBState(NamedTuple):
         )
 
 
-class LinUCB(Oracle):
+class LinUCB(Oracle[LinearSpec, LinUCBState]):
     """Ridge estimates φᵀθ̂ with the bonus β‖φ‖ in the Λ⁻¹ norm, where Λ = λI + Σφφᵀ.
 
     Args:
@@ -68,9 +73,9 @@ class LinUCB(Oracle):
         if self.anytime and self.beta is not None:
             raise ValueError("anytime=True works out its own beta: give one or the other")
 
-    def init(self, spec: LinearSpec) -> LinUCBState:
-        online = None if self.max_bias is None else ridge.empty(spec, self.ridge)
-        return LinUCBState(ridge.empty(spec, self.ridge), online)
+    def init(self, spec: LinearSpec, xp: ModuleType = jnp) -> LinUCBState:
+        online = None if self.max_bias is None else ridge.empty(spec, self.ridge, xp)
+        return LinUCBState(ridge.empty(spec, self.ridge, xp), online)
 
     def absorb(self, spec: LinearSpec, state: LinUCBState, steps: Trajectory) -> LinUCBState:
         return state._replace(pooled=ridge.absorb(state.pooled, steps))
@@ -81,29 +86,36 @@ class LinUCB(Oracle):
     def refresh(self, spec: LinearSpec, state: LinUCBState) -> LinUCBState:
         return state.map(lambda fit: ridge.refit(fit, self.ridge))
 
-    def faults(self, spec: LinearSpec, state: LinUCBState) -> dict[str, Bool[Array, ""]]:
+    def faults(self, spec: LinearSpec, state: LinUCBState) -> Faults:
         return ridge.faults(state.pooled, self.ridge)
 
-    def policy(self, spec: LinearSpec, state: LinUCBState, rule: Rule) -> Callable[[Array], Any]:
-        return lambda features: self.interval(state, features).best_arm(rule)
+    def bounds(
+        self, spec: LinearSpec, state: LinUCBState, context: Float[Array, "*rows d #arms"]
+    ) -> Bounds:
+        return Bounds(*[by_arm(x, context) for x in self.interval(state, as_columns(context))])
 
-    def interval(self, state: LinUCBState, features: Float[Array, "d n"]) -> Interval:
+    def numpy_agent(self, spec: LinearSpec) -> Agent:
+        from hybrid_jax.families.linear.agent import RidgeAgent
+
+        return RidgeAgent(self, spec)
+
+    def interval(self, state: LinUCBState, features: Float[Array, "d n"]) -> Bounds:
         """Bounds over [models, n] for columns of features. The state may be NumPy's or JAX's."""
         size = self._scales(state.pooled)
         estimate, bonus = self._estimate(state.pooled, features, size)
         if state.online is None:
-            bounds = Interval.around(estimate, bonus)
+            bounds = Bounds.around(estimate, bonus)
         else:
             reach = linear_bounds.bias_reach(state.pooled, state.online, features)
             size = self._scales(state.online, fallback=size)
             bounds = linear_bounds.intersect(
-                Interval.around(estimate, bonus + self.max_bias * reach),
-                Interval.around(*self._estimate(state.online, features, size)),
+                Bounds.around(estimate, bonus + self.max_bias * reach),
+                Bounds.around(*self._estimate(state.online, features, size)),
             )
         if self.clip is None:
             return bounds
         estimate, lower, upper = (part.clip(*self.clip) for part in bounds[:3])
-        return Interval(estimate, lower, upper, bounds.bonus)
+        return Bounds(estimate, lower, upper, bounds.bonus)
 
     def _scales(self, fit: Ridge, fallback: Scales | None = None) -> Scales | None:
         return linear_bounds.scales(fit, self.ridge, fallback) if self.beta is None else None

@@ -4,14 +4,16 @@ Arrays lead with a `models` axis: one model if the arms share θ, and one per ar
 works on NumPy and on JAX arrays.
 """
 
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from types import ModuleType
+from typing import NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
-from hybrid_jax.core.protocols import Trajectory
-from hybrid_jax.core.spec import LinearSpec
+from hybrid_jax.core.trajectory import Trajectory
+from hybrid_jax.families.linear.spec import LinearSpec
 from hybrid_jax.maths.arrays import (
     UNROLL_LIMIT,
     Array,
@@ -49,8 +51,8 @@ class Ridge(NamedTuple):
         return self.moments.value[:, :-1, :-1]
 
 
-def empty(spec: LinearSpec, ridge: Scalar, xp: Any = jnp) -> Ridge:
-    models, d = spec.n_arms if spec.disjoint else 1, spec.n_features
+def empty(spec: LinearSpec, ridge: Scalar, xp: ModuleType = jnp) -> Ridge:
+    models, d = spec.n_models, spec.n_features
     return Ridge(
         moments=Sum.zeros((models, d + 1, d + 1), xp),
         rows=xp.zeros((), int),
@@ -62,15 +64,15 @@ def empty(spec: LinearSpec, ridge: Scalar, xp: Any = jnp) -> Ridge:
 def absorb(fit: Ridge, steps: Trajectory) -> Ridge:
     """Add rows to the statistics. The fit is out of date until `refit`."""
     xp, models = namespace(fit.theta, steps.reward), len(fit.theta)
-    rows = xp.concatenate([steps.observation, steps.reward[:, None]], axis=1)
-    rows = xp.where(steps.valid[:, None], rows, 0)
+    rows = _rows(steps)
     if models == 1:
-        moments = fit.moments.add(rows.T @ rows if len(rows) > 1 else rows.T * rows)
+        moments = fit.moments.add(rows.T @ rows)
     elif xp is jnp:
         moments = fit.moments.add_at(steps.action, rows[:, :, None] * rows[:, None, :])
     else:
         # One matrix product for each arm, where an outer product for each row would not fit.
-        order = np.argsort(steps.action, kind="stable")
+        # NumPy sorts 16-bit integers by radix, several times faster than wider ones.
+        order = np.argsort(steps.action.astype(np.min_scalar_type(models)), kind="stable")
         arms, starts = np.unique(steps.action[order], return_index=True)
         moments = Sum(fit.moments.settled, fit.moments.recent.copy())
         for arm, own in zip(arms, np.split(rows[order], starts[1:]), strict=False):
@@ -103,17 +105,27 @@ def sherman_morrison(
     return -gain * (direction[:, None] * direction), gain * error * direction
 
 
+def add_row(
+    fit: Ridge,
+    model: Int[Array, ""],
+    row: Float[Array, "d+1"],
+    add: Callable[[Array, Array, Array], Array],
+    count: Int[Array, ""] = 1,
+) -> Ridge:
+    """Add z = (φ, r) to one model, keeping it current in O(d²). `add` is like `add_at`."""
+    inverse, theta = lookup(fit.inverse, model), lookup(fit.theta, model)
+    inverse, theta = sherman_morrison(inverse, theta, row[:-1], row[-1])
+    moments = Sum(fit.moments.settled, add(fit.moments.recent, model, row[:, None] * row))
+    inverse, theta = add(fit.inverse, model, inverse), add(fit.theta, model, theta)
+    return Ridge(moments, fit.rows + count, inverse, theta)
+
+
 def update(fit: Ridge, pull: Trajectory) -> Ridge:
-    """Add one row, keeping the fit current in O(d²)."""
-    fit, phi, reward = absorb(fit, pull), pull.observation[0], pull.reward[0]
+    """Add a bandit's one step, if it is valid."""
+    row, count = _rows(pull)[0], pull.valid.sum()
     if len(fit.theta) == 1:
-        inverse, theta = sherman_morrison(fit.inverse[0], fit.theta[0], phi, reward)
-        return fit._replace(inverse=fit.inverse + inverse, theta=fit.theta + theta)
-    arm = pull.action[0]
-    inverse, theta = sherman_morrison(lookup(fit.inverse, arm), lookup(fit.theta, arm), phi, reward)
-    return fit._replace(
-        inverse=add_at(fit.inverse, arm, inverse), theta=add_at(fit.theta, arm, theta)
-    )
+        return add_row(fit, 0, row, lambda whole, _, change: whole + change, count)
+    return add_row(fit, pull.action[0], row, add_at, count)
 
 
 def faults(fit: Ridge, ridge: Scalar) -> dict[str, Bool[Array, ""]]:
@@ -162,3 +174,10 @@ def predict(
     theta: Float[Array, "models d"], features: Float[Array, "d n"]
 ) -> Float[Array, "models n"]:
     return times(theta, features)
+
+
+def _rows(steps: Trajectory) -> Float[Array, "steps d+1"]:
+    """z = (φ, r) for each step. Padding is all zeros, which changes no sum and no fit."""
+    xp = namespace(steps.observation, steps.reward, steps.valid)
+    rows = xp.concatenate([steps.observation, steps.reward[:, None]], axis=1)
+    return xp.where(steps.valid[:, None], rows, 0)

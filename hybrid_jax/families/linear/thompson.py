@@ -1,66 +1,84 @@
-"""Posterior draws for a live bandit, and the probability of the arm that a draw picks."""
+"""Linear Thompson sampling, and the probability of the arm that a draw picks."""
 
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Float, Int, PRNGKeyArray
 from scipy.special import ndtr
 
-from hybrid_jax.families.linear import bounds as linear_bounds
-from hybrid_jax.families.linear import ridge
-from hybrid_jax.families.linear.agent import Fits
-from hybrid_jax.live.inputs import chunks
-from hybrid_jax.maths import choice as choices
-
-# With shared features, a probability rests on so many draws, the one that chose included.
-DRAWS = 2_000
+from hybrid_jax.core.agent import DRAWS, Agent, Propensity, sampled_propensity
+from hybrid_jax.core.policies import Greedy, Policy, Rule
+from hybrid_jax.families.linear import bounds, ridge
+from hybrid_jax.families.linear.agent import RidgeAgent
+from hybrid_jax.families.linear.linucb import LinUCB, LinUCBState
+from hybrid_jax.families.linear.ridge import Ridge
+from hybrid_jax.families.linear.spec import LinearSpec, as_columns, by_arm
+from hybrid_jax.maths.arrays import Array, chunks, materialise
+from hybrid_jax.maths.choice import Mask, Preference, among, aside, at
+from hybrid_jax.maths.sampling import Random, normal
 
 # A normal number is never further than this many standard deviations from its mean.
 REACH = 8.0
 LOG_STEP = 1 / 32
 NODES = np.exp(np.arange(-16, 0, LOG_STEP))
 
-
-def sample(
-    fits: Fits, features: Float[np.ndarray, "rows *arms d"], rng: np.random.Generator, draws: int
-) -> Float[np.ndarray, "draws rows arms"]:
-    """Mean rewards from the posterior, each row under its own draws of θ."""
-    if fits.spec.disjoint:
-        mean, error = _marginals(fits, features)
-        return mean + error * rng.standard_normal((draws, *mean.shape))
-    fit, penalty = fits.pooled, fits.oracle.ridge
-    normal = rng.standard_normal((len(features) * draws, fits.spec.n_features)).T
-    size = linear_bounds.scales(fit, penalty)
-    theta = linear_bounds.posterior_theta(fit, penalty, size, normal[None])[0]
-    return (theta.T.reshape(len(features), draws, -1) @ features.mT).swapaxes(0, 1)
+Features = Float[Array, "*rows d #arms"]
+Means = Float[Array, "*rows arms"]
 
 
-def win_probability(
-    fits: Fits,
-    features: Float[np.ndarray, "rows *arms d"],
-    available: choices.Mask,
-    picks: Int[np.ndarray, " rows"],
-    drawn: Float[np.ndarray, "rows arms"],
-    rng: np.random.Generator,
-) -> Float[np.ndarray, " rows"]:
-    """The probability that a draw ranks each row's pick first. `drawn` is the draw that chose.
+class Thompson(LinUCB):
+    """`LinUCB()`, with a draw of θ in place of its upper bounds."""
 
-    Arms that share θ are correlated, and no integral of one variable serves. But the draw that
-    chose is as likely to be any one of a set of draws, so given the set, the share of it that an
-    arm wins is exactly the probability of that choice. It is never 0 for the arm that won.
-    """
-    width = len(NODES) if fits.spec.disjoint else DRAWS
-    probability, rng = np.empty(len(picks)), choices.aside(rng)
-    for rows in chunks(len(picks), width * max(fits.spec.n_arms, fits.spec.n_features)):
-        allowed = None if available is None else available[rows]
-        if fits.spec.disjoint:
-            mean, error = _marginals(fits, features[rows])
-            probability[rows] = chance_of_highest(choices.among(mean, allowed), error, picks[rows])
-        else:
-            scores = np.concatenate(
-                [drawn[None, rows], sample(fits, features[rows], rng, DRAWS - 1)]
-            )
-            shares = choices.best_shares(scores, allowed).mean(axis=0)
-            probability[rows] = choices.at(shares, picks[rows])
-    return probability
+    def explore(
+        self, spec: LinearSpec, state: LinUCBState, rule: Rule, key: PRNGKeyArray
+    ) -> tuple[Policy, LinUCBState]:
+        if rule != "optimism":
+            return super().explore(spec, state, rule, key)
+        return Greedy(lambda features: self.draw(spec, state.pooled, features, key)), state
+
+    def draw(self, spec: LinearSpec, fit: Ridge, features: Features, random: Random) -> Means:
+        """Mean rewards from the posterior, each row under its own θ."""
+        if spec.disjoint:
+            # Arms are independent, so drawing φᵀθ directly saves a factorisation for each.
+            mean, error = self.marginals(fit, features)
+            return mean + error * normal(random, mean.shape)
+        *rows, d, _ = features.shape
+        size, noise = bounds.scales(fit, self.ridge), normal(random, (*rows, d))
+        theta = bounds.posterior_theta(fit, self.ridge, size, noise.reshape(1, -1, d).mT)
+        return ridge.predict(materialise(theta).mT.reshape(*rows, 1, d), features)[..., 0, :]
+
+    def marginals(self, fit: Ridge, features: Features) -> tuple[Means, Means]:
+        """The posterior mean and standard deviation of each arm's mean reward."""
+        columns, size = as_columns(features), bounds.scales(fit, self.ridge)
+        error = bounds.standard_error(fit, columns, self.ridge, size)
+        return by_arm(ridge.predict(fit.theta, columns), features), by_arm(error, features)
+
+    def numpy_agent(self, spec: LinearSpec) -> Agent:
+        return ThompsonAgent(self, spec)
+
+
+class ThompsonAgent(RidgeAgent):
+    oracle: Thompson
+
+    def explore(self, contexts: Array, rng: np.random.Generator) -> tuple[Preference, Propensity]:
+        (drawn, _), spec, fit = super().explore(contexts, rng), self.spec, self.state.pooled
+        width = max(spec.n_arms, spec.n_features)
+
+        def integrated(available: Mask, picks: Int[np.ndarray, " rows"]) -> Array:
+            mean, error = self.oracle.marginals(fit, contexts)
+            mean, parts = among(mean, available), chunks(len(picks), len(NODES) * width)
+            return np.concatenate([chance_of_highest(mean[x], error[x], picks[x]) for x in parts])
+
+        def sampled(available: Mask, picks: Int[np.ndarray, " rows"]) -> Array:
+            """Arms that share θ are correlated, and no integral of one variable serves."""
+            random = aside(rng)
+
+            def others(rows: slice) -> Means:
+                own = contexts[rows, None]
+                copies = np.broadcast_to(own, (len(own), DRAWS - 1, *own.shape[2:]))
+                return self.oracle.draw(spec, fit, copies, random)
+
+            return sampled_propensity(drawn, others, width)(available, picks)
+
+        return drawn, integrated if spec.disjoint else sampled
 
 
 def chance_of_highest(
@@ -79,7 +97,7 @@ def chance_of_highest(
     """
     # Exact ties, as at a context of zeros, become equal shares.
     error = np.maximum(error, 1e-150)
-    lead, own = mean - choices.at(mean, picks)[:, None], choices.at(error, picks)[:, None]
+    lead, own = mean - at(mean, picks)[:, None], at(error, picks)[:, None]
     low = (lead - REACH * error).max(axis=1, keepdims=True)
     offsets = np.maximum(REACH * own - low, 0) * NODES
     lead[np.arange(len(picks)), picks] = -np.inf
@@ -87,13 +105,3 @@ def chance_of_highest(
         beaten = ndtr(((low - lead)[..., None] + offsets[:, None]) / error[..., None]).prod(axis=1)
         density = np.exp(-(((low + offsets) / own) ** 2) / 2) / (own * np.sqrt(2 * np.pi))
     return np.minimum((density * beaten * offsets).sum(axis=1) * LOG_STEP, 1)
-
-
-def _marginals(
-    fits: Fits, contexts: Float[np.ndarray, "rows d"]
-) -> tuple[Float[np.ndarray, "rows arms"], Float[np.ndarray, "rows arms"]]:
-    """The posterior mean and standard deviation of each disjoint arm's mean reward."""
-    fit, penalty = fits.pooled, fits.oracle.ridge
-    size = linear_bounds.scales(fit, penalty)
-    error = linear_bounds.standard_error(fit, contexts.T, penalty, size)
-    return ridge.predict(fit.theta, contexts.T).T, error.T

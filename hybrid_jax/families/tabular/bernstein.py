@@ -3,11 +3,8 @@
 They work in NumPy and in JAX.
 """
 
-from typing import Any
-
 from jaxtyping import Float
 
-from hybrid_jax.core.spec import TabularSpec
 from hybrid_jax.families.tabular.bounds import (
     mean_future,
     mean_reward,
@@ -15,26 +12,32 @@ from hybrid_jax.families.tabular.bounds import (
     zero_if_ended,
 )
 from hybrid_jax.families.tabular.counts import Counts, sum_over_moves
+from hybrid_jax.families.tabular.spec import TabularSpec
 from hybrid_jax.maths.arrays import Array, Scalar, materialise, namespace
 
 # A variance that is the difference of two running sums is lost below so many roundings of them.
 ROUNDINGS = 16
 
 
+def odds_of(confidence: Scalar) -> Scalar:
+    """2/δ, since Bernstein's inequality bounds one side at a time."""
+    return 2 / (1 - confidence)
+
+
 def bernstein_bound(
     spec: TabularSpec,
     counts: Counts,
-    step: Any,
-    future: Any,
+    step: Scalar,
+    future: Array,
     confidence: Scalar,
-    cap: Any,
+    cap: Scalar,
     side: int,
 ) -> Float[Array, "pairs"]:
     """Empirical Bernstein bounds on the reward, if unknown, and on the next state's value."""
     xp, here = namespace(counts.visits), counts.at_step(step)
     n = visits_or_one(here)
     # A pair's evidence grows while it is neglected, so early bad luck never rules it out for good.
-    rate = xp.log(xp.maximum(2 / (1 - confidence), n.mean() / n)) / n
+    rate = xp.log(xp.maximum(odds_of(confidence), n.mean() / n)) / n
 
     def bonus(mean: Array, variance: Array, extreme: Scalar) -> Array:
         room = side * (extreme - mean)
@@ -84,13 +87,13 @@ def future_moments(
     return mean, squares / visits_or_one(here) - (mean - centre) ** 2
 
 
-def log_share(pooled: Counts, online: Counts, step: Any) -> Float[Array, "pairs"]:
+def log_share(pooled: Counts, online: Counts, step: Scalar) -> Float[Array, "pairs"]:
     """The share of each pair's visits that came from the log."""
     here = pooled.at_step(step)
     return (here.visits - online.at_step(step).visits) / visits_or_one(here)
 
 
-def bias_reach(spec: TabularSpec, future: Any, max_bias: Scalar) -> Scalar:
+def bias_reach(spec: TabularSpec, future: Array, max_bias: Scalar) -> Scalar:
     """The most that a backup in the log's world can differ from the same one in this world."""
     reach = max_bias if spec.rewards is None else 0.0
     if future is None:

@@ -5,35 +5,35 @@ step. Its `side` is +1 for an upper bound and −1 for a lower one. Staged plans
 """
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax.numpy as jnp
 from jaxtyping import Float, Int
 
-from hybrid_jax.core.spec import TabularSpec
 from hybrid_jax.families.tabular.counts import Counts, by_pair, by_state, sum_over_moves
+from hybrid_jax.families.tabular.spec import TabularSpec
 from hybrid_jax.maths.arrays import Array, Scalar, materialise, namespace
 from hybrid_jax.maths.planning import backward_induction, stage_of, value_iteration
 
 #: From a step and the next step's (discounted) state values to a value for each pair.
-PairValues = Callable[[Any, Any], Float[Array, "pairs"]]
+PairValues = Callable[[Scalar, Array], Float[Array, "pairs"]]
 
 # Value iteration stops when no value moves by this share of the largest reward.
 TOLERANCE = 0.01
 
 
 class Plan(NamedTuple):
-    """A greedy policy. A staged plan has its action values, a discounted one its state values."""
+    """A greedy policy. A discounted plan also has its state values, to start the next from."""
 
     policy: Int[Array, "steps states"]
-    action_values: Float[Array, "steps states actions"] | Any = None
-    values: Float[Array, "states"] | Any = None
+    action_values: Float[Array, "steps states actions"]
+    values: Float[Array, "states"] = None
 
 
 def plan(spec: TabularSpec, pair_values: PairValues, warm_start: Array | None = None) -> Plan:
     """Backward induction, or value iteration if the spec is discounted."""
 
-    def backup(step: Any, future: Any) -> Array:
+    def backup(step: Scalar, future: Array) -> Array:
         future = future if spec.discount is None else spec.discount * future
         return by_state(spec, materialise(pair_values(step, future)))
 
@@ -44,7 +44,7 @@ def plan(spec: TabularSpec, pair_values: PairValues, warm_start: Array | None = 
         # With no later episode to carry on the sweeps, this plan has to get nearer by itself.
         warm_start, tolerance = jnp.zeros(spec.n_states), tolerance / 10
     policy, values = value_iteration(backup, warm_start, tolerance)
-    return Plan(policy, values=values)
+    return Plan(policy, backup(0, values)[None], values)
 
 
 def initial_values(spec: TabularSpec) -> Float[Array, "states"] | None:
@@ -52,7 +52,7 @@ def initial_values(spec: TabularSpec) -> Float[Array, "states"] | None:
     return None if spec.discount is None else jnp.zeros(spec.n_states)
 
 
-def mean_reward(spec: TabularSpec, counts: Counts, step: Any) -> Float[Array, "pairs"]:
+def mean_reward(spec: TabularSpec, counts: Counts, step: Scalar) -> Float[Array, "pairs"]:
     """The known reward, or else the average seen, which is 0 for an unvisited pair."""
     if spec.rewards is not None:
         return materialise(by_pair(stage_of(spec.rewards, step)))
@@ -74,12 +74,18 @@ def count_bonus(visits: Int[Array, "pairs"], beta: Scalar, cap: Scalar | None) -
     return bonus if cap is None else xp.minimum(bonus, cap)
 
 
-def with_future(now: Array, here: Counts, future: Any) -> Float[Array, "pairs"]:
+def with_future(now: Array, here: Counts, future: Array) -> Float[Array, "pairs"]:
     return now if future is None else now + mean_future(here, future)
 
 
 def count_bound(
-    spec: TabularSpec, counts: Counts, step: Any, future: Any, beta: Scalar, cap: Any, side: int
+    spec: TabularSpec,
+    counts: Counts,
+    step: Scalar,
+    future: Array,
+    beta: Scalar,
+    cap: Scalar,
+    side: int,
 ) -> Float[Array, "pairs"]:
     """The paper's bound: r̂ ± β/√N + P̂·future."""
     here = counts.at_step(step)
@@ -87,13 +93,13 @@ def count_bound(
     return with_future(now, here, future)
 
 
-def uncertainty(counts: Counts, step: Any, future: Any, beta: Scalar, cap: Any) -> Array:
+def uncertainty(counts: Counts, step: Scalar, future: Array, beta: Scalar, cap: Scalar) -> Array:
     """The bonus alone, as if it were the reward."""
     here = counts.at_step(step)
     return with_future(count_bonus(here.visits, beta, cap), here, future)
 
 
-def floored(spec: TabularSpec, lower: Float[Array, "pairs"], step: Any) -> Float[Array, "pairs"]:
+def floored(spec: TabularSpec, lower: Float[Array, "pairs"], step: Scalar) -> Float[Array, "pairs"]:
     """Raise a lower bound to the worst return possible, which is 0 unless rewards are negative."""
     xp = namespace(lower)
     steps_left = spec.horizon - step if spec.discount is None else 1 / (1 - spec.discount)

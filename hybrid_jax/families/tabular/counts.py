@@ -1,5 +1,6 @@
 """Count tensors: the empirical model of an MDP. Dense counts work in NumPy and in JAX."""
 
+from types import ModuleType
 from typing import Any, NamedTuple
 
 import jax
@@ -7,14 +8,16 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Bool, Float, Int, Shaped
 
-from hybrid_jax.core.protocols import Trajectory
-from hybrid_jax.core.spec import TabularSpec
+from hybrid_jax.core.trajectory import Trajectory
+from hybrid_jax.families.tabular.spec import TabularSpec
 from hybrid_jax.maths.arrays import (
     Array,
+    Scalar,
     add_at,
     lookup,
     materialise,
     namespace,
+    overlay,
     total,
     weighted_sum,
 )
@@ -42,11 +45,11 @@ class Counts(NamedTuple):
 
     visits: Int[Array, "stages pairs"]
     moves: Int[Array, "stages slots pairs"]
-    successors: Int[Array, "stages slots states"] | Any
-    unplaced: Int[Array, ""] | Any
+    successors: Int[Array, "stages slots states"]
+    unplaced: Int[Array, ""]
     rewards: Sum | Any
 
-    def at_step(self, step: Any) -> "Counts":
+    def at_step(self, step: Scalar) -> "Counts":
         """One step's counts, without the stages axis."""
         return jax.tree.map(lambda part: stage_of(part, step), self._replace(unplaced=None))
 
@@ -61,7 +64,7 @@ def by_state(
     return pairs.reshape(*pairs.shape[:-1], spec.n_actions, spec.n_states).mT
 
 
-def empty(spec: TabularSpec, xp: Any = jnp) -> Counts:
+def empty(spec: TabularSpec, xp: ModuleType = jnp) -> Counts:
     stages, pairs = spec.n_stages, spec.n_states * spec.n_actions
     slots, sparse = spec.max_successors or spec.n_states, spec.max_successors is not None
     return Counts(
@@ -138,3 +141,12 @@ def _find_slots(
         return search(successors.at[stage, slot, state].max(jnp.where(bidding, following, FREE)))
 
     return lax.while_loop(lambda carry: carry[3].any(), bid, search(successors))[:3]
+
+
+def enlarged(spec: TabularSpec, counts: Counts, larger: TabularSpec) -> Counts:
+    """The same dense counts, with room for more states or actions."""
+
+    def place(new: Array, old: Array) -> Array:
+        return by_pair(overlay(by_state(larger, new), by_state(spec, old)))
+
+    return jax.tree.map(place, empty(larger, namespace(counts.visits)), counts)

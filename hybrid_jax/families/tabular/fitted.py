@@ -1,15 +1,16 @@
 """What an episodic log says about the world: a posterior over tabular MDPs."""
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
-from hybrid_jax.core.protocols import Trajectory
-from hybrid_jax.core.spec import TabularSpec
-from hybrid_jax.data.log import EpisodicLog
+from hybrid_jax.core.logs import Transitions
+from hybrid_jax.core.trajectory import Trajectory
+from hybrid_jax.families.tabular import counts
 from hybrid_jax.families.tabular.environments.mdp import TabularMDP
+from hybrid_jax.families.tabular.spec import TabularSpec
 
 MAX_ENTRIES = 20_000_000  # stages × states² × actions
 MAX_WORK = 2_000_000_000  # horizon × states² × actions
@@ -31,7 +32,7 @@ class MDPPosterior:
     """
 
     def __init__(
-        self, log: EpisodicLog, horizon: int, stationary: bool, terminal: Bool[np.ndarray, " S"]
+        self, log: Transitions, horizon: int, stationary: bool, terminal: Bool[np.ndarray, " S"]
     ) -> None:
         n_states, n_actions = len(terminal), len(log.action_labels)
         self.terminal = terminal
@@ -58,10 +59,13 @@ class MDPPosterior:
         moves, rewards = np.ravel_multi_index(place, shape)[steps.valid], log.rewards[steps.valid]
         pairs = moves // n_states
 
-        def total(cells: np.ndarray, values: np.ndarray | None, shape: tuple[int, ...]) -> Any:
+        def total(cells: np.ndarray, values: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
             return np.bincount(cells, values, math.prod(shape)).reshape(shape)
 
-        self._moves, self._sums = total(moves, None, shape), total(moves, rewards, shape)
+        # Here an ending is a move like any other, to a terminal state.
+        seen = counts.absorb(spec, counts.empty(spec, np), steps._replace(terminated=~steps.valid))
+        self._moves = np.ascontiguousarray(np.moveaxis(counts.by_state(spec, seen.moves), 1, -1))
+        self._sums = total(moves, rewards, shape)
         self.visits: Int[np.ndarray, "stages states actions"] = self._moves.sum(axis=-1)
         self._tried = tried = self.visits > 0
         means = self._sums.sum(axis=-1) / np.maximum(self.visits, 1)
@@ -74,7 +78,11 @@ class MDPPosterior:
         squares = total(pairs, squares, shape[:-1]) + tried * typical
         self._error = np.sqrt(squares) / (self.visits + 1)
 
-    def steps(self, log: EpisodicLog) -> Trajectory:
+    @classmethod
+    def of(cls, log: Transitions, horizon: int, stationary: bool, **_: object) -> "MDPPosterior":
+        return cls(log, horizon, stationary, terminal_states(log))
+
+    def steps(self, log: Transitions) -> Trajectory:
         """A log in the model's states, without the steps past the horizon."""
         following = log.next_states
         if len(self.terminal) > len(log.state_labels):
@@ -134,7 +142,7 @@ class MDPPosterior:
         )
 
 
-def terminal_states(log: EpisodicLog) -> Bool[np.ndarray, " S"]:
+def terminal_states(log: Transitions) -> Bool[np.ndarray, " S"]:
     """Which states end an episode on arrival.
 
     If some state ends an episode at one time and not at another, endings go to one more state.

@@ -3,7 +3,7 @@
 import functools
 import json
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple, NoReturn
 
 import jax
 import jax.numpy as jnp
@@ -12,12 +12,17 @@ from jax import lax
 from jaxtyping import Bool, Float, Int, PRNGKeyArray
 
 from hybrid_jax.core import checks
-from hybrid_jax.core.components import describe, static
-from hybrid_jax.core.protocols import Behavior, Environment, Trajectory
+from hybrid_jax.core.behaviors import Behavior
+from hybrid_jax.core.components import static
+from hybrid_jax.core.environment import Environment, overrides
+from hybrid_jax.core.records import describe
 from hybrid_jax.core.replay import Replay, StoredEpisodes, narrow
-from hybrid_jax.core.spec import TabularSpec
+from hybrid_jax.core.trajectory import Trajectory
+from hybrid_jax.core.trial import world_at
+from hybrid_jax.core.truth import Table
 from hybrid_jax.families.tabular import bounds, counts
-from hybrid_jax.maths.arrays import Array
+from hybrid_jax.families.tabular.spec import TabularSpec
+from hybrid_jax.maths.arrays import Array, Scalar
 from hybrid_jax.maths.compiler import tuned_jit
 
 # The exploring policy's bonus is min(β/√N, 1), as in the paper's Mountain Car experiment.
@@ -54,7 +59,7 @@ class PoolMixture(Behavior):
             seed=checks.integer("seed", self.seed, 0, 2**31 - 1),
         )
 
-    def probabilities(self, action_values: Float[Array, "*places actions"]) -> Any:
+    def probabilities(self, action_values: Table) -> NoReturn:
         raise TypeError(f"behavior {self} mixes thousands of policies, and has no one table")
 
     def prepare(self, env: Environment, episodes: int) -> Behavior:
@@ -71,10 +76,11 @@ class PoolMixture(Behavior):
         greedy_before = self._greedy_among(before)
         is_greedy = self._greedy_among(before + 1) > greedy_before
         rank = np.where(is_greedy, greedy_before, before - greedy_before)
-        pools = _cached_pools(_Recipe.of(env, self.rounds, self.seed))
+        with jax.core.eval_context():  # the pools are constants of any program that is being traced
+            pools = _cached_pools(_Recipe.of(world_at(env, 0), self.rounds, self.seed))
         return DrawnFromPools(pools, is_greedy.astype("int32"), rank.astype("int32"))
 
-    def _greedy_among(self, first: Any) -> Any:
+    def _greedy_among(self, first: Array) -> Array:
         """How many of a log's first episodes are greedy: their share `alpha`, rounded."""
         return np.floor(self.alpha * first + 0.5)
 
@@ -82,8 +88,10 @@ class PoolMixture(Behavior):
         spec, name = env.spec, type(env).__name__
         if not isinstance(spec, TabularSpec) or spec.rewards is None:
             raise TypeError(f"behavior {self} needs a tabular env with known rewards, not {name}")
-        if type(env).instance is not Environment.instance:
-            raise TypeError(f"behavior {self} needs one world, and {name} draws one for each trial")
+        if overrides(env, "instance") or checks.is_traced(env, self):
+            raise TypeError(
+                f"behavior {self} needs one world that is not traced, nor drawn for each trial"
+            )
         checks.integer("rounds", self.rounds, 1, MAX_POOL_STEPS // spec.horizon)
 
 
@@ -139,10 +147,10 @@ def _play_rounds(
     spec = env.spec
 
     def play_round(planner: Planner, number: Array) -> tuple[Planner, Trajectory]:
-        def bonus(step: Any, future: Any) -> Array:
+        def bonus(step: Scalar, future: Array) -> Array:
             return bounds.uncertainty(planner.seen, step, future, BETA, BONUS_CAP)
 
-        def reward(step: Any, future: Any) -> Array:
+        def reward(step: Scalar, future: Array) -> Array:
             now = bounds.mean_reward(spec, planner.seen, step)
             return bounds.with_future(now, planner.seen.at_step(step), future)
 
@@ -167,7 +175,7 @@ class _Recipe:
     """What decides a pair of pools. Environments compare by identity, so a digest stands in."""
 
     env: Environment = field(compare=False)
-    digest: tuple[Any, ...]
+    digest: tuple[object, ...]
     rounds: int
     seed: int
 

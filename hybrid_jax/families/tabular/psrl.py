@@ -1,21 +1,32 @@
-"""One draw of an MDP from its posterior, for posterior sampling. It works in NumPy and in JAX."""
+"""Posterior sampling for MDPs. It works in NumPy and in JAX."""
 
-from typing import Any
+from jaxtyping import Float
 
-import numpy as np
-from jax import lax
-from jaxtyping import Float, PRNGKeyArray
-from scipy.special import erfinv
-
-from hybrid_jax.core.spec import TabularSpec
+from hybrid_jax.core.policies import Rule
 from hybrid_jax.families.tabular.bernstein import reward_variance
-from hybrid_jax.families.tabular.bounds import PairValues, zero_if_ended
+from hybrid_jax.families.tabular.bounds import PairValues, Plan, plan, zero_if_ended
 from hybrid_jax.families.tabular.counts import Counts, by_pair, sum_over_moves
-from hybrid_jax.maths.arrays import Array, lookup, materialise, namespace
+from hybrid_jax.families.tabular.spec import TabularSpec
+from hybrid_jax.families.tabular.ucbvi import UCBVI, UCBVIState
+from hybrid_jax.maths import sampling
+from hybrid_jax.maths.arrays import Array, Scalar, lookup, materialise, namespace
 from hybrid_jax.maths.planning import stage_of
-from hybrid_jax.maths.sampling import gamma, random_words, to_uniform
+from hybrid_jax.maths.sampling import Random, gamma, to_normal
 
-Random = PRNGKeyArray | np.random.Generator
+
+class PSRL(UCBVI):
+    """`UCBVI()`, with a plan in one draw of the model in place of its upper bounds."""
+
+    explores_by_sampling, maximises_bounds = True, False
+
+    def exploring_plan(
+        self, spec: TabularSpec, state: UCBVIState, rule: Rule, random: Random
+    ) -> Plan:
+        if rule != "optimism":
+            return super().exploring_plan(spec, state, rule, random)
+        return plan(spec, sample_model(spec, state.pooled, random), state.values)
+
+    numpy_agent = UCBVI.numpy_agent
 
 
 def sample_model(spec: TabularSpec, counts: Counts, random: Random) -> PairValues:
@@ -33,10 +44,10 @@ def sample_model(spec: TabularSpec, counts: Counts, random: Random) -> PairValue
         seen = xp.concatenate([seen, (counts.visits[:moving] - seen.sum(axis=1))[:, None]], axis=1)
     for_rewards = 0 if spec.rewards is not None else stages
     for_moves = 2 * moving * (seen.shape[1] + 1)
-    uniform = _uniform(random, (for_moves + for_rewards, pairs))
+    uniform = sampling.uniform(random, (for_moves + for_rewards, pairs))
     first, second = uniform[:for_moves].reshape(2, moving, -1, pairs)
 
-    weights = gamma(xp.maximum(seen, 1).astype(float), _normal(first[:, 1:]), second[:, 1:])
+    weights = gamma(xp.maximum(seen, 1).astype(float), to_normal(first[:, 1:]), second[:, 1:])
     weights = materialise(xp.where(seen > 0, weights, 0))
     # With endings, one more outcome stands for "the episode is over".
     n_outcomes = spec.n_states + spec.has_endings
@@ -49,7 +60,7 @@ def sample_model(spec: TabularSpec, counts: Counts, random: Random) -> PairValue
         (prior_outcome, prior_weight, whole, rewards)
     )
 
-    def pair_values(step: Any, future: Any) -> Array:
+    def pair_values(step: Scalar, future: Array) -> Array:
         if future is None:
             return zero_if_ended(spec, stage_of(rewards, step))
         unseen = lookup(xp.append(future, 0), stage_of(prior_outcome, step))
@@ -68,16 +79,6 @@ def _rewards(spec: TabularSpec, counts: Counts, uniform: Array) -> Float[Array, 
     offset = counts.rewards.value[:, 0] / xp.maximum(n, 1) - middle
     seen = reward_variance(counts) + prior_share * offset**2
     variance = (1 - prior_share) * seen + prior_share * (high - middle) ** 2
-    return middle + (1 - prior_share) * offset + xp.sqrt(variance * prior_share) * _normal(uniform)
-
-
-def _uniform(random: Random, shape: tuple[int, int]) -> Float[Array, "rows pairs"]:
-    if isinstance(random, np.random.Generator):
-        return random.random(shape)
-    return materialise(to_uniform(random_words(random, shape)))
-
-
-def _normal(uniform: Array) -> Array:
-    # A uniform number can be 0, which would give −∞.
-    centred = (2 * uniform - 1).clip(min=2.0**-24 - 1)
-    return 2**0.5 * (erfinv(centred) if namespace(uniform) is np else lax.erf_inv(centred))
+    return (
+        middle + (1 - prior_share) * offset + xp.sqrt(variance * prior_share) * to_normal(uniform)
+    )

@@ -1,16 +1,25 @@
 """UCBVI, for tabular MDPs."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from types import ModuleType
+from typing import NamedTuple
 
-from jaxtyping import Bool, Float, Int, PRNGKeyArray
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Float, Int
 
 from hybrid_jax.core import checks
-from hybrid_jax.core.protocols import Oracle, Rule, Trajectory
-from hybrid_jax.core.spec import TabularSpec
-from hybrid_jax.families.tabular import bernstein, bounds, counts
+from hybrid_jax.core.agent import Agent
+from hybrid_jax.core.oracle import Faults, Oracle
+from hybrid_jax.core.policies import Bounds, Context, Rule
+from hybrid_jax.core.trajectory import Trajectory
+from hybrid_jax.families.tabular import bernstein, counts
+from hybrid_jax.families.tabular import bounds as planning
+from hybrid_jax.families.tabular.bounds import Plan
 from hybrid_jax.families.tabular.counts import Counts
-from hybrid_jax.maths.arrays import Array, namespace
+from hybrid_jax.families.tabular.spec import TabularSpec
+from hybrid_jax.maths.arrays import Array, Scalar, namespace
+from hybrid_jax.maths.sampling import Random
 
 
 class UCBVIState(NamedTuple):
@@ -28,7 +37,7 @@ class UCBVIState(NamedTuple):
         return UCBVIState(change(self.pooled), online, self.values)
 
 
-class UCBVI(Oracle):
+class UCBVI(Oracle[TabularSpec, UCBVIState]):
     """Planning in the empirical model, with the bonus β/√N(s, a) added or taken away.
 
     Args:
@@ -50,6 +59,7 @@ class UCBVI(Oracle):
     max_bias: float | None = None
 
     fits = (TabularSpec,)
+    maximises_bounds = True
 
     def __post_init__(self) -> None:
         self._set(
@@ -59,9 +69,9 @@ class UCBVI(Oracle):
             max_bias=checks.optional_number("max_bias", self.max_bias, 0),
         )
 
-    def init(self, spec: TabularSpec) -> UCBVIState:
-        online = None if self.max_bias is None else counts.empty(spec)
-        return UCBVIState(counts.empty(spec), online, bounds.initial_values(spec))
+    def init(self, spec: TabularSpec, xp: ModuleType = jnp) -> UCBVIState:
+        online = None if self.max_bias is None else counts.empty(spec, xp)
+        return UCBVIState(counts.empty(spec, xp), online, planning.initial_values(spec))
 
     def absorb(self, spec: TabularSpec, state: UCBVIState, steps: Trajectory) -> UCBVIState:
         return state._replace(pooled=counts.absorb(spec, state.pooled, steps))
@@ -72,41 +82,66 @@ class UCBVI(Oracle):
     def refresh(self, spec: TabularSpec, state: UCBVIState) -> UCBVIState:
         return state.map(counts.settle)
 
-    def faults(self, spec: TabularSpec, state: UCBVIState) -> dict[str, Bool[Array, ""]]:
+    def faults(self, spec: TabularSpec, state: UCBVIState) -> Faults:
         return counts.faults(state.pooled)
 
     def policy(self, spec: TabularSpec, state: UCBVIState, rule: Rule) -> Int[Array, "h states"]:
         return self.plan(spec, state, rule).policy
 
     def explore(
-        self, spec: TabularSpec, state: UCBVIState, rule: Rule, key: PRNGKeyArray
+        self, spec: TabularSpec, state: UCBVIState, rule: Rule, key: Random
     ) -> tuple[Int[Array, "h states"], UCBVIState]:
-        plan = self.plan(spec, state, rule, state.values)
+        plan = self.exploring_plan(spec, state, rule, key)
         return plan.policy, state._replace(values=plan.values)
+
+    def bounds(self, spec: TabularSpec, state: UCBVIState, context: Context) -> Bounds:
+        """The estimate is the plan with no bonus. A lower bound's floor can lie above it."""
+        lower, upper = (self.plan(spec, state, rule) for rule in ("pessimism", "optimism"))
+        return Bounds(self.estimate(spec, state), lower.action_values, upper.action_values)
+
+    def enlarge_state(
+        self, spec: TabularSpec, state: UCBVIState, larger: TabularSpec
+    ) -> UCBVIState:
+        return state.map(lambda seen: counts.enlarged(spec, seen, larger))
+
+    def numpy_agent(self, spec: TabularSpec) -> Agent:
+        from hybrid_jax.families.tabular.agent import CountsAgent
+
+        return CountsAgent(self, spec, self.init(spec, np))
+
+    def estimate(self, spec: TabularSpec, state: UCBVIState) -> Float[Array, "h states actions"]:
+        """The optimal action values of the empirical model."""
+        plain = UCBVI(beta=0, bonus_cap=0).plan(spec, state._replace(online=None), "optimism")
+        return plain.action_values
+
+    def exploring_plan(
+        self, spec: TabularSpec, state: UCBVIState, rule: Rule, random: Random
+    ) -> Plan:
+        return self.plan(spec, state, rule, state.values)
 
     def plan(
         self, spec: TabularSpec, state: UCBVIState, rule: Rule, warm_start: Array | None = None
-    ) -> bounds.Plan:
+    ) -> Plan:
         """A rule's policy with its values: upper bounds on Q* under optimism, and lower bounds
         under pessimism. For a staged spec, the state may be NumPy's or JAX's."""
         side = -1 if rule == "pessimism" else 1
 
-        def bound(seen: Counts, step: Any, future: Any) -> Array:
+        def bound(seen: Counts, step: Scalar, future: Array) -> Array:
             if rule == "uncertainty":
                 beta = 1.0 if self.beta is None else self.beta
-                return bounds.uncertainty(seen, step, future, beta, self.bonus_cap)
+                return planning.uncertainty(seen, step, future, beta, self.bonus_cap)
             if self.beta is None:
                 level, cap = self.confidence, self.bonus_cap
                 return bernstein.bernstein_bound(spec, seen, step, future, level, cap, side)
-            return bounds.count_bound(spec, seen, step, future, self.beta, self.bonus_cap, side)
+            return planning.count_bound(spec, seen, step, future, self.beta, self.bonus_cap, side)
 
-        def pair_values(step: Any, future: Any) -> Array:
+        def pair_values(step: Scalar, future: Array) -> Array:
             values = bound(state.pooled, step, future)
             if state.online is not None:
                 share = bernstein.log_share(state.pooled, state.online, step)
                 widened = values + side * share * bernstein.bias_reach(spec, future, self.max_bias)
                 alone = bound(state.online, step, future)
                 values = side * namespace(values).minimum(side * widened, side * alone)
-            return bounds.floored(spec, values, step) if side < 0 else values
+            return planning.floored(spec, values, step) if side < 0 else values
 
-        return bounds.plan(spec, pair_values, warm_start)
+        return planning.plan(spec, pair_values, warm_start)

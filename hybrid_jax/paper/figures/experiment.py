@@ -6,6 +6,7 @@ from matplotlib.axes import Axes
 from hybrid_jax.paper.cells import MIDDLE, Cell, Cells, cells_of, parameter_of
 from hybrid_jax.plotting import curves, style
 from hybrid_jax.plotting.curves import Curve
+from hybrid_jax.plotting.style import coefficient_label
 
 TITLES = {
     "gap": "Gap under Algorithm 1",
@@ -55,10 +56,6 @@ def heading_of(result: xr.Dataset) -> str:
 def behavior_label(result: xr.Dataset, cell: Cell) -> str:
     label = "{} = {:g}".format(*parameter_of(result, cell))
     return label.replace("alpha", "α").replace("inf", "∞").replace("-", "−")
-
-
-def coefficient_label(value: xr.DataArray) -> str:
-    return f"C = {float(value):.3g}".replace("inf", "∞")
 
 
 def _by_behavior(result: xr.Dataset, cells: Cells) -> list[Curve]:

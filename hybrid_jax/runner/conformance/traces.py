@@ -1,71 +1,29 @@
 """The half of the conformance check that only traces: purity, shapes and types."""
 
 import dataclasses
-import re
-from collections.abc import Callable, Hashable
-from typing import Any, get_args
+from collections.abc import Callable
+from typing import get_args
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import PRNGKeyArray
 
+from hybrid_jax.core import algorithm
 from hybrid_jax.core.behaviors import Boltzmann
-from hybrid_jax.core.components import Component
-from hybrid_jax.core.protocols import Environment, Oracle, Policy, Rule, State, Trajectory
-from hybrid_jax.core.spec import LinearSpec, Spec, TabularSpec
+from hybrid_jax.core.environment import Environment, overrides
+from hybrid_jax.core.oracle import Oracle, StateT, has_bounds
+from hybrid_jax.core.policies import Bounds, Policy, Rule
+from hybrid_jax.core.spec import Spec
+from hybrid_jax.core.trajectory import Trajectory
+from hybrid_jax.maths.arrays import Array
+from hybrid_jax.runner.conformance.method import Method, layout_of
 
-KINDS = {"integers": jnp.integer, "floats": jnp.floating, "booleans": jnp.bool_}
 EPISODES = 3
-TRACING_ADVICE = (
-    "Use jax.numpy on arrays, jnp.where in place of `if`, and hj.static() for fields that are sizes"
-)
-
-
-@dataclasses.dataclass(frozen=True)
-class Method:
-    """A method under test, which every message names."""
-
-    owner: Component
-    name: str
-
-    def fault(self, problem: str) -> ValueError:
-        return ValueError(f"{type(self.owner).__name__}.{self.name} {problem}")
-
-    def require(self, holds: Any, problem: str) -> None:
-        if not np.all(holds):
-            raise self.fault(problem)
-
-    def require_array(self, what: str, value: Any, shape: tuple[int, ...], kind: str) -> None:
-        is_array = hasattr(value, "dtype")
-        if not (is_array and value.shape == shape and jnp.issubdtype(value.dtype, KINDS[kind])):
-            found = _describe(value) if is_array else type(value).__name__
-            raise self.fault(f"must give {what} as {kind} of shape {list(shape)}, not {found}")
-
-    def trace(self, function: Callable[..., Any], *arguments: Any) -> Any:
-        """The shapes of `function(*arguments)`, once it is known to be pure and to batch."""
-        (first, shapes), (second, _) = (self._trace(function, arguments, "jit") for _ in range(2))
-        self.require(
-            _text(first) == _text(second) and all(map(_same_bits, first.consts, second.consts)),
-            "is not pure: two calls on the same arguments differ. Take random numbers from the "
-            "key or the draw, not from NumPy, and keep whatever changes in the oracle's state",
-        )
-        self._trace(jax.vmap(function, axis_size=2), jax.tree.map(_pair_like, arguments), "vmap")
-        return shapes
-
-    def _trace(self, function: Callable[..., Any], arguments: Any, transform: str) -> Any:
-        try:
-            # JAX remembers the functions that it has traced, so each trace needs a new one.
-            return jax.make_jaxpr(lambda *given: function(*given), return_shape=True)(*arguments)
-        except Exception as error:
-            cause = f"{type(error).__name__}: {str(error).partition(chr(10))[0]}"
-            advice = f". {TRACING_ADVICE}" if "trace" in str(error).lower() else ""
-            raise self.fault(f"fails under {transform}{advice}. ({cause})") from error
 
 
 def check_environment(env: Environment) -> Trajectory:
     """Check all that needs no policy, and return the shapes of one logged episode."""
-    _check_fields(env)
     method = Method(env, "spec")
     method.require(isinstance(env.spec, Spec), "must be a property that gives a Spec")
     method.trace(_spec, env)
@@ -74,12 +32,21 @@ def check_environment(env: Environment) -> Trajectory:
     world = method.trace(lambda env, key: env.instance(key), env, key)
     method.require(isinstance(world, Environment), "must give an Environment")
 
+    if overrides(env := env.instance(jax.random.key(0)), "at"):
+        method = Method(env, "at")
+        world = method.trace(lambda env, episode: env.at(episode), world, np.int32(0))
+        method.require(isinstance(world, Environment), "must give an Environment")
+        method.require(
+            method.trace(_spec, world).outline == env.spec.outline,
+            f"must give a world of the same kind and sizes, {env.spec}",
+        )
+
     method = Method(env, "draw")
     draws = jax.tree.leaves(method.trace(lambda env, key: env.draw(key, EPISODES), world, key))
     method.require(
         draws and all(part.shape[:1] == (EPISODES,) for part in draws),
         f"must give arrays with the episodes along the first axis, but for {EPISODES} episodes "
-        f"it gave {', '.join(map(_describe, draws)) or 'none'}",
+        f"it gave {', '.join(map(layout_of, draws)) or 'none'}",
     )
 
     method = Method(env, "follow")
@@ -92,11 +59,10 @@ def check_environment(env: Environment) -> Trajectory:
 
 
 def check_oracle(env: Environment, oracle: Oracle, episode: Trajectory) -> None:
-    """Check the oracle, and then the environment's methods that take one of its policies."""
-    _check_fields(oracle)
+    """Check the oracle, and then one world's methods that take one of its policies."""
     state = Method(oracle, "init").trace(lambda env, oracle: oracle.init(env.spec), env, oracle)
 
-    def trace(method: Method, function: Callable[..., Any], *more: Any) -> Any:
+    def trace(method: Method, function: Callable[..., Array], *more: object) -> Array:
         return method.trace(function, env, oracle, state, *more)
 
     # A stretch of log is longer than an episode, and `absorb` must not assume otherwise.
@@ -111,6 +77,9 @@ def check_oracle(env: Environment, oracle: Oracle, episode: Trajectory) -> None:
     for flag in faults.values():
         method.require_array("each flag", flag, (), "booleans")
 
+    if has_bounds(oracle, env.spec):
+        method = Method(oracle, "bounds")
+        _check_bounds(method, env.spec, trace(method, _bounds))
     for rule in get_args(Rule):
         method = Method(oracle, "policy")
         _check_actions(method, env.spec, trace(method, _planning(rule)))
@@ -137,61 +106,71 @@ def _spec(env: Environment) -> Spec:
     return spec
 
 
-def _calling(name: str) -> Callable[..., Any]:
+def _calling(name: str) -> Callable[..., Array]:
     return lambda env, oracle, *arguments: getattr(oracle, name)(env.spec, *arguments)
 
 
-def _planning(rule: Rule) -> Callable[..., Any]:
+def _planning(rule: Rule) -> Callable[..., Array]:
     return lambda env, oracle, state: _actions(env.spec, oracle.policy(env.spec, state, rule))
 
 
-def _explore(env: Environment, oracle: Oracle, state: State, key: PRNGKeyArray) -> Any:
+def _explore(env: Environment, oracle: Oracle, state: StateT, key: PRNGKeyArray) -> Array:
     policy, state = oracle.explore(env.spec, state, "optimism", key)
     return _actions(env.spec, policy), state
 
 
-def _play(env: Environment, oracle: Oracle, state: State, key: PRNGKeyArray) -> Any:
-    world = env.instance(key)
-    return world.play(oracle.policy(world.spec, state, "optimism"), _one_draw(world, key))
+def _play(env: Environment, oracle: Oracle, state: StateT, key: PRNGKeyArray) -> Array:
+    policy, _ = oracle.explore(env.spec, state, "optimism", key)
+    return algorithm.play(env, policy, _one_draw(env, key), key)
 
 
-def _gap(env: Environment, oracle: Oracle, state: State) -> Any:
-    return env.gap(oracle.policy(env.spec, state, "pessimism"))
+def _gap(env: Environment, oracle: Oracle, state: StateT) -> Array:
+    return algorithm.final_gap(env, oracle, state)
 
 
-def _actions(spec: Spec, policy: Policy) -> Any:
+def _bounds(env: Environment, oracle: Oracle, state: StateT) -> Bounds:
+    return oracle.bounds(env.spec, state, env.spec.blank_context())
+
+
+def _actions(spec: Spec, policy: Policy) -> Array:
     """What a policy does, as an array, or None if it is not of the kind that the spec asks for."""
-    if isinstance(spec, LinearSpec) and callable(policy):
-        return policy(jnp.zeros((spec.n_features, 1 if spec.disjoint else spec.n_arms)))
-    return policy if isinstance(spec, TabularSpec) and not callable(policy) else None
+    actions = spec.apply_policy(policy, spec.blank_context()) if spec.action_layout() else None
+    return None if callable(actions) else actions
 
 
-def _check_actions(method: Method, spec: Spec, actions: Any) -> None:
-    if isinstance(spec, LinearSpec):
-        method.require(actions is not None, "must give a function from features[d, arms] to an arm")
-        method.require_array("a function that gives its arm", actions, (), "integers")
-    elif isinstance(spec, TabularSpec):
-        method.require(actions is not None, "must give a table actions[step, state]")
-        shape = (spec.horizon if spec.discount is None else 1, spec.n_states)
-        method.require_array("a table actions[step, state]", actions, shape, "integers")
+def _check_actions(method: Method, spec: Spec, actions: Array) -> None:
+    if (wanted := spec.action_layout()) is None:
+        return
+    what, (shape, kind) = wanted
+    method.require(actions is not None, f"must give {what}")
+    if getattr(actions, "ndim", 0) == len(shape) + 1 and jnp.issubdtype(
+        actions.dtype, jnp.floating
+    ):
+        what, shape, kind = (
+            f"{what}, or else probabilities",
+            (*shape, spec.count_actions() or 0),
+            "floats",
+        )
+    method.require_array(what, actions, shape, kind)
 
 
-def _check_trajectory(method: Method, spec: Spec, episode: Any) -> None:
+def _check_bounds(method: Method, spec: Spec, bounds: Bounds) -> None:
+    if (wanted := spec.action_layout()) is not None:
+        shape = (*wanted[1].shape, spec.count_actions() or 0)
+        for name in ("estimate", "lower", "upper"):
+            method.require_array(name, getattr(bounds, name), shape, "floats")
+
+
+def _check_trajectory(method: Method, spec: Spec, episode: Trajectory) -> None:
     method.require(isinstance(episode, Trajectory), "must give its episode as an hj.Trajectory")
     steps = getattr(episode.valid, "shape", ())[:1] or (1,)
     kinds = {"action": "integers", "reward": "floats", "valid": "booleans"}
-    if isinstance(spec, LinearSpec):
-        steps = (1,)
-        method.require_array("observation", episode.observation, (1, spec.n_features), "floats")
-    elif isinstance(spec, TabularSpec):
-        steps = (spec.horizon,)
-        kinds |= dict.fromkeys(["observation", "stage", "next_observation"], "integers")
-        kinds |= {"terminated": "booleans"}
-    for name, kind in kinds.items():
-        method.require_array(name, getattr(episode, name), steps, kind)
+    layout = {name: (steps, kind) for name, kind in kinds.items()} | spec.trajectory_layout()
+    for name, (shape, kind) in layout.items():
+        method.require_array(name, getattr(episode, name), shape, kind)
 
 
-def _check_state(method: Method, before: State, after: State) -> None:
+def _check_state(method: Method, before: StateT, after: StateT) -> None:
     wanted: object = jax.tree.structure(before)
     found: object = jax.tree.structure(after)
     method.require(
@@ -200,25 +179,13 @@ def _check_state(method: Method, before: State, after: State) -> None:
     pairs = zip(jax.tree.leaves_with_path(before), jax.tree.leaves(after), strict=True)
     for (path, old), new in pairs:
         method.require(
-            _describe(new) == _describe(old),
-            f"turns state{jax.tree_util.keystr(path)} from {_describe(old)} into "
-            f"{_describe(new)}: a state must keep the shapes and types that init gave it",
+            layout_of(new) == layout_of(old),
+            f"turns state{jax.tree_util.keystr(path)} from {layout_of(old)} into "
+            f"{layout_of(new)}: a state must keep the shapes and types that init gave it",
         )
 
 
-def _check_fields(component: Component) -> None:
-    for field in dataclasses.fields(component):
-        method, value = Method(component, field.name), getattr(component, field.name)
-        if field.metadata.get("static"):
-            advice = "is static, so it must be hashable: use a tuple, or drop hj.static()"
-            method.require(isinstance(value, Hashable), advice)
-        else:
-            kinds = [np.asarray(leaf).dtype.kind for leaf in jax.tree.leaves(value)]
-            advice = "is neither numbers nor arrays of them: mark it with hj.static()"
-            method.require(set(kinds) <= set("biuf"), advice)
-
-
-def _one_draw(env: Environment, key: PRNGKeyArray) -> Any:
+def _one_draw(env: Environment, key: PRNGKeyArray) -> Array:
     return jax.tree.map(lambda part: part[0], env.draw(key, 1))
 
 
@@ -226,28 +193,5 @@ def _key() -> jax.ShapeDtypeStruct:
     return jax.eval_shape(jax.random.key, 0)
 
 
-def _pair_like(part: Any) -> jax.ShapeDtypeStruct:
-    return jax.ShapeDtypeStruct((2, *np.shape(part)), jax.typeof(part).dtype)
-
-
 def _end_to_end(part: jax.Array) -> jax.Array:
     return jnp.concatenate([part] * EPISODES)
-
-
-def _text(program: Any) -> str:
-    """A traced program, without the addresses of the functions that it holds."""
-    return re.sub("0x[0-9a-fA-F]+", "", str(program))
-
-
-def _same_bits(first: Any, second: Any) -> bool:
-    return first is second or as_numbers(first).tobytes() == as_numbers(second).tobytes()
-
-
-def as_numbers(array: Any) -> np.ndarray:
-    """An array in NumPy, be it of numbers or of random keys."""
-    is_key = jnp.issubdtype(array.dtype, jax.dtypes.prng_key)
-    return np.asarray(jax.random.key_data(array) if is_key else array)
-
-
-def _describe(array: Any) -> str:
-    return f"{array.dtype}{list(array.shape)}"

@@ -1,20 +1,28 @@
 """The half of the conformance check that plays: a short log, some episodes, and their values."""
 
 import functools
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Float, PRNGKeyArray
 
-from hybrid_jax.core import algorithm as loop
-from hybrid_jax.core.protocols import Behavior, Environment, Oracle, State, Trajectory
-from hybrid_jax.core.spec import LinearSpec, Spec, TabularSpec
+from hybrid_jax.core import algorithm
+from hybrid_jax.core.behaviors import Behavior
+from hybrid_jax.core.environment import Environment, overrides
+from hybrid_jax.core.oracle import Faults, Oracle, StateT, first_state, has_bounds
+from hybrid_jax.core.policies import Policy
+from hybrid_jax.core.records import as_numbers
+from hybrid_jax.core.spec import Spec
+from hybrid_jax.core.trajectory import Trajectory
+from hybrid_jax.core.trial import world_at
 from hybrid_jax.maths.arrays import Array
-from hybrid_jax.runner.conformance.traces import Method, as_numbers
+from hybrid_jax.runner.conformance.method import Method
+from hybrid_jax.runner.conformance.nan_scores import both_ways
 
 EPISODES = 200
+# A world that changes is looked at in these episodes.
+TIMES = (0, 1_000_000)
 # Values may be off by this share of the rewards' size.
 ROUNDING = 1e-4
 # Mean regret may miss the gap by so many standard errors, plus a share of the rewards' size
@@ -36,76 +44,124 @@ class AvoidFirst(Behavior):
 
 def check_values(env: Environment, oracle: Oracle) -> None:
     key = jax.random.key(0)
-    env, log = _collect(env, key)
-    log, spec, method = jax.device_get(log), env.spec, Method(env, "follow")
-    _check_steps(method, spec, log)
-    method.require(
-        _n_actions(spec) in (None, 1) or log.action[log.valid].all(),
-        "takes actions of probability 0: draw them from behavior.probabilities(action_values)",
-    )
+    for episode in TIMES if overrides(env, "at") else TIMES[:1]:
+        world, log = _collect(env, key, episode)
+        log, method = jax.device_get(log), Method(world, "follow")
+        _check_steps(method, world.spec, log)
+        method.require(
+            world.spec.count_actions() in (None, 1) or log.action[log.valid].all(),
+            "takes actions of probability 0: draw them from behavior.probabilities(action_values)",
+        )
+        _check_learning(world, oracle, log, key)
 
-    fresh, blank = _start(env, oracle)
-    learned = _learn(env, oracle, fresh, log)
-    _check_state(Method(oracle, "absorb"), learned, _faults(env, oracle, learned))
+
+def _check_learning(env: Environment, oracle: Oracle, log: Trajectory, key: PRNGKeyArray) -> None:
+    spec, (fresh, blank) = env.spec, _start(env, oracle)
+    learned, method = _learn(spec, oracle, fresh, log), Method(oracle, "absorb")
+    _check_state(method, learned, _faults(env, oracle, learned))
     padding = log._replace(valid=np.zeros_like(log.valid), reward=log.reward + 1)
-    _check_same(Method(oracle, "absorb"), blank, _learn(env, oracle, fresh, padding))
+    _check_same(method, blank, _learn(spec, oracle, fresh, padding))
 
     for state, when in [(fresh, "with no data"), (learned, "after a log")]:
-        played, regrets, gap, final_gap, choices = jax.device_get(_play(env, oracle, state, key))
-        for name, actions in choices.items():
-            Method(oracle, name).require(
-                _within(actions, _n_actions(spec)), f"picks an action that does not exist, {when}"
-            )
+        _check_choices(env, oracle, state, log, key, when)
+        played, regrets, gap, final_gap = jax.device_get(_play(env, oracle, state, key))
         _check_steps(Method(env, "play"), spec, played)
         size = max(abs(each.reward[each.valid]).max() for each in (log, played))
         _check_losses(env, regrets, gap, final_gap, size)
 
     shortest = jax.tree.map(lambda part: part[log.valid.sum(axis=1).argmin()], log)
-    updated = _update(env, oracle, learned, shortest)
-    _check_state(Method(oracle, "update"), updated, _faults(env, oracle, updated))
-    repadded = _repad(spec, shortest)
-    _check_same(Method(oracle, "update"), updated, _update(env, oracle, learned, repadded))
+    updated, method = _update(env, oracle, learned, shortest), Method(oracle, "update")
+    _check_state(method, updated, _faults(env, oracle, updated))
+    for episode in (shortest, jax.tree.map(lambda part: part[0], padding)):
+        both = (_update(env, oracle, learned, x) for x in (episode, _repad(spec, episode)))
+        _check_same(method, *both)
+
+
+def _check_choices(
+    env: Environment, oracle: Oracle, state: object, log: Trajectory, key: PRNGKeyArray, when: str
+) -> None:
+    high, low = jax.device_get(_choices(env, oracle, state, log, key))
+    for name in sorted(high):
+        method, actions = Method(oracle, name), high[name]
+        method.require(
+            np.array_equal(actions, low[name]),
+            f"{'gives' if name == 'bounds' else 'chooses by'} scores that are NaN, {when}: look "
+            "for 0/0, or for the root or the logarithm of a negative number",
+        )
+        if name == "bounds":
+            continue
+        if actions.dtype.kind == "f":
+            is_sound = (actions >= 0).all() and np.allclose(actions.sum(axis=-1), 1, ROUNDING)
+            method.require(
+                is_sound, f"gives probabilities below 0, or that do not sum to 1, {when}"
+            )
+        else:
+            is_sound = _within(actions, env.spec.count_actions())
+            method.require(is_sound, f"picks an action that does not exist, {when}")
 
 
 @_quick_jit
-def _collect(env: Environment, key: PRNGKeyArray) -> tuple[Environment, Trajectory]:
-    world = env.instance(key)
+def _collect(env: Environment, key: PRNGKeyArray, episode: int) -> tuple[Environment, Trajectory]:
+    world = world_at(env, episode)
     return world, AvoidFirst().collect(world, key, jnp.int32(0), EPISODES)
 
 
 @_quick_jit
-def _start(env: Environment, oracle: Oracle) -> tuple[State, State]:
+def _start(env: Environment, oracle: Oracle[Spec, StateT]) -> tuple[StateT, StateT]:
     """The first state, as it is and refreshed."""
-    state = jax.tree.map(lambda part: jnp.array(part, jnp.result_type(part)), oracle.init(env.spec))
+    state = first_state(oracle, env.spec)
     return state, oracle.refresh(env.spec, state)
 
 
-_learn = _quick_jit(loop.learn_from_log)
+_learn = _quick_jit(algorithm.learn_from_log)
 
 
 @_quick_jit
-def _update(env: Environment, oracle: Oracle, state: State, episode: Trajectory) -> State:
+def _update(env: Environment, oracle: Oracle, state: StateT, episode: Trajectory) -> StateT:
     return oracle.update(env.spec, state, episode)
 
 
 @_quick_jit
-def _faults(env: Environment, oracle: Oracle, state: State) -> dict[str, Array]:
+def _faults(env: Environment, oracle: Oracle, state: StateT) -> Faults:
     return oracle.faults(env.spec, state)
 
 
 @_quick_jit
-def _play(env: Environment, oracle: Oracle, state: State, key: PRNGKeyArray) -> tuple[Any, ...]:
-    """An exploring policy's episodes, regrets and gap, the final policy's gap, and all actions."""
+def _choices(
+    env: Environment, oracle: Oracle, state: object, log: Trajectory, key: PRNGKeyArray
+) -> tuple[dict[str, Array], dict[str, Array]]:
+    """What the oracle's policies do, by method, if a NaN counts as high and if it counts as low."""
+    spec = env.spec
+
+    def actions(policy: Policy) -> Array:
+        is_table = spec.blank_context() is None and spec.action_layout() is not None
+        if is_table or spec.is_stochastic(policy):
+            return spec.apply_policy(policy, spec.context_like(log.take(0)))
+        return jax.vmap(lambda draw: env.play(policy, draw)[0].action)(env.draw(key, EPISODES))
+
+    def choices(state: object) -> dict[str, Array]:
+        found = {
+            "explore": actions(oracle.explore(spec, state, "optimism", key)[0]),
+            "policy": actions(oracle.policy(spec, state, "pessimism")),
+        }
+        if has_bounds(oracle, spec):
+            found["bounds"] = jnp.stack(
+                oracle.bounds(spec, state, spec.context_like(log.take(0)))[:3]
+            )
+        return found
+
+    return both_ways(choices, state)
+
+
+@_quick_jit
+def _play(
+    env: Environment, oracle: Oracle, state: object, key: PRNGKeyArray
+) -> tuple[Trajectory, Array, Array, Array]:
+    """An exploring policy's episodes, their regrets and its gap, and the final policy's gap."""
     policy, _ = oracle.explore(env.spec, state, "optimism", key)
-    final, draws = oracle.policy(env.spec, state, "pessimism"), env.draw(key, EPISODES)
-    played, regrets = jax.vmap(lambda draw: env.play(policy, draw))(draws)
-    choices = {}
-    if isinstance(env.spec, TabularSpec):
-        choices = {"explore": policy, "policy": final}
-    elif isinstance(env.spec, LinearSpec):
-        final_played, _ = jax.vmap(lambda draw: env.play(final, draw))(draws)
-        choices = {"explore": played.action, "policy": final_played.action}
-    return played, regrets, env.gap(policy), env.gap(final), choices
+    play = jax.vmap(functools.partial(algorithm.play, env, policy))
+    played, regrets = play(env.draw(key, EPISODES), jax.random.split(key, EPISODES))
+    return played, regrets, algorithm.gap(env, policy), algorithm.final_gap(env, oracle, state)
 
 
 def _check_steps(method: Method, spec: Spec, episodes: Trajectory) -> None:
@@ -120,44 +176,11 @@ def _check_steps(method: Method, spec: Spec, episodes: Trajectory) -> None:
         all(np.isfinite(part).all() for part in jax.tree.leaves(steps.observation)),
         "gives an observation that is not finite",
     )
-    method.require(_within(steps.action, _n_actions(spec)), "gives an action outside the spec's")
-    if isinstance(spec, TabularSpec):
-        _check_moves(method, spec, episodes)
-        _check_rewards(method, spec, steps)
-
-
-def _check_moves(method: Method, spec: TabularSpec, episodes: Trajectory) -> None:
-    valid, goes_on = episodes.valid, episodes.valid[:, 1:]
     method.require(
-        _within(np.stack([episodes.observation, episodes.next_observation]), spec.n_states)
-        and _within(episodes.action, spec.n_actions),
-        f"must keep states below {spec.n_states} and actions below {spec.n_actions}, and neither "
-        "negative, in padding too",
+        _within(steps.action, spec.count_actions()), "gives an action outside the spec's"
     )
-    method.require(episodes.stage == np.arange(spec.horizon), "must number its stages 0, 1, 2, …")
-    method.require(
-        (episodes.next_observation[:, :-1] == episodes.observation[:, 1:])[goes_on],
-        "gives a next_observation that is not the next step's observation",
-    )
-    method.require(
-        ~episodes.terminated[:, :-1][goes_on],
-        "goes on after a step that terminated: mark the later steps as not valid",
-    )
-    method.require(
-        spec.has_endings or ~episodes.terminated[valid],
-        "marks a step as terminated, which needs has_endings=True in the spec. "
-        "A time limit is not an ending",
-    )
-
-
-def _check_rewards(method: Method, spec: TabularSpec, steps: Trajectory) -> None:
-    low, high = map(float, spec.reward_range)
-    slack = ROUNDING * max(abs(low), abs(high))
-    method.require(
-        (low - slack <= steps.reward) & (steps.reward <= high + slack),
-        f"pays from {steps.reward.min():g} to {steps.reward.max():g}, outside the spec's "
-        f"reward_range of ({low:g}, {high:g})",
-    )
+    for problem in spec.trajectory_faults(episodes):
+        raise method.fault(problem)
 
 
 def _check_losses(env: Environment, regrets: Array, gap: Array, final: Array, size: float) -> None:
@@ -177,7 +200,7 @@ def _check_losses(env: Environment, regrets: Array, gap: Array, final: Array, si
     )
 
 
-def _check_state(method: Method, state: State, faults: dict[str, Array]) -> None:
+def _check_state(method: Method, state: StateT, faults: Faults) -> None:
     for path, part in jax.tree.leaves_with_path(state):
         problem = f"leaves a NaN in state{jax.tree_util.keystr(path)}"
         method.require(~np.isnan(as_numbers(part)), problem)
@@ -185,7 +208,7 @@ def _check_state(method: Method, state: State, faults: dict[str, Array]) -> None
         method.require(not failed, f"leads to a fault: {problem}")
 
 
-def _check_same(method: Method, expected: State, found: State) -> None:
+def _check_same(method: Method, expected: StateT, found: StateT) -> None:
     pairs = zip(jax.tree.leaves_with_path(expected), jax.tree.leaves(found), strict=True)
     for (path, first), second in pairs:
         method.require(
@@ -197,17 +220,11 @@ def _check_same(method: Method, expected: State, found: State) -> None:
 
 def _repad(spec: Spec, episode: Trajectory) -> Trajectory:
     """The same episode with other actions and rewards in its padding."""
-    other = (episode.action + 1) % (_n_actions(spec) or 1)
+    other = (episode.action + 1) % (spec.count_actions() or 1)
     return episode._replace(
         action=np.where(episode.valid, episode.action, other),
         reward=np.where(episode.valid, episode.reward, episode.reward + 1),
     )
-
-
-def _n_actions(spec: Spec) -> int | None:
-    if isinstance(spec, LinearSpec):
-        return spec.n_arms
-    return spec.n_actions if isinstance(spec, TabularSpec) else None
 
 
 def _within(numbers: Array, count: int | None) -> bool:

@@ -4,11 +4,17 @@ C is ‖φ̄‖² in whitened coordinates, over a constant. That is convex in th
 the policy that goes furthest along the current φ̄ never lowers it.
 """
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 import numpy as np
 from jaxtyping import Float, Int
 
-from hybrid_jax.families.linear.coverage.concentrability import LinearCoverage, Table, by_model
-from hybrid_jax.families.tabular.truth import losses, ratio
+from hybrid_jax.core.truth import Table, ratio
+
+if TYPE_CHECKING:
+    from hybrid_jax.families.linear.coverage.concentrability import LinearCoverage
 
 Arms = Int[np.ndarray, "contexts"]
 
@@ -29,7 +35,7 @@ def bound(log: LinearCoverage) -> float:
 
 def search(log: LinearCoverage, epsilon: float, random: np.random.Generator) -> float | None:
     """The largest C found among policies with a gap of at least ε, or None if there are none."""
-    loss = losses(log.truth)
+    loss = log.truth.losses
     worst = loss.argmax(axis=1)
     if _gap(loss, worst) < epsilon:
         return None
@@ -40,7 +46,7 @@ def search(log: LinearCoverage, epsilon: float, random: np.random.Generator) -> 
     lengths = _squared_lengths(log)
     starts = [worst, _furthest(lengths, loss, epsilon)]
     # The log's weakest directions are those of the longest rows. Random ones stand for the rest.
-    rows = by_model(log.truth, lengths)
+    rows = log.truth.by_model(lengths)
     for index in np.argsort(rows.max(axis=1))[::-1][: STARTS // 2]:
         for row in np.argsort(rows[index])[::-1][: max(STARTS // 2 // len(rows), 1)]:
             direction = np.zeros_like(log.whitened[:, 0])
@@ -56,7 +62,7 @@ def search(log: LinearCoverage, epsilon: float, random: np.random.Generator) -> 
 
 def _climb(log: LinearCoverage, arms: Arms, lengths: Table, epsilon: float) -> Arms:
     """Change all contexts at once while that helps, and otherwise the one that helps most."""
-    loss, contexts = losses(log.truth), np.arange(len(arms))
+    loss, contexts = log.truth.losses, np.arange(len(arms))
     mean = log.mean_feature(_table(log, arms))
     for _ in range(MAX_STEPS):
         along = _along(log, mean)
@@ -92,7 +98,7 @@ def _best_swap(
     log: LinearCoverage, arms: Arms, along: Table, lengths: Table, epsilon: float
 ) -> Arms:
     """The best change in one context, by its exact effect on ‖φ̄‖²."""
-    loss, n = losses(log.truth), len(arms)
+    loss, n = log.truth.losses, len(arms)
     now = (np.arange(n)[:, None], arms[:, None])
     if len(log.whitened) == 1:
         features = log.whitened.reshape(*loss.shape, -1)

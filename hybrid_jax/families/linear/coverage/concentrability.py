@@ -4,8 +4,9 @@ import numpy as np
 from jaxtyping import Bool, Float
 from scipy.special import erf
 
-from hybrid_jax.core.spec import LinearTruth
-from hybrid_jax.families.tabular.truth import occupancy, ratio
+from hybrid_jax.core.truth import ratio
+from hybrid_jax.families.linear.coverage import bracket
+from hybrid_jax.families.linear.truth import LinearTruth
 
 Table = Float[np.ndarray, "contexts arms"]
 
@@ -15,16 +16,6 @@ UNSEEN = 1e-10
 # A part of a mean feature that is below this share of its terms is rounding error.
 ROUNDING = 1e-8
 MONTE_CARLO_TRIALS = 200
-
-
-def by_model(truth: LinearTruth, table: Table) -> Float[np.ndarray, "models rows"]:
-    """A table's entries, grouped by the parameter vector that they tell about."""
-    return table.T if truth.features.shape[1] == 1 else table.reshape(1, -1)
-
-
-def feature_rows(truth: LinearTruth) -> Float[np.ndarray, "rows d"]:
-    """The features in the order of `by_model`. Disjoint arms all have the same rows."""
-    return truth.features.reshape(-1, truth.features.shape[-1])
 
 
 class LinearCoverage:
@@ -37,8 +28,8 @@ class LinearCoverage:
 
     def __init__(self, truth: LinearTruth, behavior: Table) -> None:
         self.truth, self.behavior = truth, behavior
-        self.logged = by_model(truth, occupancy(truth, behavior))
-        rows = feature_rows(truth)
+        self.logged = truth.by_model(truth.occupancy(behavior))
+        rows = truth.feature_rows
         # C does not depend on the features' units, and so neither may the rank.
         units = abs(rows).max(axis=0)
         rows = rows / np.where(units > 0, units, 1)
@@ -90,7 +81,7 @@ class LinearCoverage:
         """
         if not self.covers(policy):
             return np.inf
-        means, policies = by_model(self.truth, self.truth.means), (policy, self.behavior)
+        means, policies = self.truth.by_model(self.truth.means), (policy, self.behavior)
         targets = np.stack([self.mean_feature(each) for each in policies])
         values = np.array([(self._weights(each) * means).sum() for each in policies])
         noise = max(self.truth.noise_variance, (ROUNDING * (abs(means).max() or 1)) ** 2)
@@ -104,8 +95,14 @@ class LinearCoverage:
             errors += _mean_absolute(bias, noise * (solved * targets).sum(axis=(1, 2)))
         return 1.0 if errors[0] == errors[1] else float(ratio(*errors) ** 2)
 
+    def search(self, epsilon: float, random: np.random.Generator) -> float | None:
+        return bracket.search(self, epsilon, random)
+
+    def bound(self) -> float:
+        return bracket.bound(self)
+
     def _weights(self, policy: Table) -> Float[np.ndarray, "models rows"]:
-        return by_model(self.truth, occupancy(self.truth, policy))
+        return self.truth.by_model(self.truth.occupancy(policy))
 
     def _squared_error(self, policy: Table) -> float:
         """‖φ̄‖² in the Σ_ρ⁻¹ norm, and exactly 0 where the features cancel."""

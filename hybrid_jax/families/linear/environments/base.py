@@ -4,14 +4,17 @@ from abc import abstractmethod
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import lax
 from jaxtyping import Float, Int, PRNGKeyArray
 
 from hybrid_jax.core import checks
+from hybrid_jax.core.behaviors import Behavior
 from hybrid_jax.core.components import derived
-from hybrid_jax.core.protocols import Behavior, Environment, Policy, Trajectory
-from hybrid_jax.core.spec import LinearSpec, LinearTruth
+from hybrid_jax.core.environment import Environment
+from hybrid_jax.core.policies import Policy
+from hybrid_jax.core.trajectory import Trajectory
+from hybrid_jax.families.linear.spec import LinearSpec
+from hybrid_jax.families.linear.truth import LinearTruth
 from hybrid_jax.maths.arrays import Array, lookup, materialise, weighted_sum
 from hybrid_jax.maths.sampling import choose, pick, random_words, thresholds, to_uniform
 
@@ -22,7 +25,7 @@ FeatureDraw = tuple[Float[Array, "*episodes d arms"], Float[Array, "*episodes"]]
 GAP_BATCH_ENTRIES = 2**17
 
 
-class TableBandit(Environment):
+class TableBandit(Environment[LinearSpec, ContextDraw]):
     """Contexts are drawn uniformly from a table, and rewards are means plus uniform noise.
 
     Attributes:
@@ -36,10 +39,10 @@ class TableBandit(Environment):
     losses: Float[Array, "contexts arms"] = derived()
     noise_width: float = derived()
 
-    def _tabulate(self, columns: np.ndarray, means: np.ndarray, noise: float) -> None:
+    def _tabulate(self, columns: Array, means: Array, noise: float) -> None:
         means, noise = checks.array("the mean rewards", means), checks.number("noise", noise, 0)
         self._set(
-            columns=np.ascontiguousarray(columns),
+            columns=columns.copy(),
             means=means,
             losses=losses_of(means),
             noise_width=noise,
@@ -66,8 +69,11 @@ class TableBandit(Environment):
     def gap(self, policy: Policy) -> Float[Array, ""]:
         return mean_loss(policy, self.columns, self.losses)
 
+    def stochastic_gap(self, policy: Policy) -> Float[Array, ""]:
+        return self.gap(policy)
+
     def truth(self) -> LinearTruth:
-        return LinearTruth(self.columns.swapaxes(1, 2), self.means, self.noise_width**2 / 3)
+        return LinearTruth(self.means, self.columns.swapaxes(1, 2), self.noise_width**2 / 3)
 
     def _pull(self, arm: Int[Array, ""], draw: ContextDraw) -> Trajectory:
         context, noise = draw
@@ -75,7 +81,7 @@ class TableBandit(Environment):
         return Trajectory.pull(self.pulled(context, arm), arm, reward)
 
 
-class DrawnBandit(Environment):
+class DrawnBandit(Environment[LinearSpec, FeatureDraw]):
     """`draw` gives each episode its own features and noise. The gap uses a fixed test sample."""
 
     theta: Float[Array, "d"]
@@ -97,10 +103,13 @@ class DrawnBandit(Environment):
     def gap(self, policy: Policy) -> Float[Array, ""]:
         return mean_loss(policy, self.test_columns, losses_of(self.theta @ self.test_columns))
 
+    def stochastic_gap(self, policy: Policy) -> Float[Array, ""]:
+        return self.gap(policy)
+
     def truth(self) -> LinearTruth:
         means = self.theta @ self.test_columns
         return LinearTruth(
-            self.test_columns.swapaxes(1, 2), means, self.noise_variance, sampled=True
+            means, self.test_columns.swapaxes(1, 2), self.noise_variance, sampled=True
         )
 
     def _pull(self, arm: Int[Array, ""], means: Array, draw: FeatureDraw) -> Trajectory:
@@ -127,6 +136,8 @@ def mean_loss(
         arms = jax.vmap(policy)(columns)
     else:
         arms = lax.map(policy, columns, batch_size=batch)
+    if arms.ndim == 2:  # probabilities
+        return (arms * losses).sum(axis=1).mean()
     return loss_of(losses, (jnp.arange(len(losses)), arms)).mean()
 
 

@@ -5,13 +5,24 @@ from typing import Self
 from jaxtyping import Float, Int
 
 from hybrid_jax.core import checks
-from hybrid_jax.core.spec import LinearSpec
+from hybrid_jax.core.recipes import Seed, random_source
 from hybrid_jax.families.linear.environments.base import TableBandit, unit_vectors
+from hybrid_jax.families.linear.spec import LinearSpec
 from hybrid_jax.maths.arrays import Array, lookup
 
 
 class DisjointBandit(TableBandit):
-    """Arm a in context x pays `contexts[x] @ arm_parameters[a]`, plus noise uniform on ±`noise`."""
+    """Arm a in context x pays `contexts[x] @ arm_parameters[a]`, plus noise.
+
+    Args:
+        contexts: [contexts, d]. They are drawn evenly.
+        arm_parameters: [arms, d].
+        noise: The noise is uniform on ±`noise`.
+
+    >>> DisjointBandit([[1.0], [2.0]], arm_parameters=[[0.5], [-1.0]]).means
+    array([[ 0.5, -1. ],
+           [ 1. , -2. ]])
+    """
 
     contexts: Float[Array, "contexts d"]
     arm_parameters: Float[Array, "arms d"]
@@ -26,10 +37,10 @@ class DisjointBandit(TableBandit):
 
     @classmethod
     def random(
-        cls, n_contexts: int, n_arms: int, n_features: int, *, seed: int = 0, noise: float = 1.0
+        cls, n_contexts: int, n_arms: int, n_features: int, *, seed: Seed = 0, noise: float = 1.0
     ) -> Self:
-        """Contexts and parameters that are random unit vectors."""
-        random = checks.random_state(seed)
+        """Contexts and parameters that are random unit vectors. `seed` may be a JAX key."""
+        random = random_source(seed)
         contexts = random.normal(size=checks.shape(n_contexts=n_contexts, n_features=n_features))
         arms = random.normal(size=checks.shape(n_arms=n_arms, n_features=n_features))
         return cls(unit_vectors(contexts), unit_vectors(arms), noise)

@@ -13,7 +13,12 @@ class FreshLinearBandit(DrawnBandit):
     """Each episode draws every arm's features uniformly from the unit sphere, as the paper's text
     has it. An arm pays `features @ theta`, plus noise uniform on ±`noise`.
 
-    The gap and the concentrability are averages over one fixed sample of `n_test_contexts`.
+    Args:
+        theta: θ, as [d].
+        n_arms: The arms in each episode.
+        noise: The half-width of the noise.
+        n_test_contexts: The size of the one fixed sample that the gap and the concentrability
+            are averaged over.
 
     >>> FreshLinearBandit([1.0, 0.0, 0.0], n_arms=10).spec
     LinearSpec(n_arms=10, n_features=3)

@@ -1,5 +1,6 @@
 """The hard instance behind the paper's lower bound, Theorem 5.1."""
 
+import copy
 from typing import Self
 
 import jax
@@ -20,7 +21,14 @@ class HardInstance(DrawnBandit):
     """Two arms in two dimensions, with standard normal noise.
 
     The first arm's feature is a standard normal truncated to the unit disc, new in each episode,
-    and the second's is 0. Each trial draws its own θ, uniformly on the circle of this `radius`.
+    and the second's is 0. Each trial draws its own θ, uniformly on a circle.
+
+    Args:
+        radius: That of the circle. The hardest is 1/√(N0 + N1).
+
+    >>> world = HardInstance(0.5).instance(jax.random.key(0))
+    >>> round(float(jnp.linalg.norm(world.theta)), 3)
+    0.5
     """
 
     radius: float
@@ -32,13 +40,15 @@ class HardInstance(DrawnBandit):
         self._set(
             radius=radius,
             noise_variance=1.0,
-            theta=np.array([radius, 0.0]),
+            theta=radius * np.array([1.0, 0.0]),
             test_columns=_columns((index + 0.5) / TEST_POINTS, index * (np.sqrt(5) - 1) / 2 % 1),
         )
 
     def instance(self, key: PRNGKeyArray) -> Self:
         angle = jax.random.uniform(key, maxval=2 * np.pi)
-        return self._with(theta=self.radius * jnp.stack([jnp.cos(angle), jnp.sin(angle)]))
+        world = copy.copy(self)
+        world._set(theta=self.radius * jnp.stack([jnp.cos(angle), jnp.sin(angle)]))
+        return world
 
     def draw(self, key: PRNGKeyArray, episodes: int) -> FeatureDraw:
         features, noise = jax.random.split(key)

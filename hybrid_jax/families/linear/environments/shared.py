@@ -6,16 +6,22 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from hybrid_jax.core import checks
-from hybrid_jax.core.spec import LinearSpec
+from hybrid_jax.core.recipes import Seed, random_source
 from hybrid_jax.families.linear.environments.base import TableBandit, unit_vectors
-from hybrid_jax.maths.arrays import Array, lookup
+from hybrid_jax.families.linear.spec import LinearSpec
+from hybrid_jax.maths.arrays import Array, lookup, namespace
 
 
 class LinearBandit(TableBandit):
-    """Arm a in context x pays `features[x, a] @ theta`, plus noise uniform on ±`noise`.
+    """Arm a in context x pays `features[x, a] @ theta`, plus noise. Contexts are drawn evenly.
 
-    >>> LinearBandit.paper()
-    LinearBandit(features=<20×100×10>, theta=<10>)
+    Args:
+        features: [contexts, arms, d].
+        theta: θ, as [d].
+        noise: The noise is uniform on ±`noise`.
+
+    >>> LinearBandit([[[1.0, 0.0], [0.0, 1.0]]], theta=[0.2, 0.7]).means
+    array([[0.2, 0.7]])
     """
 
     features: Float[Array, "contexts arms d"]
@@ -30,12 +36,17 @@ class LinearBandit(TableBandit):
 
     @classmethod
     def random(
-        cls, n_contexts: int, n_arms: int, n_features: int, *, seed: int = 0, noise: float = 1.0
+        cls, n_contexts: int, n_arms: int, n_features: int, *, seed: Seed = 0, noise: float = 1.0
     ) -> Self:
-        """The paper's recipe: random unit features, turned so that θ = e₁ pays at least 0."""
+        """The paper's recipe: random unit features, turned so that θ = e₁ pays at least 0.
+
+        `seed` is a number, or a JAX key, which may be traced.
+        """
         shape = checks.shape(n_contexts=n_contexts, n_arms=n_arms, n_features=n_features)
-        features = unit_vectors(checks.random_state(seed).normal(size=shape))
-        return cls(features * np.sign(features[..., :1]), np.eye(1, shape[2])[0], noise)
+        features = unit_vectors(random_source(seed).normal(size=shape))
+        return cls(
+            features * namespace(features).sign(features[..., :1]), np.eye(1, shape[2])[0], noise
+        )
 
     @classmethod
     def paper(cls) -> Self:

@@ -1,15 +1,23 @@
 """The two ends of the concentrability bracket, for a tabular MDP."""
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 import numpy as np
 from jaxtyping import Float, Int
 
-from hybrid_jax.core.spec import TabularTruth
-from hybrid_jax.families.tabular.coverage.concentrability import ROUNDING, Table, TabularCoverage
-from hybrid_jax.families.tabular.truth import losses, occupancy, ratio, variance
+from hybrid_jax.core.truth import Table, ratio
+from hybrid_jax.families.tabular.truth import TabularTruth, variance
 from hybrid_jax.maths.planning import backward_induction, optimal_action_values, stage_of
+
+if TYPE_CHECKING:
+    from hybrid_jax.families.tabular.coverage.concentrability import TabularCoverage
 
 Actions = Int[np.ndarray, "*batch horizon states"]
 
+# A spread of values below this share of the largest return is rounding error.
+ROUNDING = 1e-12
 RANDOM_STARTS = 8
 MAX_STEPS = 40
 # Each step of the search tries as many changes as fit in so many table entries, and the whole
@@ -38,12 +46,12 @@ def bound(log: TabularCoverage) -> float:
 
 def search(log: TabularCoverage, epsilon: float, random: np.random.Generator) -> float | None:
     """The largest C found among policies with a gap of at least ε, or None if there are none."""
-    truth, loss = log.truth, losses(log.truth)
+    truth, loss = log.truth, log.truth.losses
     horizon, n_states, n_actions = loss.shape
 
     def score(actions: Actions) -> np.ndarray:
         policies = (actions[..., None] == np.arange(n_actions)).astype(float)
-        gaps = (occupancy(truth, policies) * loss).sum(axis=(-3, -2, -1))
+        gaps = (truth.occupancy(policies) * loss).sum(axis=(-3, -2, -1))
         return np.where(gaps >= epsilon, log.closed_form(policies), -1)
 
     worst = _plan(truth, loss)[0]

@@ -3,21 +3,12 @@
 import numpy as np
 from jaxtyping import Bool, Float
 
-from hybrid_jax.core.spec import TabularSpec, TabularTruth
-from hybrid_jax.families.tabular.truth import (
-    live_states,
-    next_values,
-    occupancy,
-    pooled,
-    ratio,
-    variance,
-)
+from hybrid_jax.core.truth import Table, ratio
+from hybrid_jax.families.tabular.coverage import bracket
+from hybrid_jax.families.tabular.coverage.bracket import ROUNDING
+from hybrid_jax.families.tabular.truth import TabularTruth, variance
 from hybrid_jax.maths.planning import stage_of
 
-Table = Float[np.ndarray, "*batch horizon states actions"]
-
-# A spread of values below this share of the largest return is rounding error.
-ROUNDING = 1e-12
 # Monte Carlo holds so many counts at a time. By default it draws about `DEFAULT_COUNTS` in all.
 BATCH_COUNTS = 2**20
 DEFAULT_COUNTS = 2**25
@@ -32,21 +23,22 @@ class TabularCoverage:
         needs_data: Where a step's worth has to be learned. With known rewards the last need not.
     """
 
-    def __init__(self, truth: TabularTruth, spec: TabularSpec, behavior: Table) -> None:
+    def __init__(self, truth: TabularTruth, behavior: Table) -> None:
+        spec = truth.spec
         moves = truth.transitions / truth.transitions.sum(axis=-1, keepdims=True)
-        self.truth, self.behavior = truth._replace(transitions=moves), behavior
+        self.truth, self.behavior = truth.replace(transitions=moves), behavior
         self.known_rewards = spec.rewards is not None
-        self.live = live_states(self.truth, spec)
+        self.live = self.truth.live_states
         has_future = (np.arange(spec.horizon) < spec.horizon - 1) & (spec.n_states > 1)
         unknown = has_future | (not self.known_rewards)
         self.needs_data = np.outer(unknown, self.live)[..., None]
         self.largest_return = spec.horizon * (abs(truth.rewards).max() or 1)
-        self.logged = pooled(truth, occupancy(self.truth, behavior))
+        self.logged = truth.pooled(self.truth.occupancy(behavior))
         self.own = self._squared_errors(behavior)
 
     def covers(self, policy: Table) -> Bool[np.ndarray, "*batch"]:
         """Whether the log shows every step that the policy's value depends on."""
-        missing = (occupancy(self.truth, policy) > 0) & self.needs_data & (self.logged == 0)
+        missing = (self.truth.occupancy(policy) > 0) & self.needs_data & (self.logged == 0)
         return ~missing.any(axis=(-3, -2, -1))
 
     def closed_form(self, policy: Table) -> Float[np.ndarray, "*batch"]:
@@ -60,7 +52,7 @@ class TabularCoverage:
 
     def classical(self, policy: Table) -> float:
         """The largest d^π/d^ρ."""
-        visits = pooled(self.truth, occupancy(self.truth, policy)) * self.live[:, None]
+        visits = self.truth.pooled(self.truth.occupancy(policy)) * self.live[:, None]
         return float(ratio(visits, self.logged).max()) if visits.any() else 1.0
 
     def monte_carlo(
@@ -76,7 +68,7 @@ class TabularCoverage:
         counts_per_log = policy.size * len(truth.start)
         trials = trials or int(np.clip(DEFAULT_COUNTS // counts_per_log, 200, 20_000))
         batch = max(BATCH_COUNTS // truth.transitions.size, 1)
-        values = [(occupancy(truth, each) * truth.rewards).sum() for each in policies]
+        values = [(truth.occupancy(each) * truth.rewards).sum() for each in policies]
         errors = np.zeros(2)
         for done in range(0, trials, batch):
             moves = self._draw_counts(n_offline, min(batch, trials - done), random)
@@ -85,16 +77,22 @@ class TabularCoverage:
                 errors[i] += abs(_start_values(*model, each) @ truth.start - values[i]).sum()
         return 1.0 if errors[0] == errors[1] else float(ratio(*errors) ** 2)
 
+    def search(self, epsilon: float, random: np.random.Generator) -> float | None:
+        return bracket.search(self, epsilon, random)
+
+    def bound(self) -> float:
+        return bracket.bound(self)
+
     def _squared_errors(self, policy: Table) -> tuple[np.ndarray, np.ndarray]:
         """W(π), and what reward noise of variance 1 would add to it."""
         truth = self.truth
-        visits, future = occupancy(truth, policy), next_values(truth, policy)
+        visits, future = truth.occupancy(policy), truth.next_values(policy)
         if len(truth.rewards) == 1:
             # One sample serves every step, so its errors add up before they are squared.
             stakes = np.moveaxis(visits, -3, -1)[..., None, :, :, :] @ future[..., None, None, :, :]
         else:
             stakes = visits[..., None] * future[..., None, None, :]
-        visits = pooled(truth, visits) * self.live[:, None]
+        visits = truth.pooled(visits) * self.live[:, None]
         spread = variance(truth.transitions, stakes)
         spread = np.where(spread > (ROUNDING * self.largest_return * visits) ** 2, spread, 0)
         spread = spread + visits**2 * truth.noise_variance[:, None]

@@ -10,20 +10,30 @@ import numpy as np
 from jaxtyping import Bool, Float, Int, PRNGKeyArray
 
 from hybrid_jax.core import checks
+from hybrid_jax.core.behaviors import Behavior
 from hybrid_jax.core.components import derived, static
-from hybrid_jax.core.protocols import Behavior, Environment, Trajectory
-from hybrid_jax.core.spec import TabularSpec, TabularTruth
-from hybrid_jax.maths.arrays import Array, lookup, materialise
-from hybrid_jax.maths.planning import SparseMoves, optimal_action_values, over_steps, policy_values
+from hybrid_jax.core.environment import Environment
+from hybrid_jax.core.logs import MAX_HORIZON
+from hybrid_jax.core.recipes import Seed, random_source
+from hybrid_jax.core.trajectory import Trajectory
+from hybrid_jax.core.truth import Table
+from hybrid_jax.families.tabular.spec import TabularSpec
+from hybrid_jax.families.tabular.truth import TabularTruth
+from hybrid_jax.maths.arrays import Array, Scalar, lookup, materialise
+from hybrid_jax.maths.planning import (
+    SparseMoves,
+    occupancy,
+    optimal_action_values,
+    over_steps,
+    policy_values,
+)
 from hybrid_jax.maths.sampling import pick, random_words, thresholds, to_uniform
 
 #: Uniform numbers, for the state at each step and the one after the last, and the reward noise.
 TabularDraw = tuple[Float[Array, "*episodes horizon+1"], Float[Array, "*episodes horizon"] | None]
 
-MAX_HORIZON = 100_000
 
-
-class TabularMDP(Environment):
+class TabularMDP(Environment[TabularSpec, TabularDraw]):
     """An MDP from arrays.
 
     Args:
@@ -44,12 +54,12 @@ class TabularMDP(Environment):
 
     transitions: Float[Array, "*stages states actions states"]
     rewards: Float[Array, "*stages states actions"]
-    start: Float[Array, "states"] | Any = None
+    start: Float[Array, "states"] = None
     _: dataclasses.KW_ONLY
-    horizon: int | Any = static(default=None)
-    known_rewards: bool | Any = static(default=None)
+    horizon: int = static(default=None)
+    known_rewards: bool = static(default=None)
     noise: float = 0.0
-    terminal: Bool[Array, "states"] | Any = None
+    terminal: Bool[Array, "states"] = None
     max_successors: int | None = static(default=None)
 
     action_values: Float[Array, "horizon states actions"] = derived()
@@ -58,26 +68,35 @@ class TabularMDP(Environment):
     start_thresholds: Float[Array, "states"] = derived()
     move_thresholds: Float[Array, "*stages states actions states"] = derived()
     sparse: SparseMoves | None = derived()
+    unended: tuple[Array, Array] | None = derived()
 
     def __post_init__(self) -> None:
         self._check_model()
         self._check_options()
+        is_traced = checks.is_traced(self.transitions, self.rewards, self.terminal)
+        xp = jnp if is_traced else np
+        self._set(unended=None if self.terminal is None else (self.transitions, self.rewards))
         if self.terminal is not None:
             over = self.terminal[:, None]
             stay = np.eye(len(over))[:, None]
             self._set(
-                transitions=np.where(over[..., None], stay, self.transitions),
-                rewards=np.where(over, 0.0, self.rewards),
+                transitions=xp.where(over[..., None], stay, self.transitions),
+                rewards=xp.where(over, 0.0, self.rewards),
             )
-        values = optimal_action_values(*self._staged(), self.horizon)
+        transitions, rewards = map(xp.asarray, self._staged())
+        values = optimal_action_values(transitions, rewards, self.horizon)
         self._set(
             action_values=values,
             losses=values.max(axis=-1, keepdims=True) - values,
             reward_range=(self.rewards.min() - self.noise, self.rewards.max() + self.noise),
             start_thresholds=thresholds(self.start),
             move_thresholds=thresholds(self.transitions),
-            sparse=None if self.max_successors is None else self._sparse_moves(),
+            sparse=None if self.max_successors is None or is_traced else self._sparse_moves(),
         )
+
+    def _arguments(self) -> dict[str, object]:
+        given = dict(zip(("transitions", "rewards"), self.unended or (), strict=False))
+        return super()._arguments() | given
 
     def _check_model(self) -> None:
         given = checks.array("transitions", self.transitions)
@@ -99,14 +118,15 @@ class TabularMDP(Environment):
     def _check_options(self) -> None:
         n_states, noise = self.rewards.shape[-2], checks.number("noise", self.noise, 0)
         start = np.full(n_states, 1 / n_states) if self.start is None else self.start
-        known = noise == 0 if self.known_rewards is None else self.known_rewards
-        if checks.flag("known_rewards", known) and noise > 0:
+        is_traced = checks.is_traced(noise)
+        known = not is_traced and noise == 0 if self.known_rewards is None else self.known_rewards
+        if checks.flag("known_rewards", known) and not is_traced and noise > 0:
             raise ValueError("noise has no effect on rewards that are known: drop known_rewards")
         start = checks.probabilities("start", start, S=n_states)
         self._set(start=start, noise=noise, known_rewards=bool(known))
         if self.terminal is not None:
             mask = checks.array("terminal", self.terminal, S=n_states)
-            if not np.isin(mask, (0, 1)).all():
+            if not checks.is_traced(mask) and not np.isin(mask, (0, 1)).all():
                 raise ValueError("terminal must be a mask, with True or False for each state")
             self._set(terminal=mask > 0)
 
@@ -118,13 +138,16 @@ class TabularMDP(Environment):
 
     @classmethod
     def random(
-        cls, horizon: int, n_states: int, n_actions: int, *, seed: int = 0, **options: Any
+        cls, horizon: int, n_states: int, n_actions: int, *, seed: Seed = 0, **options: Any
     ) -> Self:
-        """The paper's recipe: flat Dirichlet transitions, and rewards uniform on [0, 1]."""
+        """The paper's recipe: flat Dirichlet transitions, and rewards uniform on [0, 1].
+
+        `seed` is a number, or a JAX key, which may be traced. `options` are the constructor's.
+        """
         shape = checks.shape(
             horizon=horizon, n_states=n_states, n_actions=n_actions, n_next_states=n_states
         )
-        random = checks.random_state(seed)
+        random = random_source(seed)
         weights = random.exponential(size=shape)
         weights /= weights.sum(axis=-1, keepdims=True)
         return cls(weights, random.random_sample(shape[:3]), **options)
@@ -147,7 +170,7 @@ class TabularMDP(Environment):
     @property
     def optimal_value(self) -> float:
         """V*, averaged over the first state."""
-        return float(self.start @ self.action_values[0].max(axis=-1))
+        return self.truth().optimal_value
 
     @property
     def spec(self) -> TabularSpec:
@@ -172,15 +195,32 @@ class TabularMDP(Environment):
     def play(
         self, policy: Int[Array, "horizon states"], draw: TabularDraw
     ) -> tuple[Trajectory, Float[Array, ""]]:
+        if policy.ndim == 3:
+            # With no key to take the actions from, the draw's own bits make one.
+            bits = (draw[0] * 2**24).astype("uint32")
+            key = jnp.stack([bits[0], bits[1:].sum(dtype="uint32")])
+            return self.play_stochastic(
+                policy, draw, jax.random.wrap_key_data(key, impl="threefry2x32")
+            )
         policy = materialise(policy)
         return self._rollout(lambda *place: lookup(policy, place), draw), self.gap(policy)
 
+    def play_stochastic(
+        self, policy: Table, draw: TabularDraw, key: PRNGKeyArray
+    ) -> tuple[Trajectory, Float[Array, ""]]:
+        return self._sampled_rollout(policy, draw, key), self.stochastic_gap(policy)
+
     def follow(self, behavior: Behavior, draw: TabularDraw, key: PRNGKeyArray) -> Trajectory:
-        table = thresholds(behavior.probabilities(self.action_values))
-        uniform = jax.random.uniform(key, (self.horizon,))
-        return self._rollout(lambda h, state: pick(lookup(table, (h, state)), uniform[h]), draw)
+        return self._sampled_rollout(behavior.probabilities(self.action_values), draw, key)
+
+    def stochastic_gap(self, policy: Table) -> Float[Array, ""]:
+        gap = (occupancy(self._staged()[0], self.start, policy) * self.losses).sum()
+        is_sound = (policy >= 0).all() & (abs(policy.sum(axis=-1) - 1) < 1e-3).all()
+        return jnp.where(is_sound, gap, jnp.nan)
 
     def gap(self, policy: Int[Array, "horizon states"]) -> Float[Array, ""]:
+        if policy.ndim == 3:
+            return self.stochastic_gap(policy)
         # V* − V is the expected sum of Q* shortfalls. Unlike the difference itself, that sum
         # loses nothing to cancellation, and is exactly 0 for an optimal policy.
         transitions = self.sparse or self._staged()[0]
@@ -190,17 +230,21 @@ class TabularMDP(Environment):
     def truth(self) -> TabularTruth:
         noisy = np.ones(len(self.start)) if self.terminal is None else ~self.terminal
         variance = noisy * self.noise**2 / 3
-        return TabularTruth(*self._staged(), self.start, self.action_values, variance)
+        return TabularTruth(self.action_values, self.spec, *self._staged(), self.start, variance)
 
     def _staged(self) -> tuple[Array, Array]:
         if self.rewards.ndim == 3:
             return self.transitions, self.rewards
         return self.transitions[None], self.rewards[None]
 
-    def _rollout(self, act: Callable[[Any, Array], Array], draw: TabularDraw) -> Trajectory:
+    def _sampled_rollout(self, policy: Table, draw: TabularDraw, key: PRNGKeyArray) -> Trajectory:
+        table, uniform = thresholds(policy), jax.random.uniform(key, (self.horizon,))
+        return self._rollout(lambda h, state: pick(lookup(table, (h, state)), uniform[h]), draw)
+
+    def _rollout(self, act: Callable[[Scalar, Array], Array], draw: TabularDraw) -> Trajectory:
         uniform, noise = draw
 
-        def step(state: Array, h: Any) -> tuple[Array, tuple[Array, ...]]:
+        def step(state: Array, h: Scalar) -> tuple[Array, tuple[Array, ...]]:
             action = act(h, state)
             place = (h, state, action)[-self.rewards.ndim :]
             following = pick(lookup(self.move_thresholds, place), uniform[h + 1])

@@ -9,9 +9,11 @@ from jax import lax
 from jaxtyping import Float, Int, PRNGKeyArray
 
 from hybrid_jax.core import checks
+from hybrid_jax.core.behaviors import Behavior
 from hybrid_jax.core.components import static
-from hybrid_jax.core.protocols import Behavior, Environment, Trajectory
-from hybrid_jax.core.spec import TabularSpec
+from hybrid_jax.core.environment import Environment
+from hybrid_jax.core.trajectory import Trajectory
+from hybrid_jax.families.tabular.spec import TabularSpec
 from hybrid_jax.maths.arrays import Array, lookup, materialise
 from hybrid_jax.maths.sampling import pick, thresholds
 
@@ -27,7 +29,7 @@ N_STATES, N_ACTIONS, HORIZON, DISCOUNT = GOAL + 1, 3, 200, 0.99
 GAP_STARTS = 100
 
 
-class MountainCar(Environment):
+class MountainCar(Environment[TabularSpec, Float[Array, "*episodes"]]):
     """Gymnasium's MountainCar-v0 as the paper plays it, with 901 states and 3 actions.
 
     State `30 * position_bin + velocity_bin` is a cell of the grid, and state 900 is the goal.

@@ -1,0 +1,216 @@
+"""The agent for any oracle: each method of the protocol, compiled once and in float64."""
+
+import functools
+from collections.abc import Callable, Iterable
+from typing import Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jaxtyping import Float, Int, PRNGKeyArray
+
+from hybrid_jax.core.agent import DRAWS, Agent, Propensity, exact_propensity, sampled_propensity
+from hybrid_jax.core.oracle import (
+    Faults,
+    Oracle,
+    SpecT,
+    StateT,
+    all_faults,
+    first_state,
+    has_bounds,
+)
+from hybrid_jax.core.policies import Bounds, Context, Greedy, Policy, Rule
+from hybrid_jax.core.spec import Spec
+from hybrid_jax.core.trajectory import Trajectory
+from hybrid_jax.maths.arrays import Array, Tree
+from hybrid_jax.maths.choice import Preference, aside, finite
+from hybrid_jax.maths.compiler import precision
+
+# Rows reach a program in padded batches of one size, so that no number of rows compiles again.
+BATCH_ROWS, BATCH_ENTRIES = 256, 2**15
+
+LARGEST = np.finfo(float).max
+
+#: What one row does: (oracle, spec, state, row) to (state, answer).
+Step = Callable[[Oracle, Spec, Array, Array], tuple[Array, Array]]
+
+
+def make_agent(oracle: Oracle[SpecT, StateT], spec: SpecT) -> Agent[SpecT, StateT]:
+    """An agent with no data."""
+    return oracle.numpy_agent(spec) or CompiledAgent.start(oracle, spec)
+
+
+class CompiledAgent(Agent[SpecT, StateT]):
+    @classmethod
+    def start(cls, oracle: Oracle[SpecT, StateT], spec: SpecT) -> Self:
+        with precision("float64"):
+            return cls(oracle, spec, _first_state(oracle, spec))
+
+    def learn(self, batches: Iterable[Trajectory], offline: bool) -> None:
+        state = self.state
+        for steps in batches:
+            steps = jax.tree.map(_as_simulated, steps)
+            if offline:
+                for part, _ in _padded(steps):
+                    with precision("float64"):
+                        state = _absorb(self.oracle, self.spec, state, part)
+            else:
+                for episodes in self.spec.split_episodes(steps):
+                    state, _ = self._each(_update, state, episodes)
+        with precision("float64"):
+            state, faults = _refresh(self.oracle, self.spec, state)
+        for problem, failed in faults.items():
+            if failed:
+                raise ValueError(f"{self.oracle} cannot learn from these rows: {problem}")
+        self.state = state
+
+    def explore(self, contexts: Context, rng: np.random.Generator) -> tuple[Preference, Propensity]:
+        # Keys come from aside, so that an oracle that ignores them meets the ties that others do.
+        n_rows, before = 1 if contexts is None else len(contexts), self.state
+        rows = (contexts, aside(rng).integers(2**32, size=(n_rows, 2), dtype="uint32"))
+        self.state, preference = self._ask(_explore, rows)
+        if contexts is None:
+            return preference, exact_propensity(preference)
+
+        def others(part: slice) -> Float[np.ndarray, "rows draws arms"]:
+            nonlocal before
+            before, drawn = self._each(_redraw, before, (contexts[part], rows[1][part]), DRAWS)
+            return drawn
+
+        return preference, sampled_propensity(preference, others, preference.scores.shape[-1])
+
+    def recommend(self, contexts: Context) -> Preference:
+        return self._ask(_recommend, self._rows(contexts))[1]
+
+    def bounds(self, contexts: Context) -> Bounds:
+        bounds = self._each(_bounds, self.state, self._rows(contexts))[1]
+        finite(np.clip(bounds[:3], -LARGEST, LARGEST))
+        return jax.tree.map(lambda part: part[0], bounds) if contexts is None else bounds
+
+    def enlarged(self, spec: SpecT) -> Self:
+        with precision("float64"):
+            state = self.oracle.enlarge_state(self.spec, jax.device_put(self.state), spec)
+            return type(self)(self.oracle, spec, _refresh(self.oracle, spec, state)[0])
+
+    def _rows(self, contexts: Context) -> tuple[Context, np.ndarray]:
+        return contexts, np.zeros(1 if contexts is None else len(contexts))
+
+    def _ask(self, step: Step, rows: tuple[Context, np.ndarray]) -> tuple[StateT, Preference]:
+        state, (scores, is_stochastic, fallback) = self._each(step, self.state, rows)
+        # An infinite bonus for an untried action is a common choice.
+        preference = Preference(scores.clip(-LARGEST, LARGEST), bool(is_stochastic[0]), fallback)
+        return state, preference.take(0) if rows[0] is None else preference
+
+    def _each(self, step: Step, state: StateT, rows: Tree, cost: int = 1) -> tuple[StateT, Array]:
+        """`step` for each row in turn. `cost` is how many times as large as usual its answer is."""
+        answers = []
+        with precision("float64"):
+            for batch, count in _padded(rows, cost * (self.spec.count_actions() or 1)):
+                state, answer = _each_row(step, self.oracle, self.spec, state, batch, count)
+                answers.append(jax.tree.map(lambda part, n=count: np.asarray(part)[:n], answer))
+        return state, jax.tree.map(lambda *parts: np.concatenate(parts), *answers)
+
+
+def _padded(rows: Tree, more_entries: int = 0) -> Iterable[tuple[Tree, int]]:
+    """Batches of one size, each with the number of its rows that are not padding."""
+    leaves = jax.tree.leaves(rows)
+    entries = more_entries + sum(leaf[0].size for leaf in leaves)
+    size = int(np.clip(BATCH_ENTRIES // entries, 1, BATCH_ROWS))
+    if isinstance(rows, tuple) and rows[0] is None:
+        size = 1
+
+    def batch(part: np.ndarray, first: int) -> np.ndarray:
+        padded, own = np.zeros((size, *part.shape[1:]), part.dtype), part[first : first + size]
+        padded[: len(own)] = own
+        return padded
+
+    for first in range(0, len(leaves[0]), size):
+        count = min(size, len(leaves[0]) - first)
+        yield jax.tree.map(functools.partial(batch, first=first), rows), count
+
+
+def _as_simulated(part: np.ndarray) -> np.ndarray:
+    return part.astype("int32") if part.dtype.kind in "iu" else part
+
+
+_first_state = jax.jit(first_state)
+
+
+@jax.jit
+def _absorb(oracle: Oracle[SpecT, StateT], spec: SpecT, state: StateT, steps: Trajectory) -> StateT:
+    return oracle.absorb(spec, state, steps)
+
+
+@jax.jit
+def _refresh(oracle: Oracle[SpecT, StateT], spec: SpecT, state: StateT) -> tuple[StateT, Faults]:
+    state = oracle.refresh(spec, state)
+    return state, all_faults(oracle, spec, state)
+
+
+@functools.partial(jax.jit, static_argnames="step")
+def _each_row(
+    step: Step, oracle: Oracle, spec: Spec, state: StateT, rows: Array, count: int
+) -> tuple[StateT, Array]:
+    one, size = jax.jit(step), len(jax.tree.leaves(rows)[0])
+
+    def row(index: Int[Array, ""], carry: tuple[StateT, Array]) -> tuple[StateT, Array]:
+        state, answer = one(oracle, spec, carry[0], jax.tree.map(lambda part: part[index], rows))
+        return state, jax.tree.map(lambda all, own: all.at[index].set(own), carry[1], answer)
+
+    answer = one.eval_shape(oracle, spec, state, jax.tree.map(lambda part: part[0], rows))[1]
+    answers = jax.tree.map(lambda part: jnp.zeros((size, *part.shape), part.dtype), answer)
+    return lax.fori_loop(0, count, row, (state, answers))
+
+
+def _update(oracle: Oracle, spec: Spec, state: StateT, episode: Trajectory) -> tuple[StateT, None]:
+    return oracle.update(spec, state, episode), None
+
+
+def _bounds(oracle: Oracle, spec: Spec, state: StateT, row: Array) -> tuple[StateT, Bounds]:
+    bounds = oracle.bounds(spec, state, row[0])
+    if not isinstance(bounds, Bounds):
+        raise TypeError(f"{type(oracle).__name__}.bounds must give an hj.Bounds")
+    return state, Bounds(*jnp.broadcast_arrays(*bounds[:3]))
+
+
+def _recommend(oracle: Oracle, spec: Spec, state: StateT, row: Array) -> tuple[StateT, Preference]:
+    policy = oracle.policy(spec, state, "pessimism")
+    return state, _preference(oracle, spec, state, "pessimism", policy, row[0])
+
+
+def _explore(oracle: Oracle, spec: Spec, state: StateT, row: Array) -> tuple[StateT, Preference]:
+    policy, after = oracle.explore(spec, state, "optimism", _key(row[1]))
+    return after, _preference(oracle, spec, state, "optimism", policy, row[0])
+
+
+def _redraw(oracle: Oracle, spec: Spec, state: StateT, row: Array) -> tuple[StateT, Array]:
+    """The scores under other keys. The state goes on as it did under the row's own."""
+    keys = jax.random.split(jax.random.fold_in(_key(row[1]), 2**31 - 2), DRAWS - 1)
+    scores = jax.vmap(lambda key: _explore(oracle, spec, state, (row[0], key))[1].scores)
+    return _explore(oracle, spec, state, row)[0], scores(jax.random.key_data(keys))
+
+
+def _preference(
+    oracle: Oracle, spec: Spec, state: object, rule: Rule, policy: Policy, context: Context
+) -> Preference:
+    """A policy's rating of every action, for when some of them are not available."""
+    if isinstance(policy, Greedy):
+        return Preference(policy.scores(context))
+    actions = spec.apply_policy(policy, context)
+    if spec.is_stochastic(policy):
+        return Preference(actions, is_stochastic=True)
+    is_chosen = jnp.expand_dims(actions, -1) == jnp.arange(spec.count_actions() or 0)
+    scores = jnp.zeros(is_chosen.shape)
+    if has_bounds(oracle, spec):
+        bounds = oracle.bounds(spec, state, context)
+        scores = jnp.broadcast_to(bounds.score(rule), is_chosen.shape)
+        if oracle.maximises_bounds:
+            return Preference(scores, fallback=bounds.estimate if rule == "pessimism" else None)
+    # The policy's own action leads, and the bounds, if there are any, rank the rest.
+    scores = jnp.where(is_chosen, jnp.inf, scores.clip(max=LARGEST / 2))
+    return Preference(jnp.where(is_chosen.any(axis=-1, keepdims=True), scores, jnp.nan))
+
+
+def _key(data: Array) -> PRNGKeyArray:
+    return jax.random.wrap_key_data(data, impl="threefry2x32")

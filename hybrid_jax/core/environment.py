@@ -1,0 +1,163 @@
+"""What Algorithm 1 asks of a world. Methods are pure functions for one trial."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import TYPE_CHECKING, ClassVar, Generic, NoReturn, TypeVar
+
+import jax
+from jaxtyping import Float, Int, PRNGKeyArray
+
+from hybrid_jax.core import checks
+from hybrid_jax.core.components import Component
+from hybrid_jax.core.policies import Policy
+from hybrid_jax.core.spec import Spec
+from hybrid_jax.core.trajectory import Trajectory
+from hybrid_jax.core.truth import Truth
+from hybrid_jax.maths.arrays import Array
+
+if TYPE_CHECKING:
+    from hybrid_jax.core.behaviors import Behavior
+
+SpecT = TypeVar("SpecT", bound=Spec)
+DrawT = TypeVar("DrawT")
+
+# Where a stochastic policy's gap is not worked out exactly, it is the mean over so many draws.
+GAP_DRAWS = 64
+
+
+class Environment(Component, ABC, Generic[SpecT, DrawT]):
+    """A world to act in. Only its `spec` and its trajectories ever reach an oracle.
+
+    A subclass is a frozen dataclass and a pytree, whose fields are its constructor's arguments.
+    This one pays the opposite from episode 1,500 on:
+
+    >>> import jax.numpy as jnp
+    >>> import hybrid_jax as hj
+    >>> class Switch(hj.LinearBandit):
+    ...     def at(self, episode):
+    ...         return self.replace(theta=jnp.where(episode < 1500, self.theta, -self.theta))
+    >>> Switch([[[1.0], [0.0]]], [2.0]).at(1500).means
+    array([[-2.,  0.]])
+    """
+
+    #: Whether `follow` gives behaviors the optimal action values, as `Boltzmann` needs.
+    has_action_values: ClassVar[bool] = True
+
+    @property
+    @abstractmethod
+    def spec(self) -> SpecT:
+        """The public description."""
+
+    @abstractmethod
+    def draw(self, key: PRNGKeyArray, episodes: int) -> DrawT:
+        """All the randomness of some episodes: a pytree, with the episodes along its first axis."""
+
+    @abstractmethod
+    def play(self, policy: Policy, draw: DrawT) -> tuple[Trajectory, Float[Array, ""]]:
+        """One episode under a policy, and its regret, which comes from means, not from noise."""
+
+    @abstractmethod
+    def follow(self, behavior: "Behavior", draw: DrawT, key: PRNGKeyArray) -> Trajectory:
+        """One episode of a log, with actions from `behavior.probabilities`."""
+
+    @abstractmethod
+    def gap(self, policy: Policy) -> Float[Array, ""]:
+        """V* − V(policy)."""
+
+    def instance(self, key: PRNGKeyArray) -> "Environment":
+        """The world of one trial. Override it to draw a new one for each."""
+        return self
+
+    def at(self, episode: Int[Array, ""]) -> "Environment":
+        """The world of online episode 0, 1, …, with the same sizes. Override it to make it change.
+
+        The log comes from episode 0's world, and the gap after t episodes is measured in t's.
+        """
+        return self
+
+    def play_stochastic(
+        self, policy: Policy, draw: DrawT, key: PRNGKeyArray
+    ) -> tuple[Trajectory, Float[Array, ""]]:
+        """`play`, for a policy that gives probabilities. By default it plays one draw from it."""
+        return self.play(self.spec.sample_policy(policy, key), draw)
+
+    def stochastic_gap(self, policy: Policy) -> Float[Array, ""]:
+        """`gap`, for a policy that gives probabilities. By default the mean over 64 draws."""
+        keys = jax.random.split(jax.random.key(0), GAP_DRAWS)
+        return jax.lax.map(lambda key: self.gap(self.spec.sample_policy(policy, key)), keys).mean()
+
+    def truth(self) -> Truth:
+        """The whole model in float64, for concentrability and design."""
+        raise TypeError(f"env must be a linear or tabular model, and {type(self).__name__} is not")
+
+
+class Sampled(Environment):
+    """Gives each trial a world of its own, so that a result averages over instances.
+
+    Args:
+        make: A pure function from a key to an environment, always of the same sizes. It is traced,
+            and only the values of one example are checked. Arrays bound to it with
+            `jax.tree_util.Partial` are arguments of the compiled program, not constants in it.
+
+    >>> import hybrid_jax as hj
+    >>> Sampled(lambda key: hj.LinearBandit.random(10, 20, 5, seed=key)).spec
+    LinearSpec(n_arms=20, n_features=5)
+    """
+
+    make: Callable[[PRNGKeyArray], Environment]
+
+    def __post_init__(self) -> None:
+        if not callable(self.make):
+            raise TypeError(f"make must be a function of a key, not {checks.kind_of(self.make)}")
+        if not isinstance(self.make, jax.tree_util.Partial):
+            self._set(make=jax.tree_util.Partial(self.make))
+        as_environment("what make(key) gives", self.make(jax.random.key(0)))
+
+    def instance(self, key: PRNGKeyArray) -> Environment:
+        return self.make(key).instance(jax.random.fold_in(key, 1))
+
+    @property
+    def spec(self) -> Spec:
+        """That of an example. An oracle is given that of its own trial's world."""
+        return self.instance(jax.random.key(0)).spec
+
+    @property
+    def has_action_values(self) -> bool:  # type: ignore[override]
+        return self.instance(jax.random.key(0)).has_action_values
+
+    def _refuse(self, *arguments: object, **named: object) -> NoReturn:
+        raise TypeError("env is Sampled, and so many worlds: take one with env.instance(key)")
+
+    draw = play = follow = gap = truth = _refuse
+
+
+def as_environment(name: str, env: object) -> Environment:
+    if not isinstance(env, Environment):
+        raise TypeError(
+            f"{name} must be an Environment such as LinearBandit(...), not {checks.kind_of(env)}"
+        )
+    return env
+
+
+def as_log_environment(env: Environment, log_env: object) -> Environment:
+    """The world that a log comes from, which by default is `env` itself."""
+    if log_env is None:
+        return env
+    log_env = as_environment("log_env", log_env)
+    if env.spec.outline != log_env.spec.outline:
+        raise ValueError(
+            f"log_env must have the kind and sizes of env, {env.spec}, not {log_env.spec}"
+        )
+    return log_env
+
+
+def overrides(env: Environment, method: str) -> bool:
+    """Whether `env` has an optional method of its own."""
+    own = getattr(type(env), method)
+    return callable(own) and own is not getattr(Environment, method)
+
+
+def known_truth(env: Environment) -> Truth | None:
+    """The model of an environment that is one world, known in full and not being traced."""
+    is_known = overrides(env, "truth") and not overrides(env, "instance")
+    return env.truth() if is_known and not checks.is_traced(env) else None

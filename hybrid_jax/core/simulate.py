@@ -1,0 +1,161 @@
+"""One trial as a pure function of a key."""
+
+import math
+import operator
+from typing import Generic, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Float, PRNGKeyArray
+
+from hybrid_jax.core import checks
+from hybrid_jax.core.behaviors import Behavior
+from hybrid_jax.core.environment import Environment, as_environment, as_log_environment
+from hybrid_jax.core.oracle import Faults, Oracle, StateT, as_oracle
+from hybrid_jax.core.policies import Rule
+from hybrid_jax.core.replay import as_behavior, prepare
+from hybrid_jax.core.spec import Spec
+from hybrid_jax.core.trial import Index, Streams, Trial, block_sizes
+from hybrid_jax.maths.arrays import Array
+from hybrid_jax.maths.compiler import tuned_jit
+from hybrid_jax.maths.sampling import as_key
+from hybrid_jax.maths.sums import running_total
+
+EXPLORING_RULES: tuple[Rule, ...] = ("optimism", "uncertainty")
+NOT_FINITE = "look for NaN or overflow in the rewards and features, or an action out of range"
+
+Carry = tuple[StateT, Faults]
+
+
+class NumericalError(ArithmeticError):
+    """A trial broke down. From `run`, the message names the trial and the episode.
+
+    >>> issubclass(NumericalError, ArithmeticError)
+    True
+    """
+
+
+class Simulation(NamedTuple, Generic[StateT]):
+    """What one trial gave.
+
+    Attributes:
+        regret: The cumulative regret after each online episode.
+        gap: That of the pessimistic policy at the end.
+        state: The oracle's, at the end.
+        faults: Whether each kind of failure happened, as flags by message.
+    """
+
+    regret: Float[Array, "n_online"]
+    gap: Float[Array, ""]
+    state: StateT
+    faults: Faults
+
+
+def simulate(
+    env: Environment,
+    oracle: Oracle[Spec, StateT] | None,
+    key: PRNGKeyArray,
+    *,
+    n_online: int = 1000,
+    behavior: object = None,
+    n_offline: int | None = None,
+    explore: str = "optimism",
+    log_env: Environment | None = None,
+) -> Simulation[StateT]:
+    """One trial of Algorithm 1, as a pure function that works under `jit`, `vmap` and `grad`.
+
+    Trial i of `run(..., seed=s)` is this with the key `jax.random.fold_in(jax.random.key(s), i)`.
+    It computes in JAX's current precision.
+
+    Args:
+        env: The world of the online episodes.
+        oracle: The oracle, or None for the default.
+        key: Decides the instance, the log and all that happens online.
+        n_online: N1. Like `n_offline`, it cannot be traced.
+        behavior: What makes the log: a `Behavior`, a table of probabilities or a real log.
+            Uniform by default.
+        n_offline: N0. By default all of a real log, and otherwise 0.
+        explore: "optimism" plays V̂ + Û. "uncertainty" plays Û alone.
+        log_env: The world that the log comes from, if not `env`.
+
+    Returns:
+        The cumulative `regret` over [n_online], the final `gap`, the oracle's final `state`, and
+        `faults`, a flag for each kind of failure.
+
+    Raises:
+        NumericalError: If the trial breaks down. Traced code cannot raise, so there the regret and
+            the gap are NaN, and `faults` says why.
+
+    >>> import hybrid_jax as hj
+    >>> env = hj.LinearBandit([[[0.5], [1.0]]], theta=[1.0], noise=0)
+    >>> simulate(env, hj.LinUCB(beta=0), jax.random.key(0), n_online=3).regret.tolist()
+    [0.5, 0.5, 0.5]
+    """
+    env, behavior = as_environment("env", env), as_behavior(behavior)
+    spec, log_env = env.spec, as_log_environment(env, log_env)
+    n_online = checks.integer("n_online", n_online, 0, spec.max_episodes)
+    n_offline = (behavior.n_episodes or 0) if n_offline is None else n_offline
+    n_offline = checks.integer("n_offline", n_offline, 0, spec.max_episodes - n_online)
+    trial = _simulate(
+        env,
+        as_oracle(spec, oracle, f"the env {type(env).__name__}"),
+        as_key(key),
+        log_env,
+        prepare(behavior, log_env, n_offline),
+        n_offline=n_offline,
+        n_online=n_online,
+        rule=checks.choice("explore", explore, EXPLORING_RULES),
+    )
+    for problem, failed in trial.faults.items():
+        if not checks.is_traced(failed) and failed:
+            raise NumericalError(f"the trial failed: {problem}")
+    return trial
+
+
+@tuned_jit(may_nest=True, static_argnames=("n_offline", "n_online", "rule"))
+def _simulate(
+    env: Environment,
+    oracle: Oracle[Spec, StateT],
+    key: PRNGKeyArray,
+    log_env: Environment,
+    behavior: Behavior,
+    n_offline: int,
+    n_online: int,
+    rule: Rule,
+) -> Simulation[StateT]:
+    trial, (size, log_size) = Trial(env, oracle, Streams.of(key), rule), block_sizes(env, log_env)
+
+    def checked(state: StateT, faults: Faults, played: Index) -> Carry[StateT]:
+        return state, jax.tree.map(operator.or_, faults, trial.faults(state, played))
+
+    def learn(block: Index, carry: Carry[StateT]) -> Carry[StateT]:
+        state = trial.learn_block(carry[0], log_env, behavior, block, log_size, n_offline)
+        return checked(state, carry[1], 0)
+
+    def play(state: StateT, block: Index, count: int) -> tuple[StateT, Array]:
+        return trial.play(state, jnp.zeros(count), trial.draw_block(block, size), 0, count)
+
+    def play_whole(carry: Carry[StateT], block: Index) -> tuple[Carry[StateT], Array]:
+        (state, regrets), played = play(carry[0], block, size), (block + 1) * size
+        return checked(trial.refresh(state, played), carry[1], played), regrets
+
+    state, regrets = trial.start(), jnp.zeros(0)
+    faults = dict.fromkeys(trial.faults(state, 0), jnp.array(False))
+    if n_offline:
+        state, faults = lax.fori_loop(0, math.ceil(n_offline / log_size), learn, (state, faults))
+    # The last block, whole or not, is played apart: as in `run`, the gap precedes its refresh.
+    if earlier := max(n_online - 1, 0) // size:
+        (state, faults), regrets = lax.scan(play_whole, (state, faults), jnp.arange(earlier))
+    if n_online:
+        state, last = play(state, earlier, n_online - earlier * size)
+        regrets = jnp.append(regrets, last)
+    gap = trial.gap(state, n_online)
+    if n_online:
+        state, faults = checked(trial.refresh(state, n_online), faults, n_online)
+
+    faults[f"the regret or the gap is not finite: {NOT_FINITE}"] = ~jnp.isfinite(
+        regrets.sum() + gap
+    )
+    spoiled = jnp.where(jnp.array(list(faults.values())).any(), jnp.nan, 0)
+    return Simulation(running_total(regrets) + spoiled, gap + spoiled, state, faults)

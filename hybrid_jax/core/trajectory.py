@@ -1,0 +1,42 @@
+"""Steps of experience."""
+
+from typing import NamedTuple, Self
+
+import jax.numpy as jnp
+from jaxtyping import Bool, Float, Int, Shaped
+
+from hybrid_jax.maths.arrays import Array
+
+
+class Trajectory(NamedTuple):
+    """Steps of experience: one episode, or a stretch of a log with its episodes end to end.
+
+    Attributes:
+        observation: The state, or the features of the arm that was pulled.
+        action: The number of the action, or arm.
+        reward: What the step paid.
+        valid: False for padding, such as the steps after an ending.
+        stage: The step's place in its episode. Bandits leave out this and the next two.
+        next_observation: The state that followed.
+        terminated: Whether the step ended the episode for good. A time limit does not.
+
+    >>> Trajectory.pull(jnp.ones(3), jnp.int32(2), jnp.float32(0.5)).observation.shape
+    (1, 3)
+    """
+
+    observation: Shaped[Array, "steps ..."]
+    action: Int[Array, "steps"]
+    reward: Float[Array, "steps"]
+    valid: Bool[Array, "steps"]
+    stage: Int[Array, "steps"] = None
+    next_observation: Int[Array, "steps"] = None
+    terminated: Bool[Array, "steps"] = None
+
+    @classmethod
+    def pull(cls, features: Float[Array, "d"], arm: Int[Array, ""], reward: Array) -> Self:
+        """The one step of a bandit episode."""
+        return cls(features[None], arm[None], reward[None], jnp.ones(1, bool))
+
+    def take(self, index: object) -> Self:
+        """The same index into every field."""
+        return type(self)(*(None if part is None else part[index] for part in self))

@@ -1,0 +1,151 @@
+"""One trial of Algorithm 1, cut into blocks of episodes. `simulate` and `run` both play these.
+
+Every random number comes from (the trial's key, a stream, a block). A trial therefore does not
+depend on the others, and all cells of a sweep meet the same draws, which pairs their comparisons.
+"""
+
+from typing import Generic, NamedTuple, Self
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Float, Int, PRNGKeyArray
+
+from hybrid_jax.core import algorithm
+from hybrid_jax.core.behaviors import Behavior
+from hybrid_jax.core.environment import Environment, overrides
+from hybrid_jax.core.oracle import Faults, Oracle, StateT, all_faults, first_state
+from hybrid_jax.core.policies import Rule
+from hybrid_jax.core.spec import Spec
+from hybrid_jax.maths.arrays import Array
+
+# A block is about this much arithmetic, and these many bytes of draws.
+BLOCK_WORK, BLOCK_BYTES = 1e8, 2**19
+
+Index = int | Int[Array, ""]
+Regrets = Float[Array, "episodes"]
+
+
+class Streams(NamedTuple):
+    """A trial's independent sources of randomness."""
+
+    world: PRNGKeyArray
+    log: PRNGKeyArray
+    online: PRNGKeyArray
+    oracle: PRNGKeyArray
+
+    @classmethod
+    def of(cls, key: PRNGKeyArray) -> Self:
+        return cls(*jax.random.split(key, len(cls._fields)))
+
+
+class Block(NamedTuple):
+    """The randomness of some online episodes, from number `first` on."""
+
+    first: Index
+    draws: object
+    keys: PRNGKeyArray
+
+
+class Trial(Generic[StateT]):
+    """An oracle in the world that its trial drew."""
+
+    def __init__(
+        self,
+        env: Environment,
+        oracle: Oracle[Spec, StateT],
+        streams: Streams,
+        rule: Rule = "optimism",
+    ) -> None:
+        self.env = env.instance(streams.world)
+        self.oracle, self.streams, self.rule = oracle, streams, rule
+
+    def start(self) -> StateT:
+        return first_state(self.oracle, world_at(self.env, 0).spec)
+
+    def learn_block(
+        self,
+        state: StateT,
+        log_env: Environment,
+        behavior: Behavior,
+        block: Index,
+        size: int,
+        n_offline: Index,
+    ) -> StateT:
+        """Absorb a block of the log, as far as episode `n_offline`."""
+        logged_world = world_at(log_env.instance(self.streams.world), 0)
+        log = behavior.collect(logged_world, self.streams.log, jnp.asarray(block), size)
+        wanted = jnp.arange(size) < n_offline - block * size
+        log = log._replace(valid=log.valid & wanted[:, None])
+        return algorithm.learn_from_log(world_at(self.env, 0).spec, self.oracle, state, log)
+
+    def draw_block(self, block: Index, size: int) -> Block:
+        """Drawing for many episodes at once is far faster than drawing in each."""
+        first, key = block * size, jax.random.fold_in(self.streams.online, block)
+
+        def own_draw(place: Int[Array, ""]) -> object:
+            # Whatever part of the drawing does not change with the world is done once.
+            return _take(self.env.at(first + place).draw(key, size), place)
+
+        changes = overrides(self.env, "at")
+        draws = jax.vmap(own_draw)(jnp.arange(size)) if changes else self.env.draw(key, size)
+        keys = jax.random.split(jax.random.fold_in(self.streams.oracle, block), size)
+        return Block(first, draws, keys)
+
+    def play(
+        self, state: StateT, regrets: Regrets, block: Block, start: Index, stop: Index
+    ) -> tuple[StateT, Regrets]:
+        """Play a block's episodes from `start` up to `stop`, and fill in their regrets."""
+
+        def episode(place: Int[Array, ""], carry: tuple[StateT, Regrets]) -> tuple[StateT, Regrets]:
+            state, regrets = carry
+            draw, key = _take((block.draws, block.keys), place)
+            world = world_at(self.env, block.first + place)
+            state, regret = algorithm.play_episode(world, self.oracle, self.rule, state, draw, key)
+            return state, regrets.at[place].set(regret, mode="promise_in_bounds")
+
+        return lax.fori_loop(start, stop, episode, (state, regrets))
+
+    def gap(self, state: StateT, played: Index) -> Float[Array, ""]:
+        return algorithm.final_gap(world_at(self.env, played), self.oracle, state)
+
+    def refresh(self, state: StateT, played: Index) -> StateT:
+        return self.oracle.refresh(world_at(self.env, played).spec, state)
+
+    def faults(self, state: StateT, played: Index) -> Faults:
+        return all_faults(self.oracle, world_at(self.env, played).spec, state)
+
+
+def world_at(env: Environment, episode: Index) -> Environment:
+    return env.at(jnp.asarray(episode)) if overrides(env, "at") else env
+
+
+def block_sizes(env: Environment, log_env: Environment) -> tuple[int, int]:
+    """The episodes in an online block and in a block of the log.
+
+    They decide which random numbers an episode gets, so they depend on the worlds alone.
+    """
+    online = min(BLOCK_BYTES / _draw_bytes(env), BLOCK_WORK / env.spec.work)
+    return _round(online), _round(BLOCK_BYTES / _draw_bytes(log_env))
+
+
+def _round(episodes: float) -> int:
+    return next((size for size in (1000, 500, 100, 50, 10, 5) if size <= episodes), 1)
+
+
+def _draw_bytes(env: Environment) -> int:
+    """Counted at four bytes a number, so that float32 and float64 runs have the same blocks."""
+    return 4 * max(sum(part.size for part in jax.tree.leaves(_draw_one.eval_shape(env))), 1)
+
+
+@jax.jit
+def _draw_one(env: Environment) -> object:
+    key = jax.random.key(0)
+    return env.instance(key).draw(key, 1)
+
+
+def _take(tree: Array, place: Int[Array, ""]) -> Array:
+    def one(part: Array) -> Array:
+        return lax.dynamic_index_in_dim(part, place, keepdims=False, allow_negative_indices=False)
+
+    return jax.tree.map(one, tree)

@@ -1,0 +1,104 @@
+"""What analysis asks of a model that is known in full. No oracle ever sees it."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, ClassVar, Protocol, Self
+
+import numpy as np
+from jaxtyping import Float
+
+from hybrid_jax.core.components import Component
+from hybrid_jax.maths.arrays import Array
+
+if TYPE_CHECKING:
+    from hybrid_jax.core.choices import Choices
+    from hybrid_jax.core.environment import Environment
+    from hybrid_jax.core.oracle import Oracle
+
+#: A number for each action in each place: a context, or a step and a state.
+Table = Float[Array, "*places actions"]
+
+
+class Coverage(Protocol):
+    """What a log from one behavior shows of a model. Each method gives a concentrability."""
+
+    def closed_form(self, policy: Table) -> Float[Array, ""]:
+        """Its limit for a large log."""
+
+    def classical(self, policy: Table) -> float:
+        """The older, worst-case measure."""
+
+    def monte_carlo(
+        self, policy: Table, n_offline: int, trials: int | None, random: np.random.Generator
+    ) -> float:
+        """Its definition, from simulated logs."""
+
+    def search(self, epsilon: float, random: np.random.Generator) -> float | None:
+        """The largest found among policies with a gap of at least ε, or None if there are none."""
+
+    def bound(self) -> float:
+        """What no policy's can pass."""
+
+
+class Truth(Component, ABC):
+    """A model in float64.
+
+    Attributes:
+        action_values: Q*. A policy's table of probabilities has the same shape.
+    """
+
+    action_values: Table
+
+    #: The names of a table's axes.
+    axes: ClassVar[tuple[str, ...]]
+
+    @property
+    def losses(self) -> Table:
+        """V* − Q*. Weighted by a policy's occupancy, it sums to that policy's gap."""
+        return self.action_values.max(axis=-1, keepdims=True) - self.action_values
+
+    @property
+    @abstractmethod
+    def optimal_value(self) -> float:
+        """V*."""
+
+    @property
+    @abstractmethod
+    def design_work(self) -> int:
+        """Roughly the arithmetic in one pass of `choices`."""
+
+    @abstractmethod
+    def occupancy(self, policy: Table) -> Table:
+        """d: the chance that an episode has each place and action. Batch axes may lead."""
+
+    @abstractmethod
+    def coverage(self, behavior: Table) -> Coverage:
+        """What a log from this behavior shows."""
+
+    @abstractmethod
+    def choices(self, oracle: "Oracle") -> "Choices":
+        """A smooth stand-in for what the oracle would choose here."""
+
+    def cautions(self, oracle: "Oracle") -> Iterator[str]:
+        """Reasons why the oracle would run cleanly here, and mislead."""
+        return iter(())
+
+    def ranked(self) -> Self | None:
+        """If actions are new in every episode, the same model with them sorted, best first."""
+        return None
+
+
+class Posterior(Protocol):
+    """The worlds that could have made a log."""
+
+    def central(self) -> "Environment":
+        """The best guess."""
+
+    def draw(self, random: np.random.Generator) -> "Environment":
+        """One of them."""
+
+
+def ratio(above: Array, below: Array) -> Array:
+    """`above / below` for amounts that are at least 0, with 0/x = 0 even for x = 0."""
+    with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
+        return np.where(above > 0, np.divide(above, below), 0.0)

@@ -1,0 +1,50 @@
+"""A smooth stand-in for a linear oracle's choices, for designing a log."""
+
+import math
+from typing import Self
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Float
+
+from hybrid_jax.core.choices import Choices, contest, under
+from hybrid_jax.core.oracle import Oracle
+from hybrid_jax.core.truth import Table
+from hybrid_jax.families.linear.bounds import odds_of
+from hybrid_jax.families.linear.truth import LinearTruth
+from hybrid_jax.maths.arrays import Array, Scalar
+from hybrid_jax.maths.linalg import solve
+
+
+class LinearChoices(Choices[LinearTruth]):
+    ridge: float
+
+    @classmethod
+    def of(cls, truth: LinearTruth, oracle: Oracle) -> Self:
+        evidence = math.log(odds_of(getattr(oracle, "confidence", 0.95)))
+        ridge = getattr(oracle, "ridge", 1.0)
+        return cls.fitted(truth, oracle, truth.noise_variance, evidence, ridge=ridge)
+
+    def odds(self, visits: Table, side: Scalar) -> Table:
+        rows, weights = self.truth.feature_rows, self.truth.by_model(visits)
+        identity = jnp.eye(rows.shape[1])
+        gram = (weights[:, None] * rows.T) @ rows
+        # The small multiple of the diagonal keeps collinear features from rounding to singular.
+        solved = rows @ _inverse(gram * (1 + 1e-12 * identity) + self.ridge * identity)
+        # `rarity` is φᵀΛ⁻¹φ, which acts as 1/N. `apart` is the same for φ − φ*.
+        if len(solved) == 1:
+            pair = [each.reshape(*visits.shape, -1) for each in (solved, rows)]
+            moved = [x - (self.optimal[..., None] * x).sum(axis=1, keepdims=True) for x in pair]
+            rarity, apart = (abs((a * b).sum(axis=-1)) for a, b in (pair, moved))
+        else:
+            rarity = abs((solved * rows).sum(axis=-1)).T
+            apart = rarity + under(self.optimal, rarity)
+        bonus = self.beta * jnp.sqrt(rarity + 1e-30)
+        return contest(*self._scores(bonus, self.noise * apart, side), bonus, self.optimal)
+
+
+def _inverse(matrices: Float[Array, "models d d"]) -> Float[Array, "models d d"]:
+    identity = jnp.broadcast_to(jnp.eye(matrices.shape[-1]), matrices.shape)
+    inverse = solve(jax.lax.stop_gradient(matrices), identity)
+    # A Newton step leaves the inverse as it is, and gives it its derivative without another solve.
+    return 2 * inverse - inverse @ matrices @ inverse

@@ -1,0 +1,58 @@
+"""A smooth stand-in for a tabular oracle's choices, for designing a log."""
+
+import math
+from typing import Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Float
+
+from hybrid_jax.core.choices import Choices, contest, under
+from hybrid_jax.core.oracle import Oracle
+from hybrid_jax.core.truth import Table
+from hybrid_jax.families.tabular.bernstein import odds_of
+from hybrid_jax.families.tabular.truth import TabularTruth, variance
+from hybrid_jax.maths.arrays import Array, Scalar
+from hybrid_jax.maths.planning import backwards, stage_of
+
+
+class TabularChoices(Choices[TabularTruth]):
+    """`room` is the factor of 1/N in the bonus, upwards and downwards."""
+
+    room: Float[Array, "2 horizon states actions"]
+
+    @classmethod
+    def of(cls, truth: TabularTruth, oracle: Oracle) -> Self:
+        evidence = math.log(odds_of(getattr(oracle, "confidence", 0.95)))
+        live, (noise, room) = truth.live_states[:, None], _outcomes(truth)
+        room = (getattr(oracle, "beta", None) is None) * live * evidence * room / truth.losses.max()
+        return cls.fitted(truth, oracle, noise, evidence, live, room=room)
+
+    def odds(self, visits: Table, side: Scalar) -> Table:
+        n = jnp.broadcast_to(1 + self.truth.pooled(visits), visits.shape)
+        bonus = self.beta / jnp.sqrt(n) + jnp.where(side > 0, self.room[0], self.room[1]) / n
+        now, error = self._scores(bonus, self.noise / n, side)
+
+        def step(future: Array | None, h: Scalar) -> tuple[Array, Array]:
+            """One backup of the bounds, each less V*."""
+            lead, optimal = now[h], self.optimal[h]
+            if future is not None:
+                lead += stage_of(self.truth.transitions, h) @ future
+            odds = contest(lead, error[h] + under(optimal, error[h]), bonus[h], optimal)
+            return under(jax.nn.softmax(odds), lead)[:, 0], odds
+
+        # Under optimism, bounds that are level keep the counts in proportion.
+        return backwards(step, len(now))[1] + ((side > 0) & ~self.draws) * jnp.log(n)
+
+
+def _outcomes(truth: TabularTruth) -> tuple[Table, Array]:
+    """The variance of r + V*(s′), and how far above and below its mean it might be."""
+    spec, values = truth.spec, truth.action_values.max(axis=-1)
+    futures = np.concatenate([values[1:], np.zeros_like(values[:1])])
+    noise = [variance(stage_of(truth.transitions, h), row) for h, row in enumerate(futures)]
+    least, most = spec.reward_range if spec.rewards is None else (truth.rewards, truth.rewards)
+    futures = futures[..., None]
+    above = most + futures.max(axis=1, keepdims=True) - truth.action_values
+    below = truth.action_values - least - futures.min(axis=1, keepdims=True)
+    return np.stack(noise) + truth.noise_variance[:, None], np.stack([above, below])
