@@ -33,7 +33,7 @@ def refuse_totals(source: str, arms: Coded, rewards: Float[np.ndarray, " n"]) ->
 
 
 def warn_of_odd_labels(table: Table, index: int, labels: Coded) -> None:
-    """Labels are kept as given, though "Red" beside "red" may be a slip, and "NA" a hole."""
+    """Labels are kept as given, though "Red" beside "red" may be a mistake, and "NA" a hole."""
     if found := next(_oddities(labels.levels, untyped=table.kinds[index] == "cell"), None):
         warnings.warn(f"{table.names[index]!r} holds {found}", stacklevel=CALLER)
 

@@ -150,8 +150,8 @@ def test_a_mistake_is_named_with_its_place(read, tmp_path, text, message):
 @given(
     start=st.integers(0, 260), length=st.integers(0, 8), typed=st.text('[]{}=",.-0e\n', max_size=3)
 )
-def test_any_slip_of_the_hand_is_read_or_refused_by_name(tmp_path_factory, start, length, typed):
-    file, text = tmp_path_factory.getbasetemp() / "slip.toml", TINY_FILE.read_text()
+def test_any_typing_mistake_is_read_or_refused_by_name(tmp_path_factory, start, length, typed):
+    file, text = tmp_path_factory.getbasetemp() / "typed.toml", TINY_FILE.read_text()
     file.write_text(text[:start] + typed + text[start + length :])
     try:
         outcome = type(read_experiment(file)[1]["env"]).__name__

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import hybrid_jax as hj
-from tests.oracles.states import linear_state
+from tests.families.states import linear_state
 
 D = 3
 SEEDS = st.integers(0, 10_000)

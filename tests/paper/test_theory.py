@@ -8,7 +8,7 @@ from scipy import optimize, special
 
 from hybrid_jax.paper.floors import MEAN_LENGTH, gap_of_error, squared_error_floor
 from hybrid_jax.paper.theory import fit_bound, theory_notes
-from tests.studies.made_up import EPISODES, experiment
+from tests.paper.made_up import EPISODES, experiment
 
 # N0 / C for the six cells, with C = 1, 4 and 10 for the gap, and ∞, 5 and 20 for regret.
 WORTH = {"gap": [0, 20, 5, 2, 2.5, 10], "regret": [0, 0, 4, 1, 2, 8]}

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import hybrid_jax as hj
-from tests.worlds.toys import FLAWS, Quiz, Tally, switches
+from tests.runner.conformance.toys import FLAWS, Quiz, Tally, switches
 
 QUIZ, TALLY = Quiz(switches()), Tally(switches())
 COUNTER = itertools.count()

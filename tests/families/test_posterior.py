@@ -11,7 +11,7 @@ import hybrid_jax as hj
 from hybrid_jax.families.tabular import bounds as tabular_bounds
 from hybrid_jax.families.tabular.psrl import sample_model
 from hybrid_jax.maths.linalg import calls_lapack
-from tests.oracles.states import linear_state, moves, tabular_state
+from tests.families.states import linear_state, moves, tabular_state
 
 DRAWS = 1500
 COIN = hj.TabularSpec(2, 1, 2, rewards=np.array([[[0.0], [0.0]], [[0.0], [1.0]]]))

@@ -55,7 +55,7 @@ def test_a_state_has_one_label_in_both_columns(tmp_path):
 
 
 @pytest.mark.parametrize("column", ["action", "state", "next_state"])
-def test_labels_that_may_be_slips_are_kept_with_a_warning(column):
+def test_labels_that_may_be_mistakes_are_kept_with_a_warning(column):
     with pytest.warns(UserWarning, match=f"'{column}' holds both 'up' and 'Up'") as caught:
         hj.read_log(TABLE.assign(**{column: ["up", "up", "up", "Up"]}), **ENDINGS, step="t")
     assert caught[0].filename == __file__

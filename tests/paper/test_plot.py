@@ -9,7 +9,7 @@ from matplotlib import pyplot
 from scipy import stats
 
 import hybrid_jax as hj
-from tests.studies.made_up import sweep
+from tests.paper.made_up import sweep
 
 # From hj.reproduce("linear", trials=3, n_online=12).
 SAVED = Path(__file__).parent / "format_1" / "linear.nc"

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from scipy.stats import binom
 
 import hybrid_jax as hj
-from tests.oracles.states import action_bounds, moves, sampled
+from tests.families.states import action_bounds, moves, sampled
 
 SEEDS = st.integers(0, 10_000)
 SHAPE = (3, 4, 2)

@@ -5,7 +5,7 @@ from scipy import stats
 from hybrid_jax.maths.estimates import Estimate
 from hybrid_jax.paper.claims import coverage_note, harmful_logs, judge_claims
 from hybrid_jax.paper.verdicts import is_positive, is_within, with_verdicts
-from tests.studies.made_up import AS_THE_PAPER_SAYS, TRIALS, WOBBLE, experiment, noisy
+from tests.paper.made_up import AS_THE_PAPER_SAYS, TRIALS, WOBBLE, experiment, noisy
 
 SEPARATION = "best for the gap is not best for regret"
 

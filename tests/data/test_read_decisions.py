@@ -217,7 +217,7 @@ def test_a_pipe_is_refused_because_it_cannot_be_read_twice(tmp_path):
     ("odd", "doubt"),
     [("OSLO", "both 'Oslo' and 'OSLO'"), ("N/A", "'N/A', which counts as a label")],
 )
-def test_labels_that_may_be_slips_are_kept_with_a_warning(odd, doubt):
+def test_labels_that_may_be_mistakes_are_kept_with_a_warning(odd, doubt):
     with pytest.warns(UserWarning, match=f"'city' holds {doubt}") as caught:
         log = hj.read_log(TABLE | {"city": ["Oslo", odd] * 2}, **COLUMNS)
     assert odd in log.encoding.categories[0].levels
