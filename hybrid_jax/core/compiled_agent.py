@@ -30,7 +30,8 @@ from hybrid_jax.maths.compiler import precision
 # Rows reach a program in padded batches of one size, so that no number of rows compiles again.
 BATCH_ROWS, BATCH_ENTRIES = 256, 2**15
 
-LARGEST = np.finfo(float).max
+# An infinite bonus for an untried action is a common choice, and stands for this one.
+HUGE = np.finfo(float).max / 2
 
 #: What one row does: (oracle, spec, state, row) to (state, answer).
 Step = Callable[[Oracle, Spec, Array, Array], tuple[Array, Array]]
@@ -85,7 +86,7 @@ class CompiledAgent(Agent[SpecT, StateT]):
 
     def bounds(self, contexts: Context) -> Bounds:
         bounds = self._each(_bounds, self.state, self._rows(contexts))[1]
-        finite(np.clip(bounds[:3], -LARGEST, LARGEST))
+        finite(np.clip(bounds[:3], -HUGE, HUGE))
         return jax.tree.map(lambda part: part[0], bounds) if contexts is None else bounds
 
     def enlarged(self, spec: SpecT) -> Self:
@@ -98,8 +99,7 @@ class CompiledAgent(Agent[SpecT, StateT]):
 
     def _ask(self, step: Step, rows: tuple[Context, np.ndarray]) -> tuple[StateT, Preference]:
         state, (scores, is_stochastic, fallback) = self._each(step, self.state, rows)
-        # An infinite bonus for an untried action is a common choice.
-        preference = Preference(scores.clip(-LARGEST, LARGEST), bool(is_stochastic[0]), fallback)
+        preference = Preference(scores, bool(is_stochastic[0]), fallback)
         return state, preference.take(0) if rows[0] is None else preference
 
     def _each(self, step: Step, state: StateT, rows: Tree, cost: int = 1) -> tuple[StateT, Array]:
@@ -196,7 +196,7 @@ def _preference(
 ) -> Preference:
     """A policy's rating of every action, for when some of them are not available."""
     if isinstance(policy, Greedy):
-        return Preference(policy.scores(context))
+        return Preference(_bounded(policy.scores(context)))
     actions = spec.apply_policy(policy, context)
     if spec.is_stochastic(policy):
         return Preference(actions, is_stochastic=True)
@@ -204,12 +204,16 @@ def _preference(
     scores = jnp.zeros(is_chosen.shape)
     if has_bounds(oracle, spec):
         bounds = oracle.bounds(spec, state, context)
-        scores = jnp.broadcast_to(bounds.score(rule), is_chosen.shape)
+        scores = jnp.broadcast_to(_bounded(bounds.score(rule)), is_chosen.shape)
         if oracle.maximises_bounds:
             return Preference(scores, fallback=bounds.estimate if rule == "pessimism" else None)
     # The policy's own action leads, and the bounds, if there are any, rank the rest.
-    scores = jnp.where(is_chosen, jnp.inf, scores.clip(max=LARGEST / 2))
+    scores = jnp.where(is_chosen, 2 * HUGE, scores)
     return Preference(jnp.where(is_chosen.any(axis=-1, keepdims=True), scores, jnp.nan))
+
+
+def _bounded(scores: Array) -> Float[Array, "..."]:
+    return jnp.asarray(scores, "float64").clip(-HUGE, HUGE)
 
 
 def _key(data: Array) -> PRNGKeyArray:

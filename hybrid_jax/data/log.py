@@ -34,6 +34,10 @@ class BanditLog(Log):
         numbers: The raw values of `encoding.numbers`.
         codes: For each of `encoding.categories`, indices into its levels.
         dropped: How many rows with missing values were left out on request.
+
+    >>> log = BanditLog.from_arrays([[0.5], [2.0], [1.0]], ["b", "a", "b"], rewards=[1, 0, 0])
+    >>> log.arms, log.actions.tolist(), len(log.take(log.rewards > 0))
+    (('a', 'b'), [1, 0, 1], 1)
     """
 
     arms: tuple[Label, ...]
@@ -103,10 +107,12 @@ class BanditLog(Log):
 
     @property
     def n_features(self) -> int:
+        """The length of an encoded context."""
         return self.encoding.n_features
 
     @property
     def has_intercept(self) -> bool:
+        """Whether the first feature is a constant 1."""
         return self.encoding.intercept
 
     def checked_horizon(self, horizon: int | None) -> int:
@@ -188,6 +194,17 @@ class EpisodicLog(Log):
         terminated: Whether nothing can follow. A time limit is not an ending: an episode that
             was cut short just stops, with False on its last row.
         dropped: How many rows with missing values were left out on request.
+
+    >>> log = EpisodicLog.from_arrays(
+    ...     episodes=[7, 7, 9],
+    ...     states=["low", "high", "low"],
+    ...     actions=["wait", "sell", "sell"],
+    ...     rewards=[0, 5, 1],
+    ...     next_states=["high", "sold", "sold"],
+    ...     terminated=[False, True, True],
+    ... )
+    >>> log.n_episodes, log.steps.tolist()
+    (2, [0, 1, 0])
     """
 
     state_labels: tuple[Label, ...]

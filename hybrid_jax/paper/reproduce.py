@@ -57,6 +57,10 @@ def reproduce(
     Raises:
         ValueError, TypeError: For a bad argument or ratings file, before any trial runs.
         OSError: If `out` cannot be written, or MovieLens cannot be downloaded.
+
+    >>> result = reproduce("lower-bound", quick=True)
+    >>> "verdict" in result, "verdicts" in result.attrs
+    (True, True)
     """
     name = checks.choice("name", name, EXPERIMENTS)
     if checks.flag("quick", quick):

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import hybrid_jax as hj
+from tests.outside import Averages, TakesTurns
 
 FORMAT_1 = Path(__file__).parent / "format_1"
 
@@ -77,6 +78,17 @@ def test_a_tabular_file_of_format_1():
     assert (learner.states, learner.actions) == (("a", "b", "c"), ("go", "stop"))
     assert estimate.sel(row=0, action="go") == 1.25
     assert estimate.sel(row=1, action="stop") == 1
+
+
+def test_files_of_format_2():
+    """The learners of the two tests above, and one whose oracle is a user's."""
+    folder = FORMAT_1.with_name("format_2")
+    bounds = hj.Learner.load(folder / "bandit.zip").bounds({"city": "Oslo"})
+    np.testing.assert_allclose(bounds.upper, np.add([0, 2 / 3], np.sqrt([[5 / 3, 2 / 3]])))
+    bounds = hj.Learner.load(folder / "tabular.zip").bounds("a")
+    assert bounds.estimate.sel(action="go") == 1.25
+    state = hj.Learner.load(folder / "own.zip", oracle=TakesTurns(Averages())).state
+    assert (state.own, state.inner["paid"].tolist()) == (1, [0.5, 0])
 
 
 def test_damage_anywhere_is_noticed_or_harmless(tmp_path):

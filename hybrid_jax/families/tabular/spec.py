@@ -52,6 +52,7 @@ class TabularSpec(Spec):
 
     @property
     def n_stages(self) -> int:
+        """How many steps have a model of their own."""
         return 1 if self.stationary else self.horizon
 
     @property

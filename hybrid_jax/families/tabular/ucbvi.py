@@ -117,6 +117,7 @@ class UCBVI(Oracle[TabularSpec, UCBVIState]):
     def exploring_plan(
         self, spec: TabularSpec, state: UCBVIState, rule: Rule, random: Random
     ) -> Plan:
+        """The plan for the next episode. A subclass may draw it at random."""
         return self.plan(spec, state, rule, state.values)
 
     def plan(

@@ -26,6 +26,11 @@ def plot(result: xr.Dataset | xr.DataArray, *, theory: bool = False) -> Figure:
     Returns:
         A matplotlib figure, which pyplot does not hold. A notebook shows it as the value of a
         cell. Elsewhere, call its `savefig` or `show`.
+
+    >>> import hybrid_jax as hj
+    >>> result = hj.run(hj.LinearBandit([[[0.5], [1.0]]], [1.0]), hj.LinUCB(beta=1), trials=2)
+    >>> len(plot(result).axes), len(plot(result["gap"]).axes)
+    (2, 1)
     """
     if isinstance(result, xr.DataArray):
         result = result.to_dataset(name=result.name or "value")

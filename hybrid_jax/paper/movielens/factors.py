@@ -53,6 +53,15 @@ def movielens_factors(
     Raises:
         DataUnavailableError: No file was given, and the download failed. It is an `OSError`.
         ValueError: The file has a bad row, a repeated rating, or fewer movies than arms.
+
+    >>> import tempfile
+    >>> import hybrid_jax as hj
+    >>> rows = [(u, m, 1 + u * m % 5, 0) for u in range(1, 13) for m in range(1, 9)]
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     np.savetxt(f"{folder}/ratings.dat", rows, "%d", delimiter="::")
+    ...     factors = movielens_factors(folder, n_arms=4)
+    >>> hj.DisjointBandit(factors.contexts, factors.arm_parameters).means.shape
+    (12, 4)
     """
     n_arms = checks.integer("n_arms", n_arms, minimum=1)
     seed = checks.integer("seed", seed)
