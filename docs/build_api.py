@@ -20,11 +20,13 @@ TOPICS = {
     "Protocols": "Oracle Wrapper Bounds Greedy Environment Behavior Spec LinearSpec TabularSpec "
     "Trajectory static derived check_conformance",
 }
+# Whatever the manual shows stays supported, and these are the package's own.
+INTERNAL = "interval plan exploring_plan estimate agent features_for has_intercept checked_horizon"
 HEADING = """# API reference
 
-Every name is an attribute of `hybrid_jax`, which the manual imports as `hj`. A class does not
-repeat the methods of the protocol that it implements. This page is built from the docstrings by
-`python docs/build_api.py`.
+Every name is an attribute of `hybrid_jax`, which the manual imports as `hj`. Examples also use
+`jax`, `jnp` and `np`. A class does not repeat the methods of the protocol that it implements. This
+page is built from the docstrings by `python docs/build_api.py`.
 """
 
 
@@ -46,7 +48,8 @@ def entry(name: str, value: Callable[..., object]) -> Iterator[str]:
         lines = textwrap.fill(call(f"hj.{name}", value), 100, subsequent_indent="    ")
         yield f"```py\n{lines}\n```"
     yield markdown(value.__doc__)
-    for member in members(value) if inspect.isclass(value) else ():
+    has_members = inspect.isclass(value) and value is not hj.PosteriorSampling
+    for member in members(value) if has_members else ():
         method = getattr(value, member)
         yield f"#### `{call(f'{name}.{member}', method)}`\n\n{markdown(inspect.getdoc(method))}"
 
@@ -57,7 +60,8 @@ def members(kind: type) -> Iterator[str]:
     own = [base for base in kind.__mro__ if base.__module__.startswith("hybrid_jax")]
     for name in dict.fromkeys(name for base in own for name in vars(base)):
         value = getattr(kind, name, None)
-        is_inherited = name.startswith("_") or any(hasattr(base, name) for base in public)
+        is_hidden = name.startswith("_") or name in INTERNAL.split()
+        is_inherited = is_hidden or any(hasattr(base, name) for base in public)
         if not is_inherited and (inspect.isroutine(value) or isinstance(value, property)):
             yield from [name] * bool(value.__doc__)
 
@@ -76,7 +80,7 @@ def markdown(docstring: str) -> str:
     for block in inspect.cleandoc(docstring).split("\n\n"):
         title, _, body = block.partition("\n")
         if block.startswith(">>>"):
-            block = f"```pycon\n{block}\n```"
+            block = f"```pycon\n{re.sub(r'(?m)^(>>>|[.]{3}).*', qualified, block)}\n```"
         elif title in ("Args:", "Attributes:", "Raises:"):
             items = re.sub(r"^(\S[^:]*):", r"- `\1`:", textwrap.dedent(body), flags=re.M)
             block = f"*{title}*\n\n{items}"
@@ -84,6 +88,11 @@ def markdown(docstring: str) -> str:
             block = f"*{title}* {textwrap.dedent(body)}"
         blocks.append(block if block.startswith("```") else re.sub(r"(?<=[VQπ])\*", r"\\*", block))
     return "\n\n".join(blocks)
+
+
+def qualified(line: re.Match[str]) -> str:
+    """A doctest runs inside its module, but a reader needs `hj.`."""
+    return re.sub(rf"(?<![\w.])({'|'.join(hj.__all__)})\b(?![\"'=])", r"hj.\1", line[0])
 
 
 if __name__ == "__main__":

@@ -20,7 +20,8 @@ def static(*, default: Any = dataclasses.MISSING, kw_only: Any = dataclasses.MIS
         default: The field's default, if it has one.
         kw_only: Whether it can be given by keyword alone.
 
-    >>> class Grid(Component):
+    >>> import hybrid_jax as hj
+    >>> class Grid(hj.Spec):
     ...     spacing: float
     ...     size: int = static(default=3)
     >>> jax.tree.leaves(Grid(0.5))
@@ -35,7 +36,8 @@ def derived(*, init: Literal[False] = False) -> Any:
     Args:
         init: For type checkers alone.
 
-    >>> class Square(Component):
+    >>> import hybrid_jax as hj
+    >>> class Square(hj.Spec):
     ...     side: float
     ...     area: float = derived()
     ...

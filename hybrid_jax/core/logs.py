@@ -1,17 +1,18 @@
-"""What the core and the families ask of a real log. `data` reads logs that have all of it.
-
-The protocols are frozen dataclasses so that type checkers take their attributes as read-only.
-"""
+"""What the core and the families know of a real log. `data` adds reading and encoding."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import ClassVar, Protocol
+from typing import ClassVar
 
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
+from hybrid_jax.core import checks
+
 Label = str | int
+#: The features, actions and rewards of some rows.
+Batch = tuple[Float[np.ndarray, "n d"], Int[np.ndarray, " n"], Float[np.ndarray, " n"]]
 
 MAX_HORIZON = 100_000
 
@@ -27,52 +28,72 @@ class Log(ABC):
     dropped: int
 
     @property
-    @abstractmethod
     def n_episodes(self) -> int:
         """N0. In a bandit log, each row is an episode."""
+        return len(self)
 
-    @abstractmethod
     def checked_horizon(self, horizon: int | None) -> int:
         """The steps in an episode: those asked for, or else those of the longest."""
+        if horizon is not None:
+            raise ValueError("horizon is for episodic logs, and this log holds single decisions")
+        return 1
 
     def __len__(self) -> int:
         return len(self.rewards)
 
 
-@dataclass(frozen=True, match_args=False)
-class Decisions(Protocol):
-    """A log of the kind "bandit"."""
+@dataclass(frozen=True, eq=False, repr=False)
+class Decisions(Log):
+    """Single decisions, each with a context."""
 
     arms: tuple[Label, ...]
-    actions: Int[np.ndarray, " rows"]
-    rewards: Float[np.ndarray, " rows"]
+    actions: Int[np.ndarray, " n"]
+    rewards: Float[np.ndarray, " n"]
+
+    kind, world = "bandit", "a linear bandit"
 
     @property
+    @abstractmethod
     def n_features(self) -> int: ...
 
     @property
+    @abstractmethod
     def has_intercept(self) -> bool: ...
 
+    @abstractmethod
     def features(self, rows: np.ndarray) -> Float[np.ndarray, "rows d"]: ...
 
+    @abstractmethod
     def features_for(self, n_features: int) -> Float[np.ndarray, "rows d"]: ...
 
-    def batches(self) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]: ...
+    @abstractmethod
+    def batches(self) -> Iterator[Batch]: ...
 
 
-@dataclass(frozen=True, match_args=False)
-class Transitions(Protocol):
-    """A log of the kind "episodic"."""
+@dataclass(frozen=True, eq=False, repr=False)
+class Transitions(Log):
+    """Episodes in states and actions, a row for each step."""
 
     state_labels: tuple[Label, ...]
     action_labels: tuple[Label, ...]
-    episodes: Int[np.ndarray, " rows"]
-    steps: Int[np.ndarray, " rows"]
-    states: Int[np.ndarray, " rows"]
-    actions: Int[np.ndarray, " rows"]
-    rewards: Float[np.ndarray, " rows"]
-    next_states: Int[np.ndarray, " rows"]
-    terminated: Bool[np.ndarray, " rows"]
+    episodes: Int[np.ndarray, " n"]
+    steps: Int[np.ndarray, " n"]
+    states: Int[np.ndarray, " n"]
+    actions: Int[np.ndarray, " n"]
+    rewards: Float[np.ndarray, " n"]
+    next_states: Int[np.ndarray, " n"]
+    terminated: Bool[np.ndarray, " n"]
+    dropped: int = 0
+
+    kind, world = "episodic", "a tabular MDP"
+
+    @property
+    def n_episodes(self) -> int:
+        return int(self.episodes[-1]) + 1 if len(self) else 0
+
+    def checked_horizon(self, horizon: int | None) -> int:
+        horizon = int(self.steps.max()) + 1 if horizon is None else horizon
+        return checks.integer("horizon", horizon, int(self.steps.min()) + 1, MAX_HORIZON)
 
 
 def as_log(log: object) -> Log:

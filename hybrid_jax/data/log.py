@@ -10,7 +10,7 @@ from jaxtyping import Bool, Float, Int
 
 from hybrid_jax.core import checks
 from hybrid_jax.core.checks import listing
-from hybrid_jax.core.logs import MAX_HORIZON, Label, Log
+from hybrid_jax.core.logs import Batch, Decisions, Label, Transitions
 from hybrid_jax.data.encoding import Encoding, Number
 from hybrid_jax.data.labels import index_labels
 
@@ -22,7 +22,7 @@ Rows = slice | np.ndarray | list[int]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class BanditLog(Log):
+class BanditLog(Decisions):
     """Past decisions, one a row. Make one with `read_log` or `BanditLog.from_arrays`.
 
     Attributes:
@@ -40,16 +40,11 @@ class BanditLog(Log):
     (('a', 'b'), [1, 0, 1], 1)
     """
 
-    arms: tuple[Label, ...]
-    actions: Int[np.ndarray, " n"]
-    rewards: Float[np.ndarray, " n"]
     propensities: Float[np.ndarray, " n"] | None
     encoding: Encoding
     numbers: Float[np.ndarray, "n numbers"]
     codes: Int[np.ndarray, "n categories"]
     dropped: int = 0
-
-    kind, world = "bandit", "a linear bandit"
 
     def __post_init__(self) -> None:
         if len(self.arms) > MAX_ARMS:
@@ -102,10 +97,6 @@ class BanditLog(Log):
         return cls(labels, indices, rewards, propensities, encoding, numbers, codes)
 
     @property
-    def n_episodes(self) -> int:
-        return len(self)
-
-    @property
     def n_features(self) -> int:
         """The length of an encoded context."""
         return self.encoding.n_features
@@ -114,11 +105,6 @@ class BanditLog(Log):
     def has_intercept(self) -> bool:
         """Whether the first feature is a constant 1."""
         return self.encoding.intercept
-
-    def checked_horizon(self, horizon: int | None) -> int:
-        if horizon is not None:
-            raise ValueError("horizon is for episodic logs, and this log holds single decisions")
-        return 1
 
     def features_for(self, n_features: int) -> Float[np.ndarray, "rows d"]:
         """The encoded contexts or else the raw numbers, whichever an env has as many of."""
@@ -145,11 +131,7 @@ class BanditLog(Log):
         names = [column.name for column in self.encoding.columns]
         return pd.DataFrame(columns, index=range(len(numbers)), columns=names)
 
-    def batches(
-        self, size: int | None = None
-    ) -> Iterator[
-        tuple[Float[np.ndarray, "size d"], Int[np.ndarray, " size"], Float[np.ndarray, " size"]]
-    ]:
+    def batches(self, size: int | None = None) -> Iterator[Batch]:
         """(features, actions, rewards) in row order: `size` rows, or about 8 MB, at a time."""
         if size is None:
             size = BATCH_ENTRIES // self.encoding.n_features
@@ -160,15 +142,9 @@ class BanditLog(Log):
 
     def take(self, rows: Rows) -> Self:
         """The log of these rows, with the same arms and encoding."""
-        return replace(
-            self,
-            actions=self.actions[rows],
-            rewards=self.rewards[rows],
-            propensities=None if self.propensities is None else self.propensities[rows],
-            numbers=self.numbers[rows],
-            codes=self.codes[rows],
-            dropped=0,
-        )
+        names = ("actions", "rewards", "propensities", "numbers", "codes")
+        kept = {name: part[rows] for name in names if (part := getattr(self, name)) is not None}
+        return replace(self, dropped=0, **kept)
 
     def __repr__(self) -> str:
         return (
@@ -178,8 +154,7 @@ class BanditLog(Log):
         )
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class EpisodicLog(Log):
+class EpisodicLog(Transitions):
     """Transitions, sorted by episode and step. Make one with `read_log` or `from_arrays`.
 
     Attributes:
@@ -206,19 +181,6 @@ class EpisodicLog(Log):
     >>> log.n_episodes, log.steps.tolist()
     (2, [0, 1, 0])
     """
-
-    state_labels: tuple[Label, ...]
-    action_labels: tuple[Label, ...]
-    episodes: Int[np.ndarray, " n"]
-    steps: Int[np.ndarray, " n"]
-    states: Int[np.ndarray, " n"]
-    actions: Int[np.ndarray, " n"]
-    rewards: Float[np.ndarray, " n"]
-    next_states: Int[np.ndarray, " n"]
-    terminated: Bool[np.ndarray, " n"]
-    dropped: int = 0
-
-    kind, world = "episodic", "a tabular MDP"
 
     @classmethod
     def from_arrays(
@@ -280,41 +242,17 @@ class EpisodicLog(Log):
                     f"episode {name!r} {problem}. Does each episode have its own id? "
                     "If rows are out of order, name the column of steps"
                 )
-        return cls(
-            state_labels,
-            action_labels,
-            episodes,
-            steps,
-            states[order],
-            actions[order],
-            rewards[order],
-            next_states[order],
-            terminated,
-        )
-
-    @property
-    def n_episodes(self) -> int:
-        return int(self.episodes[-1]) + 1 if len(self) else 0
-
-    def checked_horizon(self, horizon: int | None) -> int:
-        horizon = int(self.steps.max()) + 1 if horizon is None else horizon
-        return checks.integer("horizon", horizon, int(self.steps.min()) + 1, MAX_HORIZON)
+        moves = (part[order] for part in (states, actions, rewards, next_states))
+        return cls(state_labels, action_labels, episodes, steps, *moves, terminated=terminated)  # type: ignore[misc]
 
     def take(self, rows: Rows) -> Self:
         """The log of these transitions, with the same labels and steps, and episodes renumbered."""
         keep = np.zeros(len(self), dtype=bool)
         keep[rows] = True
-        return replace(
-            self,
-            episodes=pd.factorize(self.episodes[keep])[0].astype(np.int32),
-            steps=self.steps[keep],
-            states=self.states[keep],
-            actions=self.actions[keep],
-            rewards=self.rewards[keep],
-            next_states=self.next_states[keep],
-            terminated=self.terminated[keep],
-            dropped=0,
-        )
+        names = ("steps", "states", "actions", "rewards", "next_states", "terminated")
+        episodes = pd.factorize(self.episodes[keep])[0].astype(np.int32)
+        kept = {name: getattr(self, name)[keep] for name in names}
+        return replace(self, episodes=episodes, dropped=0, **kept)
 
     def __repr__(self) -> str:
         return (

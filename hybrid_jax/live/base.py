@@ -1,5 +1,6 @@
 """What the live learners share: an agent, a seed, and a file."""
 
+from abc import ABC, abstractmethod
 from typing import Generic
 
 import numpy as np
@@ -13,7 +14,7 @@ from hybrid_jax.core.records import Json
 from hybrid_jax.live import storage
 
 
-class BaseLearner(Generic[SpecT]):
+class BaseLearner(ABC, Generic[SpecT]):
     #: The kind of log that it learns from.
     kind: str
 
@@ -52,15 +53,14 @@ class BaseLearner(Generic[SpecT]):
         """Write one file, atomically, from which `load` continues exactly."""
         storage.save(path, self)
 
+    @abstractmethod
     def _settings(self) -> dict[str, Json]:
-        raise NotImplementedError
+        """What builds an empty learner of the same shape, besides the oracle."""
 
     def _learned(self) -> dict[str, object]:
+        """What has been learned, as a pytree."""
         return {"agent": self._agent.stored(), "rows": np.int64(self._n_rows)}
 
     def _restore(self, learned: dict[str, Json]) -> None:
         vars(self._agent).update(learned["agent"])
         self._n_rows = int(learned["rows"])
-
-    def _refresh(self) -> None:
-        self._agent.learn([], offline=False)

@@ -22,7 +22,7 @@ from hybrid_jax.live.inputs import Sliced, encoded, feature_rows, one_each, real
 from hybrid_jax.live.tabular import TabularLearner
 from hybrid_jax.live.vocabulary import Labels, Vocabulary
 from hybrid_jax.maths.arrays import CHUNK_ENTRIES, Array, chunks
-from hybrid_jax.maths.choice import aside, at
+from hybrid_jax.maths.choice import aside, at, with_epsilon
 
 MAX_ENTRIES = 25_000_000
 
@@ -38,8 +38,8 @@ class Learner(BaseLearner[LinearSpec]):
         shared: Whether all arms share one parameter. Contexts are then [rows, arms, n_features].
             Otherwise each arm has its own, and contexts are [rows, n_features].
 
-    >>> from hybrid_jax import LinUCB
-    >>> learner = Learner(arms=["a", "b"], n_features=1, oracle=LinUCB(beta=1.0))
+    >>> import hybrid_jax as hj
+    >>> learner = Learner(arms=["a", "b"], n_features=1, oracle=hj.LinUCB(beta=1.0))
     >>> learner.update([[1.0], [1.0]], ["a", "b"], [0.0, 1.0])
     >>> learner.act([[1.0], [-1.0]]).tolist()
     ['b', 'a']
@@ -119,7 +119,7 @@ class Learner(BaseLearner[LinearSpec]):
                 if return_probability:
                     evenly = 1 / (len(self._arms) if allowed is None else allowed.sum(axis=1))
                     own = propensity(allowed, picks[rows])
-                    probability[rows] = (1 - epsilon) * own + epsilon * evenly
+                    probability[rows] = with_epsilon(own, evenly, epsilon)
         except BaseException:  # a call that is refused halfway gives back what it took
             self._rng.bit_generator.state, self._agent.state = before
             raise

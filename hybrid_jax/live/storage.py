@@ -10,7 +10,7 @@ import warnings
 import zipfile
 import zlib
 from collections.abc import Callable, Mapping
-from typing import Protocol, TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 
@@ -21,6 +21,9 @@ from hybrid_jax.core.oracle import Oracle
 from hybrid_jax.core.records import Json, by_path, describe, differences, from_paths
 from hybrid_jax.live.format_1 import upgrade
 from hybrid_jax.maths.compiler import precision
+
+if TYPE_CHECKING:
+    from hybrid_jax.live.base import BaseLearner
 
 FORMAT, VERSION = "hybrid_jax.learner", 2
 SETTINGS = "settings.json"
@@ -39,28 +42,10 @@ DAMAGE = (
 )
 
 
-class Saveable(Protocol):
-    kind: str
-    _rng: np.random.Generator
-
-    @property
-    def oracle(self) -> Oracle: ...
-
-    def _settings(self) -> dict[str, Json]:
-        """What builds an empty learner of the same shape, besides the oracle."""
-
-    def _learned(self) -> dict[str, object]:
-        """What has been learned, as a pytree."""
-
-    def _restore(self, learned: dict[str, Json]) -> None: ...
-
-    def _refresh(self) -> None: ...
+LearnerT = TypeVar("LearnerT", bound="BaseLearner")
 
 
-LearnerT = TypeVar("LearnerT", bound=Saveable)
-
-
-def save(path: StrPath, learner: Saveable) -> None:
+def save(path: StrPath, learner: "BaseLearner") -> None:
     saved = {
         "format": FORMAT,
         "version": VERSION,
@@ -101,7 +86,7 @@ def load(
             raise ValueError(f"{path} {cause}: {error}") from None
     if oracle and (changes := "; ".join(differences(saved["oracle"], describe(oracle), "oracle"))):
         warnings.warn(f"{path} was saved with another oracle: {changes}", stacklevel=3)
-        learner._refresh()
+        learner.agent.learn([], offline=False)
     return learner
 
 
@@ -153,7 +138,7 @@ def _built_in(described: Json) -> Json:
     return kind(**{key: _built_in(value) for key, value in settings.items()})
 
 
-def _fill(learner: Saveable, archive: zipfile.ZipFile, saved: dict[str, Json]) -> None:
+def _fill(learner: "BaseLearner", archive: zipfile.ZipFile, saved: dict[str, Json]) -> None:
     def read(name: str, like: np.ndarray) -> np.ndarray:
         with archive.open(f"{name}.npy") as member:
             # The header is checked first, so that a file cannot ask for more memory than is due.

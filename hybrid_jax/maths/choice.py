@@ -68,7 +68,8 @@ class Preference(NamedTuple):
 
     def shares(self, available: Mask = None, epsilon: float = 0) -> Float[np.ndarray, "*rows n"]:
         """The chance of each action, once `epsilon` is spread over the available ones."""
-        return with_epsilon(_normalise(self.weights(available)), available, epsilon)
+        evenly = 1 / self.scores.shape[-1] if available is None else _normalise(available)
+        return with_epsilon(_normalise(self.weights(available)), evenly, epsilon)
 
     def choose(
         self, available: Mask, rng: np.random.Generator, epsilon: float = 0.0
@@ -83,9 +84,8 @@ class Preference(NamedTuple):
         return (cumulative > rng.random((len(weights), 1)) * cumulative[:, -1:]).argmax(axis=1)
 
 
-def with_epsilon(shares: Array, available: Mask, epsilon: float) -> Float[np.ndarray, "rows n"]:
-    spread = 1 / shares.shape[-1] if available is None else _normalise(available)
-    return (1 - epsilon) * shares + epsilon * spread
+def with_epsilon(chance: Array, even_chance: Array, epsilon: float) -> Array:
+    return (1 - epsilon) * chance + epsilon * even_chance
 
 
 def among(scores: Float[np.ndarray, "... n"], available: Mask) -> Float[np.ndarray, "... n"]:

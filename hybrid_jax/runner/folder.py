@@ -82,7 +82,7 @@ def saving_to(path: Path) -> Iterator[None]:
         raise OSError(
             error.errno,
             f"cannot save to resume folder {path}: {error.strerror or error}. "
-            "Json earlier save is intact: put this right and make the same call again",
+            "Any earlier save is intact: put this right and make the same call again",
         ) from None
 
 

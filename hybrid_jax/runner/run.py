@@ -1,5 +1,6 @@
 """One call for one experiment."""
 
+import warnings
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 
@@ -95,14 +96,12 @@ def run(
             log_env=log_env,
             metrics=metrics,
         )
-        mistakes.warn_of_oracles(settings)
-        if n_offline is None:
-            mistakes.warn_of_unused_log(settings)
+        for caution in mistakes.cautions(settings, has_log_size=n_offline is not None):
+            warnings.warn(caution, stacklevel=2)
         stack.enter_context(precision(settings.dtype))
         sizes, folder = choose_sizes(settings), None
-        behaviors = tuple(
-            prepare(each, settings.log_env, max(settings.n_offline)) for each in settings.behaviors
-        )
+        longest = max(settings.n_offline)
+        behaviors = tuple(prepare(each, settings.log_env, longest) for each in settings.behaviors)
         components = Components(settings.env, settings.log_env, settings.oracles, behaviors)
         if jax.process_count() > 1:
             processes.agree(settings.identity() | versions() | {"resume": resume is None})

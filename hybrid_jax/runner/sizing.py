@@ -42,13 +42,8 @@ def choose_sizes(settings: Settings) -> Sizes:
     state_bytes = [_state_bytes(settings.env, oracle) for oracle in settings.oracles]
     batches = tuple(_batch_size(settings, each) for each in state_bytes)
     worker_bytes = STATE_COPIES * max(map(math.prod, zip(batches, state_bytes, strict=True)))
-    online_block, log_block = block_sizes(settings.env, settings.log_env)
-    return Sizes(
-        online_block=online_block,
-        log_block=log_block,
-        batches=batches,
-        max_workers=_workers_that_fit(settings, worker_bytes),
-    )
+    blocks = block_sizes(settings.env, settings.log_env)
+    return Sizes(*blocks, batches, _workers_that_fit(settings, worker_bytes))
 
 
 def _batch_size(settings: Settings, state_bytes: int) -> int:

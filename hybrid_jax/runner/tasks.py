@@ -101,11 +101,7 @@ class Driver:
         self.batch = programs.Batch.of(settings.seed, numbers)
 
     def begin(self) -> Progress:
-        shape = (
-            len(self.settings.columns),
-            len(self.task.trials),
-            len(self.settings.checkpoints),
-        )
+        shape = (len(self.settings.columns), len(self.task.trials), self.settings.shape[-1])
         return Progress(
             blocks=0,
             state=programs.start(self.env, self.oracle, self.batch),

@@ -54,10 +54,8 @@ def design_behavior(
     >>> design_behavior(env, n_offline=100, n_online=1000, min_reward=1.0).table
     array([[1., 0., 0.]])
     """
-    truth, oracle = (
-        as_environment("env", env).truth(),
-        as_oracle(env.spec, oracle, f"the env {type(env).__name__}"),
-    )
+    truth = as_environment("env", env).truth()
+    oracle = as_oracle(env.spec, oracle, f"the env {type(env).__name__}")
     _check_size(truth)
     n_offline = checks.integer("n_offline", n_offline, 0, MAX_COUNT)
     n_online = checks.integer("n_online", n_online, 0, MAX_COUNT)

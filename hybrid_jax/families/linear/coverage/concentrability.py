@@ -4,11 +4,9 @@ import numpy as np
 from jaxtyping import Bool, Float
 from scipy.special import erf
 
-from hybrid_jax.core.truth import ratio
+from hybrid_jax.core.truth import Table, ratio
 from hybrid_jax.families.linear.coverage import bracket
 from hybrid_jax.families.linear.truth import LinearTruth
-
-Table = Float[np.ndarray, "contexts arms"]
 
 # A direction whose spread in the log is below this share of the largest counts as never seen.
 # Dividing by anything smaller would blow rounding errors up past one part in a million.
@@ -95,11 +93,7 @@ class LinearCoverage:
             errors += _mean_absolute(bias, noise * (solved * targets).sum(axis=(1, 2)))
         return 1.0 if errors[0] == errors[1] else float(ratio(*errors) ** 2)
 
-    def search(self, epsilon: float, random: np.random.Generator) -> float | None:
-        return bracket.search(self, epsilon, random)
-
-    def bound(self) -> float:
-        return bracket.bound(self)
+    search, bound = bracket.search, bracket.bound
 
     def _weights(self, policy: Table) -> Float[np.ndarray, "models rows"]:
         return self.truth.by_model(self.truth.occupancy(policy))

@@ -41,12 +41,7 @@ class TableBandit(Environment[LinearSpec, ContextDraw]):
 
     def _tabulate(self, columns: Array, means: Array, noise: float) -> None:
         means, noise = checks.array("the mean rewards", means), checks.number("noise", noise, 0)
-        self._set(
-            columns=columns.copy(),
-            means=means,
-            losses=losses_of(means),
-            noise_width=noise,
-        )
+        self._set(columns=columns.copy(), means=means, losses=losses_of(means), noise_width=noise)
 
     @abstractmethod
     def pulled(self, context: Int[Array, ""], arm: Int[Array, ""]) -> Float[Array, "d"]:

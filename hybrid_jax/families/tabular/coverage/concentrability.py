@@ -77,11 +77,7 @@ class TabularCoverage:
                 errors[i] += abs(_start_values(*model, each) @ truth.start - values[i]).sum()
         return 1.0 if errors[0] == errors[1] else float(ratio(*errors) ** 2)
 
-    def search(self, epsilon: float, random: np.random.Generator) -> float | None:
-        return bracket.search(self, epsilon, random)
-
-    def bound(self) -> float:
-        return bracket.bound(self)
+    search, bound = bracket.search, bracket.bound
 
     def _squared_errors(self, policy: Table) -> tuple[np.ndarray, np.ndarray]:
         """W(π), and what reward noise of variance 1 would add to it."""
