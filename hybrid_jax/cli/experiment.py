@@ -85,7 +85,7 @@ def _argument(key: str, value: Any, folder: Path) -> Any:
     return built if may_sweep else built[0]
 
 
-def _build(section: str, table: Any, folder: Path) -> list[Any]:
+def _build(section: str, table: object, folder: Path) -> list[Any]:
     """The components of one table: several if it sweeps."""
     if not isinstance(table, dict) or "type" not in table:
         for key in table if isinstance(table, dict) else ():
@@ -114,7 +114,7 @@ def _constructor(typed: str, names: Collection[str]) -> Callable[..., Any]:
     return _movielens if name == "MovieLens" else operator.attrgetter(name)(hj)
 
 
-def _movielens(ratings: Path | None = None, n_arms: int = 20, seed: int = 0) -> Any:
+def _movielens(ratings: Path | None = None, n_arms: int = 20, seed: int = 0) -> hj.DisjointBandit:
     factors = hj.movielens_factors(ratings, n_arms=n_arms, seed=seed)
     return hj.DisjointBandit(factors.contexts, factors.arm_parameters)
 
@@ -143,7 +143,7 @@ def _check_keys(table: Table, known: Collection[str], required: Collection[str])
         raise ValueError(f"it needs {' and '.join(map(repr, missing))}")
 
 
-def _resolve(key: str, value: Any, folder: Path) -> Any:
+def _resolve(key: str, value: object, folder: Path) -> Any:
     """Paths are relative to the TOML file."""
     if key in ARRAYS and isinstance(value, str):
         return load_array(key, value, folder)

@@ -115,7 +115,7 @@ def choice(name: str, value: object, options: Collection[Choice]) -> Choice:
     raise ValueError(f"{name} must be one of {listed}, not {value!r}.{suggestion(value, options)}")
 
 
-def array(name: str, value: Any, **axes: int | None) -> Float[np.ndarray, "..."]:
+def array(name: str, value: object, **axes: int | None) -> Float[np.ndarray, "..."]:
     """A read-only float64 copy: finite, and with the named axes (None is any size but 0)."""
     try:
         values = _real(value)

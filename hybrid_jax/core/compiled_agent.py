@@ -17,8 +17,10 @@ from hybrid_jax.core.oracle import (
     SpecT,
     StateT,
     all_faults,
+    checked_bounds,
     first_state,
     has_bounds,
+    pointing_to_conformance,
 )
 from hybrid_jax.core.policies import Bounds, Context, Greedy, Policy, Rule
 from hybrid_jax.core.spec import Spec
@@ -138,6 +140,7 @@ _first_state = jax.jit(first_state)
 
 
 @jax.jit
+@pointing_to_conformance()
 def _absorb(oracle: Oracle[SpecT, StateT], spec: SpecT, state: StateT, steps: Trajectory) -> StateT:
     return oracle.absorb(spec, state, steps)
 
@@ -149,6 +152,7 @@ def _refresh(oracle: Oracle[SpecT, StateT], spec: SpecT, state: StateT) -> tuple
 
 
 @functools.partial(jax.jit, static_argnames="step")
+@pointing_to_conformance()
 def _each_row(
     step: Step, oracle: Oracle, spec: Spec, state: StateT, rows: Array, count: int
 ) -> tuple[StateT, Array]:
@@ -168,10 +172,7 @@ def _update(oracle: Oracle, spec: Spec, state: StateT, episode: Trajectory) -> t
 
 
 def _bounds(oracle: Oracle, spec: Spec, state: StateT, row: Array) -> tuple[StateT, Bounds]:
-    bounds = oracle.bounds(spec, state, row[0])
-    if not isinstance(bounds, Bounds):
-        raise TypeError(f"{type(oracle).__name__}.bounds must give an hj.Bounds")
-    return state, Bounds(*jnp.broadcast_arrays(*bounds[:3]))
+    return state, Bounds(*jnp.broadcast_arrays(*checked_bounds(oracle, spec, state, row[0])[:3]))
 
 
 def _recommend(oracle: Oracle, spec: Spec, state: StateT, row: Array) -> tuple[StateT, Preference]:

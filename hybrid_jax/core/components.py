@@ -1,8 +1,10 @@
 """The base of environments, oracles and behaviors: frozen dataclasses that are pytrees."""
 
+import copy
 import dataclasses
 import functools
 from collections.abc import Iterable
+from dataclasses import MISSING
 from typing import Any, ClassVar, Literal, Self, dataclass_transform
 
 import jax
@@ -11,7 +13,7 @@ import numpy as np
 from hybrid_jax.core import checks
 
 
-def static(*, default: Any = dataclasses.MISSING, kw_only: Any = dataclasses.MISSING) -> Any:
+def static(*, default: Any = MISSING, kw_only: Any = MISSING) -> Any:
     """Mark a field as part of the compiled program: a size, or a switch that Python branches on.
 
     Other fields are traced, so changing their values does not compile again.
@@ -63,6 +65,7 @@ class Component:
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
+        _keep_new_defaults(cls)
         dataclasses.dataclass(frozen=True, eq=False, repr=False)(cls)
         fields = dataclasses.fields(cls)
         fixed = [field.name for field in fields if field.metadata.get("static")]
@@ -121,6 +124,17 @@ class Component:
             if field.init and not _is_default(value := getattr(self, field.name), field.default)
         )
         return f"{type(self).__name__}({', '.join(shown)})"
+
+
+def _keep_new_defaults(cls: Any) -> None:
+    """A dataclass would ignore a subclass's `beta = 2.0`, for want of an annotation."""
+    for field in dataclasses.fields(cls) if dataclasses.is_dataclass(cls) else ():
+        value, has_default = vars(cls).get(field.name, field), field.default is not MISSING
+        is_new = value is not field and field.name not in cls.__annotations__
+        if is_new and has_default and not hasattr(value, "__get__"):
+            cls.__annotations__[field.name], field = field.type, copy.copy(field)
+            field.default = value
+            setattr(cls, field.name, field)
 
 
 def _is_default(value: object, default: object) -> bool:

@@ -1,5 +1,6 @@
 """What Algorithm 1 asks of a world. Methods are pure functions for one trial."""
 
+import dataclasses
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import TYPE_CHECKING, ClassVar, Generic, NoReturn, TypeVar
@@ -105,13 +106,16 @@ class Sampled(Environment):
     """
 
     make: Callable[[PRNGKeyArray], Environment]
+    # A function is recorded by its name alone, so what it makes tells two of them apart.
+    example: Environment = dataclasses.field(init=False, metadata={"recorded": True})
 
     def __post_init__(self) -> None:
         if not callable(self.make):
             raise TypeError(f"make must be a function of a key, not {checks.kind_of(self.make)}")
         if not isinstance(self.make, jax.tree_util.Partial):
             self._set(make=jax.tree_util.Partial(self.make))
-        as_environment("what make(key) gives", self.make(jax.random.key(0)))
+        made = as_environment("what make(key) gives", self.make(key := jax.random.key(0)))
+        self._set(example=made.instance(key))
 
     def instance(self, key: PRNGKeyArray) -> Environment:
         return self.make(key).instance(jax.random.fold_in(key, 1))
@@ -119,11 +123,11 @@ class Sampled(Environment):
     @property
     def spec(self) -> Spec:
         """That of an example. An oracle is given that of its own trial's world."""
-        return self.instance(jax.random.key(0)).spec
+        return self.example.spec
 
     @property
     def has_action_values(self) -> bool:  # type: ignore[override]
-        return self.instance(jax.random.key(0)).has_action_values
+        return self.example.has_action_values
 
     def _refuse(self, *arguments: object, **named: object) -> NoReturn:
         raise TypeError("env is Sampled, and so many worlds: take one with env.instance(key)")

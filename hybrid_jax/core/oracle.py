@@ -1,6 +1,8 @@
 """What Algorithm 1 asks of a learning rule. Methods are pure functions for one trial."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, ClassVar, Generic, TypeVar
 
 import jax
@@ -21,6 +23,7 @@ SpecT = TypeVar("SpecT", bound=Spec)
 StateT = TypeVar("StateT")
 Faults = dict[str, Bool[Array, "*trials"]]
 
+ADVICE = "If a component is your own, hj.check_conformance(env, oracle) names the fault"
 HAS_NAN = "the oracle's state holds a NaN: look for NaN or overflow in the rewards and features"
 
 
@@ -62,6 +65,8 @@ class Oracle(Component, ABC, Generic[SpecT, StateT]):
         if "numpy_agent" not in own:
             cls.numpy_agent = Oracle.numpy_agent  # type: ignore[method-assign]
         if "maximises_bounds" not in own and own.keys() & {"policy", "explore", "bounds"}:
+            if cls.maximises_bounds is True and not own.keys() & {"policy", "explore"}:
+                cls.policy, cls.explore = Oracle.policy, Oracle.explore  # type: ignore[method-assign]
             cls.maximises_bounds = (cls.policy, cls.explore) == (Oracle.policy, Oracle.explore)
 
     @abstractmethod
@@ -79,7 +84,7 @@ class Oracle(Component, ABC, Generic[SpecT, StateT]):
 
     def policy(self, spec: SpecT, state: StateT, rule: Rule) -> Policy:
         """The policy that maximises V̂ + Û (optimism), Û (uncertainty) or V̂ − Û (pessimism)."""
-        return spec.greedy_policy(lambda context: self.bounds(spec, state, context).score(rule))
+        return spec.greedy_policy(lambda seen: checked_bounds(self, spec, state, seen).score(rule))
 
     def explore(
         self, spec: SpecT, state: StateT, rule: Rule, key: PRNGKeyArray
@@ -140,6 +145,28 @@ def all_faults(oracle: Oracle[SpecT, StateT], spec: SpecT, state: StateT) -> Fau
     floats = [part for part in jax.tree.leaves(state) if jnp.issubdtype(part.dtype, jnp.floating)]
     has_nan = jnp.array([jnp.isnan(part).any() for part in floats], bool).any()
     return {**oracle.faults(spec, state), HAS_NAN: has_nan}
+
+
+def checked_bounds(oracle: Oracle, spec: Spec, state: object, context: Context) -> Bounds:
+    bounds, n = oracle.bounds(spec, state, context), spec.count_actions()
+    if not isinstance(bounds, Bounds) or (n and jnp.shape(bounds.upper)[-1:] != (n,)):
+        found = jax.tree.map(jnp.shape, bounds)
+        raise TypeError(
+            f"{type(oracle).__name__}.bounds must give an hj.Bounds with the {n} actions along "
+            f"its last axis, not {found}"
+        )
+    return bounds
+
+
+@contextmanager
+def pointing_to_conformance() -> Iterator[None]:
+    """An error in a user's component often surfaces far from its cause."""
+    try:
+        yield
+    except Exception as error:
+        if ADVICE not in getattr(error, "__notes__", ()):
+            error.add_note(ADVICE)
+        raise
 
 
 def has_bounds(oracle: Oracle[SpecT, StateT], spec: SpecT) -> bool:

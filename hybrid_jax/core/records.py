@@ -22,7 +22,7 @@ Tree = TypeVar("Tree")
 def describe(value: object) -> Json:
     """A component as JSON data: its settings in full, and each array as a shape and a digest."""
     if isinstance(value, Component):
-        names = [field.name for field in dataclasses.fields(value) if field.init]
+        names = [f.name for f in dataclasses.fields(value) if f.init or "recorded" in f.metadata]
         return {"type": type(value).__name__} | {n: describe(getattr(value, n)) for n in names}
     if isinstance(value, np.ndarray | np.generic | jax.Array):
         array = as_numbers(value)

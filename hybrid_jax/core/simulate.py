@@ -12,7 +12,7 @@ from jaxtyping import Float, PRNGKeyArray
 from hybrid_jax.core import checks
 from hybrid_jax.core.behaviors import Behavior
 from hybrid_jax.core.environment import Environment, as_environment, as_log_environment
-from hybrid_jax.core.oracle import Faults, Oracle, StateT, as_oracle
+from hybrid_jax.core.oracle import ADVICE, Faults, Oracle, StateT, as_oracle
 from hybrid_jax.core.policies import Rule
 from hybrid_jax.core.replay import as_behavior, prepare
 from hybrid_jax.core.spec import Spec
@@ -23,7 +23,10 @@ from hybrid_jax.maths.sampling import as_key
 from hybrid_jax.maths.sums import running_total
 
 EXPLORING_RULES: tuple[Rule, ...] = ("optimism", "uncertainty")
-NOT_FINITE = "look for NaN or overflow in the rewards and features, or an action out of range"
+NOT_FINITE = (
+    "look for NaN or overflow in the rewards, the features or the oracle's scores, for an action "
+    f"out of range, or for probabilities that do not sum to 1. {ADVICE}"
+)
 
 Carry = tuple[StateT, Faults]
 

@@ -14,7 +14,14 @@ from jaxtyping import Float, Int, PRNGKeyArray
 from hybrid_jax.core import algorithm
 from hybrid_jax.core.behaviors import Behavior
 from hybrid_jax.core.environment import Environment, overrides
-from hybrid_jax.core.oracle import Faults, Oracle, StateT, all_faults, first_state
+from hybrid_jax.core.oracle import (
+    Faults,
+    Oracle,
+    StateT,
+    all_faults,
+    first_state,
+    pointing_to_conformance,
+)
 from hybrid_jax.core.policies import Rule
 from hybrid_jax.core.spec import Spec
 from hybrid_jax.maths.arrays import Array
@@ -63,6 +70,7 @@ class Trial(Generic[StateT]):
     def start(self) -> StateT:
         return first_state(self.oracle, world_at(self.env, 0).spec)
 
+    @pointing_to_conformance()
     def learn_block(
         self,
         state: StateT,
@@ -92,6 +100,7 @@ class Trial(Generic[StateT]):
         keys = jax.random.split(jax.random.fold_in(self.streams.oracle, block), size)
         return Block(first, draws, keys)
 
+    @pointing_to_conformance()
     def play(
         self, state: StateT, regrets: Regrets, block: Block, start: Index, stop: Index
     ) -> tuple[StateT, Regrets]:
@@ -106,6 +115,7 @@ class Trial(Generic[StateT]):
 
         return lax.fori_loop(start, stop, episode, (state, regrets))
 
+    @pointing_to_conformance()
     def gap(self, state: StateT, played: Index) -> Float[Array, ""]:
         return algorithm.final_gap(world_at(self.env, played), self.oracle, state)
 

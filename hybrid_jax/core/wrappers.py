@@ -1,7 +1,7 @@
 """Oracles that leave most of their work to another."""
 
 from abc import abstractmethod
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, NoReturn, TypeVar
 
 from jaxtyping import PRNGKeyArray
 
@@ -18,6 +18,9 @@ class WrapperState(NamedTuple, Generic[StateT, OwnT]):
 
     inner: StateT
     own: OwnT
+
+    def __getattr__(self, name: str) -> NoReturn:
+        raise AttributeError(f"a wrapper's state has no {name}: the inner oracle's is state.inner")
 
 
 class Forwarding(Oracle[SpecT, Any]):
@@ -45,7 +48,7 @@ class Forwarding(Oracle[SpecT, Any]):
     def refresh(self, spec: SpecT, state: StateT) -> StateT:
         return self._wrap(state, self.target(spec).refresh(spec, self._unwrap(state)))
 
-    def enlarge_state(self, spec: SpecT, state: Any, larger: SpecT) -> object:
+    def enlarge_state(self, spec: SpecT, state: object, larger: SpecT) -> object:
         inner = self.target(spec).enlarge_state(spec, self._unwrap(state), larger)
         return self._wrap(super().enlarge_state(spec, state, larger), inner)
 

@@ -129,7 +129,7 @@ class Encoding:
     def n_features(self) -> int:
         return len(self.names)
 
-    def encode(self, rows: Any) -> Float[np.ndarray, "n d"]:
+    def encode(self, rows: object) -> Float[np.ndarray, "n d"]:
         """The features of new rows. Other columns than the context's are ignored.
 
         Args:
@@ -215,7 +215,7 @@ class Encoding:
             keys = list(named.keys())
             return [named[keys[find(column.name, keys, "the context")]] for column in self.columns]
 
-    def _encode_row(self, values: Iterable[Any], row: int) -> Float[np.ndarray, "1 d"]:
+    def _encode_row(self, values: Iterable[object], row: int) -> Float[np.ndarray, "1 d"]:
         # Plain Python: on one row, each NumPy call would cost more than all the arithmetic.
         features = np.zeros(self.n_features)
         if self.intercept:
@@ -228,7 +228,7 @@ class Encoding:
                 features[start + code] = 1.0
         return features[None]
 
-    def _encode_columns(self, values: Iterable[Any], n_rows: int) -> Float[np.ndarray, "n d"]:
+    def _encode_columns(self, values: Iterable[object], n_rows: int) -> Float[np.ndarray, "n d"]:
         read = {}
         for column, given in zip(self.columns, map(_as_array, values), strict=True):
             if given.shape != (n_rows,):
@@ -244,7 +244,7 @@ class Encoding:
         )
 
 
-def _spelling(label: Any) -> str:
+def _spelling(label: object) -> str:
     """One text for a label, whatever its type. A date equals its own midnight."""
     text = unicodedata.normalize("NFC", str(label).strip())
     return _instant(text) if ISO_DATE.match(text) else text
@@ -258,9 +258,9 @@ def _instant(text: str) -> str:
         return text
 
 
-def _is_sequence(value: Any) -> bool:
+def _is_sequence(value: object) -> bool:
     return type(value) not in (str, float, int) and pd.api.types.is_list_like(value)
 
 
-def _as_array(values: Any) -> np.ndarray:
+def _as_array(values: object) -> np.ndarray:
     return np.asarray(values, dtype=None if hasattr(values, "dtype") else object)

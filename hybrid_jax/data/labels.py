@@ -12,7 +12,7 @@ from hybrid_jax.core.checks import listing
 from hybrid_jax.core.logs import Label
 
 
-def as_label(name: str, value: Any) -> Label:
+def as_label(name: str, value: object) -> Label:
     """A plain `str` or `int`. Whole floats count, since data frames turn integers into them."""
     if isinstance(value, str):
         return str(value)

@@ -53,10 +53,10 @@ class BanditLog(Decisions):
     @classmethod
     def from_arrays(
         cls,
-        contexts: Any,
-        actions: Any,
-        rewards: Any,
-        propensities: Any = None,
+        contexts: object,
+        actions: object,
+        rewards: object,
+        propensities: object = None,
         *,
         arms: Iterable[Label] | None = None,
         standardize: bool = False,
@@ -242,8 +242,8 @@ class EpisodicLog(Transitions):
                     f"episode {name!r} {problem}. Does each episode have its own id? "
                     "If rows are out of order, name the column of steps"
                 )
-        moves = (part[order] for part in (states, actions, rewards, next_states))
-        return cls(state_labels, action_labels, episodes, steps, *moves, terminated=terminated)  # type: ignore[misc]
+        rows = [part[order] for part in (states, actions, rewards, next_states)] + [terminated]
+        return cls(state_labels, action_labels, episodes, steps, *rows)
 
     def take(self, rows: Rows) -> Self:
         """The log of these transitions, with the same labels and steps, and episodes renumbered."""
@@ -263,7 +263,7 @@ class EpisodicLog(Transitions):
 
 
 def _order_steps(
-    episodes: Int[np.ndarray, " n"], steps: Any
+    episodes: Int[np.ndarray, " n"], steps: object
 ) -> tuple[Int[np.ndarray, " n"], Int[np.ndarray, " n"]]:
     """The order that sorts rows by episode and step, and the steps from 0 in that order."""
     if steps is None:
@@ -278,7 +278,7 @@ def _order_steps(
     return order, (steps[order] - steps.min()).astype(np.int32)
 
 
-def _flags(name: str, values: Any, n_rows: int) -> Bool[np.ndarray, " n"]:
+def _flags(name: str, values: object, n_rows: int) -> Bool[np.ndarray, " n"]:
     if values is None:
         return np.zeros(n_rows, dtype=bool)
     values = checks.array(name, values, rows=n_rows)

@@ -11,14 +11,14 @@ from hybrid_jax.core.files import StrPath
 from hybrid_jax.data.log import MAX_ARMS, MAX_STATES, EpisodicLog
 
 
-def is_dataset(source: Any) -> bool:
+def is_dataset(source: object) -> bool:
     """Whether `source` is a Minari dataset, or the folder of one."""
     if isinstance(source, str | os.PathLike):
         return _data_folder(source) is not None
     return hasattr(type(source), "iterate_episodes")
 
 
-def read(source: Any) -> EpisodicLog:
+def read(source: object) -> EpisodicLog:
     """The dataset's transitions. Its labels are the whole of each space, visited or not."""
     try:
         return _transitions(_load(source) if isinstance(source, str | os.PathLike) else source)
@@ -62,7 +62,7 @@ def _load(path: StrPath) -> Any:
     return minari.MinariDataset(data)
 
 
-def _labels(name: str, space: Any, limit: int) -> range:
+def _labels(name: str, space: object, limit: int) -> range:
     from gymnasium.spaces import Discrete
 
     if not isinstance(space, Discrete):

@@ -31,7 +31,7 @@ ENCODING_ADVICE = "Or name its encoding, as in encoding='utf-16' or encoding='cp
 
 
 def read_log(
-    source: Any,
+    source: object,
     *,
     action: str | None = None,
     reward: str | None = None,

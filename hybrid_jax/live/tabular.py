@@ -16,6 +16,7 @@ from hybrid_jax.core.records import Json
 from hybrid_jax.core.spec import MAX_COUNT
 from hybrid_jax.core.trajectory import Trajectory
 from hybrid_jax.data.log import EpisodicLog
+from hybrid_jax.families.tabular import episodes
 from hybrid_jax.families.tabular.spec import TabularSpec
 from hybrid_jax.live import storage
 from hybrid_jax.live.base import BaseLearner
@@ -209,11 +210,13 @@ class TabularLearner(BaseLearner[TabularSpec]):
             action=one_each("actions", chosen, n_rows),
             reward=self._rewards(rewards, n_rows),
             valid=np.ones(n_rows, bool),
-            stage=None if self.spec.stationary else self._steps(step, n_rows),
+            stage=self._stages(step, n_rows),
             next_observation=one_each("next_states", following, n_rows),
             terminated=_whole_numbers("terminated", terminated, n_rows, 2, "True or False") == 1,
         )
         if n_rows:
+            if steps.stage is None:
+                steps = steps._replace(stage=episodes.places(steps, self.horizon))
             self._learn(steps, checks.flag("offline", offline))
 
     def add_states(self, states: Label | Iterable[Label]) -> None:
@@ -267,6 +270,15 @@ class TabularLearner(BaseLearner[TabularSpec]):
             raise TypeError("step is needed, because the learner is not stationary")
         wanted = f"a whole number from 0 to {self.horizon - 1}, as the horizon is {self.horizon}"
         return _whole_numbers("step", step, n_rows, self.horizon, wanted)
+
+    def _stages(self, step: object, n_rows: int) -> Int[np.ndarray, " rows"] | None:
+        """A stationary learner may learn from episodes longer than those that it plans."""
+        if not self.spec.stationary:
+            return self._steps(step, n_rows)
+        if step is None:
+            return None
+        steps = _whole_numbers("step", step, n_rows, MAX_COUNT, "a whole number, at least 0")
+        return np.minimum(steps, self.horizon - 1)
 
     def _rewards(self, rewards: object, n_rows: int) -> np.ndarray:
         rewards = one_each("rewards", real_numbers("rewards", rewards), n_rows)

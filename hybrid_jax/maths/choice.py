@@ -9,6 +9,7 @@ from jaxtyping import Bool, Float, Int
 
 from hybrid_jax.maths.arrays import Array, materialise, namespace
 from hybrid_jax.maths.compiler import keeps_barriers
+from hybrid_jax.maths.sampling import is_distribution
 
 Mask = Bool[np.ndarray, "rows actions"] | None
 
@@ -61,9 +62,11 @@ class Preference(NamedTuple):
         if not self.is_stochastic:
             leading = ties(among(finite(self.scores), available))[1]
             return leading if self.fallback is None else Preference(self.fallback).weights(leading)
+        if not is_distribution(self.scores).all():
+            raise ValueError("the oracle's probabilities are NaN, below 0, or do not sum to 1")
         if available is None:
-            return finite(self.scores)
-        weights = finite(self.scores) * available
+            return self.scores
+        weights = self.scores * available
         return np.where(weights.any(axis=-1, keepdims=True), weights, available)
 
     def shares(self, available: Mask = None, epsilon: float = 0) -> Float[np.ndarray, "*rows n"]:

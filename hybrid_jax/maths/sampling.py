@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jaxtyping import Float, Int, PRNGKeyArray, UInt32
+from jaxtyping import Bool, Float, Int, PRNGKeyArray, UInt32
 from scipy.special import erfinv
 
 from hybrid_jax.maths.arrays import Array, materialise, namespace
@@ -74,8 +74,13 @@ def pick(
 
 
 def choose(probabilities: Float[Array, "*batch n"], key: PRNGKeyArray) -> Int[Array, "*batch"]:
-    """Draw one outcome from each distribution."""
-    return pick(thresholds(probabilities), jax.random.uniform(key, probabilities.shape[:-1]))
+    """Draw one outcome from each distribution. Anything else gives one that does not exist."""
+    picks = pick(thresholds(probabilities), jax.random.uniform(key, probabilities.shape[:-1]))
+    return jnp.where(is_distribution(probabilities), picks, probabilities.shape[-1])
+
+
+def is_distribution(probabilities: Float[Array, "*batch n"]) -> Bool[Array, "*batch"]:
+    return (probabilities >= 0).all(axis=-1) & (abs(probabilities.sum(axis=-1) - 1) < 1e-3)
 
 
 def gamma(shape: Array, normal: Array, uniform: Array) -> Array:

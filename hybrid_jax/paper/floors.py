@@ -1,11 +1,12 @@
 """What Theorem 5.1 says no algorithm can beat on the hard instance, and the rates that follow."""
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import xarray as xr
 
+from hybrid_jax.maths.arrays import Array
 from hybrid_jax.maths.estimates import Estimate, log_slope
 
 # E‖φ‖ for a standard normal in two dimensions, truncated to the unit disc.
@@ -15,7 +16,7 @@ QUANTITIES = {"squared_error": "squared error", "gap": "gap", "regret": "regret"
 SIZE_NAMES = {"n_offline": "N0", "episode": "N1"}
 
 
-def squared_error_floor(radius: Any, information: Any) -> Any:
+def squared_error_floor(radius: Array, information: Array) -> Array:
     """The least mean squared error m of an estimate on the circle: √m ≥ √(r⁴n + 2r²) − r²√n.
 
     `information` is n, the expected sum of (φᵀθ⊥)² over all data. With none, a guess is at right
@@ -27,7 +28,7 @@ def squared_error_floor(radius: Any, information: Any) -> Any:
     return (np.sqrt(radius**4 * information + 2 * radius**2) - radius**2 * information**0.5) ** 2
 
 
-def gap_of_error(radius: Any, squared_error: Any) -> Any:
+def gap_of_error(radius: Array, squared_error: Array) -> Array:
     """The gap of acting greedily on an estimate on the circle, which is the best that can be done.
 
     An estimate at the angle ψ from θ errs on two wedges of the disc, and loses r·E‖φ‖(1 − cos ψ)/π.

@@ -2,7 +2,6 @@
 
 import tempfile
 from pathlib import Path
-from typing import Any
 
 import xarray as xr
 
@@ -97,7 +96,7 @@ def _experiment(name: str, quick: bool, ratings: StrPath | None) -> paper.Experi
     return paper.linear() if name == "linear" else paper.tabular()
 
 
-def _writable_folder(out: Any) -> Path:
+def _writable_folder(out: object) -> Path:
     """Tried now, so that a mistake does not come to light after minutes of work."""
     folder = as_folder("out", out)
     if folder.is_file():

@@ -8,6 +8,7 @@ import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
+from matplotlib.typing import ColorType
 
 from hybrid_jax.maths.estimates import Estimate, estimate
 from hybrid_jax.plotting import style
@@ -23,7 +24,7 @@ class Curve(NamedTuple):
 
     label: str
     values: xr.DataArray
-    colour: Any = style.BLACK
+    colour: ColorType = style.BLACK
     dashed: bool = False
 
     @property

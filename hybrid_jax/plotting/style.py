@@ -8,10 +8,12 @@ from typing import Any, SupportsFloat
 import matplotlib as mpl
 import matplotlib.figure
 import numpy as np
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.legend import Legend
 from matplotlib.ticker import LogLocator, NullLocator
+from matplotlib.typing import ColorType
 
 # Okabe and Ito's colours, which stay distinct under every common kind of colour blindness.
 BLUE, ORANGE, GREEN, VERMILION = "#0072B2", "#E69F00", "#009E73", "#D55E00"
@@ -56,14 +58,14 @@ def panels(
     return figure, grid
 
 
-def colours(count: int) -> Sequence[Any]:
+def colours(count: int) -> Sequence[ColorType]:
     """The palette or, for more than it holds, an ordered scale that is just as safe."""
     if count <= len(PALETTE):
         return PALETTE[:count]
     return list(mpl.colormaps["viridis"](np.linspace(0, 0.9, count)))
 
 
-def tick_label(value: float, _place: Any = None) -> str:
+def tick_label(value: float, _place: object = None) -> str:
     """Plain digits, which also draw several times faster than typeset powers of ten.
 
     >>> tick_label(20000.0), tick_label(0.1 + 0.2), tick_label(-0.0001)
@@ -87,7 +89,7 @@ def wrap(text: object, width: int = 60, lines: int = 2) -> str:
 
 def legend(
     owner: Axes | matplotlib.figure.Figure,
-    handles: Sequence[Any],
+    handles: Sequence[Artist],
     labels: Sequence[str],
     **options: Any,
 ) -> Legend:

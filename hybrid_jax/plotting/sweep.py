@@ -3,9 +3,9 @@
 import itertools
 import math
 from collections.abc import Hashable, Iterator, Mapping, Sequence
-from typing import Any
 
 import xarray as xr
+from matplotlib.typing import ColorType
 
 from hybrid_jax.plotting import curves, style
 from hybrid_jax.plotting.curves import Curve
@@ -64,9 +64,10 @@ def _variables(result: xr.Dataset) -> list[Hashable]:
         if "episode" in values.coords and set(values.dims) <= set(DIMS) and values.dtype.kind == "f"
     ]
     if not names:
+        others = "".join(f". Select along {dim}" for dim in result.dims if dim not in DIMS)
         raise ValueError(
             "result has nothing to plot: it needs a variable such as regret or gap, over "
-            f"({', '.join(DIMS)}) or a selection from those that keeps the episode"
+            f"({', '.join(DIMS)}) or a selection from those that keeps the episode{others}"
         )
     # After a slice down to single values, only their names tell a run's variables from the rest.
     most = max(result[name].ndim for name in names)
@@ -118,7 +119,7 @@ def _curves(
         no_log = {**places, "behavior": [0], "n_offline": [sizes.index(0)]}
         baselines = list(_product(no_log, SWEPT))
 
-    def curve(cell: Place, dims: Sequence[str], colour: Any, dashed: bool) -> Curve:
+    def curve(cell: Place, dims: Sequence[str], colour: ColorType, dashed: bool) -> Curve:
         label = _label(values, {dim: cell[dim] for dim in dims}) or "with the log"
         return Curve(label, values.isel(cell), colour, dashed)
 

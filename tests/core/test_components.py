@@ -94,3 +94,14 @@ def test_update_learns_nothing_from_padding(disjoint):
     )
     state = oracle.init(spec)
     jax.tree.map(np.testing.assert_array_equal, oracle.update(spec, state, padding), state)
+
+
+def test_a_subclass_may_change_a_default_without_annotating_it():
+    class Wide(hj.LinUCB):
+        confidence = 0.99
+        anytime = True
+
+    assert (Wide().confidence, Wide(confidence=0.5).confidence) == (0.99, 0.5)
+    assert Wide().anytime
+    assert jax.tree.leaves(Wide()) == [1.0, 0.99]
+    assert hj.LinUCB().confidence == 0.95

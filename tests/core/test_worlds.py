@@ -119,3 +119,13 @@ def test_a_vector_is_a_metric(tmp_path):
     assert result["pulls"].dims == (*result["gap"].dims, "pulls_dim_0")
     assert result["pulls"].squeeze()[1].values.tolist() == [[2, 0], [5, 0]]
     result.to_netcdf(tmp_path / "result.nc")
+
+
+def test_a_resume_folder_tells_two_makers_of_one_name_apart(tmp_path):
+    def worlds(noise):
+        return hj.Sampled(lambda key: hj.LinearBandit.random(2, 3, 2, seed=key, noise=noise))
+
+    options = {"n_online": 0, "trials": 1, "resume": tmp_path}
+    assert hj.run(worlds(1.0), **options).equals(hj.run(worlds(1.0), **options))
+    with pytest.raises(ValueError, match=r"env\.example\.noise was 1\.0, now 2\.0"):
+        hj.run(worlds(2.0), **options)

@@ -38,3 +38,8 @@ def test_a_wrapper_fits_what_its_inner_oracle_fits():
         hj.run(KNOWN, Timid(hj.LinUCB()))
     with pytest.raises(TypeError, match=r"inner must be an Oracle, not the class LinUCB"):
         Timid(hj.LinUCB)
+
+
+def test_a_state_of_two_parts_says_where_the_inner_one_is():
+    with pytest.raises(AttributeError, match=r"state\.inner"):
+        _ = TakesTurns(hj.LinUCB()).init(hj.LinearSpec(2, 1)).pooled

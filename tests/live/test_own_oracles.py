@@ -174,3 +174,21 @@ def test_loading_builds_no_oracle_but_the_packages_own(name, custom, tmp_path):
     with pytest.raises(ValueError, match=r"oracle=\.\.\." if custom else "not one of this package"):
         hj.Learner.load(tmp_path / "changed.zip")
     assert "this" not in sys.modules
+
+
+@pytest.mark.parametrize("offline", [False, True])
+def test_a_stationary_learner_tells_its_oracle_the_stages(offline):
+    class Stages(hj.Wrapper):
+        def init_own(self, spec):
+            return jnp.zeros(spec.horizon, int)
+
+        def absorb(self, spec, state, steps):
+            return state._replace(own=state.own.at[steps.stage].add(steps.valid))
+
+        update = absorb
+
+    learner = hj.TabularLearner(4, 1, 3, Stages(hj.UCBVI()))
+    learner.update([0, 1, 3], [0] * 3, [0.0] * 3, [1, 2, 0], offline=offline)
+    assert learner.state.own.tolist() == [2, 1, 0]
+    learner.update([0, 0], [0, 0], [0.0, 0.0], [1, 1], step=[1, 7], offline=offline)
+    assert learner.state.own.tolist() == [2, 2, 1]

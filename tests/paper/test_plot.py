@@ -150,3 +150,11 @@ def test_show_hands_the_figure_to_pyplot(monkeypatch):
 def test_bad_arguments(result, options, error, message):
     with pytest.raises(error, match=message):
         hj.plot(result, **options)
+
+
+def test_a_vector_metric_alone_is_refused_with_the_dimension_to_select_along():
+    result = xr.Dataset(
+        {"theta": (("episode", "theta_dim_0"), np.ones((2, 3)))}, {"episode": [0, 1]}
+    )
+    with pytest.raises(ValueError, match="Select along theta_dim_0"):
+        hj.plot(result)

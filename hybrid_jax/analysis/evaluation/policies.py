@@ -54,7 +54,7 @@ def as_probabilities(policy: Any, log: BanditLog) -> Probabilities:
     return lambda rows: table[rows]
 
 
-def _positions(labels: Any, log: BanditLog) -> Int[np.ndarray, " rows"]:
+def _positions(labels: object, log: BanditLog) -> Int[np.ndarray, " rows"]:
     return index_labels("policy", labels, log.arms)[1]
 
 

@@ -3,18 +3,17 @@
 import re
 import unicodedata
 from collections.abc import Sequence
-from typing import Any
 
 from hybrid_jax.core import checks
 from hybrid_jax.core.checks import listing
 
 
-def fold(name: Any) -> str:
+def fold(name: object) -> str:
     """One spelling for "User Age", "user_age" and " USER-AGE "."""
     return re.sub(r"[\s_-]+", " ", unicodedata.normalize("NFC", str(name)).casefold()).strip()
 
 
-def find(name: Any, names: Sequence[Any], owner: str) -> int:
+def find(name: object, names: Sequence[object], owner: str) -> int:
     """The position of `name`: as it is spelled or, failing that, in any letter case."""
     matches = [i for i, other in enumerate(names) if other == name]
     matches = matches or [i for i, other in enumerate(names) if fold(other) == fold(name)]

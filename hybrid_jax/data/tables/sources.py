@@ -115,7 +115,7 @@ def _open_parquet(connection: duckdb.DuckDBPyConnection, name: str, path: Path) 
 
 
 def _open_frame(
-    connection: duckdb.DuckDBPyConnection, name: str, source: Any, expect: Collection[str]
+    connection: duckdb.DuckDBPyConnection, name: str, source: object, expect: Collection[str]
 ) -> Table:
     if hasattr(source, "to_pandas"):
         source = source.to_pandas()
@@ -153,7 +153,7 @@ def _one_type(column: pd.Series) -> tuple[Kind, pd.Series]:
     return "string", column.astype("string")
 
 
-def _as_json(cell: Any) -> str:
+def _as_json(cell: object) -> str:
     plain = cell.tolist() if isinstance(cell, np.generic | np.ndarray) else cell
     return json.dumps(plain, default=str, skipkeys=True)
 

@@ -1,7 +1,7 @@
 """Count tensors: the empirical model of an MDP. Dense counts work in NumPy and in JAX."""
 
 from types import ModuleType
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -47,7 +47,7 @@ class Counts(NamedTuple):
     moves: Int[Array, "stages slots pairs"]
     successors: Int[Array, "stages slots states"]
     unplaced: Int[Array, ""]
-    rewards: Sum | Any
+    rewards: Sum | Array
 
     def at_step(self, step: Scalar) -> "Counts":
         """One step's counts, without the stages axis."""

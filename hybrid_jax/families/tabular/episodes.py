@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 import numpy as np
+from jaxtyping import Int
 
 from hybrid_jax.core.trajectory import Trajectory
 from hybrid_jax.maths.arrays import chunks
@@ -14,22 +15,25 @@ if TYPE_CHECKING:
 ROUNDING = 1e-4  # of a reward, as a share of the largest
 
 
-def split(steps: Trajectory, horizon: int) -> Iterator[Trajectory]:
-    """Runs of steps that follow on from each other, each padded to the horizon.
+def places(steps: Trajectory, horizon: int) -> Int[np.ndarray, " steps"]:
+    """Each step's place in its run of steps that follow on from each other, below the horizon.
 
     >>> yes, states = np.ones(3, bool), np.array([0, 1, 5])
-    >>> steps = Trajectory(states, 0 * states, np.ones(3), yes, None, states + 1, ~yes)
-    >>> next(split(steps, horizon=3)).valid.astype(int)
-    array([[1, 1, 0],
-           [1, 0, 0]])
+    >>> places(Trajectory(states, 0 * states, np.ones(3), yes, None, states + 1, ~yes), horizon=3)
+    array([0, 1, 0])
     """
     rows = np.arange(len(steps.action))
+    if len(rows) == 1:
+        return rows
     follows = ~steps.terminated[:-1] & (steps.next_observation[:-1] == steps.observation[1:])
     if steps.stage is not None:
         follows &= steps.stage[1:] == steps.stage[:-1] + 1
-    places = (rows - np.maximum.accumulate(rows * np.append(True, ~follows))) % horizon
-    steps = steps._replace(stage=places.astype("int32")) if steps.stage is None else steps
-    edges = np.append(np.flatnonzero(places == 0), len(rows))
+    return (rows - np.maximum.accumulate(rows * np.append(True, ~follows))) % horizon
+
+
+def split(steps: Trajectory, horizon: int) -> Iterator[Trajectory]:
+    """Those runs, each padded to the horizon."""
+    edges = np.append(np.flatnonzero(places(steps, horizon) == 0), len(steps.action))
     for part in chunks(len(edges) - 1, horizon):
         own, end = edges[:-1][part, None] + np.arange(horizon), edges[1:][part, None]
         yield steps.take(np.minimum(own, end - 1))._replace(valid=own < end)

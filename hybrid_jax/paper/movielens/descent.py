@@ -21,7 +21,7 @@ def minimise(
     """Full-batch Adam, with a rate that decays to 0 so that the last step is also the best."""
     optimiser = optax.adam(optax.cosine_decay_schedule(learning_rate, steps))
 
-    def step(_: int, carry: tuple[Any, optax.OptState]) -> tuple[Any, optax.OptState]:
+    def step(_: int, carry: tuple[object, optax.OptState]) -> tuple[Any, optax.OptState]:
         parameters, state = carry
         updates, state = optimiser.update(jax.grad(loss)(parameters), state)
         parameters = optax.apply_updates(parameters, updates)

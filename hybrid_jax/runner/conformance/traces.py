@@ -12,7 +12,7 @@ from jaxtyping import PRNGKeyArray
 from hybrid_jax.core import algorithm
 from hybrid_jax.core.behaviors import Boltzmann
 from hybrid_jax.core.environment import Environment, overrides
-from hybrid_jax.core.oracle import Oracle, StateT, has_bounds
+from hybrid_jax.core.oracle import Oracle, StateT, checked_bounds, has_bounds
 from hybrid_jax.core.policies import Bounds, Policy, Rule
 from hybrid_jax.core.spec import Spec
 from hybrid_jax.core.trajectory import Trajectory
@@ -77,7 +77,7 @@ def check_oracle(env: Environment, oracle: Oracle, episode: Trajectory) -> None:
     for flag in faults.values():
         method.require_array("each flag", flag, (), "booleans")
 
-    if has_bounds(oracle, env.spec):
+    if type(oracle).policy is Oracle.policy or has_bounds(oracle, env.spec):
         method = Method(oracle, "bounds")
         _check_bounds(method, env.spec, trace(method, _bounds))
     for rule in get_args(Rule):
@@ -129,7 +129,7 @@ def _gap(env: Environment, oracle: Oracle, state: StateT) -> Array:
 
 
 def _bounds(env: Environment, oracle: Oracle, state: StateT) -> Bounds:
-    return oracle.bounds(env.spec, state, env.spec.blank_context())
+    return checked_bounds(oracle, env.spec, state, env.spec.blank_context())
 
 
 def _actions(spec: Spec, policy: Policy) -> Array:

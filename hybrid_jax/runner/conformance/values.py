@@ -17,6 +17,7 @@ from hybrid_jax.core.spec import Spec
 from hybrid_jax.core.trajectory import Trajectory
 from hybrid_jax.core.trial import world_at
 from hybrid_jax.maths.arrays import Array
+from hybrid_jax.maths.sampling import is_distribution
 from hybrid_jax.runner.conformance.method import Method
 from hybrid_jax.runner.conformance.nan_scores import both_ways
 
@@ -89,12 +90,10 @@ def _check_choices(
             "for 0/0, or for the root or the logarithm of a negative number",
         )
         if name == "bounds":
-            continue
-        if actions.dtype.kind == "f":
-            is_sound = (actions >= 0).all() and np.allclose(actions.sum(axis=-1), 1, ROUNDING)
-            method.require(
-                is_sound, f"gives probabilities below 0, or that do not sum to 1, {when}"
-            )
+            method.require((actions[1] <= actions[2]).any(), f"has lower above upper, {when}")
+        elif actions.dtype.kind == "f":
+            problem = f"gives probabilities below 0, or that do not sum to 1, {when}"
+            method.require(is_distribution(actions), problem)
         else:
             is_sound = _within(actions, env.spec.count_actions())
             method.require(is_sound, f"picks an action that does not exist, {when}")

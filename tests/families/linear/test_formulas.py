@@ -154,3 +154,31 @@ def test_two_intervals_meet_in_their_overlap():
     estimate, lower, upper, bonus = map(list, bounds.intersect(pooled, online))
     assert (lower, upper, bonus) == ([1, -2, -2], [2, -4, 2], [1, 1, 2])
     assert estimate == [1, -2, 0]
+
+
+def test_crossed_intervals_keep_the_estimate_between_their_ends():
+    below, above = (hj.Bounds.around(np.array([mean]), np.array([1.0])) for mean in (0.0, 5.0))
+    assert np.ravel(bounds.intersect(below, above)[:3]).tolist() == [1, 4, 1]
+
+
+def test_without_a_bonus_uncertainty_is_half_of_the_width():
+    assert hj.Bounds(2.0, 1.0, 7.0).score("uncertainty") == 3
+
+
+def test_a_bias_reaches_only_as_far_as_the_logs_share_of_the_rows():
+    learner = hj.Learner(1, 1, hj.LinUCB(beta=0, max_bias=1))
+    learner.update(np.ones((6, 1)), [0] * 6, np.zeros(6), offline=True)
+    learner.update(np.ones((3, 1)), [0] * 3, np.zeros(3))
+    assert bounds.bias_reach(*learner.state, np.array([[2.0]])).item() == pytest.approx(2 * 6 / 10)
+
+
+def test_a_fit_with_no_reward_yet_takes_both_of_its_fallbacks_scales():
+    fit = hj.Learner(1, 1).state.pooled
+    assert bounds.scales(fit, 1.0, bounds.Scales(4.0, 9.0, 100.0)) == (4, 9, 1)
+
+
+def test_an_arm_with_less_than_its_share_of_rows_keeps_one_degree_of_freedom():
+    # The last arm's one short row counts for less than the parameter that it fits.
+    rows = np.array([[100.0, 0]] * 5 + [[3, 0]]), np.array([0] * 5 + [1]), np.arange(6.0)
+    noise = bounds.scales(learner_of(2, rows).state.pooled, RIDGE).noise
+    assert noise.ravel() == pytest.approx(plain_fit(2, *rows).noise)

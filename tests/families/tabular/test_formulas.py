@@ -94,3 +94,18 @@ def test_a_discounted_lower_bound_is_floored_at_the_worst_return():
     # Above, an unvisited pair is worth its bonus for ever.
     upper = oracle.plan(spec, oracle.init(spec), "optimism").action_values.item()
     assert upper == pytest.approx(400, abs=0.01)
+
+
+def test_a_lower_bound_allows_for_an_ending_even_if_every_step_pays():
+    spec, oracle = hj.TabularSpec(1, 1, 3, (1.0, 2.0), has_endings=True), hj.UCBVI(beta=100)
+    assert not action_bounds(oracle, spec, moves())[0].any()
+
+
+def test_an_unvisited_pair_has_the_whole_range_at_any_confidence():
+    spec, oracle = hj.TabularSpec(1, 1, 1, (-3.0, -1.0)), hj.UCBVI(confidence=0.01)
+    assert np.ravel(action_bounds(oracle, spec, moves())).tolist() == [-3, -1]
+
+
+def test_a_mean_past_the_range_gets_no_negative_bonus():
+    steps = moves((0, 0, 0, 1.5, 0, 10))
+    assert action_bounds(hj.UCBVI(), hj.TabularSpec(1, 1, 1), steps)[1].item() == 1.5

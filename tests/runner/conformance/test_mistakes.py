@@ -146,3 +146,13 @@ def test_a_nan_that_is_masked_out_is_no_fault():
 
     hj.check_conformance(BANDIT, Guarded())
     fault(r"Averages\.bounds gives scores that are NaN", BANDIT, Averages(width=0.0))
+
+
+@slow
+def test_bounds_that_are_swapped():
+    class Swapped(Averages):
+        def bounds(self, spec, state, context):
+            estimate, lower, upper, _ = super().bounds(spec, state, context)
+            return hj.Bounds(estimate, upper, lower)
+
+    fault("Swapped.bounds has lower above upper", BANDIT, Swapped())

@@ -16,7 +16,13 @@ from hybrid_jax.core.trajectory import Trajectory
 from hybrid_jax.families.linear.spec import LinearSpec
 from hybrid_jax.families.linear.truth import LinearTruth
 from hybrid_jax.maths.arrays import Array, lookup, materialise, weighted_sum
-from hybrid_jax.maths.sampling import choose, pick, random_words, thresholds, to_uniform
+from hybrid_jax.maths.sampling import (
+    is_distribution,
+    pick,
+    random_words,
+    thresholds,
+    to_uniform,
+)
 
 ContextDraw = tuple[Int[Array, "*episodes"], Float[Array, "*episodes"]]
 FeatureDraw = tuple[Float[Array, "*episodes d arms"], Float[Array, "*episodes"]]
@@ -93,7 +99,8 @@ class DrawnBandit(Environment[LinearSpec, FeatureDraw]):
 
     def follow(self, behavior: Behavior, draw: FeatureDraw, key: PRNGKeyArray) -> Trajectory:
         means = weighted_sum(self.theta, draw[0])
-        return self._pull(choose(behavior.probabilities(means), key), means, draw)
+        arm = pick(thresholds(behavior.probabilities(means)), jax.random.uniform(key))
+        return self._pull(arm, means, draw)
 
     def gap(self, policy: Policy) -> Float[Array, ""]:
         return mean_loss(policy, self.test_columns, losses_of(self.theta @ self.test_columns))
@@ -132,7 +139,7 @@ def mean_loss(
     else:
         arms = lax.map(policy, columns, batch_size=batch)
     if arms.ndim == 2:  # probabilities
-        return (arms * losses).sum(axis=1).mean()
+        return jnp.where(is_distribution(arms), (arms * losses).sum(axis=1), jnp.nan).mean()
     return loss_of(losses, (jnp.arange(len(losses)), arms)).mean()
 
 

@@ -23,7 +23,9 @@ class Outcomes(NamedTuple):
     ends: Bool[np.ndarray, "outcomes"]
 
 
-def gymnasium_arrays(env: Any, horizon: int | None = None, start: Any = None) -> dict[str, Any]:
+def gymnasium_arrays(
+    env: object, horizon: int | None = None, start: object = None
+) -> dict[str, Any]:
     """The arguments of `TabularMDP` for a Gymnasium environment, or its id.
 
     The environment must hold `P[state][action]`, a list of (probability, next state, reward,
@@ -63,7 +65,7 @@ def gymnasium_arrays(env: Any, horizon: int | None = None, start: Any = None) ->
     }
 
 
-def _as_env(env: Any) -> Any:
+def _as_env(env: object) -> Any:
     try:
         import gymnasium
     except ImportError:
@@ -102,7 +104,7 @@ def _sizes(env: Any) -> tuple[int, int]:
     return int(spaces[0].n), int(spaces[1].n)
 
 
-def _start(model: Any) -> Any:
+def _start(model: object) -> Any:
     if not hasattr(model, "initial_state_distrib"):
         raise ValueError(
             f"start must be given: {type(model).__name__} has no initial_state_distrib"

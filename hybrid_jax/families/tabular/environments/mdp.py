@@ -27,7 +27,7 @@ from hybrid_jax.maths.planning import (
     over_steps,
     policy_values,
 )
-from hybrid_jax.maths.sampling import pick, random_words, thresholds, to_uniform
+from hybrid_jax.maths.sampling import is_distribution, pick, random_words, thresholds, to_uniform
 
 #: Uniform numbers, for the state at each step and the one after the last, and the reward noise.
 TabularDraw = tuple[Float[Array, "*episodes horizon+1"], Float[Array, "*episodes horizon"] | None]
@@ -158,7 +158,7 @@ class TabularMDP(Environment[TabularSpec, TabularDraw]):
         return cls.random(3, 5, 10, seed=1)
 
     @classmethod
-    def from_gymnasium(cls, env: Any, horizon: int | None = None, **options: Any) -> Self:
+    def from_gymnasium(cls, env: object, horizon: int | None = None, **options: Any) -> Self:
         """The model of a Gymnasium environment, or of its id, that exposes its transition table.
 
         `horizon` is the environment's time limit by default.
@@ -215,8 +215,7 @@ class TabularMDP(Environment[TabularSpec, TabularDraw]):
 
     def stochastic_gap(self, policy: Table) -> Float[Array, ""]:
         gap = (occupancy(self._staged()[0], self.start, policy) * self.losses).sum()
-        is_sound = (policy >= 0).all() & (abs(policy.sum(axis=-1) - 1) < 1e-3).all()
-        return jnp.where(is_sound, gap, jnp.nan)
+        return jnp.where(is_distribution(policy).all(), gap, jnp.nan)
 
     def gap(self, policy: Int[Array, "horizon states"]) -> Float[Array, ""]:
         if policy.ndim == 3:
