@@ -39,20 +39,40 @@ class Bench:
     yardstick: Path | None
     ratings: Path | None
     environments: Path
+    #: A folder that holds the package as an earlier commit had it.
+    earlier: Path | None
     measured: dict[str, Figures] = field(default_factory=dict)
 
     def size(self, full: int, quick: int) -> int:
         return quick if self.quick else full
 
-    def measure(self, job: str, *, cores: int = 1, peer: str = "", **arguments: Any) -> Figures:
-        """Call `module.function` of `jobs` in a process of its own, once for equal arguments."""
-        python = self._install(peer) if peer else sys.executable
-        given = json.dumps(arguments | {"repeats": self.size(7, 1)}, sort_keys=True)
-        if (key := f"{job} {given} {cores} {peer}") not in self.measured:
-            print(f"measuring {key}", file=sys.stderr)
-            output, usage = run([python, "-m", "jobs", job, given], cores)
-            self.measured[key] = usage | json.loads(output.splitlines()[-1])
+    def measure(self, job: str, **arguments: Any) -> Figures:
+        """`measure_again`, but only once for equal arguments."""
+        if (key := json.dumps([job, arguments], sort_keys=True)) not in self.measured:
+            self.measured[key] = self.measure_again(job, **arguments)
         return self.measured[key]
+
+    def measure_again(
+        self,
+        job: str,
+        *,
+        cores: int = 1,
+        peer: str = "",
+        variables: dict[str, str] | None = None,
+        **arguments: Any,
+    ) -> Figures:
+        """Call `module.function` of `jobs` in a process of its own."""
+        python = self._install(peer) if peer else sys.executable
+        given = json.dumps(arguments | {"repeats": self.size(5, 1)}, sort_keys=True)
+        print(f"measuring {job} {given} on {cores} cores", file=sys.stderr)
+        output, usage = run([python, "-m", "jobs", job, given], cores, variables)
+        return usage | json.loads(output.splitlines()[-1])
+
+    def versions(self) -> dict[str, dict[str, str]]:
+        """The variables under which a process runs each version of the package."""
+        return {"now": {}} | (
+            {"earlier": {"PYTHONPATH": str(self.earlier)}} if self.earlier else {}
+        )
 
     def _install(self, peer: str) -> Path:
         folder, wanted = self.environments / peer, "\n".join([sys.version, *PEERS[peer]])
@@ -70,7 +90,9 @@ def has_cores(cores: int) -> bool:
     return len(os.sched_getaffinity(0)) >= cores
 
 
-def run(command: list[Any], cores: int | None = None) -> tuple[str, Figures]:
+def run(
+    command: list[Any], cores: int | None = None, variables: dict[str, str] | None = None
+) -> tuple[str, Figures]:
     """A command's output, with its wall `seconds` and `peak_bytes`, on so many cores."""
     allowed = sorted(os.sched_getaffinity(0))[:cores]
     threads = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"], str(len(allowed)))
@@ -82,7 +104,7 @@ def run(command: list[Any], cores: int | None = None) -> tuple[str, Figures]:
             stdout=output,
             stderr=errors,
             cwd=Path(__file__).parent,
-            env=os.environ | threads | settings,
+            env=os.environ | threads | settings | (variables or {}),
             preexec_fn=lambda: os.sched_setaffinity(0, allowed),
         )
         _, status, usage = os.wait4(child.pid, 0)

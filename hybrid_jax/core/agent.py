@@ -41,6 +41,10 @@ class Agent(ABC, Generic[SpecT, StateT]):
         With no batches at all, it only rebuilds what derives from the statistics.
         """
 
+    def learn_pull(self, features: Float[np.ndarray, " d"], arm: int, reward: float) -> None:
+        """`learn`, for one online step of a bandit."""
+        self.learn([Trajectory(features[None], *map(np.array, [[arm], [reward], [True]]))], False)
+
     @abstractmethod
     def explore(self, contexts: Context, rng: np.random.Generator) -> tuple[Preference, Propensity]:
         """What to try in each row."""
@@ -78,7 +82,7 @@ def sampled_propensity(
     that an action wins is exactly the chance of that choice. It is never 0 for the one that won.
     """
 
-    def propensity(available: Mask, picks: Int[np.ndarray, " rows"]) -> Float[np.ndarray, " rows"]:
+    def propensity(available: Mask, picks: np.ndarray) -> np.ndarray:
         total = chosen.shares(available)
         for rows in chunks(len(picks), DRAWS * width):
             allowed = None if available is None else available[rows, None]

@@ -12,6 +12,7 @@ from hybrid_jax.core.environment import DrawT, Environment
 from hybrid_jax.core.oracle import Oracle, SpecT, StateT
 from hybrid_jax.core.policies import Policy, Rule
 from hybrid_jax.core.trajectory import Trajectory
+from hybrid_jax.maths import threefry
 from hybrid_jax.maths.arrays import Array
 
 
@@ -49,7 +50,7 @@ def play(
 ) -> tuple[Trajectory, Float[Array, ""]]:
     if world.spec.is_stochastic(policy):
         # The oracle may have used the key and its first few offspring.
-        return world.play_stochastic(policy, draw, jax.random.fold_in(key, 2**31 - 1))
+        return world.play_stochastic(policy, draw, threefry.fold_in(key, 2**31 - 1))
     return world.play(policy, draw)
 
 

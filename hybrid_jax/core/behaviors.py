@@ -11,6 +11,7 @@ from hybrid_jax.core.components import Component, static
 from hybrid_jax.core.environment import Environment
 from hybrid_jax.core.trajectory import Trajectory
 from hybrid_jax.core.truth import Table
+from hybrid_jax.maths import threefry
 from hybrid_jax.maths.arrays import Array, materialise, namespace
 from hybrid_jax.maths.choice import best
 
@@ -45,9 +46,9 @@ class Behavior(Component, ABC):
         self, env: Environment, key: PRNGKeyArray, block: Int[Array, ""], episodes: int
     ) -> Trajectory:
         """One block of a trial's log, as arrays over [episodes, steps]."""
-        world, choices = jax.random.split(jax.random.fold_in(key, block))
+        world, choices = threefry.split(threefry.fold_in(key, block))
         follow = jax.vmap(lambda draw, key: env.follow(self, draw, key))
-        return follow(env.draw(world, episodes), jax.random.split(choices, episodes))
+        return follow(env.draw(world, episodes), threefry.split(choices, episodes))
 
 
 class Boltzmann(Behavior):

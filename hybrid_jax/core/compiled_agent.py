@@ -76,7 +76,7 @@ class CompiledAgent(Agent[SpecT, StateT]):
         if contexts is None:
             return preference, exact_propensity(preference)
 
-        def others(part: slice) -> Float[np.ndarray, "rows draws arms"]:
+        def others(part: slice) -> np.ndarray:
             nonlocal before
             before, drawn = self._each(_redraw, before, (contexts[part], rows[1][part]), DRAWS)
             return drawn

@@ -24,6 +24,7 @@ from hybrid_jax.core.oracle import (
 )
 from hybrid_jax.core.policies import Rule
 from hybrid_jax.core.spec import Spec
+from hybrid_jax.maths import threefry
 from hybrid_jax.maths.arrays import Array
 
 # A block is about this much arithmetic, and these many bytes of draws.
@@ -43,7 +44,7 @@ class Streams(NamedTuple):
 
     @classmethod
     def of(cls, key: PRNGKeyArray) -> Self:
-        return cls(*jax.random.split(key, len(cls._fields)))
+        return cls(*threefry.split(key, len(cls._fields)))
 
 
 class Block(NamedTuple):
@@ -89,7 +90,7 @@ class Trial(Generic[StateT]):
 
     def draw_block(self, block: Index, size: int) -> Block:
         """Drawing for many episodes at once is far faster than drawing in each."""
-        first, key = block * size, jax.random.fold_in(self.streams.online, block)
+        first, key = block * size, threefry.fold_in(self.streams.online, block)
 
         def own_draw(place: Int[Array, ""]) -> object:
             # Whatever part of the drawing does not change with the world is done once.
@@ -97,7 +98,7 @@ class Trial(Generic[StateT]):
 
         changes = overrides(self.env, "at")
         draws = jax.vmap(own_draw)(jnp.arange(size)) if changes else self.env.draw(key, size)
-        keys = jax.random.split(jax.random.fold_in(self.streams.oracle, block), size)
+        keys = threefry.split(threefry.fold_in(self.streams.oracle, block), size)
         return Block(first, draws, keys)
 
     @pointing_to_conformance()
@@ -106,6 +107,8 @@ class Trial(Generic[StateT]):
     ) -> tuple[StateT, Regrets]:
         """Play a block's episodes from `start` up to `stop`, and fill in their regrets."""
 
+        # `vmap` goes over a loop's body several times, but only once over a function under `jit`.
+        @jax.jit
         def episode(place: Int[Array, ""], carry: tuple[StateT, Regrets]) -> tuple[StateT, Regrets]:
             state, regrets = carry
             draw, key = _take((block.draws, block.keys), place)

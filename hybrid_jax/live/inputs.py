@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -9,10 +10,12 @@ from jaxtyping import Float
 
 from hybrid_jax.data.encoding import Encoding
 from hybrid_jax.data.log import BanditLog
+from hybrid_jax.maths.arrays import Array
 
 # Sums of the squares of such numbers stay far below the largest float64.
 MAX_MAGNITUDE = 1e100
 WHOLE_ENTRIES = 2**24
+PLAIN_TYPES = {str, float, int, bool, np.float64, np.int64}
 
 
 def real_numbers(name: str, values: object) -> Float[np.ndarray, "..."]:
@@ -24,9 +27,7 @@ def real_numbers(name: str, values: object) -> Float[np.ndarray, "..."]:
         array = array.astype(np.float64, copy=False)
     except (TypeError, ValueError, OverflowError) as error:
         raise TypeError(f"{name} must be an array of real numbers: {error}") from None
-    # One pass clears nearly every array, where a minimum and a maximum would take two.
-    flat = array.ravel("K")
-    if not np.vdot(flat, flat) <= MAX_MAGNITUDE**2:
+    if not _is_bounded(array):
         rows = np.atleast_1d(array)
         for where in np.argwhere(~(abs(rows) <= MAX_MAGNITUDE))[:1].tolist():
             raise ValueError(
@@ -36,8 +37,24 @@ def real_numbers(name: str, values: object) -> Float[np.ndarray, "..."]:
     return array
 
 
+def is_one_row(contexts: Any, n_features: int) -> bool:
+    """Whether it is one row of sound float64 features, which needs no more checks."""
+    is_plain = type(contexts) is np.ndarray and contexts.dtype == np.float64
+    return is_plain and contexts.shape in ((1, n_features), (n_features,)) and _is_bounded(contexts)
+
+
+def _is_bounded(array: Float[np.ndarray, "..."]) -> bool:
+    # One pass clears nearly every array, where a minimum and a maximum would take two.
+    if array.size == 1:
+        return abs(array.item()) <= MAX_MAGNITUDE
+    flat = array.ravel("K")
+    return np.vdot(flat, flat) <= MAX_MAGNITUDE**2
+
+
 def one_each(name: str, values: np.ndarray, n_rows: int) -> np.ndarray:
-    if values.shape != (n_rows,) and (values.shape, n_rows) != ((), 1):
+    if values.shape == (n_rows,):
+        return values
+    if (values.shape, n_rows) != ((), 1):
         raise ValueError(f"{name} must have shape [rows={n_rows}], not {list(values.shape)}")
     return values.reshape(n_rows)
 
@@ -51,6 +68,24 @@ def feature_rows(contexts: object, **axes: int) -> Float[np.ndarray, "rows ..."]
         return features.reshape(-1, *shape)
     wanted = ", ".join(f"{axis}={size}" for axis, size in axes.items())
     raise ValueError(f"contexts must have shape [rows, {wanted}], not {list(features.shape)}")
+
+
+class Encoder:
+    """`encoded`, with a memory of one row: `update` is usually given the row that `act` was."""
+
+    _last: tuple[object, Array] = None, None
+
+    def __call__(self, encoding: Encoding, contexts: object) -> "np.ndarray | Sliced":
+        if type(contexts) is not dict:
+            return encoded(encoding, contexts)
+        # 1 equals 1.0, but they may be different levels. And only plain values cannot change.
+        types = list(map(type, contexts.values()))
+        if not PLAIN_TYPES.issuperset(types):
+            return encoded(encoding, contexts)
+        row, (last, features) = (list(contexts.items()), types), self._last
+        if row != last:
+            self._last = row, (features := encoded(encoding, contexts))
+        return features
 
 
 def encoded(encoding: Encoding, contexts: object) -> "np.ndarray | Sliced":

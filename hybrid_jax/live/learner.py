@@ -18,7 +18,7 @@ from hybrid_jax.data.log import BanditLog
 from hybrid_jax.families.linear.spec import LinearSpec
 from hybrid_jax.live import storage
 from hybrid_jax.live.base import BaseLearner
-from hybrid_jax.live.inputs import Sliced, encoded, feature_rows, one_each, real_numbers
+from hybrid_jax.live.inputs import Encoder, Sliced, feature_rows, is_one_row, one_each, real_numbers
 from hybrid_jax.live.tabular import TabularLearner
 from hybrid_jax.live.vocabulary import Labels, Vocabulary
 from hybrid_jax.maths.arrays import CHUNK_ENTRIES, Array, chunks
@@ -58,6 +58,7 @@ class Learner(BaseLearner[LinearSpec]):
     ) -> None:
         self._arms = Vocabulary("arms", arms)
         self._encoding: Encoding | None = None
+        self._encoder = Encoder()
         n_features = checks.integer("n_features", n_features, 1, MAX_FEATURES)
         spec = LinearSpec(len(self._arms), n_features, not checks.flag("shared", shared))
         super().__init__(oracle, _within_limit(spec), seed)
@@ -108,20 +109,19 @@ class Learner(BaseLearner[LinearSpec]):
         features = self._features(contexts)
         mask = self._arms.mask(available, len(features))
         picks, probability = np.empty(len(features), np.intp), np.empty(len(features))
-        before = self._rng.bit_generator.state, self._agent.state
+        agent, rng = self._agent, self._rng
+        before = rng.bit_generator.state, agent.state
         try:
             for rows in self._chunks(features):
                 allowed = None if mask is None else mask[rows]
-                preference, propensity = self._agent.explore(
-                    self._offers(features[rows]), self._rng
-                )
-                picks[rows] = preference.choose(allowed, self._rng, epsilon)
+                preference, propensity = agent.explore(self._offers(features[rows]), rng)
+                picks[rows] = preference.choose(allowed, rng, epsilon)
                 if return_probability:
                     evenly = 1 / (len(self._arms) if allowed is None else allowed.sum(axis=1))
                     own = propensity(allowed, picks[rows])
                     probability[rows] = with_epsilon(own, evenly, epsilon)
         except BaseException:  # a call that is refused halfway gives back what it took
-            self._rng.bit_generator.state, self._agent.state = before
+            rng.bit_generator.state, agent.state = before
             raise
         arms = self._arms.array[picks]
         return (arms, probability) if return_probability else arms
@@ -161,7 +161,7 @@ class Learner(BaseLearner[LinearSpec]):
             rewards: What each pull paid.
             offline: Whether the rows belong to the log, which `max_bias` does not fully trust.
         """
-        if isinstance(contexts, BanditLog) and arms is None and rewards is None:
+        if arms is None and rewards is None and isinstance(contexts, BanditLog):
             pulled = self._arms.positions("the log", contexts.arms)[contexts.actions]
             rewards = contexts.rewards
         elif arms is None or rewards is None:
@@ -171,17 +171,12 @@ class Learner(BaseLearner[LinearSpec]):
         features = self._features(contexts, pulled)
         one_each("arms", pulled, len(features))
         rewards = one_each("rewards", real_numbers("rewards", rewards), len(features))
-        # Learning copies the statistics, so a batch should be no smaller than they are.
-        d = self.spec.n_features
-        batches = (
-            Trajectory(
-                features[rows], pulled[rows], rewards[rows], np.ones(len(pulled[rows]), bool)
-            )
-            for rows in chunks(len(rewards), d, max(CHUNK_ENTRIES, self.spec.n_models * d**2))
-        )
-        if len(rewards):
-            self._agent.learn(batches, checks.flag("offline", offline))
-            self._n_rows += len(rewards)
+        if len(rewards) == 1 and offline is False:
+            self._agent.learn_pull(features[:1][0], pulled.item(), rewards.item())
+        elif len(rewards):
+            offline = checks.flag("offline", offline)
+            self._agent.learn(self._batches(features, pulled, rewards), offline)
+        self._n_rows += len(rewards)
 
     def add_arms(self, arms: Label | Iterable[Label]) -> None:
         """Add one label, or several, after the others. A new disjoint arm starts with no data."""
@@ -207,11 +202,13 @@ class Learner(BaseLearner[LinearSpec]):
             f"{'disjoint' if spec.disjoint else 'shared'}; {self.n_rows:,} rows; {self._oracle!r})"
         )
 
-    def _features(self, contexts: object, pulled: Array = None) -> np.ndarray | Sliced:
+    def _features(self, contexts: Any, pulled: Array = None) -> np.ndarray | Sliced:
         """Rows of features that can be sliced. Given `pulled`, of those arms alone."""
-        spec = self.spec
+        spec = self._agent.spec
         if self._encoding is not None:
-            return encoded(self._encoding, contexts)
+            return self._encoder(self._encoding, contexts)
+        if spec.disjoint and is_one_row(contexts, spec.n_features):
+            return contexts.reshape(1, -1)
         if isinstance(contexts, BanditLog):
             if contexts.encoding.categories:
                 raise ValueError("contexts has categories, which need a learner made by from_log")
@@ -230,12 +227,20 @@ class Learner(BaseLearner[LinearSpec]):
             return features
         return at(features, one_each("arms", pulled, len(features)))
 
+    def _batches(self, features: Array, pulled: Array, rewards: Array) -> Iterable[Trajectory]:
+        # Learning copies the statistics, so a batch should be no smaller than they are.
+        d = self.spec.n_features
+        for rows in chunks(len(rewards), d, max(CHUNK_ENTRIES, self.spec.n_models * d**2)):
+            arms = pulled[rows]
+            yield Trajectory(features[rows], arms, rewards[rows], np.ones(len(arms), bool))
+
     def _offers(self, features: np.ndarray) -> Float[np.ndarray, "rows d #arms"]:
         """Rows of features, as policies read them."""
         return features[..., None] if features.ndim == 2 else features.mT
 
     def _chunks(self, features: np.ndarray | Sliced) -> Iterable[slice]:
-        return chunks(len(features), len(self._arms) * self.spec.n_features)
+        spec = self._agent.spec
+        return chunks(len(features), spec.n_arms * spec.n_features)
 
     def _settings(self) -> dict[str, Json]:
         return {

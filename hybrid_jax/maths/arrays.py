@@ -19,20 +19,22 @@ Tree = TypeVar("Tree")
 UNROLL_LIMIT = 16
 CHUNK_ENTRIES = 2**18
 
-NUMPY_TYPES = (np.ndarray, np.generic, float, int)
+NUMPY_TYPES = frozenset([np.ndarray, np.float64, np.int64, float, int])
 
 
 def namespace(*arrays: object) -> ModuleType:
     """`jax.numpy` if any of the arrays belongs to JAX, otherwise `numpy`."""
     # A live decision calls this dozens of times, and asking for `jax.Array` is the slow test.
     for array in arrays:
-        if not isinstance(array, NUMPY_TYPES) and isinstance(array, jax.Array):
+        if type(array) not in NUMPY_TYPES and isinstance(array, jax.Array):
             return jnp
     return np
 
 
 def materialise(arrays: Tree) -> Tree:
     """Have XLA compute these arrays once, rather than again inside each of their readers."""
+    if type(arrays) is np.ndarray:
+        return arrays
     leaves = arrays if isinstance(arrays, tuple) else (arrays,)
     return arrays if namespace(*leaves) is np else lax.optimization_barrier(arrays)
 
@@ -94,4 +96,6 @@ def overlay(large: Array, small: Array) -> Array:
 def chunks(n_rows: int, entries_per_row: int, entries: int = CHUNK_ENTRIES) -> list[slice]:
     """Slices of rows that each hold about so many entries."""
     size = max(1, entries // entries_per_row)
+    if 0 < n_rows <= size:
+        return [slice(0, size)]
     return [slice(start, start + size) for start in range(0, n_rows, size)]

@@ -78,11 +78,13 @@ class Preference(NamedTuple):
         self, available: Mask, rng: np.random.Generator, epsilon: float = 0.0
     ) -> Int[np.ndarray, " rows"]:
         """An action for each row, drawn with those chances."""
-        weights = self.shares(available, epsilon) if epsilon else self.weights(available)
-        if len(weights) == 1 and weights.dtype == bool:
-            # The same choice as below, in a third of the time.
-            tied = weights.nonzero()[1]
+        is_plain = not (epsilon or self.is_stochastic) and self.fallback is None
+        if is_plain and len(self.scores) == 1:
+            # The same choice as below, in a quarter of the time.
+            scores = among(finite(self.scores), available)[0]
+            tied = (scores == scores[scores.argmax()]).nonzero()[0]
             return tied[int(rng.random() * len(tied)), None]
+        weights = self.shares(available, epsilon) if epsilon else self.weights(available)
         cumulative = weights.cumsum(axis=1)
         return (cumulative > rng.random((len(weights), 1)) * cumulative[:, -1:]).argmax(axis=1)
 
@@ -110,7 +112,7 @@ def aside(rng: np.random.Generator) -> np.random.Generator:
 
 
 def finite(scores: Float[np.ndarray, "..."]) -> Float[np.ndarray, "..."]:
-    if not np.isfinite(scores).all():
+    if np.count_nonzero(np.isfinite(scores)) < scores.size:
         raise ValueError(
             "the oracle's scores overflow, or are NaN, or its action does not exist: rescale the "
             "contexts and rewards, or lower beta. hj.check_conformance tests an oracle of your own"

@@ -4,13 +4,17 @@ On a CPU, `jnp.linalg` hands a batch to XLA's thread pool and waits for it on a 
 pool. With a worker on every core that can hang for good, so JAX arrays take these plain loops.
 """
 
+from collections.abc import Callable
+
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
 from jax.extend.core import Jaxpr, jaxprs_in_params
 from jaxtyping import Float
 
-from hybrid_jax.maths.arrays import Array, materialise, namespace
+from hybrid_jax.maths.arrays import Array, lookup, materialise, namespace
+from hybrid_jax.maths.compiler import keeps_barriers
 
 LAPACK_CALLS = {"cholesky", "eig", "eigh", "geqrf", "lu", "qr", "svd", "triangular_solve"}
 
@@ -43,14 +47,28 @@ def cholesky(matrix: Float[Array, "*batch d d"]) -> Float[Array, "*batch d d"]:
     """The lower triangular L with LLᵀ = M."""
     if namespace(matrix) is np:
         return np.linalg.cholesky(matrix)
-    places = jnp.arange(matrix.shape[-1])
+    # The batch runs along the last axis, where it fills whole vectors however small d is.
+    d = matrix.shape[-1]
+    places, last = jnp.arange(d)[:, None], jnp.moveaxis(matrix.reshape(-1, d, d), 0, -1)
 
     def peel(rest: Array, i: Array) -> tuple[Array, Array]:
-        row = rest[..., i, :]
-        column = materialise(jnp.where(places >= i, row / jnp.sqrt(row[..., i, None]), 0))
-        return rest - column[..., None] * column[..., None, :], column
+        row = lookup(rest, i)
+        column = materialise(jnp.where(places >= i, row / jnp.sqrt(lookup(row, i)), 0))
+        return rest - column[:, None] * column, column
 
-    return jnp.moveaxis(lax.scan(peel, matrix, places)[1], 0, -1)
+    return lax.scan(peel, last, places[:, 0])[1].T.reshape(matrix.shape)
+
+
+def across_trials(function: Callable[[Array], Array], array: Array) -> Array:
+    """`function(array)`, for one that takes batch axes and lays them out better than `vmap` would.
+
+    It has no reverse derivative, so it applies only in programs that are compiled whole.
+    """
+    if namespace(array) is np or not keeps_barriers.value:
+        return function(array)
+    whole = jax.custom_batching.custom_vmap(function)
+    whole.def_vmap(lambda size, batched, arrays: (whole(arrays), True))
+    return whole(array)
 
 
 def log_determinant(matrix: Float[Array, "*batch d d"]) -> Float[Array, "*batch"]:

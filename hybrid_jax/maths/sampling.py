@@ -9,6 +9,7 @@ from jax import lax
 from jaxtyping import Bool, Float, Int, PRNGKeyArray, UInt32
 from scipy.special import erfinv
 
+from hybrid_jax.maths import threefry
 from hybrid_jax.maths.arrays import Array, materialise, namespace
 
 #: Where random numbers come from: a key in the simulator, and a generator in a live learner.
@@ -31,7 +32,7 @@ def as_key(key: Array) -> PRNGKeyArray:
 def normal(random: Random, shape: tuple[int, ...]) -> Float[Array, "*shape"]:
     if isinstance(random, np.random.Generator):
         return random.standard_normal(shape)
-    return jax.random.normal(random, shape)
+    return threefry.normal(random, shape)
 
 
 def uniform(random: Random, shape: tuple[int, ...]) -> Float[Array, "*shape"]:
@@ -49,7 +50,7 @@ def to_normal(uniform: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
 def random_words(key: PRNGKeyArray, shape: tuple[int, ...]) -> UInt32[Array, "*shape"]:
     """Random 32-bit numbers, at half the cost of `jax.random.bits`, which drops half a hash."""
     size = math.prod(shape)
-    return jax.random.key_data(jax.random.split(key, -(-size // 2))).ravel()[:size].reshape(shape)
+    return jax.random.key_data(threefry.split(key, -(-size // 2))).ravel()[:size].reshape(shape)
 
 
 def to_uniform(words: UInt32[Array, "*shape"]) -> Float[Array, "*shape"]:
@@ -75,7 +76,7 @@ def pick(
 
 def choose(probabilities: Float[Array, "*batch n"], key: PRNGKeyArray) -> Int[Array, "*batch"]:
     """Draw one outcome from each distribution. Anything else gives one that does not exist."""
-    picks = pick(thresholds(probabilities), jax.random.uniform(key, probabilities.shape[:-1]))
+    picks = pick(thresholds(probabilities), threefry.uniform(key, probabilities.shape[:-1]))
     return jnp.where(is_distribution(probabilities), picks, probabilities.shape[-1])
 
 
@@ -92,4 +93,4 @@ def gamma(shape: Array, normal: Array, uniform: Array) -> Array:
     xp = namespace(shape, normal)
     spread = 1 / (9 * (shape + 1))
     root = xp.maximum(1 - spread + normal * xp.sqrt(spread), 0.01)
-    return (shape + 1) * root**3 * xp.exp(xp.log1p(-uniform) / shape)
+    return (shape + 1) * root**3 * xp.exp(xp.log(1 - uniform) / shape)

@@ -15,11 +15,10 @@ from hybrid_jax.core.environment import Environment
 from hybrid_jax.core.oracle import Faults, Oracle, StateT
 from hybrid_jax.core.policies import Rule
 from hybrid_jax.core.trial import Index, Streams, Trial, world_at
+from hybrid_jax.maths import threefry
 from hybrid_jax.maths.arrays import Array, Tree
 from hybrid_jax.maths.compiler import tuned_jit
 from hybrid_jax.maths.linalg import calls_lapack
-
-GENERATOR = "threefry2x32"
 
 #: From (env, oracle, state) to an array.
 Metric = Callable[..., Array]
@@ -33,7 +32,11 @@ class Batch(NamedTuple):
     @classmethod
     def of(cls, seed: int, numbers: Int[np.ndarray, "trials"]) -> Self:
         root = np.array(divmod(seed, 2**32), "uint32")
-        return cls(np.asarray(_stream_keys(root, np.asarray(numbers, "uint32"))))
+        if not jax.config.jax_threefry_partitionable:
+            return cls(np.asarray(_stream_keys(root, np.asarray(numbers, "uint32"))))
+        return cls(
+            threefry.offspring(threefry.offspring(root, numbers), range(len(Streams._fields)))
+        )
 
     def each(self, function: Callable[..., Tree], *batched: object) -> Tree:
         """`function(streams, *arguments)` for every trial."""
@@ -41,7 +44,7 @@ class Batch(NamedTuple):
         # Under `jit`, the function is traced once for both the look at it and its use.
         @jax.jit
         def one(keys: UInt32[Array, "streams 2"], *arguments: object) -> Tree:
-            streams = (jax.random.wrap_key_data(key, impl=GENERATOR) for key in keys)
+            streams = (jax.random.wrap_key_data(key, impl=threefry.NAME) for key in keys)
             return function(Streams(*streams), *arguments)
 
         first = jax.tree.map(lambda part: part[0], (self.keys, *batched))
@@ -70,11 +73,10 @@ class Stops(NamedTuple):
         return cls(places, np.int32(len(checkpoints)))
 
 
-# Each use of the generator is slow to compile, so these are made once for all the programs.
 @jax.jit
 @partial(jax.vmap, in_axes=(None, 0))
 def _stream_keys(root: UInt32[Array, "2"], trial: UInt32[Array, ""]) -> UInt32[Array, "streams 2"]:
-    key = jax.random.fold_in(jax.random.wrap_key_data(root, impl=GENERATOR), trial)
+    key = jax.random.fold_in(jax.random.wrap_key_data(root, impl=threefry.NAME), trial)
     return jax.random.key_data(jnp.stack(Streams.of(key)))
 
 

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 import hybrid_jax as hj
 from hybrid_jax.families.linear import ridge
-from hybrid_jax.maths import arrays, choice, linalg, planning, sampling
+from hybrid_jax.maths import arrays, choice, linalg, planning, products, sampling
 from hybrid_jax.maths.sums import Sum
 from tests.core import plain
 
@@ -75,7 +75,7 @@ def test_sherman_morrison_is_a_fresh_solve(random):
 def test_quadratic_form(random, d):
     matrices, features = positive_definite(random, 2, d), random.normal(size=(d, 3))
     expected = np.einsum("in,mij,jn->mn", features, matrices, features)
-    np.testing.assert_allclose(in_jax(ridge.quadratic_form, matrices, features), expected)
+    np.testing.assert_allclose(in_jax(products.quadratic_form, matrices, features), expected)
 
 
 @given(st.lists(st.floats(-1e6, 1e6, width=32), min_size=2, max_size=2))

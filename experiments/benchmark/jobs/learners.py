@@ -1,5 +1,6 @@
 """Live learners on the same rows, and a large file from end to end."""
 
+import random
 import time
 from collections.abc import Callable
 from typing import Any
@@ -41,6 +42,24 @@ def mabwiser(**sizes: int) -> dict[str, Any]:
         lambda own, contexts: [list(row.values()) for row in own.predict_expectations(contexts)],
         **sizes,
     )
+
+
+def vowpal_wabbit(steps: int, repeats: int) -> dict[str, float]:
+    """Its quickest contextual bandit, through its text format. Rows are written out beforehand."""
+    from vowpalwabbit import Workspace
+
+    rng, learner = np.random.default_rng(0), Workspace(f"--cb_explore {ARMS} --quiet")
+    contexts = rng.normal(size=(steps, FEATURES))
+    costs = (contexts @ rng.normal(size=(FEATURES, ARMS)) + rng.normal(size=(steps, 1))).tolist()
+    rows = ["| " + " ".join(f"x{i}:{x:.6g}" for i, x in enumerate(row)) for row in contexts]
+
+    def play() -> None:
+        for row, cost in zip(rows, costs, strict=True):
+            chances = learner.predict(row)
+            [arm] = random.choices(range(ARMS), chances)
+            learner.learn(f"{arm + 1}:{cost[arm]}:{chances[arm]} {row}")
+
+    return {"step": best_seconds(play, 3 * repeats, time.process_time) / steps}
 
 
 def _time(

@@ -3,14 +3,14 @@
 import functools
 import itertools
 from collections.abc import Iterable
-from typing import Self, cast
+from typing import Self
 
 import jax
 import numpy as np
 from jaxtyping import Float, Int
 
 from hybrid_jax.core.agent import Agent, Propensity, exact_propensity
-from hybrid_jax.core.policies import Bounds, Context, Greedy
+from hybrid_jax.core.policies import Bounds, Context
 from hybrid_jax.core.trajectory import Trajectory
 from hybrid_jax.families.linear import ridge
 from hybrid_jax.families.linear.linucb import LinUCB, LinUCBState
@@ -44,16 +44,22 @@ class RidgeAgent(Agent[LinearSpec, LinUCBState]):
             state = self._refit(
                 state, slice(None), itertools.chain(filter(None, [first, second]), batches)
             )
-        elif len(first.action) == 1 and (updated := self._rank_one(state, first)):
+        elif len(first.action) == 1 and (updated := self._rank_one(state, *first.take(0)[:3])):
             state = updated
         else:
             touched, places = np.unique(first.action * self.spec.disjoint, return_inverse=True)
             state = self._refit(state, touched, [first._replace(action=places)])
         self.state = state._replace(online=self.state.online) if offline else state
 
-    def explore(self, contexts: Context, rng: np.random.Generator) -> tuple[Preference, Propensity]:
-        policy, _ = self.oracle.explore(self.spec, self.state, "optimism", cast(Array, rng))
-        preference = Preference(cast(Greedy, policy).scores(contexts))
+    def learn_pull(self, features: Float[np.ndarray, " d"], arm: int, reward: float) -> None:
+        if updated := self._rank_one(self.state, features, arm, reward):
+            self.state = updated
+        else:
+            super().learn_pull(features, arm, reward)
+
+    def explore(self, contexts: Array, rng: np.random.Generator) -> tuple[Preference, Propensity]:
+        upper = self.oracle.interval(self.state, as_columns(contexts)).upper
+        preference = Preference(by_arm(upper, contexts))
         return preference, exact_propensity(preference)
 
     def recommend(self, contexts: Context) -> Preference:
@@ -75,16 +81,19 @@ class RidgeAgent(Agent[LinearSpec, LinUCBState]):
     def stored(self) -> dict[str, object]:
         return super().stored() | {"since_refit": self.since_refit}
 
-    def _rank_one(self, state: LinUCBState, pull: Trajectory) -> LinUCBState | None:
+    def _rank_one(
+        self, state: LinUCBState, phi: Float[np.ndarray, " d"], arm: int, reward: float
+    ) -> LinUCBState | None:
         """Add one row in O(d²), if that is accurate enough."""
-        model, phi = int(pull.action[0]) * self.spec.disjoint, pull.observation[0]
+        model = int(arm) * self.spec.disjoint
         if self.since_refit[model] >= REFIT_EVERY:
             return None
         for fit in state:
             if fit is not None and not 0 <= fit.inverse[model].dot(phi).dot(phi) < MAX_LEVERAGE:
                 return None
         self.since_refit[model] += 1
-        row = np.concatenate([phi, pull.reward])
+        row = np.empty(len(phi) + 1)
+        row[:-1], row[-1] = phi, reward
         return state.map(lambda fit: ridge.add_row(fit, model, row, _add_in_place))
 
     def _refit(

@@ -9,9 +9,17 @@ from typing import NamedTuple
 from jaxtyping import Float
 
 from hybrid_jax.core.policies import Bounds
-from hybrid_jax.families.linear.ridge import Ridge, column_dots, diagonal, quadratic_form, times
+from hybrid_jax.families.linear.ridge import Ridge
 from hybrid_jax.maths.arrays import Array, Scalar, materialise, namespace
-from hybrid_jax.maths.linalg import cholesky, log_determinant
+from hybrid_jax.maths.linalg import across_trials, cholesky, log_determinant
+from hybrid_jax.maths.products import (
+    both_forms,
+    column_dots,
+    diagonal,
+    quadratic_form,
+    row_sums,
+    times,
+)
 
 
 class Scales(NamedTuple):
@@ -35,11 +43,11 @@ def scales(fit: Ridge, ridge: Scalar, fallback: Scales | None = None) -> Scales:
     # For each model: Σr², Σ‖φ‖², θ̂ᵀΣrφ (the part of Σr² explained), ‖θ̂‖², and the trace of Λ⁻¹.
     rewards, theta = squares[:, -1], fit.theta
     terms = [squares[:, :-1], theta * moments[:, :-1, -1], theta**2, diagonal(fit.inverse)]
-    features, explained, norm, trace = materialise(xp.array(terms).sum(axis=2))
+    features, explained, norm, trace = row_sums(terms)
     residuals = xp.maximum(rewards - explained - ridge * norm, xp.finfo(theta.dtype).eps * rewards)
     fitted = theta.shape[1] - ridge * trace
-    all_rewards, all_features, all_explained, all_residuals, all_fitted = materialise(
-        xp.array([rewards, features, explained, residuals, fitted]).sum(axis=1)
+    all_rewards, all_features, all_explained, all_residuals, all_fitted = row_sums(
+        [rewards, features, explained, residuals, fitted]
     )
     blank, all_features = all_rewards == 0, all_features + (all_features == 0)
 
@@ -131,15 +139,14 @@ def posterior_theta(
     covariance = noise * fit.inverse + shrinkage * times(fit.inverse, fit.inverse)
     # Rounding can leave the matrix a hair short of positive definite.
     covariance = covariance * (1 + 4 * d * xp.finfo(covariance.dtype).eps * xp.eye(d))
-    return fit.theta[..., None] + times(cholesky(covariance), normal)
+    return fit.theta[..., None] + times(across_trials(cholesky, materialise(covariance)), normal)
 
 
 def _leverage_and_variance(
     fit: Ridge, features: Float[Array, "d n"], ridge: Scalar, size: Scales
 ) -> tuple[Array, Array]:
-    solved = materialise(times(fit.inverse, features))
-    leverage = column_dots(solved, features)
-    return leverage, size.noise * leverage + _shrinkage(ridge, size) * column_dots(solved, solved)
+    leverage, squared = both_forms(fit.inverse, features)
+    return leverage, size.noise * leverage + _shrinkage(ridge, size) * squared
 
 
 def _student(odds: Scalar, size: Scales) -> Scalar:

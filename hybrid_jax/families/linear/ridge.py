@@ -15,17 +15,15 @@ from jaxtyping import Bool, Float, Int
 from hybrid_jax.core.trajectory import Trajectory
 from hybrid_jax.families.linear.spec import LinearSpec
 from hybrid_jax.maths.arrays import (
-    UNROLL_LIMIT,
     Array,
     Scalar,
     add_at,
-    column_sums,
     lookup,
     materialise,
     namespace,
-    total,
 )
 from hybrid_jax.maths.linalg import solve
+from hybrid_jax.maths.products import diagonal, outer, symmetric_times, times
 from hybrid_jax.maths.sums import Sum
 
 ILL_CONDITIONED = (
@@ -100,9 +98,9 @@ def sherman_morrison(
     >>> sherman_morrison(np.eye(1), np.zeros(1), np.ones(1), 2.0)
     (array([[-0.5]]), array([1.]))
     """
-    direction = materialise(times(inverse, phi[:, None])[:, 0])
-    gain, error = materialise((1 / (1 + direction @ phi), reward - theta @ phi))
-    return -gain * (direction[:, None] * direction), gain * error * direction
+    direction = materialise(symmetric_times(inverse, phi))
+    gain, error = materialise((1 / (1 + direction.dot(phi)), reward - theta.dot(phi)))
+    return -gain * outer(direction), gain * error * direction
 
 
 def add_row(
@@ -115,7 +113,7 @@ def add_row(
     """Add z = (φ, r) to one model, keeping it current in O(d²). `add` is like `add_at`."""
     inverse, theta = lookup(fit.inverse, model), lookup(fit.theta, model)
     inverse, theta = sherman_morrison(inverse, theta, row[:-1], row[-1])
-    moments = Sum(fit.moments.settled, add(fit.moments.recent, model, row[:, None] * row))
+    moments = Sum(fit.moments.settled, add(fit.moments.recent, model, outer(row)))
     inverse, theta = add(fit.inverse, model, inverse), add(fit.theta, model, theta)
     return Ridge(moments, fit.rows + count, inverse, theta)
 
@@ -134,40 +132,6 @@ def faults(fit: Ridge, ridge: Scalar) -> dict[str, Bool[Array, ""]]:
     inflation = (diagonal(fit.gram) + ridge) * diagonal(fit.inverse)
     sound = (inflation > 0.5) & (inflation * xp.finfo(inflation.dtype).eps < 0.25)
     return {ILL_CONDITIONED: ~sound.all()}
-
-
-def diagonal(matrices: Float[Array, "models d d"]) -> Float[Array, "models d"]:
-    return matrices.diagonal(axis1=1, axis2=2)
-
-
-def times(
-    matrix: Float[Array, "*models m d"], features: Float[Array, "*#models d n"]
-) -> Float[Array, "*models m n"]:
-    """`matrix @ features`, as elementwise operations along n when d is small."""
-    d = matrix.shape[-1]
-    if namespace(matrix, features) is np or d > UNROLL_LIMIT:
-        return matrix @ features
-    return total([matrix[..., i, None] * features[..., i, None, :] for i in range(d)])
-
-
-def column_dots(a: Float[Array, "*models d n"], b: Float[Array, "*#models d n"]) -> Array:
-    """The dot product of each column of `a` with the same column of `b`."""
-    return column_sums(a * b)
-
-
-def quadratic_form(
-    matrix: Float[Array, "models d d"], features: Float[Array, "d n"]
-) -> Float[Array, "models n"]:
-    """φᵀMφ for each column φ and a symmetric M. For small d it reads one triangle alone."""
-    d = len(features)
-    if namespace(matrix, features) is np or d > UNROLL_LIMIT:
-        return column_dots(matrix @ features, features)
-
-    def half_row(i: int) -> Array:
-        weights = [*(matrix[:, i, j, None] for j in range(i)), matrix[:, i, i, None] / 2]
-        return features[i] * total([weight * features[j] for j, weight in enumerate(weights)])
-
-    return 2 * total([half_row(i) for i in range(d)])
 
 
 def predict(

@@ -104,7 +104,9 @@ class LinearSpec(Spec):
 
 def as_columns(features: Float[Array, "*rows d #arms"]) -> Float[Array, "d n"]:
     """Contexts side by side, as the ridge fit reads them."""
-    return features if features.ndim == 2 else features.mT.reshape(-1, features.shape[-2]).T
+    if features.ndim == 2 or features.shape[:-2] == (1,):
+        return features if features.ndim == 2 else features[0]
+    return features.mT.reshape(-1, features.shape[-2]).T
 
 
 def by_arm(

@@ -59,15 +59,16 @@ class ThompsonAgent(RidgeAgent):
     oracle: Thompson
 
     def explore(self, contexts: Array, rng: np.random.Generator) -> tuple[Preference, Propensity]:
-        (drawn, _), spec, fit = super().explore(contexts, rng), self.spec, self.state.pooled
+        spec, fit = self.spec, self.state.pooled
+        drawn = Preference(self.oracle.draw(spec, fit, contexts, rng))
         width = max(spec.n_arms, spec.n_features)
 
-        def integrated(available: Mask, picks: Int[np.ndarray, " rows"]) -> Array:
+        def integrated(available: Mask, picks: Array) -> Array:
             mean, error = self.oracle.marginals(fit, contexts)
             mean, parts = among(mean, available), chunks(len(picks), len(NODES) * width)
             return np.concatenate([chance_of_highest(mean[x], error[x], picks[x]) for x in parts])
 
-        def sampled(available: Mask, picks: Int[np.ndarray, " rows"]) -> Array:
+        def sampled(available: Mask, picks: Array) -> Array:
             """Arms that share θ are correlated, and no integral of one variable serves."""
             random = aside(rng)
 

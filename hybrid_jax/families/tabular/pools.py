@@ -22,6 +22,7 @@ from hybrid_jax.core.trial import world_at
 from hybrid_jax.core.truth import Table
 from hybrid_jax.families.tabular import bounds, counts
 from hybrid_jax.families.tabular.spec import TabularSpec
+from hybrid_jax.maths import threefry
 from hybrid_jax.maths.arrays import Array, Scalar
 from hybrid_jax.maths.compiler import tuned_jit
 
@@ -157,7 +158,7 @@ def _play_rounds(
         exploring = bounds.plan(spec, bonus, planner.bonus_values)
         greedy = bounds.plan(spec, reward, planner.reward_values)
         policies = jnp.stack([exploring.policy, greedy.policy])
-        both, _ = jax.vmap(env.play)(policies, env.draw(jax.random.fold_in(key, number), 2))
+        both, _ = jax.vmap(env.play)(policies, env.draw(threefry.fold_in(key, number), 2))
         both = both._replace(valid=both.valid & (number < rounds))
         seen = counts.absorb(spec, planner.seen, jax.tree.map(lambda part: part[0], both))
         return Planner(seen, exploring.values, greedy.values), both

@@ -52,7 +52,7 @@ def sample_model(spec: TabularSpec, counts: Counts, random: Random) -> PairValue
     # With endings, one more outcome stands for "the episode is over".
     n_outcomes = spec.n_states + spec.has_endings
     prior_outcome = xp.minimum((first[:, 0] * n_outcomes).astype("int32"), n_outcomes - 1)
-    prior_weight = xp.finfo(uniform.dtype).eps - xp.log1p(-second[:, 0])
+    prior_weight = xp.finfo(uniform.dtype).eps - xp.log(1 - second[:, 0])
     whole = weights.sum(axis=1) + prior_weight
     model = counts._replace(moves=weights[:, :slots])
     rewards = _rewards(spec, counts, uniform[for_moves:])

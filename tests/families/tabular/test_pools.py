@@ -108,6 +108,7 @@ def test_on_mountain_car_the_greedy_log_costs_regret_and_the_exploring_one_saves
         n_online=10_000,
         trials=1,
         checkpoints=[10_000],
+        dtype="float64",  # in float32 a trial's regret changes by a fifth with the CPU's rounding
     )
     (no_log, greedy), (_, mixed), (_, exploring) = result["regret"].squeeze().values
     assert exploring < mixed < no_log < greedy

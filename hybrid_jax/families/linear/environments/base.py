@@ -15,6 +15,7 @@ from hybrid_jax.core.policies import Policy
 from hybrid_jax.core.trajectory import Trajectory
 from hybrid_jax.families.linear.spec import LinearSpec
 from hybrid_jax.families.linear.truth import LinearTruth
+from hybrid_jax.maths import threefry
 from hybrid_jax.maths.arrays import Array, lookup, materialise, weighted_sum
 from hybrid_jax.maths.sampling import (
     is_distribution,
@@ -65,7 +66,7 @@ class TableBandit(Environment[LinearSpec, ContextDraw]):
 
     def follow(self, behavior: Behavior, draw: ContextDraw, key: PRNGKeyArray) -> Trajectory:
         table = thresholds(behavior.probabilities(self.means))
-        return self._pull(pick(lookup(table, draw[0]), jax.random.uniform(key)), draw)
+        return self._pull(pick(lookup(table, draw[0]), threefry.uniform(key)), draw)
 
     def gap(self, policy: Policy) -> Float[Array, ""]:
         return mean_loss(policy, self.columns, self.losses)
@@ -99,7 +100,7 @@ class DrawnBandit(Environment[LinearSpec, FeatureDraw]):
 
     def follow(self, behavior: Behavior, draw: FeatureDraw, key: PRNGKeyArray) -> Trajectory:
         means = weighted_sum(self.theta, draw[0])
-        arm = pick(thresholds(behavior.probabilities(means)), jax.random.uniform(key))
+        arm = pick(thresholds(behavior.probabilities(means)), threefry.uniform(key))
         return self._pull(arm, means, draw)
 
     def gap(self, policy: Policy) -> Float[Array, ""]:

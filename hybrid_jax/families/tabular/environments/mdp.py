@@ -19,6 +19,7 @@ from hybrid_jax.core.trajectory import Trajectory
 from hybrid_jax.core.truth import Table
 from hybrid_jax.families.tabular.spec import TabularSpec
 from hybrid_jax.families.tabular.truth import TabularTruth
+from hybrid_jax.maths import threefry
 from hybrid_jax.maths.arrays import Array, Scalar, lookup, materialise
 from hybrid_jax.maths.planning import (
     SparseMoves,
@@ -237,7 +238,7 @@ class TabularMDP(Environment[TabularSpec, TabularDraw]):
         return self.transitions[None], self.rewards[None]
 
     def _sampled_rollout(self, policy: Table, draw: TabularDraw, key: PRNGKeyArray) -> Trajectory:
-        table, uniform = thresholds(policy), jax.random.uniform(key, (self.horizon,))
+        table, uniform = thresholds(policy), threefry.uniform(key, (self.horizon,))
         return self._rollout(lambda h, state: pick(lookup(table, (h, state)), uniform[h]), draw)
 
     def _rollout(self, act: Callable[[Scalar, Array], Array], draw: TabularDraw) -> Trajectory:

@@ -14,6 +14,7 @@ from hybrid_jax.core.components import static
 from hybrid_jax.core.environment import Environment
 from hybrid_jax.core.trajectory import Trajectory
 from hybrid_jax.families.tabular.spec import TabularSpec
+from hybrid_jax.maths import threefry
 from hybrid_jax.maths.arrays import Array, lookup, materialise
 from hybrid_jax.maths.sampling import pick, thresholds
 
@@ -73,7 +74,7 @@ class MountainCar(Environment[TabularSpec, Float[Array, "*episodes"]]):
 
     def draw(self, key: PRNGKeyArray, episodes: int) -> Float[Array, "episodes"]:
         if self.random_start:
-            return jax.random.uniform(key, (episodes,), float, *START_RANGE)
+            return threefry.uniform(key, (episodes,), float, *START_RANGE)
         return jnp.full(episodes, FIXED_START, float)
 
     def play(
@@ -86,7 +87,7 @@ class MountainCar(Environment[TabularSpec, Float[Array, "*episodes"]]):
 
     def follow(self, behavior: Behavior, draw: Float[Array, ""], key: PRNGKeyArray) -> Trajectory:
         table = thresholds(behavior.probabilities(jnp.zeros((N_STATES, N_ACTIONS))))
-        uniform = jax.random.uniform(key, (HORIZON,))
+        uniform = threefry.uniform(key, (HORIZON,))
         return _rollout(lambda step, state: pick(lookup(table, state), uniform[step]), draw)
 
     def gap(self, policy: Int[Array, "1 states"]) -> Float[Array, ""]:

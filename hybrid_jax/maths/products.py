@@ -1,0 +1,124 @@
+"""Products of small matrices with columns of features, in NumPy and in JAX.
+
+In JAX, sums of up to `UNROLL_LIMIT` terms are written out, so that each product is one kernel that
+runs along the columns. Anything else is the plain matrix product, which tests compare them with.
+"""
+
+import functools
+from collections.abc import Sequence
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Float
+
+from hybrid_jax.maths.arrays import (
+    UNROLL_LIMIT,
+    Array,
+    column_sums,
+    materialise,
+    total,
+    weighted_sum,
+)
+
+Matrices, Columns = Float[Array, "models d d"], Float[Array, "d n"]
+Forms = Float[Array, "models n"]
+
+
+def diagonal(matrices: Matrices) -> Float[Array, "models d"]:
+    return matrices.reshape(len(matrices), -1)[:, :: matrices.shape[1] + 1]
+
+
+def row_sums(tables: list[Float[Array, "*rows n"]]) -> Sequence[Float[Array, "*rows"]]:
+    """Each table's sums along its last axis."""
+    if type(tables[0]) is np.ndarray:
+        ones = _ones(tables[0].shape[-1])
+        return [table.dot(ones) for table in tables]
+    if tables[0].shape[-1] > UNROLL_LIMIT:
+        return materialise(tuple(table.sum(axis=-1) for table in tables))
+    return materialise(tuple(total(list(jnp.unstack(table, axis=-1))) for table in tables))
+
+
+def times(
+    matrix: Float[Array, "*models m d"], features: Float[Array, "*#models d n"]
+) -> Float[Array, "*models m n"]:
+    """`matrix @ features`."""
+    if _is_small(matrix, features):
+        return _times(matrix, features)
+    if features.ndim > 2:
+        return matrix @ features
+    if matrix.ndim == 2:
+        return matrix.dot(features)
+    # One tall product is quicker than a batch of them.
+    return matrix.reshape(-1, len(features)).dot(features).reshape(*matrix.shape[:-1], -1)
+
+
+def symmetric_times(matrix: Float[Array, "d d"], vector: Float[Array, "d"]) -> Float[Array, "d"]:
+    """`matrix @ vector` for a symmetric matrix, whose rows JAX can read in place of columns."""
+    return weighted_sum(vector, matrix) if _is_small(matrix, vector) else matrix.dot(vector)
+
+
+def outer(vector: Float[Array, "d"]) -> Float[Array, "d d"]:
+    column = vector[:, None]
+    return column.dot(column.T) if type(vector) is np.ndarray else column * vector
+
+
+def column_dots(a: Float[Array, "*models d n"], b: Float[Array, "*#models d n"]) -> Array:
+    """The dot product of each column of `a` with the same column of `b`."""
+    if type(a) is type(b) is np.ndarray and a.shape[-1] == 1:
+        return a[..., 0].dot(b) if b.ndim == 2 else np.vecdot(a, b, axis=-2)
+    return column_sums(a * b)
+
+
+def quadratic_form(matrices: Matrices, features: Columns) -> Forms:
+    """φᵀMφ for each column φ and a symmetric M."""
+    if _is_small(matrices, features):
+        return _quadratic_form(matrices, features)
+    return column_dots(times(matrices, features), features)
+
+
+def both_forms(matrices: Matrices, features: Columns) -> tuple[Forms, Forms]:
+    """φᵀMφ and ‖Mφ‖² for each column φ and a symmetric M."""
+    if _is_small(matrices, features) and features.shape[1] > 1:
+        return _both_forms(matrices, features)
+    moved = materialise(times(matrices, features))
+    return column_dots(moved, features), column_dots(moved, moved)
+
+
+_ones = functools.lru_cache(np.ones)
+
+
+def _is_small(matrix: Array, features: Array) -> bool:
+    is_numpy = type(matrix) is type(features) is np.ndarray
+    return not is_numpy and matrix.shape[-1] <= UNROLL_LIMIT
+
+
+# Under `jit`, the many terms below are traced and batched once for all of their uses.
+@jax.jit
+def _times(matrix: Array, features: Array) -> Array:
+    d = matrix.shape[-1]
+    return _dot(jnp.split(matrix, d, axis=-1), jnp.split(features, d, axis=-2))
+
+
+@jax.jit
+def _quadratic_form(matrices: Matrices, features: Columns) -> Forms:
+    rows, phi = _triangle(matrices), jnp.split(features, len(features))
+    return 2 * _dot(phi, [_dot([*row[:-1], row[-1] / 2], phi) for row in rows])
+
+
+@jax.jit
+def _both_forms(matrices: Matrices, features: Columns) -> tuple[Forms, Forms]:
+    rows, phi = _triangle(matrices), jnp.split(features, len(features))
+    moved = [_dot(row + [own[i] for own in rows[i + 1 :]], phi) for i, row in enumerate(rows)]
+    return _dot(moved, phi), _dot(moved, moved)
+
+
+def _triangle(matrices: Matrices) -> list[list[Float[Array, "models 1"]]]:
+    """Each row's entries, as far as the diagonal."""
+    models, d, _ = matrices.shape
+    entries = jnp.split(matrices.reshape(models, -1), d * d, axis=1)
+    return [entries[i * d : i * d + i + 1] for i in range(d)]
+
+
+def _dot(first: list[Array], second: list[Array]) -> Array:
+    return total([a * b for a, b in zip(first, second, strict=False)])

@@ -1,0 +1,87 @@
+"""JAX's default random numbers, bit for bit, in a form that suits a CPU.
+
+There JAX writes Threefry-2x32 (Salmon, Moraes, Dror and Shaw, 2011) as a loop of ten kernels.
+Written out it is one, which compiles and runs about three times as fast, and works in NumPy too.
+"""
+
+import math
+from collections.abc import Callable
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jax.extend.random import define_prng_impl
+from jaxtyping import PRNGKeyArray, UInt32
+
+from hybrid_jax.maths.arrays import Array, materialise
+from hybrid_jax.maths.compiler import keeps_barriers
+
+NAME = "threefry2x32"
+ROTATIONS, PARITY = np.uint32([[17, 29, 16, 24], [13, 15, 26, 6]]), np.uint32(0x1BD11BDA)
+
+Words = UInt32[Array, "*shape"]
+
+
+def encrypt(first: Words, second: Words, counter: Words) -> tuple[Words, Words]:
+    """The two words of output for a key of two words, and a counter below 2³²."""
+    keys, a, b = (first, second, first ^ second ^ PARITY), first, second + counter
+    for group in range(1, 6):
+        for turn in ROTATIONS[group % 2]:
+            a = a + b
+            b = a ^ (b << turn | b >> (32 - turn))
+        a, b = a + keys[group % 3], b + (keys[(group + 1) % 3] + np.uint32(group))
+    return a, b
+
+
+def offspring(keys: UInt32[np.ndarray, "*shape 2"], numbers: Array) -> UInt32[np.ndarray, "... 2"]:
+    """In NumPy, the data of `fold_in(key, number)`, which is also `split(key, n)[number]`."""
+    return np.stack(encrypt(keys[..., :1], keys[..., 1:], np.asarray(numbers, "uint32")), axis=-1)
+
+
+def is_default(key: PRNGKeyArray) -> bool:
+    """Whether JAX would draw from this key as `encrypt` does."""
+    return jax.random.key_impl(key) == NAME and jax.config.jax_threefry_partitionable
+
+
+@jax.jit
+def _fold_in(key: UInt32[Array, "2"], counter: Words) -> UInt32[Array, "*shape 2"]:
+    # A kernel has one output, and two would each do all of the work. A complex number holds both.
+    words = encrypt(key[0], key[1], counter.astype("uint32"))
+    both = materialise(lax.complex(*(word.view("float32") for word in words)))
+    return jnp.stack([both.real, both.imag], axis=-1).view("uint32")
+
+
+def _split(key: UInt32[Array, "2"], shape: tuple[int, ...]) -> UInt32[Array, "*shape 2"]:
+    return _fold_in(key, jnp.arange(math.prod(shape))).reshape(*shape, 2)
+
+
+def _bits(key: UInt32[Array, "2"], width: int, shape: tuple[int, ...]) -> Array:
+    a, b = jnp.unstack(_split(key, shape).astype(f"uint{width}"), axis=-1)
+    return a << 32 | b if width == 64 else a ^ b
+
+
+_WRITTEN_OUT = define_prng_impl(
+    key_shape=(2,), seed=NotImplemented, split=_split, random_bits=_bits, fold_in=_fold_in
+)
+
+
+def _written_out(function: Callable[..., Array]) -> Callable[..., Array]:
+    """A function of `jax.random`. It takes and gives ordinary keys, as users' code expects."""
+
+    def call(key: PRNGKeyArray, *arguments: object) -> Array:
+        # Without barriers, XLA would repeat the cipher inside each of its readers.
+        if not (keeps_barriers.value and is_default(key)):
+            return function(key, *arguments)
+        drawn = function(_as(key, _WRITTEN_OUT), *arguments)
+        return _as(drawn, NAME) if jnp.issubdtype(drawn.dtype, jax.dtypes.prng_key) else drawn
+
+    return call
+
+
+def _as(key: PRNGKeyArray, generator: Array) -> PRNGKeyArray:
+    return jax.random.wrap_key_data(jax.random.key_data(key), impl=generator)
+
+
+fold_in, split = _written_out(jax.random.fold_in), _written_out(jax.random.split)
+uniform, normal = _written_out(jax.random.uniform), _written_out(jax.random.normal)
