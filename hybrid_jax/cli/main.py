@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
-from hybrid_jax.cli import cache, output
+from hybrid_jax.cli import output
 
 FAILED, INTERRUPTED = 1, 128 + signal.SIGINT
 
@@ -17,7 +17,8 @@ def main() -> NoReturn:
     if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
         signal.signal(signal.SIGINT, _interrupt)
     sys.unraisablehook, warnings.showwarning = _on_unraisable, _show_warning
-    cache.enable()
+    # In a folder of the user's own too, keep every program.
+    os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
     sys.exit(execute(sys.argv[1:]))
 
 
@@ -60,5 +61,4 @@ def _on_unraisable(report: Any) -> None:
 
 
 def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
-    if not cache.recover(str(message)):
-        output.note(f"warning: {message}")
+    output.note(f"warning: {message}")

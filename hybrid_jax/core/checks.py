@@ -140,6 +140,11 @@ def array(name: str, value: object, **axes: int | None) -> Float[np.ndarray, "..
     return values
 
 
+def is_frozen(value: object) -> bool:
+    """Whether it is an array that nothing can change, as those from `array` are."""
+    return type(value) is np.ndarray and value.flags.owndata and not value.flags.writeable
+
+
 def probabilities(name: str, value: object, **axes: int | None) -> Float[np.ndarray, "..."]:
     """An array whose last axis holds distributions."""
     values = array(name, value, **axes)
@@ -185,7 +190,9 @@ def _real(value: Any) -> np.ndarray:
     values = sys.modules["jax"].numpy.asarray(value) if traced else value
     if np.iscomplexobj(values):
         raise TypeError("it is complex")
-    return values.astype(float) if traced else np.array(values, dtype=np.float64)
+    if traced:
+        return values.astype(float)
+    return np.array(values, dtype=np.float64, copy=None if is_frozen(values) else True)
 
 
 def _scalar(name: str, value: Any, wanted: str) -> float:

@@ -5,12 +5,14 @@ import functools
 import hashlib
 import json
 import re
+import weakref
 from collections.abc import Iterator, Mapping
 from typing import Any, TypeAlias, TypeVar
 
 import jax
 import numpy as np
 
+from hybrid_jax.core.checks import is_frozen
 from hybrid_jax.core.components import Component
 from hybrid_jax.maths.arrays import Array
 from hybrid_jax.maths.sampling import is_key
@@ -28,8 +30,7 @@ def describe(value: object) -> Json:
         array = as_numbers(value)
         if array.ndim == 0:
             return describe(array.item())
-        digest = hashlib.sha256(np.ascontiguousarray(array).data).hexdigest()
-        return {"shape": list(array.shape), "sha256": digest}
+        return {"shape": list(array.shape), "sha256": _digest(array)}
     if isinstance(value, jax.tree_util.Partial):
         return describe([value.func, value.args, value.keywords])
     if isinstance(value, tuple | list):
@@ -93,6 +94,20 @@ def from_paths(like: Tree, arrays: Mapping[str, Array]) -> Tree:
 def as_numbers(array: Array) -> np.ndarray:
     """An array in NumPy, be it of numbers or of random keys."""
     return np.asarray(jax.random.key_data(array) if is_key(array) else array)
+
+
+# Hashing a large model takes longer than a short run on it, so it is done once while it lives.
+_digests: dict[int, str] = {}
+
+
+def _digest(array: np.ndarray) -> str:
+    if id(array) in _digests and is_frozen(array):
+        return _digests[id(array)]
+    digest = hashlib.sha256(np.ascontiguousarray(array).data).hexdigest()
+    if is_frozen(array):
+        _digests[id(array)] = digest
+        weakref.finalize(array, _digests.pop, id(array), None)
+    return digest
 
 
 _name = functools.partial(jax.tree_util.keystr, simple=True, separator=".")

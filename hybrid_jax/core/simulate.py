@@ -19,6 +19,7 @@ from hybrid_jax.core.spec import Spec
 from hybrid_jax.core.trial import Index, Streams, Trial, block_sizes
 from hybrid_jax.maths.arrays import Array
 from hybrid_jax.maths.compiler import tuned_jit
+from hybrid_jax.maths.disk_cache import keeping_programs
 from hybrid_jax.maths.sampling import as_key
 from hybrid_jax.maths.sums import running_total
 
@@ -100,7 +101,7 @@ def simulate(
     n_online = checks.integer("n_online", n_online, 0, spec.max_episodes)
     n_offline = (behavior.n_episodes or 0) if n_offline is None else n_offline
     n_offline = checks.integer("n_offline", n_offline, 0, spec.max_episodes - n_online)
-    trial = _simulate(
+    trial = keeping_programs()(_simulate)(
         env,
         as_oracle(spec, oracle, f"the env {type(env).__name__}"),
         as_key(key),

@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any, ParamSpec, TypeVar
+from typing import Any, Generic, ParamSpec, TypeVar
 
 import jax
 
@@ -29,35 +29,44 @@ CPU_OPTIONS = {
     # Higher levels take longer, and unroll short loops into scalar code before they can vectorise.
     "xla_backend_optimization_level": 1,
 }
-
+# The older emitters compile a third sooner, and some of their kernels take twice as long.
+QUICK_OPTIONS = {"xla_cpu_use_fusion_emitters": False}
 
 #: True in a program that is traced for these options, in which `materialise` is sure to hold.
 keeps_barriers = jax.make_user_context(False)
 
 
+class Program(Generic[P, R]):
+    """A function under `jax.jit`, with the options above where they apply."""
+
+    def __init__(self, function: Callable[P, R], may_nest: bool, **arguments: Any) -> None:
+        functools.update_wrapper(self, function)
+        self._tuned, self._may_nest = jax.jit(function, **arguments), may_nest
+        self._plain = jax.jit(function, **arguments | {"compiler_options": None})
+
+    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
+        is_tuned = _suits() and not (self._may_nest and _is_tracing((args, kwargs)))
+        with keeps_barriers(is_tuned or keeps_barriers.value):
+            return (self._tuned if is_tuned else self._plain)(*args, **kwargs)
+
+    def lower(self, *args: P.args, **kwargs: P.kwargs) -> jax.stages.Lowered:
+        """Once this is compiled, on any thread, a call with like arguments compiles nothing."""
+        with keeps_barriers(_suits()):
+            return (self._tuned if _suits() else self._plain).lower(*args, **kwargs)
+
+
 def tuned_jit(
-    *, may_nest: bool = False, **arguments: Any
-) -> Callable[[Callable[P, R]], Callable[P, R]]:
+    *, may_nest: bool = False, is_brief: bool = False, **arguments: Any
+) -> Callable[[Callable[P, R]], Program[P, R]]:
     """Like `jax.jit(**arguments)`. No global setting changes.
 
-    JAX takes options for a whole program alone, so a function that `may_nest` inside another
-    trace gets a plain `jit` there.
+    Args:
+        may_nest: JAX takes options for a whole program alone, so inside another trace such a
+            function gets a plain `jit`.
+        is_brief: Whether compiling it usually takes longer than running it.
     """
-
-    def decorate(function: Callable[P, R]) -> Callable[P, R]:
-        plain = jax.jit(function, **arguments)
-        tuned = jax.jit(function, compiler_options=CPU_OPTIONS, **arguments)
-
-        @functools.wraps(function)
-        def call(*args: P.args, **kwargs: P.kwargs) -> R:
-            if not _suits() or (may_nest and _is_tracing((args, kwargs))):
-                return plain(*args, **kwargs)
-            with keeps_barriers(True):
-                return tuned(*args, **kwargs)
-
-        return call
-
-    return decorate
+    options = CPU_OPTIONS | (QUICK_OPTIONS if is_brief else {})
+    return lambda function: Program(function, may_nest, compiler_options=options, **arguments)
 
 
 @contextmanager

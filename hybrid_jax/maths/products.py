@@ -5,6 +5,7 @@ runs along the columns. Anything else is the plain matrix product, which tests c
 """
 
 import functools
+import itertools
 from collections.abc import Sequence
 
 import jax
@@ -20,6 +21,9 @@ from hybrid_jax.maths.arrays import (
     total,
     weighted_sum,
 )
+
+# From this many features and columns on, a quadratic form reads one triangle in bands of rows.
+BANDED_SIZE, BANDS = 64, 4
 
 Matrices, Columns = Float[Array, "models d d"], Float[Array, "d n"]
 Forms = Float[Array, "models n"]
@@ -74,7 +78,16 @@ def quadratic_form(matrices: Matrices, features: Columns) -> Forms:
     """φᵀMφ for each column φ and a symmetric M."""
     if _is_small(matrices, features):
         return _quadratic_form(matrices, features)
-    return column_dots(times(matrices, features), features)
+    if namespace(matrices, features) is np or min(features.shape) < BANDED_SIZE:
+        return column_dots(times(matrices, features), features)
+
+    def band(first: int, end: int) -> Forms:
+        """Some rows as far as the diagonal. What lies left of their own square counts twice."""
+        rows = matrices[:, first:end, :end] * np.where(np.arange(end) < first, 2, 1)
+        return column_dots(times(rows, features[:end]), features[first:end])
+
+    edges = [len(features) * number // BANDS for number in range(BANDS + 1)]
+    return total([band(*ends) for ends in itertools.pairwise(edges)])
 
 
 def both_forms(matrices: Matrices, features: Columns) -> tuple[Forms, Forms]:

@@ -5,9 +5,9 @@ import math
 import jax
 import jax.numpy as jnp
 import numpy as np
+import scipy
 from jax import lax
 from jaxtyping import Bool, Float, Int, PRNGKeyArray, UInt32
-from scipy.special import erfinv
 
 from hybrid_jax.maths import threefry
 from hybrid_jax.maths.arrays import Array, materialise, namespace
@@ -44,7 +44,8 @@ def uniform(random: Random, shape: tuple[int, ...]) -> Float[Array, "*shape"]:
 def to_normal(uniform: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
     # A uniform number can be 0, which would give −∞.
     centred = (2 * uniform - 1).clip(min=2.0**-24 - 1)
-    return 2**0.5 * (erfinv(centred) if namespace(uniform) is np else lax.erf_inv(centred))
+    inverse = scipy.special.erfinv if namespace(uniform) is np else lax.erf_inv
+    return 2**0.5 * inverse(centred)
 
 
 def random_words(key: PRNGKeyArray, shape: tuple[int, ...]) -> UInt32[Array, "*shape"]:

@@ -14,24 +14,34 @@ from jax import lax
 from jax.extend.random import define_prng_impl
 from jaxtyping import PRNGKeyArray, UInt32
 
-from hybrid_jax.maths.arrays import Array, materialise
+from hybrid_jax.maths.arrays import Array, materialise, namespace
 from hybrid_jax.maths.compiler import keeps_barriers
 
 NAME = "threefry2x32"
-ROTATIONS, PARITY = np.uint32([[17, 29, 16, 24], [13, 15, 26, 6]]), np.uint32(0x1BD11BDA)
+ROTATIONS, PARITY = ((17, 29, 16, 24), (13, 15, 26, 6)), np.uint32(0x1BD11BDA)
 
 Words = UInt32[Array, "*shape"]
 
 
 def encrypt(first: Words, second: Words, counter: Words) -> tuple[Words, Words]:
     """The two words of output for a key of two words, and a counter below 2³²."""
-    keys, a, b = (first, second, first ^ second ^ PARITY), first, second + counter
+    xp, keys = namespace(first, counter), (first, second, first ^ second ^ PARITY)
+    a, b = xp.broadcast_arrays(first, second + counter)
+    rounds = _rounds if xp is np else _traced_rounds
     for group in range(1, 6):
-        for turn in ROTATIONS[group % 2]:
-            a = a + b
-            b = a ^ (b << turn | b >> (32 - turn))
+        a, b = rounds(a, b, ROTATIONS[group % 2])
         a, b = a + keys[group % 3], b + (keys[(group + 1) % 3] + np.uint32(group))
     return a, b
+
+
+def _rounds(a: Words, b: Words, turns: tuple[int, ...]) -> tuple[Words, Words]:
+    for turn in turns:
+        a = a + b
+        b = a ^ (b << turn | b >> (32 - turn))
+    return a, b
+
+
+_traced_rounds = jax.jit(_rounds, static_argnames="turns")
 
 
 def offspring(keys: UInt32[np.ndarray, "*shape 2"], numbers: Array) -> UInt32[np.ndarray, "... 2"]:

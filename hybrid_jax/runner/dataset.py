@@ -5,21 +5,26 @@ import math
 from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import jax
 import numpy as np
-import xarray as xr
 
 import hybrid_jax
 from hybrid_jax.core.files import atomic_path
 from hybrid_jax.runner.settings import DIMS, Settings
+
+if TYPE_CHECKING:
+    import xarray as xr
 
 FORMAT_VERSION = 1
 
 LONG_NAMES = {"regret": "cumulative regret", "gap": "gap of the pessimistic policy"}
 
 
-def to_dataset(settings: Settings, values: np.ndarray) -> xr.Dataset:
+def to_dataset(settings: Settings, values: np.ndarray) -> "xr.Dataset":
+    import xarray as xr  # a run loads it while its programs compile
+
     labels = (
         _labels(settings.oracles),
         _labels(settings.behaviors),
@@ -52,7 +57,7 @@ def to_dataset(settings: Settings, values: np.ndarray) -> xr.Dataset:
     )
 
 
-def write_netcdf(result: xr.Dataset, path: Path) -> None:
+def write_netcdf(result: "xr.Dataset", path: Path) -> None:
     """Atomically. netCDF hides the system's reason for a failure, so the likely one is named."""
     try:
         with atomic_path(path) as scratch:

@@ -75,8 +75,11 @@ class Journal:
         if (snapshot := self._unfinished.get(task)) is None:
             return
         fresh, (regret, *leaves) = by_path(progress.state), snapshot.arrays
-        saved = dict(zip(snapshot.paths or fresh, leaves, strict=False))
-        if len(saved) != len(leaves) or _layouts(saved) != _layouts(fresh):
+        # A folder with no paths is older than the memos, which may start empty at any time.
+        memos = {} if snapshot.paths else {x: fresh[x] for x in fresh if ".memo." in x}
+        paths = snapshot.paths or [path for path in fresh if path not in memos]
+        saved = dict(zip(paths, leaves, strict=False)) | memos
+        if len(paths) != len(leaves) or _layouts(saved) != _layouts(fresh):
             raise ValueError(
                 f"resume folder {self._folder.path} holds states of another shape than the "
                 "oracle's: finish the run with the code that began it, or name a new folder"

@@ -81,7 +81,7 @@ def _stream_keys(root: UInt32[Array, "2"], trial: UInt32[Array, ""]) -> UInt32[A
 
 
 # Were its arguments pruned, the state would belong to no device, and its readers compile twice.
-@partial(jax.jit, keep_unused=True)
+@tuned_jit(is_brief=True, keep_unused=True)
 def start(env: Environment, oracle: Oracle[Array, StateT], batch: Batch) -> StateT:
     return batch.each(lambda streams: Trial(env, oracle, streams).start())
 

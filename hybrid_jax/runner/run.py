@@ -3,15 +3,16 @@
 import warnings
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
+from typing import TYPE_CHECKING
 
 import jax
-import xarray as xr
 
 from hybrid_jax.core.environment import Environment
 from hybrid_jax.core.files import StrPath
 from hybrid_jax.core.oracle import Oracle
 from hybrid_jax.core.replay import prepare
 from hybrid_jax.maths.compiler import precision
+from hybrid_jax.maths.disk_cache import keeping_programs
 from hybrid_jax.runner import mistakes, processes
 from hybrid_jax.runner.dataset import to_dataset, versions
 from hybrid_jax.runner.folder import claim, describe_sizes
@@ -20,6 +21,9 @@ from hybrid_jax.runner.schedule import execute
 from hybrid_jax.runner.settings import as_folder, check_settings
 from hybrid_jax.runner.sizing import choose_sizes
 from hybrid_jax.runner.tasks import Components
+
+if TYPE_CHECKING:
+    import xarray as xr
 
 
 def run(
@@ -38,7 +42,7 @@ def run(
     metrics: Mapping[str, Metric] | None = None,
     resume: StrPath | None = None,
     progress: bool | None = None,
-) -> xr.Dataset:
+) -> "xr.Dataset":
     """Run Algorithm 1 for every oracle, behavior and log size, on all cores.
 
     After `jax.distributed.initialize`, make the same call in every process. They share the work,
@@ -81,7 +85,7 @@ def run(
     >>> result["regret"].sel(episode=100).mean().item()
     0.5
     """
-    with processes.together(), ExitStack() as stack:
+    with processes.together(), keeping_programs(), ExitStack() as stack:
         settings = check_settings(
             env,
             oracle,

@@ -5,10 +5,14 @@ devices, threads need no flag and can start after the backend has, as it has in 
 main thread only watches, so Ctrl-C never lands in the middle of a block or of a save.
 """
 
+import gc
+import importlib
 import os
 import sys
 import threading
+from collections.abc import Iterator
 from concurrent.futures import FIRST_EXCEPTION, Future, ThreadPoolExecutor, wait
+from contextlib import contextmanager
 from queue import SimpleQueue
 
 import jax
@@ -66,18 +70,18 @@ class Workers:
         self.episodes_done = dict.fromkeys(tasks, 0)
         self.pending: SimpleQueue[Task | None] = SimpleQueue()
         self.stop = threading.Event()
-        for task in tasks:
-            if journal and journal.is_finished(task):
-                self.episodes_done[task] = count_episodes(settings, task)
-            else:
-                self.pending.put(task)
+        self.unfinished = [task for task in tasks if not (journal and journal.is_finished(task))]
+        for task in set(tasks).difference(self.unfinished):
+            self.episodes_done[task] = count_episodes(settings, task)
 
     def work(self, components: Components, bar: tqdm) -> None:
         """Return when every process has finished. However it ends, save what was done."""
-        n_workers = min(_count_workers(), self.sizes.max_workers, self.pending.qsize())
+        n_workers = min(_count_workers(), self.sizes.max_workers, len(self.unfinished))
         placed = [components.on(device) for device in jax.local_devices()[:n_workers]]
-        for _ in range(n_workers):
-            self.pending.put(None)
+        for task in [*self.unfinished, *[None] * n_workers]:
+            self.pending.put(task)
+        if placed:
+            self._compile(placed[0])
         pool = ThreadPoolExecutor(n_workers + 1)
         try:
             workers = [pool.submit(self._serve, placed[i % len(placed)]) for i in range(n_workers)]
@@ -90,6 +94,15 @@ class Workers:
                 self.journal.save()
         for saver in savers:
             saver.result()
+
+    def _compile(self, components: Components) -> None:
+        """Trace each program in turn. XLA frees the interpreter, so they compile meanwhile."""
+        kinds = {components.kind_of(task, self.settings): task for task in self.unfinished}
+        with _uncollected(), ThreadPoolExecutor(_count_workers() + 1) as pool:
+            for task in kinds.values():
+                for program in Driver(self.settings, self.sizes, components, task).lower():
+                    pool.submit(precision(self.settings.dtype)(program.compile))
+            importlib.import_module("xarray")
 
     def _watch(self, workers: list[Future[None]], savers: list[Future[None]], bar: tqdm) -> None:
         busy = True
@@ -121,6 +134,18 @@ class Workers:
         task.part_of(self.values)[:] = progress.values
         if journal:
             journal.note(task, progress, driver.checkpoints_done(progress), is_last=True)
+
+
+@contextmanager
+def _uncollected() -> Iterator[None]:
+    """Tracing makes many objects that all live on, and looking for garbage takes a sixth of it."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
 
 
 def _pool_shares(values: Values, shares: list[list[Task]]) -> None:

@@ -81,7 +81,7 @@ def _workers_that_fit(settings: Settings, worker_bytes: int) -> int:
 
 def _state_bytes(env: Environment, oracle: Oracle) -> int:
     one_trial = programs.Batch(np.zeros((1, len(Streams._fields), 2), "uint32"))
-    return _bytes(programs.start.eval_shape(env, oracle, one_trial))
+    return _bytes(jax.eval_shape(programs.start.__wrapped__, env, oracle, one_trial))
 
 
 def _bytes(shapes: object) -> int:

@@ -4,10 +4,11 @@ import itertools
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
+from jax.stages import Lowered
 from jaxtyping import Float
 
 from hybrid_jax.core.behaviors import Behavior
@@ -67,6 +68,11 @@ class Components(NamedTuple):
             placed = jax.device_put(jax.tree.map(np.asarray, own), device)
         return placed._replace(log_env=placed.log_env or placed.env)
 
+    def kind_of(self, task: Task, settings: Settings) -> object:
+        """Tasks of one kind are likely to share their programs."""
+        behavior = self.behaviors[task.behavior] if settings.n_offline[task.n_offline] else None
+        return jax.tree.structure((self.oracles[task.oracle], behavior))
+
 
 def list_tasks(settings: Settings, sizes: Sizes) -> list[Task]:
     """All tasks. With no log the behavior plays no part, so the first stands for them all."""
@@ -109,6 +115,19 @@ class Driver:
             values=np.zeros(shape, self.settings.dtype),
         )
 
+    def lower(self) -> Iterator[Lowered]:
+        """Each program that the task will call."""
+        first = programs.start.lower(self.env, self.oracle, self.batch)
+        yield first
+        placed = [leaf.sharding for leaf in jax.tree.leaves((self.env, self.oracle))] or [None]
+        state = jax.tree.map(lambda part: part.update(sharding=placed[0]), first.out_info)
+        if self.settings.checkpoints[-1]:
+            yield programs.online_block.lower(**self._online_arguments(state, 0, [], 0))
+        else:
+            yield programs.measure_offline.lower(**self._arguments(state), metrics=self.metrics)
+        if self.log_blocks:
+            yield programs.log_block.lower(**self._log_arguments(state, 0))
+
     def advance(self, progress: Progress) -> Iterator[None]:
         """Run the remaining blocks. `progress` is whole and current at every yield."""
         while progress.blocks < self.n_blocks:
@@ -131,21 +150,27 @@ class Driver:
         online = (progress.blocks - self.log_blocks) * self.sizes.online_block
         return int(np.searchsorted(self.settings.checkpoints, online, "right")) * (online > 0)
 
+    def _arguments(self, state: object) -> dict[str, Any]:
+        return {"env": self.env, "oracle": self.oracle, "batch": self.batch, "state": state}
+
+    def _log_arguments(self, state: object, block: int) -> dict[str, Any]:
+        log = {"log_env": self.log_env, "behavior": self.behavior, "size": self.sizes.log_block}
+        place = {"block": np.int32(block), "n_offline": np.int32(self.n_offline)}
+        return self._arguments(state) | log | place
+
+    def _online_arguments(self, state: object, block: int, due: Array, end: int) -> dict[str, Any]:
+        stops = programs.Stops.of(due, end, self.sizes.online_block)
+        static = {"rule": self.settings.explore, "metrics": self.metrics}
+        return self._arguments(state) | static | {"block": np.int32(block), "stops": stops}
+
     def _log_block(self, progress: Progress, block: int) -> None:
-        progress.state, faults = programs.log_block(
-            *(self.env, self.log_env, self.oracle, self.behavior, self.batch, progress.state),
-            block=np.int32(block),
-            n_offline=np.int32(self.n_offline),
-            size=self.sizes.log_block,
-        )
+        progress.state, faults = programs.log_block(**self._log_arguments(progress.state, block))
         logged = min((block + 1) * self.sizes.log_block, self.n_offline)
         self._raise_faults(faults, f"by episode {logged:,} of the log")
 
     def _measure_offline(self, progress: Progress) -> None:
-        arguments = (self.env, self.oracle, self.batch, progress.state, self.metrics)
-        self._record(
-            progress, slice(0, 1), self._own(programs.measure_offline(*arguments))[:, None]
-        )
+        measures = programs.measure_offline(**self._arguments(progress.state), metrics=self.metrics)
+        self._record(progress, slice(0, 1), self._own(measures)[:, None])
 
     def _online_block(self, progress: Progress, block: int) -> None:
         checkpoints, size = self.settings.checkpoints, self.sizes.online_block
@@ -154,11 +179,7 @@ class Driver:
         stops, played = checkpoints[due] - first, range(first + 1, last + 1)
 
         progress.state, regrets, measures, faults = programs.online_block(
-            *(self.env, self.oracle, self.batch, progress.state),
-            block=np.int32(block),
-            stops=programs.Stops.of(stops, len(played), size),
-            rule=self.settings.explore,
-            metrics=self.metrics,
+            **self._online_arguments(progress.state, block, stops, len(played))
         )
         regrets = self._own(regrets)[:, : len(played)]
         # Summed in float64, where a small regret still counts on top of a large total.

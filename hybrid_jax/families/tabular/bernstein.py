@@ -83,7 +83,8 @@ def future_moments(
     centre = materialise(future.mean())
     squares = sum_over_moves(here, (future - centre) ** 2)
     if spec.has_endings:
-        squares = squares + (here.visits - here.moves.sum(axis=0)) * centre**2
+        moved = here.moves.sum(axis=0) if here.memo is None else sum_over_moves(here, future**0)
+        squares = squares + (here.visits - moved) * centre**2
     return mean, squares / visits_or_one(here) - (mean - centre) ** 2
 
 

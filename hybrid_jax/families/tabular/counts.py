@@ -9,6 +9,7 @@ from jax import lax
 from jaxtyping import Bool, Float, Int, Shaped
 
 from hybrid_jax.core.trajectory import Trajectory
+from hybrid_jax.families.tabular.move_list import MoveList
 from hybrid_jax.families.tabular.spec import TabularSpec
 from hybrid_jax.maths.arrays import (
     Array,
@@ -41,6 +42,7 @@ class Counts(NamedTuple):
             dense counts slot i is state i.
         unplaced: For sparse counts, the moves that found no slot.
         rewards: Σr and Σr², unless the rewards are known. [stages, 2, pairs]
+        memo: For large dense counts in JAX, a quicker way to read `moves`.
     """
 
     visits: Int[Array, "stages pairs"]
@@ -48,10 +50,17 @@ class Counts(NamedTuple):
     successors: Int[Array, "stages slots states"]
     unplaced: Int[Array, ""]
     rewards: Sum | Array
+    memo: MoveList | None = None
 
     def at_step(self, step: Scalar) -> "Counts":
-        """One step's counts, without the stages axis."""
-        return jax.tree.map(lambda part: stage_of(part, step), self._replace(unplaced=None))
+        """One step's counts, without the stages axis. Only `sum_over_moves` may read its moves."""
+        staged = self._replace(unplaced=None, memo=None)
+        here = jax.tree.map(lambda part: stage_of(part, step), staged)
+        if self.memo is None:
+            return here
+        # Taking the slice would copy it, even for a backup that reads the list.
+        memo = self.memo._replace(stage=step % len(self.moves))
+        return here._replace(moves=self.moves, memo=memo)
 
 
 def by_pair(table: Shaped[Array, "*batch states actions"]) -> Shaped[Array, "*batch pairs"]:
@@ -73,6 +82,7 @@ def empty(spec: TabularSpec, xp: ModuleType = jnp) -> Counts:
         successors=xp.full((stages, slots, spec.n_states), FREE, "int32") if sparse else None,
         unplaced=xp.zeros((), "int32") if sparse else None,
         rewards=Sum.zeros((stages, 2, pairs), xp) if spec.rewards is None else None,
+        memo=MoveList.empty(stages, slots, pairs) if xp is jnp and not sparse else None,
     )
 
 
@@ -87,6 +97,9 @@ def absorb(spec: TabularSpec, counts: Counts, steps: Trajectory) -> Counts:
         successors, slot, placed = _find_slots(counts.successors, *origin, slot, moved)
         unplaced = counts.unplaced + (moved & ~placed).sum(dtype="int32")
         counts, moved = counts._replace(successors=successors, unplaced=unplaced), moved & placed
+    if counts.memo is not None:
+        following = xp.where(moved, slot, spec.n_states)
+        counts = counts._replace(memo=counts.memo.add(stage, pair, following, steps.valid))
     if counts.rewards is not None:
         reward = xp.where(steps.valid, steps.reward, 0)
         terms = xp.stack([reward, reward**2], axis=1)
@@ -107,10 +120,12 @@ def faults(counts: Counts) -> dict[str, Bool[Array, ""]]:
 
 def sum_over_moves(step: Counts, values: Float[Array, "states"]) -> Float[Array, "pairs"]:
     """Σ N(s, a, s′)·values[s′], for one step's counts."""
+    if step.memo is not None:
+        return step.memo.sum_over(values, step.visits, step.moves)
     if step.successors is None:
         return weighted_sum(values, step.moves)
-    # A free slot has a count of 0, so it may read any state.
-    reached = lookup(values, step.successors.clip(min=0))
+    # A free slot has a count of 0, so it may read any state, and XLA clamps its index.
+    reached = lookup(values, step.successors)
     # Fused with a reshape, a kernel works out each index by division, and does not vectorise.
     moves, reached = materialise((step.moves.reshape(len(reached), -1, reached.shape[1]), reached))
     return materialise(total(list(moves * reached[:, None]))).ravel()
@@ -149,4 +164,6 @@ def enlarged(spec: TabularSpec, counts: Counts, larger: TabularSpec) -> Counts:
     def place(new: Array, old: Array) -> Array:
         return by_pair(overlay(by_state(larger, new), by_state(spec, old)))
 
-    return jax.tree.map(place, empty(larger, namespace(counts.visits)), counts)
+    fresh = empty(larger, namespace(counts.visits))
+    placed = jax.tree.map(place, fresh._replace(memo=None), counts._replace(memo=None))
+    return placed._replace(memo=fresh.memo)

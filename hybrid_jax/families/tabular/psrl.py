@@ -47,14 +47,16 @@ def sample_model(spec: TabularSpec, counts: Counts, random: Random) -> PairValue
     uniform = sampling.uniform(random, (for_moves + for_rewards, pairs))
     first, second = uniform[:for_moves].reshape(2, moving, -1, pairs)
 
-    weights = gamma(xp.maximum(seen, 1).astype(float), to_normal(first[:, 1:]), second[:, 1:])
-    weights = materialise(xp.where(seen > 0, weights, 0))
+    # Along one long axis, few entries are left over from whole vectors.
+    n, cubed, powered = (x.reshape(moving, -1) for x in (seen, first[:, 1:], second[:, 1:]))
+    weights = gamma(xp.maximum(n, 1).astype(float), materialise(to_normal(cubed)), powered)
+    weights = materialise(xp.where(n > 0, weights, 0)).reshape(seen.shape)
     # With endings, one more outcome stands for "the episode is over".
     n_outcomes = spec.n_states + spec.has_endings
     prior_outcome = xp.minimum((first[:, 0] * n_outcomes).astype("int32"), n_outcomes - 1)
     prior_weight = xp.finfo(uniform.dtype).eps - xp.log(1 - second[:, 0])
     whole = weights.sum(axis=1) + prior_weight
-    model = counts._replace(moves=weights[:, :slots])
+    model = counts._replace(moves=weights[:, :slots], memo=None)
     rewards = _rewards(spec, counts, uniform[for_moves:])
     prior_outcome, prior_weight, whole, rewards = materialise(
         (prior_outcome, prior_weight, whole, rewards)

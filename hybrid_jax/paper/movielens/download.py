@@ -4,8 +4,9 @@ import os
 import sys
 from pathlib import Path
 
-import platformdirs
 import pooch
+
+from hybrid_jax.maths.disk_cache import cache_folder
 
 URL = "https://files.grouplens.org/datasets/movielens/ml-100k.zip"
 MD5 = "0e33842e24a9c977be4e0107933c0723"
@@ -28,8 +29,7 @@ def fetch_movielens() -> Path:
     enters the cache only once its checksum is right. The licence is printed on standard error.
     """
     url = os.environ.get("HYBRID_JAX_MOVIELENS_URL") or URL
-    cache = os.environ.get("HYBRID_JAX_CACHE") or platformdirs.user_cache_dir("hybrid-jax")
-    folder = Path(cache).expanduser() / "movielens"
+    folder = cache_folder() / "movielens"
     print(LICENCE_NOTICE, file=sys.stderr)
     try:
         path = pooch.retrieve(

@@ -33,6 +33,9 @@ from hybrid_jax.maths.sampling import is_distribution, pick, random_words, thres
 #: Uniform numbers, for the state at each step and the one after the last, and the reward noise.
 TabularDraw = tuple[Float[Array, "*episodes horizon+1"], Float[Array, "*episodes horizon"] | None]
 
+# A larger model works out a row's thresholds when it is visited, and so takes half the memory.
+MAX_THRESHOLDS = 2**24
+
 
 class TabularMDP(Environment[TabularSpec, TabularDraw]):
     """An MDP from arrays.
@@ -85,13 +88,14 @@ class TabularMDP(Environment[TabularSpec, TabularDraw]):
                 rewards=xp.where(over, 0.0, self.rewards),
             )
         transitions, rewards = map(xp.asarray, self._staged())
+        is_small = self.transitions.size <= MAX_THRESHOLDS
         values = optimal_action_values(transitions, rewards, self.horizon)
         self._set(
             action_values=values,
             losses=values.max(axis=-1, keepdims=True) - values,
             reward_range=(self.rewards.min() - self.noise, self.rewards.max() + self.noise),
             start_thresholds=thresholds(self.start),
-            move_thresholds=thresholds(self.transitions),
+            move_thresholds=thresholds(self.transitions) if is_small else None,
             sparse=None if self.max_successors is None or is_traced else self._sparse_moves(),
         )
 
@@ -247,7 +251,11 @@ class TabularMDP(Environment[TabularSpec, TabularDraw]):
         def step(state: Array, h: Scalar) -> tuple[Array, tuple[Array, ...]]:
             action = act(h, state)
             place = (h, state, action)[-self.rewards.ndim :]
-            following = pick(lookup(self.move_thresholds, place), uniform[h + 1])
+            if self.move_thresholds is None:
+                row = thresholds(lookup(self.transitions, place))
+            else:
+                row = lookup(self.move_thresholds, place)
+            following = pick(row, uniform[h + 1])
             return following, (state, action, lookup(self.rewards, place), following)
 
         first = pick(self.start_thresholds, uniform[0])

@@ -28,6 +28,8 @@ N_STATES, N_ACTIONS, HORIZON, DISCOUNT = GOAL + 1, 3, 200, 0.99
 
 # With a random start, the gap is the share of so many evenly spaced starts that fail.
 GAP_STARTS = 100
+# XLA runs a loop body of up to eight kernels with the least overhead.
+UNROLLED_STEPS = 4
 
 
 class MountainCar(Environment[TabularSpec, Float[Array, "*episodes"]]):
@@ -116,15 +118,18 @@ def observe(position: Array, velocity: Array) -> Int[Array, "..."]:
 
 def _rollout(act: Callable[[Array, Array], Array], start: Float[Array, ""]) -> Trajectory:
     # Each array that a step makes costs a kernel call, which takes longer than its arithmetic.
-    # So steps make the car alone, and what it saw and did is worked out for all of them at once.
-    def step(car: Float[Array, "2"], number: Array) -> tuple[Array, Array]:
-        car = jnp.stack(drive(car[0], car[1], act(number, observe(*car))))
+    # So steps make one number alone, position + i·velocity, and what the car saw and did is worked
+    # out for all of them at once.
+    def step(car: Array, number: Array) -> tuple[Array, Array]:
+        action = act(number, observe(car.real, car.imag))
+        car = materialise(lax.complex(*drive(car.real, car.imag, action)))
         return car, car
 
-    stages, first = jnp.arange(HORIZON, dtype="int32"), jnp.stack([start, 0])
-    following = observe(*lax.scan(step, first, stages)[1].T)
-    states = jnp.append(observe(*first), following[:-1])
-    actions = jax.vmap(act)(stages, states)
+    stages, first = jnp.arange(HORIZON, dtype="int32"), lax.complex(start, 0 * start)
+    cars = lax.scan(step, first, stages, unroll=UNROLLED_STEPS)[1]
+    following = materialise(observe(cars.real, cars.imag))
+    states = materialise(jnp.append(observe(first.real, first.imag), following[:-1]))
+    actions = materialise(jax.vmap(act)(stages, states))
     arrival = jnp.where(states == GOAL, stages, HORIZON).min()
     return Trajectory(
         observation=states,
