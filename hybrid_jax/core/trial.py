@@ -25,7 +25,7 @@ from hybrid_jax.core.oracle import (
 from hybrid_jax.core.policies import Rule
 from hybrid_jax.core.spec import Spec
 from hybrid_jax.maths import threefry
-from hybrid_jax.maths.arrays import Array
+from hybrid_jax.maths.arrays import IN_RANGE, Array
 
 # A block is about this much arithmetic, and these many bytes of draws.
 BLOCK_WORK, BLOCK_BYTES = 1e8, 2**19
@@ -114,7 +114,7 @@ class Trial(Generic[StateT]):
             draw, key = _take((block.draws, block.keys), place)
             world = world_at(self.env, block.first + place)
             state, regret = algorithm.play_episode(world, self.oracle, self.rule, state, draw, key)
-            return state, regrets.at[place].set(regret, mode="promise_in_bounds")
+            return state, regrets.at[place].set(regret, **IN_RANGE)
 
         return lax.fori_loop(start, stop, episode, (state, regrets))
 

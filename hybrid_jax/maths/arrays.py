@@ -18,6 +18,7 @@ Tree = TypeVar("Tree")
 # matrix product is faster, and far quicker to compile.
 UNROLL_LIMIT = 16
 CHUNK_ENTRIES = 2**18
+IN_RANGE: dict[str, Any] = {"mode": "promise_in_bounds", "wrap_negative_indices": False}
 
 NUMPY_TYPES = frozenset([np.ndarray, np.float64, np.int64, float, int])
 
@@ -70,7 +71,7 @@ def total(terms: list[Array]) -> Array:
 def add_at(array: Array, index: Array, values: Array) -> Array:
     """`array` with `values` added at `index`. Repeats add up, and the input is left as it was."""
     if namespace(array, values) is jnp:
-        return jnp.asarray(array).at[index].add(values, mode="promise_in_bounds")
+        return jnp.asarray(array).at[index].add(values, **IN_RANGE)
     array = array.copy()
     np.add.at(array, index, values)
     return array
@@ -80,7 +81,7 @@ def lookup(array: Array, index: object) -> Array:
     """`array[index]` for an index known to be in range, which spares XLA the checks."""
     if type(index) is int or namespace(array, *index if type(index) is tuple else (index,)) is np:
         return array[index]
-    return jnp.asarray(array).at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
+    return jnp.asarray(array).at[index].get(**IN_RANGE)
 
 
 def overlay(large: Array, small: Array) -> Array:

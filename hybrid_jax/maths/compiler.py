@@ -6,6 +6,9 @@ from contextlib import contextmanager
 from typing import Any, Generic, ParamSpec, TypeVar
 
 import jax
+import numpy as np
+
+from hybrid_jax.maths.arrays import Array, namespace
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -67,6 +70,23 @@ def tuned_jit(
     """
     options = CPU_OPTIONS | (QUICK_OPTIONS if is_brief else {})
     return lambda function: Program(function, may_nest, compiler_options=options, **arguments)
+
+
+def across_trials(function: Callable[..., Array], *arrays: Array) -> Array:
+    """`function(*arrays)`, for one that takes batch axes and lays them out better than `vmap`.
+
+    That has no reverse derivative, so it applies only in programs that are compiled whole.
+    """
+    if namespace(*arrays) is np or not keeps_barriers.value:
+        return function(*arrays)
+    whole = jax.custom_batching.custom_vmap(function)
+
+    @whole.def_vmap
+    def batched(size: int, is_batched: list[bool], *parts: Array) -> tuple[Array, bool]:
+        pairs = zip(parts, is_batched, strict=True)
+        return whole(*(x if has else jax.lax.broadcast(x, [size]) for x, has in pairs)), True
+
+    return whole(*arrays)
 
 
 @contextmanager

@@ -4,9 +4,6 @@ On a CPU, `jnp.linalg` hands a batch to XLA's thread pool and waits for it on a 
 pool. With a worker on every core that can hang for good, so JAX arrays take these plain loops.
 """
 
-from collections.abc import Callable
-
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
@@ -14,7 +11,6 @@ from jax.extend.core import Jaxpr, jaxprs_in_params
 from jaxtyping import Float
 
 from hybrid_jax.maths.arrays import Array, lookup, materialise, namespace
-from hybrid_jax.maths.compiler import keeps_barriers
 
 LAPACK_CALLS = {"cholesky", "eig", "eigh", "geqrf", "lu", "qr", "svd", "triangular_solve"}
 
@@ -57,18 +53,6 @@ def cholesky(matrix: Float[Array, "*batch d d"]) -> Float[Array, "*batch d d"]:
         return rest - column[:, None] * column, column
 
     return lax.scan(peel, last, places[:, 0])[1].T.reshape(matrix.shape)
-
-
-def across_trials(function: Callable[[Array], Array], array: Array) -> Array:
-    """`function(array)`, for one that takes batch axes and lays them out better than `vmap` would.
-
-    It has no reverse derivative, so it applies only in programs that are compiled whole.
-    """
-    if namespace(array) is np or not keeps_barriers.value:
-        return function(array)
-    whole = jax.custom_batching.custom_vmap(function)
-    whole.def_vmap(lambda size, batched, arrays: (whole(arrays), True))
-    return whole(array)
 
 
 def log_determinant(matrix: Float[Array, "*batch d d"]) -> Float[Array, "*batch"]:

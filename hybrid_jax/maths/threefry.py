@@ -15,10 +15,12 @@ from jax.extend.random import define_prng_impl
 from jaxtyping import PRNGKeyArray, UInt32
 
 from hybrid_jax.maths.arrays import Array, materialise, namespace
-from hybrid_jax.maths.compiler import keeps_barriers
+from hybrid_jax.maths.compiler import across_trials, keeps_barriers
 
 NAME = "threefry2x32"
 ROTATIONS, PARITY = ((17, 29, 16, 24), (13, 15, 26, 6)), np.uint32(0x1BD11BDA)
+# So few numbers fill no vector, unless those of all keys are put in one row.
+FEW = 16
 
 Words = UInt32[Array, "*shape"]
 
@@ -56,10 +58,21 @@ def is_default(key: PRNGKeyArray) -> bool:
 
 @jax.jit
 def _fold_in(key: UInt32[Array, "2"], counter: Words) -> UInt32[Array, "*shape 2"]:
-    # A kernel has one output, and two would each do all of the work. A complex number holds both.
-    words = encrypt(key[0], key[1], counter.astype("uint32"))
-    both = materialise(lax.complex(*(word.view("float32") for word in words)))
+    parts = key[0], key[1], counter.astype("uint32")
+    if 1 < counter.size < FEW:
+        both = across_trials(_in_one_row, *jnp.broadcast_arrays(*parts))
+    else:
+        both = _as_complex(*parts)
     return jnp.stack([both.real, both.imag], axis=-1).view("uint32")
+
+
+def _as_complex(*parts: Words) -> Array:
+    """A kernel has one output, and two would each do all of the work. This holds both words."""
+    return materialise(lax.complex(*(word.view("float32") for word in encrypt(*parts))))
+
+
+def _in_one_row(*parts: Words) -> Array:
+    return _as_complex(*materialise(tuple(part.ravel() for part in parts))).reshape(parts[0].shape)
 
 
 def _split(key: UInt32[Array, "2"], shape: tuple[int, ...]) -> UInt32[Array, "*shape 2"]:

@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jaxtyping import Float, Int, UInt32
+from jaxtyping import Bool, Float, Int, UInt32
 
 from hybrid_jax.core.behaviors import Behavior
 from hybrid_jax.core.environment import Environment
@@ -16,7 +16,7 @@ from hybrid_jax.core.oracle import Faults, Oracle, StateT
 from hybrid_jax.core.policies import Rule
 from hybrid_jax.core.trial import Index, Streams, Trial, world_at
 from hybrid_jax.maths import threefry
-from hybrid_jax.maths.arrays import Array, Tree
+from hybrid_jax.maths.arrays import IN_RANGE, Array, Tree, lookup
 from hybrid_jax.maths.compiler import tuned_jit
 from hybrid_jax.maths.linalg import calls_lapack
 
@@ -25,18 +25,20 @@ Metric = Callable[..., Array]
 
 
 class Batch(NamedTuple):
-    """Some trials, as the keys of their streams."""
+    """Some trials, as the keys of their streams. Those that are not wanted only fill it up."""
 
     keys: UInt32[np.ndarray, "trials streams 2"]
+    is_wanted: Bool[np.ndarray, "trials"]
 
     @classmethod
-    def of(cls, seed: int, numbers: Int[np.ndarray, "trials"]) -> Self:
-        root = np.array(divmod(seed, 2**32), "uint32")
-        if not jax.config.jax_threefry_partitionable:
-            return cls(np.asarray(_stream_keys(root, np.asarray(numbers, "uint32"))))
-        return cls(
-            threefry.offspring(threefry.offspring(root, numbers), range(len(Streams._fields)))
-        )
+    def of(cls, seed: int, numbers: Int[np.ndarray, "trials"], n_trials: float = np.inf) -> Self:
+        root, numbers = np.array(divmod(seed, 2**32), "uint32"), np.asarray(numbers, "uint32")
+        if jax.config.jax_threefry_partitionable:
+            trials = threefry.offspring(root, numbers)
+            keys = threefry.offspring(trials, range(len(Streams._fields)))
+        else:
+            keys = np.asarray(_stream_keys(root, numbers))
+        return cls(keys, numbers < n_trials)
 
     def each(self, function: Callable[..., Tree], *batched: object) -> Tree:
         """`function(streams, *arguments)` for every trial."""
@@ -52,7 +54,9 @@ class Batch(NamedTuple):
         if len(self.keys) == 1:
             return jax.tree.map(lambda part: part[None], one(*first))
         if jax.default_backend() == "cpu" and calls_lapack(one.trace(*first).jaxpr.jaxpr):
-            return lax.map(lambda own: one(*own), (self.keys, *batched))
+            blank = jax.tree.map(jnp.zeros_like, one.eval_shape(*first))
+            rows = (self.is_wanted, self.keys, *batched)
+            return lax.map(lambda row: lax.cond(row[0], one, lambda *_: blank, *row[1:]), rows)
         return jax.vmap(one)(self.keys, *batched)
 
 
@@ -137,11 +141,11 @@ def online_block(
 
         def to_next_stop(stop: Index, carry: tuple[StateT, Array, Array, Index]) -> tuple:
             state, regrets, measures, start = carry
-            end = stops.places[stop]
+            end = lookup(stops.places, stop)
             state, regrets = trial.play(state, regrets, episodes, start, end)
             is_due, played = stop < stops.n_checkpoints, episodes.first + end
             measured = lax.cond(is_due, lambda: measure(state, played), lambda: blank)
-            return state, regrets, measures.at[stop].set(measured), end
+            return state, regrets, measures.at[stop].set(measured, **IN_RANGE), end
 
         carry = (state, jnp.zeros(size), jnp.zeros((size + 1, len(blank))), jnp.int32(0))
         state, regrets, measures, end = lax.fori_loop(

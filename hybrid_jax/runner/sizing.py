@@ -9,14 +9,17 @@ import psutil
 
 from hybrid_jax.core.environment import Environment
 from hybrid_jax.core.oracle import Oracle
-from hybrid_jax.core.trial import Streams, block_sizes
+from hybrid_jax.core.trial import block_sizes
 from hybrid_jax.runner import programs
 from hybrid_jax.runner.settings import Settings
 
 # On a CPU, batches past these sizes fall out of the cache. An accelerator wants them all at once.
 CPU_BATCH_TRIALS, CPU_BATCH_BYTES = 64, 2**22
 ACCELERATOR_BATCH_TRIALS, ACCELERATOR_BATCH_BYTES = 16_384, 2**28
-
+# One size serves any number of trials, until its padding would cost as much as compiling another.
+USUAL_BATCH_TRIALS, IDLE_SECONDS = 50, 2.0
+# The time to read and write an entry of an array, and the least entries in an episode.
+ENTRY_SECONDS, EPISODE_ENTRIES = 5e-10, 1000
 
 # A state is held while its successor is built, beside scratch arrays of about its size.
 STATE_COPIES = 3
@@ -47,18 +50,33 @@ def choose_sizes(settings: Settings) -> Sizes:
 
 
 def _batch_size(settings: Settings, state_bytes: int) -> int:
+    """It ignores this machine's cores and what is already compiled, lest those change rounding."""
     if jax.default_backend() != "cpu":
         most = min(ACCELERATOR_BATCH_TRIALS, ACCELERATOR_BATCH_BYTES // max(state_bytes, 1))
         count = math.ceil(settings.trials / max(most, 1))
-        count += -count % jax.device_count()
-    elif settings.env.spec.lockstep:
-        most = min(CPU_BATCH_TRIALS, CPU_BATCH_BYTES // max(state_bytes, 1))
-        # The count ignores this machine's cores, so that no machine's rounding differs.
-        count = math.ceil(settings.trials / max(most, 1))
-        count += count % 2
-    else:
-        count = settings.trials
-    return math.ceil(settings.trials / count)
+        return math.ceil(settings.trials / (count + -count % jax.device_count()))
+    if not settings.env.spec.lockstep or settings.trials == 1:
+        return 1
+    most = max(min(CPU_BATCH_TRIALS, CPU_BATCH_BYTES // max(state_bytes, 1)), 1)
+    usual = min(USUAL_BATCH_TRIALS, most)
+    if _idle_seconds(settings, usual, state_bytes) < IDLE_SECONDS:
+        return usual
+    return math.ceil(settings.trials / _even(math.ceil(settings.trials / most)))
+
+
+def _idle_seconds(settings: Settings, batch: int, state_bytes: int) -> float:
+    """Roughly the time that two cores would spend on padding, or on waiting for each other."""
+    env, cells = settings.env, math.prod(settings.shape[:3])
+    tasks = cells * math.ceil(settings.trials / batch)
+    idle_trials = _even(tasks) * batch - cells * settings.trials
+    episode = max(EPISODE_ENTRIES, env.spec.work / 10, state_bytes / 4, len(settings.columns))
+    episodes = settings.checkpoints[-1] + max(settings.n_offline) / 4
+    gaps = len(settings.checkpoints) * sum(map(np.size, jax.tree.leaves(env)))
+    return idle_trials * (episodes * episode + gaps) * ENTRY_SECONDS
+
+
+def _even(count: int) -> int:
+    return count + count % 2
 
 
 def _workers_that_fit(settings: Settings, worker_bytes: int) -> int:
@@ -80,7 +98,7 @@ def _workers_that_fit(settings: Settings, worker_bytes: int) -> int:
 
 
 def _state_bytes(env: Environment, oracle: Oracle) -> int:
-    one_trial = programs.Batch(np.zeros((1, len(Streams._fields), 2), "uint32"))
+    one_trial = programs.Batch.of(0, np.arange(1))
     return _bytes(jax.eval_shape(programs.start.__wrapped__, env, oracle, one_trial))
 
 

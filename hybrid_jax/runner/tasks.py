@@ -104,7 +104,7 @@ class Driver:
         self.n_blocks = self.log_blocks + online_blocks
         # A short last batch is filled up with trials that are thrown away.
         numbers = task.trials.start + np.arange(sizes.batches[task.oracle])
-        self.batch = programs.Batch.of(settings.seed, numbers)
+        self.batch = programs.Batch.of(settings.seed, numbers, task.trials.stop)
 
     def begin(self) -> Progress:
         shape = (len(self.settings.columns), len(self.task.trials), self.settings.shape[-1])

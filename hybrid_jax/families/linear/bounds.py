@@ -11,7 +11,8 @@ from jaxtyping import Float
 from hybrid_jax.core.policies import Bounds
 from hybrid_jax.families.linear.ridge import Ridge
 from hybrid_jax.maths.arrays import Array, Scalar, materialise, namespace
-from hybrid_jax.maths.linalg import across_trials, cholesky, log_determinant
+from hybrid_jax.maths.compiler import across_trials
+from hybrid_jax.maths.linalg import cholesky, log_determinant
 from hybrid_jax.maths.products import (
     both_forms,
     column_dots,
