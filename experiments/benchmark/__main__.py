@@ -1,4 +1,4 @@
-"""Time hybrid_jax beside the NumPy yardstick and other libraries, and print Markdown tables.
+"""Time hybrid_jax beside plain NumPy, an earlier version and other libraries, in Markdown tables.
 
 Every measurement has a fresh process and no compilation cache. Run it on a quiet Linux machine
 with two cores or more. The other libraries are installed on first use, each in an environment of
@@ -10,13 +10,15 @@ import importlib.metadata
 import os
 import platform
 import sys
+import tempfile
 from pathlib import Path
 
 import platformdirs
-from harness import Bench, Failed
-from sections import live, peers, reproduce, scaling, speed
+from harness import Bench, Failed, checked_out
+from sections import live, peers, reproduce, scaling, speed, targets
 
 SECTIONS = {
+    "targets": targets.report,
     "speed": speed.report,
     "peers": peers.report,
     "scaling": scaling.report,
@@ -27,7 +29,13 @@ SECTIONS = {
 
 def main() -> int:
     options = parse_arguments()
-    bench = Bench(options.quick, options.yardstick, options.ratings, options.environments)
+    with tempfile.TemporaryDirectory() as folder:
+        earlier = checked_out(options.against, Path(folder))
+        paths = options.yardstick, options.ratings, options.environments, earlier
+        return report(Bench(options.quick, *paths), options)
+
+
+def report(bench: Bench, options: argparse.Namespace) -> int:
     parts, status = [describe(bench)], 0
     print(parts[0], flush=True)
     for name in dict.fromkeys(options.only or SECTIONS):
@@ -48,13 +56,14 @@ def parse_arguments() -> argparse.Namespace:
     add = parser.add_argument
     add("--quick", action="store_true", help="tiny sizes, to see that everything works")
     add("--only", nargs="+", action="extend", choices=SECTIONS, help="the sections to run")
+    add("--against", default="66c3642", metavar="COMMIT", help="the version to compare with")
     add("--out", type=Path, metavar="DIR", help="a folder to write benchmark.md in")
     add(
         "--yardstick",
         type=existing_path,
         metavar="PATH",
         default=f"{data}/reference/yardstick.py" if data else None,
-        help="the NumPy loops behind the speed targets ($HYBRID_JAX_DATA/reference/yardstick.py)",
+        help="other NumPy loops to compare with ($HYBRID_JAX_DATA/reference/yardstick.py)",
     )
     add("--ratings", type=existing_path, metavar="PATH", help="MovieLens, to time `reproduce all`")
     add(

@@ -3,10 +3,13 @@
 This process imports neither NumPy nor JAX, since a child's peak memory starts from its parent's.
 """
 
+import compileall
+import io
 import json
 import os
 import subprocess
 import sys
+import tarfile
 import tempfile
 import time
 from dataclasses import dataclass, field
@@ -14,6 +17,7 @@ from pathlib import Path
 from typing import Any
 
 Figures = dict[str, Any]
+ROOT = Path(__file__).parents[2]
 
 # What to give `pip install`, call by call.
 PEERS = {
@@ -70,9 +74,8 @@ class Bench:
 
     def versions(self) -> dict[str, dict[str, str]]:
         """The variables under which a process runs each version of the package."""
-        return {"now": {}} | (
-            {"earlier": {"PYTHONPATH": str(self.earlier)}} if self.earlier else {}
-        )
+        earlier = {self.earlier.name: {"PYTHONPATH": str(self.earlier)}} if self.earlier else {}
+        return {"now": {}} | earlier
 
     def _install(self, peer: str) -> Path:
         folder, wanted = self.environments / peer, "\n".join([sys.version, *PEERS[peer]])
@@ -86,8 +89,19 @@ class Bench:
         return python
 
 
-def has_cores(cores: int) -> bool:
-    return len(os.sched_getaffinity(0)) >= cores
+def checked_out(commit: str, parent: Path) -> Path | None:
+    """A folder with the package as a commit had it, if this is a clone that has the commit."""
+    command = ["git", "archive", commit, "hybrid_jax"]
+    try:
+        archive = subprocess.run(command, cwd=ROOT, capture_output=True, check=True).stdout
+    except (OSError, subprocess.CalledProcessError):
+        print(f"git has no commit {commit} here, so nothing is held against it", file=sys.stderr)
+        return None
+    with tarfile.open(fileobj=io.BytesIO(archive)) as files:
+        files.extractall(folder := parent / commit.replace("/", "-"), filter="data")
+    # Python would otherwise compile it again in every process that may not write bytecode.
+    compileall.compile_dir(folder, quiet=1)
+    return folder
 
 
 def run(
@@ -97,6 +111,7 @@ def run(
     allowed = sorted(os.sched_getaffinity(0))[:cores]
     threads = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"], str(len(allowed)))
     settings = {"JAX_ENABLE_COMPILATION_CACHE": "false", "JAX_PLATFORMS": "cpu"}
+    inherited = {k: v for k, v in os.environ.items() if not k.startswith("JAX_COMPILATION_CACHE")}
     with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as errors:
         start = time.perf_counter()
         child = subprocess.Popen(
@@ -104,7 +119,7 @@ def run(
             stdout=output,
             stderr=errors,
             cwd=Path(__file__).parent,
-            env=os.environ | threads | settings | (variables or {}),
+            env=inherited | threads | settings | (variables or {}),
             preexec_fn=lambda: os.sched_setaffinity(0, allowed),
         )
         _, status, usage = os.wait4(child.pid, 0)

@@ -24,6 +24,8 @@ CPU_OPTIONS = {
             "small-while-loop-hoisting",
             # It turns a reduction of 100 numbers into windows, which do not vectorise.
             "tree_reduction_rewriter",
+            # It shares each kernel among threads, which only wait: every core has its own trials.
+            "cpu-parallel-task-assigner",
         ]
     ),
     # Handing a reduction this small to a library costs more than doing it in line.
@@ -42,20 +44,22 @@ keeps_barriers = jax.make_user_context(False)
 class Program(Generic[P, R]):
     """A function under `jax.jit`, with the options above where they apply."""
 
-    def __init__(self, function: Callable[P, R], may_nest: bool, **arguments: Any) -> None:
+    def __init__(
+        self, function: Callable[P, R], may_nest: bool, options: dict[str, Any], **arguments: Any
+    ) -> None:
         functools.update_wrapper(self, function)
-        self._tuned, self._may_nest = jax.jit(function, **arguments), may_nest
-        self._plain = jax.jit(function, **arguments | {"compiler_options": None})
+        self.plain, self._may_nest = jax.jit(function, **arguments), may_nest
+        self._tuned = jax.jit(function, compiler_options=options, **arguments)
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
         is_tuned = _suits() and not (self._may_nest and _is_tracing((args, kwargs)))
         with keeps_barriers(is_tuned or keeps_barriers.value):
-            return (self._tuned if is_tuned else self._plain)(*args, **kwargs)
+            return (self._tuned if is_tuned else self.plain)(*args, **kwargs)
 
     def lower(self, *args: P.args, **kwargs: P.kwargs) -> jax.stages.Lowered:
         """Once this is compiled, on any thread, a call with like arguments compiles nothing."""
         with keeps_barriers(_suits()):
-            return (self._tuned if _suits() else self._plain).lower(*args, **kwargs)
+            return (self._tuned if _suits() else self.plain).lower(*args, **kwargs)
 
 
 def tuned_jit(
@@ -69,7 +73,7 @@ def tuned_jit(
         is_brief: Whether compiling it usually takes longer than running it.
     """
     options = CPU_OPTIONS | (QUICK_OPTIONS if is_brief else {})
-    return lambda function: Program(function, may_nest, compiler_options=options, **arguments)
+    return lambda function: Program(function, may_nest, options, **arguments)
 
 
 def across_trials(function: Callable[..., Array], *arrays: Array) -> Array:

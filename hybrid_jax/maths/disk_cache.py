@@ -19,7 +19,7 @@ from jax.experimental.compilation_cache.compilation_cache import reset_cache
 MAX_BYTES = 256 * 2**20
 FAILURE = r"Error (?:reading|writing) persistent compilation cache entry for '([^']*)'"
 FOLDER, THRESHOLD = "jax_compilation_cache_dir", "jax_persistent_cache_min_compile_time_secs"
-DEFAULT_THRESHOLD = 1.0
+IS_ON, DEFAULT_THRESHOLD = "jax_enable_compilation_cache", 1.0
 
 _lock, _open, _users = threading.Lock(), ExitStack(), 0
 
@@ -35,7 +35,7 @@ def keeping_programs() -> Iterator[None]:
     """Uses may nest, and overlap on several threads. The last to leave puts everything back."""
     global _users
     with _lock:
-        if not _users and jax.config.jax_enable_compilation_cache and _setting(FOLDER) is None:
+        if not _users and _setting(IS_ON) and _setting(FOLDER) is None:
             _open.enter_context(_cache_in(cache_folder() / "compiled"))
         _users += 1
     try:

@@ -18,6 +18,7 @@ from hybrid_jax.maths.arrays import (
     Array,
     column_sums,
     materialise,
+    namespace,
     total,
     weighted_sum,
 )
@@ -25,7 +26,8 @@ from hybrid_jax.maths.arrays import (
 # From this many features and columns on, a quadratic form reads one triangle in bands of rows.
 BANDED_SIZE, BANDS = 64, 4
 
-Matrices, Columns = Float[Array, "models d d"], Float[Array, "d n"]
+Matrices = Float[Array, "models d d"]
+Columns = Float[Array, "d n"]
 Forms = Float[Array, "models n"]
 
 
@@ -70,7 +72,7 @@ def outer(vector: Float[Array, "d"]) -> Float[Array, "d d"]:
 def column_dots(a: Float[Array, "*models d n"], b: Float[Array, "*#models d n"]) -> Array:
     """The dot product of each column of `a` with the same column of `b`."""
     if type(a) is type(b) is np.ndarray and a.shape[-1] == 1:
-        return a[..., 0].dot(b) if b.ndim == 2 else np.vecdot(a, b, axis=-2)
+        return a[..., 0].dot(b) if b.ndim == 2 else np.vecdot(a.mT, b.mT)
     return column_sums(a * b)
 
 

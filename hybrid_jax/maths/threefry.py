@@ -6,6 +6,7 @@ Written out it is one, which compiles and runs about three times as fast, and wo
 
 import math
 from collections.abc import Callable
+from typing import NoReturn
 
 import jax
 import jax.numpy as jnp
@@ -51,9 +52,9 @@ def offspring(keys: UInt32[np.ndarray, "*shape 2"], numbers: Array) -> UInt32[np
     return np.stack(encrypt(keys[..., :1], keys[..., 1:], np.asarray(numbers, "uint32")), axis=-1)
 
 
-def is_default(key: PRNGKeyArray) -> bool:
-    """Whether JAX would draw from this key as `encrypt` does."""
-    return jax.random.key_impl(key) == NAME and jax.config.jax_threefry_partitionable
+def is_in_force() -> bool:
+    """Whether JAX counts as `encrypt` does. An older way is still an option."""
+    return getattr(jax.config, "jax_threefry_partitionable", True)
 
 
 @jax.jit
@@ -84,8 +85,12 @@ def _bits(key: UInt32[Array, "2"], width: int, shape: tuple[int, ...]) -> Array:
     return a << 32 | b if width == 64 else a ^ b
 
 
+def _no_seed(seed: Array) -> NoReturn:
+    raise TypeError("these keys are made from ordinary ones")
+
+
 _WRITTEN_OUT = define_prng_impl(
-    key_shape=(2,), seed=NotImplemented, split=_split, random_bits=_bits, fold_in=_fold_in
+    key_shape=(2,), seed=_no_seed, split=_split, random_bits=_bits, fold_in=_fold_in
 )
 
 
@@ -94,7 +99,7 @@ def _written_out(function: Callable[..., Array]) -> Callable[..., Array]:
 
     def call(key: PRNGKeyArray, *arguments: object) -> Array:
         # Without barriers, XLA would repeat the cipher inside each of its readers.
-        if not (keeps_barriers.value and is_default(key)):
+        if not (keeps_barriers.value and is_in_force() and jax.random.key_impl(key) == NAME):
             return function(key, *arguments)
         drawn = function(_as(key, _WRITTEN_OUT), *arguments)
         return _as(drawn, NAME) if jnp.issubdtype(drawn.dtype, jax.dtypes.prng_key) else drawn

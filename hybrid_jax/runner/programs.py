@@ -33,7 +33,7 @@ class Batch(NamedTuple):
     @classmethod
     def of(cls, seed: int, numbers: Int[np.ndarray, "trials"], n_trials: float = np.inf) -> Self:
         root, numbers = np.array(divmod(seed, 2**32), "uint32"), np.asarray(numbers, "uint32")
-        if jax.config.jax_threefry_partitionable:
+        if threefry.is_in_force():
             trials = threefry.offspring(root, numbers)
             keys = threefry.offspring(trials, range(len(Streams._fields)))
         else:

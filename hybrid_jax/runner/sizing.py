@@ -99,7 +99,7 @@ def _workers_that_fit(settings: Settings, worker_bytes: int) -> int:
 
 def _state_bytes(env: Environment, oracle: Oracle) -> int:
     one_trial = programs.Batch.of(0, np.arange(1))
-    return _bytes(jax.eval_shape(programs.start.__wrapped__, env, oracle, one_trial))
+    return _bytes(programs.start.plain.eval_shape(env, oracle, one_trial))
 
 
 def _bytes(shapes: object) -> int:

@@ -30,12 +30,6 @@ def extra(code, **variables):
     return python("-c", WITH_COMMAND, "extra", code, **variables)
 
 
-def compile_with(cache, **variables):
-    unset = dict.fromkeys(name for name in os.environ if name.startswith("JAX_"))
-    with extra(COMPILE, HYBRID_JAX_CACHE=cache, **unset | variables) as process:
-        assert finish(process) == (0, "")
-
-
 @pytest.mark.parametrize(
     ("arguments", "expected"),
     [("--help", "reproduce"), ("run --help", "--resume"), ("--version", hj.__version__)],
@@ -71,19 +65,8 @@ def test_ctrl_c_is_not_lost_or_reported_as_another_error():
     assert (status, errors.split()[0]) == (130, "Interrupted.")
 
 
-def test_a_cache_entry_that_was_cut_short_is_replaced(tmp_path):
-    compile_with(tmp_path)
-    (entry,) = (tmp_path / "compiled").glob("jit_abs-*")
-    entry.write_bytes(entry.read_bytes()[:50])
-    compile_with(tmp_path)
-    assert entry.stat().st_size > 500
-
-
-def test_a_cache_that_cannot_be_written_is_no_error(tmp_path):
-    (tmp_path / "file").touch()
-    compile_with(tmp_path / "file")
-
-
-def test_jax_s_own_variable_wins(tmp_path):
-    compile_with(tmp_path / "default", JAX_COMPILATION_CACHE_DIR=tmp_path / "chosen")
-    assert [entry.parent.name for entry in tmp_path.rglob("jit_abs-*")] == ["chosen"]
+def test_in_a_folder_of_the_users_own_the_command_keeps_even_small_programs(tmp_path):
+    unset = dict.fromkeys(name for name in os.environ if name.startswith("JAX_"))
+    with extra(COMPILE, **unset | {"JAX_COMPILATION_CACHE_DIR": tmp_path}) as process:
+        assert finish(process) == (0, "")
+    assert any(tmp_path.glob("jit_abs-*"))

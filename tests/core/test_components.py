@@ -105,3 +105,12 @@ def test_a_subclass_may_change_a_default_without_annotating_it():
     assert Wide().anytime
     assert jax.tree.leaves(Wide()) == [1.0, 0.99]
     assert hj.LinUCB().confidence == 0.95
+
+
+def test_a_model_keeps_its_own_copy_of_any_array_that_could_change():
+    theta = np.ones(2)
+    view = theta[:]
+    view.flags.writeable = False
+    envs = [hj.LinearBandit(np.ones((1, 1, 2)), given) for given in (theta, view)]
+    theta[0] = 5
+    assert [env.theta.tolist() for env in envs] == [[1, 1]] * 2

@@ -190,3 +190,26 @@ def test_bounds_that_overflow_are_an_error():
 def test_from_log_needs_a_log():
     with pytest.raises(TypeError, match="read_log"):
         hj.Learner.from_log(table(3))
+
+
+def test_a_row_is_encoded_once_for_act_and_update_unless_it_has_changed(log, monkeypatch):
+    learner, twin, seen = hj.Learner.from_log(log), hj.Learner.from_log(log), []
+    row, encode = log.contexts(slice(1)).to_dict("records")[0], type(log.encoding).encode
+    first = dict(row)
+    monkeypatch.setattr(type(log.encoding), "encode", lambda *x: seen.append(x) or encode(*x))
+    learner.update(row, arm := learner.act(row), 1.0)
+    assert len(seen) == 1
+    row[log.encoding.numbers[0].name] += 10
+    learner.update(row, arm, 2.0)
+    twin.update([first, row], [*arm, *arm], [1.0, 2.0])
+    np.testing.assert_allclose(learner.state.pooled.theta, twin.state.pooled.theta)
+
+
+@pytest.mark.parametrize("bad", [np.nan, np.inf, -1e101])
+def test_a_single_row_is_checked_as_a_batch_is(bad):
+    learner = hj.Learner(2, 2)
+    with pytest.raises(ValueError, match="contexts must be finite"):
+        learner.act(np.array([[1.0, bad]]))
+    with pytest.raises(ValueError, match="rewards must be finite"):
+        learner.update(np.ones(2), 0, bad)
+    assert learner.n_rows == 0

@@ -24,7 +24,7 @@ def tiny_run(**changes):
         "oracle": hj.LinUCB(beta=1.0),
         "behavior": [hj.Boltzmann(0), hj.Boltzmann(200)],
         "n_offline": [0, 2500],
-        "n_online": 20_000,
+        "n_online": 25_000,
         "trials": 3,
     }
     return hj.run(**call | changes)

@@ -9,13 +9,12 @@ import signal
 import sys
 import time
 
-from hybrid_jax.cli import cache, main
+import jax
+
+from hybrid_jax.cli import main
+from hybrid_jax.runner import journal, tasks
 
 if __name__ == "__main__":
-    cache.enable()
-    import jax
-
-    from hybrid_jax.runner import journal, tasks
 
     def slowly(driver, progress, advance=tasks.Driver.advance):
         for _ in advance(driver, progress):

@@ -91,7 +91,7 @@ def test_a_finished_run_is_only_read(folder, unbroken, monkeypatch):
 
 
 def test_each_value_is_written_once_however_often_it_saves(tmp_path):
-    every_episode = {"checkpoints": range(20_001), "n_offline": 0, "trials": 4}
+    every_episode = {"checkpoints": range(20_001), "n_offline": 0, "trials": 54}
     with stopped_after(39):
         tiny_run(resume=tmp_path, **every_episode)
     result = tiny_run(resume=tmp_path, **every_episode).isel(behavior=0)
@@ -135,7 +135,7 @@ def test_other_settings_are_named(folder, changes, message):
 @pytest.mark.parametrize("damage", ["flipped", "cut", "emptied", "removed"])
 def test_damage_is_found_and_left_alone(folder, name, damage):
     content = bytearray((folder / name).read_bytes())
-    content[content.find(b"20000") if name.endswith("json") else len(content) // 2] ^= 1
+    content[content.find(b"25000") if name.endswith("json") else len(content) // 2] ^= 1
     (folder / name).write_bytes(content[: {"cut": len(content) // 3, "emptied": 0}.get(damage)])
     if damage == "removed":
         (folder / name).unlink()

@@ -4,6 +4,7 @@ import json
 import math
 import subprocess
 import sys
+from unittest import mock
 
 import chex
 import jax
@@ -13,6 +14,8 @@ import pytest
 import xarray as xr
 
 import hybrid_jax as hj
+from hybrid_jax.runner import sizing
+from tests.runner.counting import Counter, Echo, Idle
 
 LINEAR, TABULAR = hj.LinearBandit.random(3, 4, 2), hj.TabularMDP.random(2, 3, 2)
 COMPILED = "/jax/core/compile/backend_compile_duration"
@@ -55,7 +58,52 @@ def test_a_cell_depends_on_neither_its_neighbours_nor_the_checkpoints():
 
 
 def test_a_trial_does_not_depend_on_how_many_others_run():
-    xr.testing.assert_allclose(sweep(trials=3), sweep(trials=4).isel(trial=slice(3)))
+    xr.testing.assert_equal(sweep(trials=3), sweep(trials=54).isel(trial=slice(3)))
+
+
+@pytest.mark.slow
+def test_a_trial_does_not_depend_on_the_size_of_its_batch(monkeypatch):
+    padded = sweep(trials=3)
+    monkeypatch.setattr(sizing, "IDLE_SECONDS", 0)
+    xr.testing.assert_allclose(sweep(trials=3), padded)
+
+
+@pytest.mark.parametrize(
+    ("env", "trials", "n_online", "batch"),
+    [
+        (LINEAR, 10, 1000, 50),
+        (LINEAR, 100, 10**7, 50),
+        (LINEAR, 4, 10**6, 2),
+        (LINEAR, 1, 10, 1),
+        (hj.LinearBandit.random(20_000, 10, 2), 10, 1000, 5),
+    ],
+)
+def test_padding_is_kept_to_what_costs_less_than_compiling(env, trials, n_online, batch):
+    stopped = mock.patch("hybrid_jax.runner.run.execute", side_effect=InterruptedError)
+    with stopped as execute, pytest.raises(InterruptedError):
+        hj.run(env, n_online=n_online, trials=trials)
+    assert execute.call_args.args[1].batches == (batch,)
+
+
+def test_each_program_is_traced_and_compiled_once():
+    traces, compiled = [], []
+
+    class Counting(Counter):
+        def absorb(self, spec, state, steps):
+            traces.append(len(steps.valid))
+            return super().absorb(spec, state, steps)
+
+    def listener(event, *_, fun_name=None, **__):
+        compiled.extend([fun_name] * (event == COMPILED and "block" in fun_name))
+
+    jax.monitoring.register_event_duration_secs_listener(listener)
+    try:
+        for size in (3, 30, 120):
+            hj.run(Echo(), Counting(), behavior=Idle(), n_offline=size, n_online=size, trials=size)
+    finally:
+        jax.monitoring.unregister_event_duration_listener(listener)
+    assert sorted(traces) == [1, 1000]
+    assert sorted(compiled) == ["jit(log_block)", "jit(online_block)"]
 
 
 def test_a_table_of_probabilities_is_the_behavior_that_it_spells_out():
@@ -81,6 +129,8 @@ def test_other_values_do_not_compile_again(env, oracle):
     try:
         call(3, math.inf, 2500, 2**40, 1200)
         call(0.5, -4, 0, 9, 7)
+        for trials in (2, 37, 100, 230):
+            call(1.0, 2.0, 10, 0, 20, trials)
         assert COMPILED not in events
         jax.jit(lambda x: x + 1)(0)
         assert COMPILED in events, "the listener hears nothing"

@@ -18,6 +18,12 @@ def steady(env: str, oracle: str, repeats: int, **sizes: int) -> dict[str, float
     return {"compile": cold - warm, "episode": warm / call.episodes}
 
 
+def one_trial(env: str, shape: list[int], n_online: int, repeats: int) -> dict[str, float]:
+    call = Run(env, shape, "paper", {"trials": 1, "n_online": n_online}, last_only=True)
+    call()
+    return {"episode": best_seconds(call, min(repeats, 3)) / call.episodes}
+
+
 def tenfold(
     env: str, shape: list[int] | None, grown: str, repeats: int, **sizes: int
 ) -> dict[str, float]:

@@ -13,7 +13,7 @@ PEERS = {
 }
 
 METHOD = (
-    "One core, no log, the best of seven timings. The disjoint bandit has 943 contexts, 20 arms "
+    "One core, no log, the best of five timings. The disjoint bandit has 943 contexts, 20 arms "
     "and d = 3; the others are the paper's. The work differs: a peer plays one trial in float64 "
     "by its own calls and computes no gap, while `hj.run` plays 100 trials × 20,000 episodes in "
     "float32, with regret, and the gap at checkpoints. The peers' bonuses have no cap. rlberry's "

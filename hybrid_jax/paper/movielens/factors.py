@@ -7,6 +7,7 @@ from jaxtyping import Float, Int
 
 from hybrid_jax.core import checks
 from hybrid_jax.core.files import StrPath
+from hybrid_jax.maths.disk_cache import keeping_programs
 from hybrid_jax.paper.movielens.completion import complete, held_out_rmse
 from hybrid_jax.paper.movielens.download import fetch_movielens
 from hybrid_jax.paper.movielens.nonnegative import factorise
@@ -77,11 +78,12 @@ def movielens_factors(
         raise ValueError(f"{source} has too few ratings: {n_ratings}, of at least {MIN_RATINGS}")
 
     split_rng, completion_rng, factor_rng, arm_rng = np.random.default_rng(seed).spawn(4)
-    rmse = held_out_rmse(observed, split_rng)
-    completion = complete(observed, completion_rng)
-    users, movies = factorise(
-        completion.users / MAX_STARS, completion.movies, N_FACTORS, factor_rng
-    )
+    with keeping_programs():
+        rmse = held_out_rmse(observed, split_rng)
+        completion = complete(observed, completion_rng)
+        users, movies = factorise(
+            completion.users / MAX_STARS, completion.movies, N_FACTORS, factor_rng
+        )
     longest = np.linalg.norm(users, axis=1).max()
     arms = arm_rng.permutation(n_movies)[:n_arms]
     contexts, arm_parameters = users / longest, movies[arms] * longest

@@ -7,6 +7,7 @@ from hybrid_jax.core.environment import Environment, as_environment
 from hybrid_jax.core.oracle import Oracle, as_oracle
 from hybrid_jax.core.replay import as_behavior, prepare
 from hybrid_jax.maths.compiler import precision
+from hybrid_jax.maths.disk_cache import keeping_programs
 from hybrid_jax.runner.conformance.fields import check_fields
 from hybrid_jax.runner.conformance.traces import check_environment, check_oracle
 from hybrid_jax.runner.conformance.values import check_values
@@ -45,7 +46,7 @@ def check_conformance(
     Traceback (most recent call last):
     ValueError: Forgetful.refresh must give a state with the structure of init's, ...
     """
-    with precision(as_dtype(dtype)):
+    with precision(as_dtype(dtype)), keeping_programs():
         check_fields(as_environment("env", env))
         episode = check_environment(env)
         oracle = as_oracle(env.spec, oracle, f"the env {type(env).__name__}")

@@ -110,7 +110,7 @@ def test_a_table_that_is_no_policy(table, message):
 def test_bounds_of_another_shape():
     class Pooled(Averages):
         def bounds(self, spec, state, context):
-            return hj.Bounds.around(state["paid"].sum(), 1.0)
+            return hj.Bounds(state["paid"].sum(), state["paid"], state["paid"])
 
     fault(r"Pooled\.bounds must give estimate as floats of shape \[4\]", BANDIT, Pooled())
 
