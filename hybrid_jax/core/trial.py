@@ -138,16 +138,16 @@ def block_sizes(env: Environment, log_env: Environment) -> tuple[int, int]:
 
     They decide which random numbers an episode gets, so they depend on the worlds alone.
     """
-    online = min(BLOCK_BYTES / _draw_bytes(env), BLOCK_WORK / env.spec.work)
-    return _round(online), _round(BLOCK_BYTES / _draw_bytes(log_env))
+    online = min(BLOCK_BYTES / draw_bytes(env), BLOCK_WORK / env.spec.work)
+    return _round(online), _round(BLOCK_BYTES / draw_bytes(log_env))
 
 
 def _round(episodes: float) -> int:
     return next((size for size in (1000, 500, 100, 50, 10, 5) if size <= episodes), 1)
 
 
-def _draw_bytes(env: Environment) -> int:
-    """Counted at four bytes a number, so that float32 and float64 runs have the same blocks."""
+def draw_bytes(env: Environment) -> int:
+    """Of one episode, at four bytes a number, so that float32 and float64 have the same blocks."""
     return 4 * max(sum(part.size for part in jax.tree.leaves(_draw_one.eval_shape(env))), 1)
 
 

@@ -276,7 +276,7 @@ class TabularLearner(BaseLearner[TabularSpec]):
         if not self.spec.stationary:
             return self._steps(step, n_rows)
         if step is None:
-            return None
+            return np.zeros(1, np.intp) if n_rows == 1 else None
         steps = _whole_numbers("step", step, n_rows, MAX_COUNT, "a whole number, at least 0")
         return np.minimum(steps, self.horizon - 1)
 

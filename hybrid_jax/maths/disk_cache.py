@@ -51,12 +51,14 @@ def keeping_programs() -> Iterator[None]:
 def _cache_in(folder: Path) -> Iterator[None]:
     before, changed_at = {name: _setting(name) for name in (FOLDER, THRESHOLD)}, _changed_at(folder)
     is_default = before[THRESHOLD] == DEFAULT_THRESHOLD
+    ours = {FOLDER: str(folder), THRESHOLD: 0.0 if is_default else before[THRESHOLD]}
     try:
-        _configure({FOLDER: str(folder), THRESHOLD: 0.0 if is_default else before[THRESHOLD]})
+        _configure(ours)
         with _mending(folder):
             yield
     finally:
-        _configure(before)
+        # Another thread may have chosen a setting meanwhile.
+        _configure({name: before[name] for name in ours if _setting(name) == ours[name]})
         if _changed_at(folder) != changed_at:
             _trim(folder)
 

@@ -100,6 +100,7 @@ def both_forms(matrices: Matrices, features: Columns) -> tuple[Forms, Forms]:
     return column_dots(moved, features), column_dots(moved, moved)
 
 
+# A product with ones is several times as quick as NumPy's sum of a small table.
 _ones = functools.lru_cache(np.ones)
 
 

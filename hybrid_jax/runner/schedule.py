@@ -96,7 +96,10 @@ class Workers:
             saver.result()
 
     def _compile(self, components: Components) -> None:
-        """Trace each program in turn. XLA frees the interpreter, so they compile meanwhile."""
+        """Trace each program in turn. XLA frees the interpreter, so they compile meanwhile.
+
+        One that fails to compile fails again in its worker, which reports it.
+        """
         kinds = {components.kind_of(task, self.settings): task for task in self.unfinished}
         with _uncollected(), ThreadPoolExecutor(_count_workers() + 1) as pool:
             for task in kinds.values():
@@ -138,7 +141,7 @@ class Workers:
 
 @contextmanager
 def _uncollected() -> Iterator[None]:
-    """Tracing makes many objects that all live on, and looking for garbage takes a sixth of it."""
+    """Tracing makes many objects that all live on, so looking for garbage among them is a waste."""
     was_on = gc.isenabled()
     gc.disable()
     try:

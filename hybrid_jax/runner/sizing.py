@@ -9,7 +9,7 @@ import psutil
 
 from hybrid_jax.core.environment import Environment
 from hybrid_jax.core.oracle import Oracle
-from hybrid_jax.core.trial import block_sizes
+from hybrid_jax.core.trial import block_sizes, draw_bytes
 from hybrid_jax.runner import programs
 from hybrid_jax.runner.settings import Settings
 
@@ -18,8 +18,8 @@ CPU_BATCH_TRIALS, CPU_BATCH_BYTES = 64, 2**22
 ACCELERATOR_BATCH_TRIALS, ACCELERATOR_BATCH_BYTES = 16_384, 2**28
 # One size serves any number of trials, until its padding would cost as much as compiling another.
 USUAL_BATCH_TRIALS, IDLE_SECONDS = 50, 2.0
-# The time to read and write an entry of an array, and the least entries in an episode.
-ENTRY_SECONDS, EPISODE_ENTRIES = 5e-10, 1000
+# The time to read and write an entry of an array, and the least entries in a step.
+ENTRY_SECONDS, STEP_ENTRIES = 5e-10, 500
 
 # A state is held while its successor is built, beside scratch arrays of about its size.
 STATE_COPIES = 3
@@ -69,7 +69,9 @@ def _idle_seconds(settings: Settings, batch: int, state_bytes: int) -> float:
     env, cells = settings.env, math.prod(settings.shape[:3])
     tasks = cells * math.ceil(settings.trials / batch)
     idle_trials = _even(tasks) * batch - cells * settings.trials
-    episode = max(EPISODE_ENTRIES, env.spec.work / 10, state_bytes / 4, len(settings.columns))
+    # An episode draws about as many numbers as it takes steps.
+    played = max(STEP_ENTRIES, env.spec.work / 20) * max(draw_bytes(env) / 8, 2)
+    episode = max(played, state_bytes / 4, len(settings.columns))
     episodes = settings.checkpoints[-1] + max(settings.n_offline) / 4
     gaps = len(settings.checkpoints) * sum(map(np.size, jax.tree.leaves(env)))
     return idle_trials * (episodes * episode + gaps) * ENTRY_SECONDS

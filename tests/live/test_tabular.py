@@ -182,3 +182,15 @@ def test_where_lower_bounds_tie_the_estimate_decides():
     assert (learner.bounds()["lower"] == 0).all()
     assert set(learner.recommend([0] * 50)) == {1}
     assert set(learner.recommend([0] * 50, available=[0, 2])) == {2}
+
+
+def test_rounding_does_not_break_ties_at_the_floor():
+    random, n = np.random.default_rng(0), 600
+    learner = hj.TabularLearner(40, 16, 3, reward_range=(-0.3, 1.3))
+    states, following = random.integers(40, size=(2, n))
+    learner.update(states, random.integers(16, size=n), random.uniform(-0.3, 1.3, n), following)
+    bounds = learner.bounds()
+    tied = (bounds["lower"].max("action") < -0.9 + 1e-9).values
+    assert tied.sum() > 30
+    best = bounds["estimate"].argmax("action").values
+    np.testing.assert_array_equal(learner.recommend(learner.states)[tied], best[tied])

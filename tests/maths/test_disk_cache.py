@@ -126,3 +126,9 @@ def test_it_stays_on_until_the_last_thread_has_left(folder):
         leaving.join()
         assert jax.config.jax_compilation_cache_dir == str(folder)
     assert jax.config.jax_compilation_cache_dir is None
+
+
+def test_a_folder_that_is_chosen_meanwhile_stays_chosen(folder, tmp_path):
+    with keeping_programs():
+        jax.config.update("jax_compilation_cache_dir", str(tmp_path))
+    assert jax.config.jax_compilation_cache_dir == str(tmp_path)

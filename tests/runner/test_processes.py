@@ -46,7 +46,7 @@ def test_losing_a_process_ends_the_other_and_the_pair_goes_on_to_equal_one_proce
         printed = [each.communicate(timeout=PATIENCE_SECONDS)[0] for each in processes]
         assert [each.returncode for each in processes] == [0, 0]
     assert ["Data:" in text for text in printed] == [True, False]
-    blocks, all_blocks = [text.count("block on") for text in printed], 6 * 20 + 4 * 3
+    blocks, all_blocks = [text.count("block on") for text in printed], 6 * 25 + 4 * 3
     assert min(blocks) > 0
     assert sum(blocks) < all_blocks
     assert_holds_the_tiny_run(tmp_path / "tiny.nc")

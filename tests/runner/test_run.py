@@ -75,6 +75,8 @@ def test_a_trial_does_not_depend_on_the_size_of_its_batch(monkeypatch):
         (LINEAR, 100, 10**7, 50),
         (LINEAR, 4, 10**6, 2),
         (LINEAR, 1, 10, 1),
+        (hj.LinearBandit.paper(), 10, 20_000, 50),
+        (hj.TabularMDP.random(100, 16, 4), 2, 2000, 1),
         (hj.LinearBandit.random(20_000, 10, 2), 10, 1000, 5),
     ],
 )

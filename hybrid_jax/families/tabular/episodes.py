@@ -23,8 +23,6 @@ def places(steps: Trajectory, horizon: int) -> Int[np.ndarray, " steps"]:
     array([0, 1, 0])
     """
     rows = np.arange(len(steps.action))
-    if len(rows) == 1:
-        return rows
     follows = ~steps.terminated[:-1] & (steps.next_observation[:-1] == steps.observation[1:])
     if steps.stage is not None:
         follows &= steps.stage[1:] == steps.stage[:-1] + 1

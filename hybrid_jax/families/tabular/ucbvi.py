@@ -143,6 +143,8 @@ class UCBVI(Oracle[TabularSpec, UCBVIState]):
                 widened = values + side * share * bernstein.bias_reach(spec, future, self.max_bias)
                 alone = bound(state.online, step, future)
                 values = side * namespace(values).minimum(side * widened, side * alone)
-            return planning.floored(spec, values, step) if side < 0 else values
+            # A Bernstein bound with no evidence reaches the floor by another sum.
+            roundings = bernstein.ROUNDINGS if self.beta is None else 0
+            return planning.floored(spec, values, step, roundings) if side < 0 else values
 
         return planning.plan(spec, pair_values, warm_start)
