@@ -197,7 +197,8 @@ def _preference(
 ) -> Preference:
     """A policy's rating of every action, for when some of them are not available."""
     if isinstance(policy, Greedy):
-        return Preference(_bounded(policy.scores(context)))
+        fallback = None if policy.fallback is None else policy.fallback(context)
+        return Preference(_bounded(policy.scores(context)), fallback=fallback)
     actions = spec.apply_policy(policy, context)
     if spec.is_stochastic(policy):
         return Preference(actions, is_stochastic=True)

@@ -117,11 +117,15 @@ class Component:
         left_open = [name for name in values if own.get(name, ...) is None]
         own.update(values, _left_open=(*own.get("_left_open", ()), *left_open))
 
+    def _defaults(self) -> dict[str, object]:
+        """For each argument, the value that goes without saying."""
+        return {field.name: field.default for field in dataclasses.fields(self) if field.init}
+
     def __repr__(self) -> str:
         shown = (
-            f"{field.name}={_brief(value)}"
-            for field in dataclasses.fields(self)
-            if field.init and not _is_default(value := getattr(self, field.name), field.default)
+            f"{name}={_brief(value)}"
+            for name, default in self._defaults().items()
+            if not _is_default(value := getattr(self, name), default)
         )
         return f"{type(self).__name__}({', '.join(shown)})"
 

@@ -55,6 +55,8 @@ class Oracle(Component, ABC, Generic[SpecT, StateT]):
     fits: ClassVar[tuple[type[Spec], ...]] = (Spec,)
     #: Whether it explores by a draw from its posterior, in place of a bonus.
     explores_by_sampling: ClassVar[bool] = False
+    #: Whether it promises the same decisions in any units, and from any origin.
+    is_scale_free: ClassVar[bool] = False
     #: Whether `policy` and `explore` are known to do no more than maximise `bounds`.
     maximises_bounds: ClassVar[bool] = True
 
@@ -104,8 +106,12 @@ class Oracle(Component, ABC, Generic[SpecT, StateT]):
         """Failures to raise, as flags by message. Read after every block of episodes."""
         return {}
 
+    def doubts(self, spec: SpecT, state: StateT, sample: Trajectory) -> Iterator[str]:
+        """Reasons why a live learner's bounds may not cover, given some of its rows in NumPy."""
+        return iter(())
+
     def enlarge_state(self, spec: SpecT, state: StateT, larger: SpecT) -> StateT:
-        """The state for a spec with more arms, states or actions, when a learner is given them.
+        """The state for a spec with more arms, features, states or actions, as a learner grows.
 
         By default each array is copied into the leading corner of its counterpart from `init`.
         """

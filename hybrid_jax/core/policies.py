@@ -41,6 +41,11 @@ class Bounds(NamedTuple):
         """The bounds `estimate` ± `bonus`."""
         return cls(estimate, estimate - bonus, estimate + bonus, bonus)
 
+    def clipped(self, low: Array, high: Array) -> Self:
+        """Kept within a range. The bonus stays as it was."""
+        estimate, lower, upper = (part.clip(low, high) for part in self[:3])
+        return type(self)(estimate, lower, upper, self.bonus)
+
     def score(self, rule: Rule) -> Float[Array, "*places actions"]:
         """What a rule maximises."""
         if rule == "uncertainty":
@@ -57,6 +62,7 @@ class Greedy:
 
     Args:
         scores: A function from `features[d, arms]` to a score for each arm.
+        fallback: Another, by which a live learner decides among the arms that tie.
 
     >>> import numpy as np
     >>> int(Greedy(lambda features: features[0])(np.array([[1.0, 3.0, 3.0]])))
@@ -64,6 +70,7 @@ class Greedy:
     """
 
     scores: Callable[[Float[Array, "d arms"]], Float[Array, "arms"]]
+    fallback: Callable[[Float[Array, "d arms"]], Float[Array, "arms"]] | None = None
 
     def __call__(self, features: Float[Array, "d arms"]) -> Int[Array, ""]:
         return best(self.scores(features))[1]

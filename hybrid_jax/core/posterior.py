@@ -17,8 +17,9 @@ class PosteriorSampling(Forwarding[Spec]):
     `LinUCB()` and `UCBVI()`.
 
     Args:
-        ridge: λ, for bandits.
+        ridge: λ, for bandits. Without it the data are standardised, as by `LinUCB()`.
         confidence: The level of the bounds behind the pessimistic policy.
+        reward_range: For bandits, as for `LinUCB`.
 
     >>> import hybrid_jax as hj
     >>> learner = hj.Learner(["a", "b"], n_features=1, oracle=PosteriorSampling())
@@ -26,19 +27,28 @@ class PosteriorSampling(Forwarding[Spec]):
     array([0.5])
     """
 
-    ridge: float = 1.0
+    ridge: float | None = None
     confidence: float = 0.95
+    reward_range: tuple[float, float] | None = None
 
     explores_by_sampling = True
 
     def __post_init__(self) -> None:
+        ridge = self.ridge
         self._set(
-            ridge=checks.number("ridge", self.ridge, 0, exclusive=True),
+            ridge=None if ridge is None else checks.number("ridge", ridge, 0, exclusive=True),
             confidence=checks.number("confidence", self.confidence, 0, 1, exclusive=True),
+            reward_range=checks.optional_interval("reward_range", self.reward_range),
         )
 
+    @property
+    def is_scale_free(self) -> bool:  # type: ignore[override]
+        """Whether it standardises the data."""
+        return self.ridge is None
+
     def target(self, spec: Spec) -> Oracle:
-        return cast(Oracle, spec.posterior_oracle(self.ridge, self.confidence))
+        settings = {name: getattr(self, name) for name in ("ridge", "confidence", "reward_range")}
+        return cast(Oracle, spec.posterior_oracle(**settings))
 
     def check_spec(self, spec: Spec) -> bool:
         return self.target(spec) is not None

@@ -1,7 +1,7 @@
 """An environment's public description, which also says how its family does things."""
 
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import jax
 import numpy as np
@@ -64,8 +64,8 @@ class Spec(Component):
         """The oracle that is used where none is given."""
         return None
 
-    def posterior_oracle(self, ridge: float, confidence: float) -> "Oracle | None":
-        """The oracle that `PosteriorSampling` stands for."""
+    def posterior_oracle(self, **settings: Any) -> "Oracle | None":
+        """The oracle that `PosteriorSampling` stands for, given its settings."""
         return None
 
     def greedy_policy(self, scores: Callable[[Context], Array]) -> Policy:

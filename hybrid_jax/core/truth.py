@@ -9,6 +9,7 @@ from jaxtyping import Float
 
 from hybrid_jax.core.components import Component
 from hybrid_jax.maths.arrays import Array
+from hybrid_jax.maths.frame import rounding
 
 if TYPE_CHECKING:
     from hybrid_jax.core.choices import Choices
@@ -82,6 +83,19 @@ class Truth(Component, ABC):
     def cautions(self, oracle: "Oracle") -> Iterator[str]:
         """Reasons why the oracle would run cleanly here, and mislead."""
         return iter(())
+
+    def measurements(self) -> Iterator[Float[np.ndarray, "..."]]:
+        """The values of each quantity that has a unit of its own, such as a feature."""
+        yield self.action_values
+
+    @property
+    def fits_float32(self) -> bool:
+        """Whether float32 keeps four digits of the differences within each of those."""
+        sizes = ((abs(x).max(), np.ptp(x)) for x in self.measurements())
+        return all(
+            size == 0 or (1e-15 < size < 1e15 and not rounding(size) < spread < size / 500)
+            for size, spread in sizes
+        )
 
     def ranked(self) -> Self | None:
         """If actions are new in every episode, the same model with them sorted, best first."""

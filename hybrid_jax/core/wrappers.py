@@ -1,6 +1,7 @@
 """Oracles that leave most of their work to another."""
 
 from abc import abstractmethod
+from collections.abc import Iterator
 from typing import Any, Generic, NamedTuple, NoReturn, TypeVar
 
 from jaxtyping import PRNGKeyArray
@@ -67,6 +68,9 @@ class Forwarding(Oracle[SpecT, Any]):
     def faults(self, spec: SpecT, state: object) -> Faults:
         return self.target(spec).faults(spec, self._unwrap(state))
 
+    def doubts(self, spec: SpecT, state: object, sample: Trajectory) -> Iterator[str]:
+        return self.target(spec).doubts(spec, self._unwrap(state), sample)
+
     @property
     def _has_own(self) -> bool:
         return type(self).init_own is not Forwarding.init_own
@@ -116,6 +120,10 @@ class Wrapper(Forwarding[SpecT]):
     @property
     def explores_by_sampling(self) -> bool:  # type: ignore[override]
         return self.inner.explores_by_sampling
+
+    @property
+    def is_scale_free(self) -> bool:  # type: ignore[override]
+        return self.inner.is_scale_free
 
     @property
     def maximises_bounds(self) -> bool:  # type: ignore[override]

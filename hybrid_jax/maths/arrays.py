@@ -1,5 +1,6 @@
 """Array helpers that work alike in JAX, for the simulator, and in NumPy, for live use."""
 
+import math
 from types import ModuleType
 from typing import Any, TypeAlias, TypeVar
 
@@ -32,9 +33,18 @@ def namespace(*arrays: object) -> ModuleType:
     return np
 
 
+def scalar_namespace(*numbers: object) -> Any:
+    """Like `namespace`, for single numbers. Python's functions are far quicker on them."""
+    return _Scalars if namespace(*numbers) is np else jnp
+
+
+class _Scalars:
+    maximum, minimum, log, expm1 = max, min, math.log, np.expm1
+
+
 def materialise(arrays: Tree) -> Tree:
     """Have XLA compute these arrays once, rather than again inside each of their readers."""
-    if type(arrays) is np.ndarray:
+    if type(arrays) in NUMPY_TYPES:
         return arrays
     leaves = arrays if isinstance(arrays, tuple) else (arrays,)
     return arrays if namespace(*leaves) is np else lax.optimization_barrier(arrays)

@@ -8,7 +8,7 @@ from typing import Any, Generic, ParamSpec, TypeVar
 import jax
 import numpy as np
 
-from hybrid_jax.maths.arrays import Array, namespace
+from hybrid_jax.maths.arrays import Array, Tree, namespace
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -93,10 +93,39 @@ def across_trials(function: Callable[..., Array], *arrays: Array) -> Array:
     return whole(*arrays)
 
 
+@functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
+def seldom(change: Callable[[Tree, Array], Tree], is_due: Array, state: Tree, more: Array) -> Tree:
+    """`change(state, more)` if it is due, and otherwise `state`.
+
+    Under `vmap` a branch runs both of its sides every time, but a loop runs only if some trial
+    needs it. `change` must close over nothing that is traced.
+    """
+    return jax.lax.while_loop(
+        lambda carry: carry[0], lambda carry: (~carry[0], change(carry[1], more)), (is_due, state)
+    )[1]
+
+
+@seldom.defjvp
+def _as_branch(change: Callable[[Tree, Array], Tree], primals: Array, tangents: Array) -> Array:
+    """A loop of unknown length has no reverse derivative."""
+
+    def branch(state: Tree, more: Array) -> Tree:
+        return jax.lax.cond(primals[0], change, lambda state, _: state, state, more)
+
+    return jax.jvp(branch, primals[1:], tangents[1:])
+
+
 @contextmanager
 def precision(dtype: str) -> Iterator[None]:
     """Compute in `dtype` on this thread, with no shortcuts in a GPU's matrix products."""
-    with jax.enable_x64(dtype == "float64"), jax.default_matmul_precision("highest"):
+    with jax.enable_x64(dtype == "float64"), jax.default_matmul_precision("highest"), promotion():
+        yield
+
+
+@contextmanager
+def promotion() -> Iterator[None]:
+    """Broadcast and promote as NumPy does, even if the caller's own code may not."""
+    with jax.numpy_rank_promotion("allow"), jax.numpy_dtype_promotion("standard"):
         yield
 
 

@@ -4,13 +4,14 @@ Features come as columns, `[d, n]`, and results as `[models, n]`. The columns ar
 model is shared, and contexts if it is disjoint.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 from jaxtyping import Float
 
 from hybrid_jax.core.policies import Bounds
 from hybrid_jax.families.linear.ridge import Ridge
-from hybrid_jax.maths.arrays import Array, Scalar, materialise, namespace
+from hybrid_jax.maths.arrays import Array, Scalar, materialise, namespace, scalar_namespace
 from hybrid_jax.maths.compiler import across_trials
 from hybrid_jax.maths.linalg import cholesky, log_determinant
 from hybrid_jax.maths.products import (
@@ -97,7 +98,7 @@ def tuned_bonus(
     xp, odds = namespace(fit.theta), odds_of(confidence)
     leverage, variance = _leverage_and_variance(fit, features, ridge, size)
     neglect = leverage * (fit.rows / fit.theta.size)
-    return _root(variance * 2 * xp.log(xp.maximum(odds, neglect)) * _student(odds, size))
+    return _root(variance * 2 * xp.log(xp.maximum(odds, neglect)) * student(odds, size.freedom))
 
 
 def anytime_beta(
@@ -108,13 +109,46 @@ def anytime_beta(
     From Abbasi-Yadkori, Pál and Szepesvári (2011), with estimates in place of σ and ‖θ‖.
     """
     xp, (models, d) = namespace(fit.theta), fit.theta.shape
-    information = xp.maximum(-log_determinant(ridge * fit.inverse), 0)[:, None]
     evidence, odds = 2 * xp.log(models / (1 - confidence)), odds_of(confidence)
     # Under θ ~ N(0, τ²I), ‖θ‖ ≤ τ(√d + √evidence) for all models at once, at the same level.
     norm = _root(size.prior) * (d**0.5 + xp.sqrt(evidence))
     norm = xp.maximum(_root((fit.theta**2).sum(axis=1, keepdims=True)), norm)
-    radius = xp.sqrt(size.noise * (evidence + information)) + xp.sqrt(ridge) * norm
-    return radius * xp.sqrt(_student(odds, size))
+    radius = xp.sqrt(size.noise * (evidence + information(fit, ridge))) + xp.sqrt(ridge) * norm
+    return radius * xp.sqrt(student(odds, size.freedom))
+
+
+def guaranteed_bonus(
+    fit: Ridge,
+    features: Float[Array, "d n"],
+    ridge: Scalar,
+    confidence: Scalar,
+    limits: tuple[Scalar, Scalar],
+    size: Scales,
+) -> Array:
+    """The same paper's bound on the noise, with nothing estimated, plus the ridge's largest pull.
+
+    Rewards within `limits` are sub-Gaussian with R = (high − low)/2, by Hoeffding's lemma. The pull
+    is λθᵀΛ⁻¹φ, and no term θⱼφⱼ is taken to be larger than the largest reward.
+    """
+    xp, (low, high) = namespace(fit.theta, features), limits
+    moved = materialise(times(fit.inverse, features))
+    # Residuals can be larger only if the limits are those of the means, as a `clip` may be.
+    is_blank = diagonal(fit.moments.value)[:, -1].sum() == 0
+    noise = xp.maximum((high - low) ** 2 / 4, ~is_blank * size.noise)
+    evidence = 2 * xp.log(len(fit.theta) * odds_of(confidence)) + information(fit, ridge)
+    typical = _root(diagonal(fit.gram).sum(axis=0) / xp.maximum(fit.rows, 1))
+    reach = xp.maximum(typical[:, None], abs(features))
+    most = xp.maximum(abs(low), abs(high)) / xp.where(reach > 0, reach, xp.inf)
+    return _root(noise * evidence * column_dots(moved, features)) + ridge * column_dots(
+        abs(moved), most
+    )
+
+
+def information(fit: Ridge, ridge: Scalar) -> Float[Array, "models 1"]:
+    """log det(Λ/λ), for one λ or one for each feature."""
+    xp = namespace(fit.theta)
+    root = xp.sqrt(ridge) * xp.ones(fit.theta.shape[1])
+    return xp.maximum(-log_determinant(root[:, None] * root * fit.inverse), 0)[:, None]
 
 
 def bias_reach(pooled: Ridge, online: Ridge, features: Float[Array, "d n"]) -> Array:
@@ -131,16 +165,34 @@ def intersect(pooled: Bounds, online: Bounds) -> Bounds:
     return Bounds(estimate, lower, upper, xp.minimum(pooled.bonus, online.bonus))
 
 
-def posterior_theta(
-    fit: Ridge, ridge: Scalar, size: Scales, normal: Float[Array, "models d draws"]
-) -> Float[Array, "models d draws"]:
-    """Draws of θ around θ̂, with the covariance that `standard_error` stands for."""
-    xp, d = namespace(fit.theta), fit.theta.shape[1]
+def covariance(fit: Ridge, ridge: Scalar, size: Scales) -> Float[Array, "models d d"]:
+    """Of θ about θ̂: the one that `standard_error` stands for."""
+    xp = namespace(fit.theta)
     noise, shrinkage = (xp.reshape(x, (-1, 1, 1)) for x in (size.noise, _shrinkage(ridge, size)))
-    covariance = noise * fit.inverse + shrinkage * times(fit.inverse, fit.inverse)
+    return noise * fit.inverse + shrinkage * times(fit.inverse, fit.inverse)
+
+
+def drawn_theta(
+    theta: Float[Array, "models d"],
+    covariance: Float[Array, "models d d"],
+    normal: Float[Array, "models d draws"],
+) -> Float[Array, "models d draws"]:
+    xp, d = namespace(theta), theta.shape[1]
     # Rounding can leave the matrix a hair short of positive definite.
     covariance = covariance * (1 + 4 * d * xp.finfo(covariance.dtype).eps * xp.eye(d))
-    return fit.theta[..., None] + times(across_trials(cholesky, materialise(covariance)), normal)
+    return theta[..., None] + times(across_trials(cholesky, materialise(covariance)), normal)
+
+
+def drawn_means(
+    theta: Float[Array, "1 d"],
+    covariance: Float[Array, "1 d d"],
+    features: Float[Array, "*rows d arms"],
+    normal: Callable[[tuple[int, ...]], Array],
+) -> Float[Array, "*rows arms"]:
+    """Mean rewards, each row under its own draw of θ."""
+    *rows, d, _ = features.shape
+    drawn = drawn_theta(theta, covariance, normal((*rows, d)).reshape(1, -1, d).mT)
+    return times(materialise(drawn).mT.reshape(*rows, 1, d), features)[..., 0, :]
 
 
 def _leverage_and_variance(
@@ -150,10 +202,10 @@ def _leverage_and_variance(
     return leverage, size.noise * leverage + _shrinkage(ridge, size) * squared
 
 
-def _student(odds: Scalar, size: Scales) -> Scalar:
+def student(odds: Scalar, freedom: Scalar) -> Scalar:
     """The factor on a squared width that pays for estimating σ. It falls to 1 as ν grows."""
-    xp = namespace(size.freedom)
-    exponent = 2 * xp.log(odds) / size.freedom
+    xp = scalar_namespace(freedom, odds)
+    exponent = 2 * xp.log(odds) / freedom
     return materialise(xp.expm1(exponent) / exponent)
 
 

@@ -84,7 +84,8 @@ class BanditPosterior:
         fit = self._arms_given(shared, pooling.penalty)
         size = linear_bounds.Scales(noise, noise / pooling.penalty, self._rows)
         normal = random.standard_normal((*fit.theta.shape, 1))
-        theta = linear_bounds.posterior_theta(fit, pooling.penalty, size, normal)
+        covariance = linear_bounds.covariance(fit, pooling.penalty, size)
+        theta = linear_bounds.drawn_theta(fit.theta, covariance, normal)
         return self._model(theta[..., 0], noise)
 
     def _arms_given(self, shared: Float[np.ndarray, " d"], penalty: float) -> ridge.Ridge:

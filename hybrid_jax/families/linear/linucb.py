@@ -1,50 +1,48 @@
 """LinUCB, for shared and disjoint linear bandits."""
 
-from collections.abc import Callable
+from collections.abc import Iterator
 from types import ModuleType
-from typing import NamedTuple
 
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Float
 
 from hybrid_jax.core import checks
-from hybrid_jax.core.agent import Agent
+from hybrid_jax.core.agent import Agent, Propensity, exact_propensity
 from hybrid_jax.core.components import static
 from hybrid_jax.core.oracle import Faults, Oracle
-from hybrid_jax.core.policies import Bounds
+from hybrid_jax.core.policies import Bounds, Greedy, Policy, Rule
 from hybrid_jax.core.trajectory import Trajectory
-from hybrid_jax.families.linear import bounds as linear_bounds
-from hybrid_jax.families.linear import ridge
-from hybrid_jax.families.linear.bounds import Scales
-from hybrid_jax.families.linear.ridge import Ridge
+from hybrid_jax.families.linear import doubts
+from hybrid_jax.families.linear.penalised import Penalised
+from hybrid_jax.families.linear.regression import Columns, LinUCBState, Regression
 from hybrid_jax.families.linear.spec import LinearSpec, as_columns, by_arm
-from hybrid_jax.maths.arrays import Array, namespace
+from hybrid_jax.families.linear.standardised import Standardised
+from hybrid_jax.maths.arrays import Array
+from hybrid_jax.maths.choice import Preference
 
-
-class LinUCBState(NamedTuple):
-    """The fit to all data and, under `max_bias`, the fit to online data alone."""
-
-    pooled: Ridge
-    online: Ridge | None
-
-    def map(self, change: Callable[[Ridge], Ridge]) -> "LinUCBState":
-        return LinUCBState(
-            change(self.pooled), None if self.online is None else change(self.online)
-        )
+Features = Float[Array, "*rows d #arms"]
 
 
 class LinUCB(Oracle[LinearSpec, LinUCBState]):
     """Ridge estimates φᵀθ̂ with the bonus β‖φ‖ in the Λ⁻¹ norm, where Λ = λI + Σφφᵀ.
 
+    By default it standardises the features and rewards as they come, adds an intercept, and takes
+    λ and the widths from the data. No unit or origin then changes a decision. With `beta`, `ridge`
+    or `max_bias`, which are in the data's units, it takes the data as they are.
+
     Args:
         beta: β. Without it, widths come from the residuals and `confidence`.
         bonus_cap: The largest bonus.
-        ridge: λ.
+        ridge: λ. It is 1 beside `beta` or `max_bias`.
         clip: A (low, high) range to clip both bounds to.
         confidence: The level of each interval, when there is no `beta`.
-        anytime: Use the wider self-normalised bound, which covers all arms and times at once.
+        anytime: Use the wider self-normalised bound, for all arms and times at once. It is
+            guaranteed if there is a `reward_range`.
         max_bias: A bound on ‖θ_log − θ‖ for a log from a world that has changed. The interval is
             then the intersection of one from online data alone and a widened one from all data.
+        reward_range: The least and the most that a reward can be. Bounds stay within it, and allow
+            for rare rewards that have not been seen yet.
 
     >>> LinUCB(beta=5, bonus_cap=1)
     LinUCB(beta=5, bonus_cap=1)
@@ -52,85 +50,127 @@ class LinUCB(Oracle[LinearSpec, LinUCBState]):
 
     beta: float | None = None
     bonus_cap: float | None = None
-    ridge: float = 1.0
+    ridge: float | None = None
     clip: tuple[float, float] | None = None
     confidence: float = 0.95
     anytime: bool = static(default=False)
     max_bias: float | None = None
+    reward_range: tuple[float, float] | None = None
 
-    fits = (LinearSpec,)
+    fits, maximises_bounds = (LinearSpec,), True
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        if "interval" in vars(cls) and cls.policy is LinUCB.policy:
+            cls.policy = Oracle.policy  # type: ignore[method-assign, assignment]
 
     def __post_init__(self) -> None:
+        ridge = 1.0 if self.ridge is None and self._implies_ridge else self.ridge
         self._set(
             beta=checks.optional_number("beta", self.beta, 0),
             bonus_cap=checks.optional_number("bonus_cap", self.bonus_cap, 0, infinite=True),
-            ridge=checks.number("ridge", self.ridge, 0, exclusive=True),
-            clip=None if self.clip is None else checks.interval("clip", self.clip),
+            ridge=None if ridge is None else checks.number("ridge", ridge, 0, exclusive=True),
+            clip=checks.optional_interval("clip", self.clip),
             confidence=checks.number("confidence", self.confidence, 0, 1, exclusive=True),
             anytime=checks.flag("anytime", self.anytime),
             max_bias=checks.optional_number("max_bias", self.max_bias, 0),
+            reward_range=checks.optional_interval("reward_range", self.reward_range),
         )
         if self.anytime and self.beta is not None:
             raise ValueError("anytime=True works out its own beta: give one or the other")
 
+    @property
+    def is_scale_free(self) -> bool:  # type: ignore[override]
+        """Whether it standardises the data."""
+        return self.ridge is None and self.guaranteed_range is None
+
+    @property
+    def limits(self) -> tuple[float, float] | None:
+        """What the bounds are clipped to."""
+        return self.reward_range if self.clip is None else self.clip
+
+    @property
+    def guaranteed_range(self) -> tuple[float, float] | None:
+        """The range that `anytime` takes its guarantee from. Without a `ridge`, `clip` will do."""
+        if not self.anytime or self.reward_range is not None:
+            return self.reward_range if self.anytime else None
+        return self.clip if self.ridge is None else None
+
+    @property
+    def regression(self) -> Regression:
+        """What does the fitting."""
+        return Standardised(self) if self.is_scale_free else Penalised(self)
+
     def init(self, spec: LinearSpec, xp: ModuleType = jnp) -> LinUCBState:
-        online = None if self.max_bias is None else ridge.empty(spec, self.ridge, xp)
-        return LinUCBState(ridge.empty(spec, self.ridge, xp), online)
+        return self.regression.init(spec, xp)
 
     def absorb(self, spec: LinearSpec, state: LinUCBState, steps: Trajectory) -> LinUCBState:
-        return state._replace(pooled=ridge.absorb(state.pooled, steps))
+        return self.regression.absorb(state, steps)
 
     def update(self, spec: LinearSpec, state: LinUCBState, trajectory: Trajectory) -> LinUCBState:
-        return state.map(lambda fit: ridge.update(fit, trajectory))
+        return self.regression.update(state, trajectory)
 
     def refresh(self, spec: LinearSpec, state: LinUCBState) -> LinUCBState:
-        return state.map(lambda fit: ridge.refit(fit, self.ridge))
+        return self.regression.refresh(state)
 
     def faults(self, spec: LinearSpec, state: LinUCBState) -> Faults:
-        return ridge.faults(state.pooled, self.ridge)
+        return self.regression.faults(state)
 
-    def bounds(
-        self, spec: LinearSpec, state: LinUCBState, context: Float[Array, "*rows d #arms"]
-    ) -> Bounds:
-        return Bounds(*[by_arm(x, context) for x in self.interval(state, as_columns(context))])
+    def enlarge_state(
+        self, spec: LinearSpec, state: LinUCBState, larger: LinearSpec
+    ) -> LinUCBState:
+        return self.regression.enlarged(state, larger)
+
+    def bounds(self, spec: LinearSpec, state: LinUCBState, context: Features) -> Bounds:
+        columns = as_columns(context)
+        is_own = type(self).interval is not LinUCB.interval
+        found = (
+            self.interval(state, columns)
+            if is_own
+            else self.regression.interval(state, columns, spec.n_arms)
+        )
+        return Bounds(*[by_arm(x, context) for x in found])
+
+    def policy(self, spec: LinearSpec, state: LinUCBState, rule: Rule) -> Policy:
+        def scores(context: Features) -> Array:
+            return self._scores(spec, state, context, rule)
+
+        def fallback(context: Features) -> Array:
+            lower = self.regression.unclipped_lower(state, as_columns(context))
+            return None if lower is None else by_arm(lower, context)
+
+        return Greedy(scores, fallback if rule == "pessimism" else None)
+
+    def doubts(self, spec: LinearSpec, state: LinUCBState, sample: Trajectory) -> Iterator[str]:
+        if self.beta is None:  # a number for β claims no level
+            yield from self.regression.doubts(state)
+            yield from doubts.of_rows(spec, sample, has_range=self.reward_range is not None)
 
     def numpy_agent(self, spec: LinearSpec) -> Agent:
-        from hybrid_jax.families.linear.agent import RidgeAgent
+        return self.regression.agent(spec)
 
-        return RidgeAgent(self, spec)
+    def live_explore(
+        self, spec: LinearSpec, state: LinUCBState, contexts: Features, rng: np.random.Generator
+    ) -> tuple[Preference, Propensity]:
+        """`explore`, for many rows in NumPy."""
+        preference = Preference(self._scores(spec, state, contexts, "optimism"))
+        return preference, exact_propensity(preference)
 
-    def interval(self, state: LinUCBState, features: Float[Array, "d n"]) -> Bounds:
-        """Bounds over [models, n] for columns of features. The state may be NumPy's or JAX's."""
-        size = self._scales(state.pooled)
-        estimate, bonus = self._estimate(state.pooled, features, size)
-        if state.online is None:
-            bounds = Bounds.around(estimate, bonus)
-        else:
-            reach = linear_bounds.bias_reach(state.pooled, state.online, features)
-            size = self._scales(state.online, fallback=size)
-            bounds = linear_bounds.intersect(
-                Bounds.around(estimate, bonus + self.max_bias * reach),
-                Bounds.around(*self._estimate(state.online, features, size)),
-            )
-        if self.clip is None:
-            return bounds
-        estimate, lower, upper = (part.clip(*self.clip) for part in bounds[:3])
-        return Bounds(estimate, lower, upper, bounds.bonus)
+    def interval(self, state: LinUCBState, features: Columns) -> Bounds:
+        """Bounds over [models, n] for the columns of features of one decision."""
+        models = len(state.pooled.theta)
+        return self.regression.interval(
+            state, features, models if models > 1 else features.shape[1]
+        )
 
-    def _scales(self, fit: Ridge, fallback: Scales | None = None) -> Scales | None:
-        return linear_bounds.scales(fit, self.ridge, fallback) if self.beta is None else None
+    def _scores(self, spec: LinearSpec, state: LinUCBState, context: Features, rule: Rule) -> Array:
+        return by_arm(
+            self.regression.scores(state, as_columns(context), spec.n_arms, rule), context
+        )
 
-    def _estimate(
-        self, fit: Ridge, features: Float[Array, "d n"], size: Scales | None
-    ) -> tuple[Float[Array, "models n"], Float[Array, "models n"]]:
-        """One fit's estimates and bonuses."""
-        if size is None:
-            bonus = linear_bounds.fixed_bonus(fit, features, self.beta)
-        elif self.anytime:
-            beta = linear_bounds.anytime_beta(fit, self.ridge, self.confidence, size)
-            bonus = linear_bounds.fixed_bonus(fit, features, beta)
-        else:
-            bonus = linear_bounds.tuned_bonus(fit, features, self.ridge, self.confidence, size)
-        if self.bonus_cap is not None:
-            bonus = namespace(bonus).minimum(bonus, self.bonus_cap)
-        return ridge.predict(fit.theta, features), bonus
+    @property
+    def _implies_ridge(self) -> bool:
+        return self.beta is not None or self.max_bias is not None
+
+    def _defaults(self) -> dict[str, object]:
+        return super()._defaults() | ({"ridge": 1.0} if self._implies_ridge else {})

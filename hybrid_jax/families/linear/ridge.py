@@ -21,6 +21,7 @@ from hybrid_jax.maths.arrays import (
     lookup,
     materialise,
     namespace,
+    overlay,
 )
 from hybrid_jax.maths.linalg import solve
 from hybrid_jax.maths.products import diagonal, outer, symmetric_times, times
@@ -30,6 +31,9 @@ ILL_CONDITIONED = (
     "the features are too nearly collinear for this precision: "
     'pass dtype="float64", rescale the features, or raise ridge'
 )
+
+#: Like `add_at`: (array, model, values) to the array with the values added to that model's part.
+Add = Callable[[Array, Array, Array], Array]
 
 
 class Ridge(NamedTuple):
@@ -61,25 +65,35 @@ def empty(spec: LinearSpec, ridge: Scalar, xp: ModuleType = jnp) -> Ridge:
 
 def absorb(fit: Ridge, steps: Trajectory) -> Ridge:
     """Add rows to the statistics. The fit is out of date until `refit`."""
-    xp, models = namespace(fit.theta, steps.reward), len(fit.theta)
-    rows = _rows(steps)
+    return absorb_rows(fit, as_rows(steps), steps.action, steps.valid.sum())
+
+
+def absorb_rows(
+    fit: Ridge, rows: Float[Array, "rows d+1"], arms: Int[Array, "rows"], count: Int[Array, ""]
+) -> Ridge:
+    xp, models = namespace(fit.theta, rows), len(fit.theta)
     if models == 1:
         moments = fit.moments.add(rows.T @ rows)
     elif xp is jnp:
-        moments = fit.moments.add_at(steps.action, rows[:, :, None] * rows[:, None, :])
+        moments = fit.moments.add_at(arms, rows[:, :, None] * rows[:, None, :])
     else:
         # One matrix product for each arm, where an outer product for each row would not fit.
         # NumPy sorts 16-bit integers by radix, several times faster than wider ones.
-        order = np.argsort(steps.action.astype(np.min_scalar_type(models)), kind="stable")
-        arms, starts = np.unique(steps.action[order], return_index=True)
+        order = np.argsort(arms.astype(np.min_scalar_type(models)), kind="stable")
+        counts = np.bincount(arms)
+        ends, rows = counts.cumsum(), rows.take(order, axis=0)
         moments = Sum(fit.moments.settled, fit.moments.recent.copy())
-        for arm, own in zip(arms, np.split(rows[order], starts[1:]), strict=False):
+        for arm in np.flatnonzero(counts):
+            own = rows[ends[arm] - counts[arm] : ends[arm]]
             moments.recent[arm] += own.T @ own
-    return fit._replace(moments=moments, rows=fit.rows + steps.valid.sum())
+    return fit._replace(moments=moments, rows=fit.rows + count)
 
 
 def refit(fit: Ridge, ridge: Scalar) -> Ridge:
-    """Solve afresh from the statistics, which also clears the drift of rank-one updates."""
+    """Solve afresh from the statistics, which also clears the drift of rank-one updates.
+
+    `ridge` is one number, or one for each feature.
+    """
     xp, moments = namespace(fit.theta), fit.moments.settle()
     identity = xp.eye(fit.theta.shape[1])
     targets = xp.concatenate(
@@ -90,40 +104,73 @@ def refit(fit: Ridge, ridge: Scalar) -> Ridge:
     return Ridge(moments, fit.rows, (inverse + inverse.mT) / 2, solved[..., -1])
 
 
+class Surprise(NamedTuple):
+    """How a row met the fit before it: 1/(1 + φᵀΛ⁻¹φ), and r − φᵀθ̂."""
+
+    gain: Scalar
+    error: Scalar
+
+
 def sherman_morrison(
     inverse: Float[Array, "d d"], theta: Float[Array, "d"], phi: Float[Array, "d"], reward: Scalar
-) -> tuple[Float[Array, "d d"], Float[Array, "d"]]:
+) -> tuple[Float[Array, "d d"], Float[Array, "d"], Surprise]:
     """The changes to Λ⁻¹ and θ̂ from one more row.
 
-    >>> sherman_morrison(np.eye(1), np.zeros(1), np.ones(1), 2.0)
+    >>> sherman_morrison(np.eye(1), np.zeros(1), np.ones(1), 2.0)[:2]
     (array([[-0.5]]), array([1.]))
     """
     direction = materialise(symmetric_times(inverse, phi))
     gain, error = materialise((1 / (1 + direction.dot(phi)), reward - theta.dot(phi)))
-    return -gain * outer(direction), gain * error * direction
+    return -gain * outer(direction), gain * error * direction, Surprise(gain, error)
 
 
 def add_row(
     fit: Ridge,
     model: Int[Array, ""],
     row: Float[Array, "d+1"],
-    add: Callable[[Array, Array, Array], Array],
+    add: Add,
     count: Int[Array, ""] = 1,
-) -> Ridge:
-    """Add z = (φ, r) to one model, keeping it current in O(d²). `add` is like `add_at`."""
+) -> tuple[Ridge, Surprise]:
+    """Add z = (φ, r) to one model, keeping it current in O(d²)."""
     inverse, theta = lookup(fit.inverse, model), lookup(fit.theta, model)
-    inverse, theta = sherman_morrison(inverse, theta, row[:-1], row[-1])
+    inverse, theta, surprise = sherman_morrison(inverse, theta, row[:-1], row[-1])
     moments = Sum(fit.moments.settled, add(fit.moments.recent, model, outer(row)))
     inverse, theta = add(fit.inverse, model, inverse), add(fit.theta, model, theta)
-    return Ridge(moments, fit.rows + count, inverse, theta)
+    return Ridge(moments, fit.rows + count, inverse, theta), surprise
 
 
 def update(fit: Ridge, pull: Trajectory) -> Ridge:
     """Add a bandit's one step, if it is valid."""
-    row, count = _rows(pull)[0], pull.valid.sum()
+    model, add = place(fit, pull)
+    return add_row(fit, model, as_rows(pull)[0], add, pull.valid.sum())[0]
+
+
+def place(fit: Ridge, pull: Trajectory) -> tuple[Int[Array, ""], Add]:
+    """The model that a step belongs to, and the quickest way to add to its part of an array."""
     if len(fit.theta) == 1:
-        return add_row(fit, 0, row, lambda whole, _, change: whole + change, count)
-    return add_row(fit, pull.action[0], row, add_at, count)
+        return 0, lambda whole, _, change: whole + change
+    return pull.action[0], add_at
+
+
+def add_in_place(array: np.ndarray, index: int, values: np.ndarray) -> np.ndarray:
+    if array.ndim == 1:
+        array[index] += values
+    else:
+        own = array[index]
+        own += values
+    return array
+
+
+def enlarged(fit: Ridge, larger: Ridge) -> Ridge:
+    """An empty fit with more models or features, filled with these rows. New features were 0."""
+    d, more = fit.theta.shape[1], larger.theta.shape[1]
+    order = np.r_[:d, d + 1 : more + 1, d]  # the reward stays last
+    inverse, theta = overlay(larger.inverse, fit.inverse), overlay(larger.theta, fit.theta)
+    moments = (
+        overlay(*pair)[:, order[:, None], order]
+        for pair in zip(larger.moments, fit.moments, strict=True)
+    )
+    return Ridge(Sum(*(part.copy() for part in moments)), fit.rows, inverse, theta)
 
 
 def faults(fit: Ridge, ridge: Scalar) -> dict[str, Bool[Array, ""]]:
@@ -140,8 +187,8 @@ def predict(
     return times(theta, features)
 
 
-def _rows(steps: Trajectory) -> Float[Array, "steps d+1"]:
+def as_rows(steps: Trajectory) -> Float[Array, "steps d+1"]:
     """z = (φ, r) for each step. Padding is all zeros, which changes no sum and no fit."""
     xp = namespace(steps.observation, steps.reward, steps.valid)
     rows = xp.concatenate([steps.observation, steps.reward[:, None]], axis=1)
-    return xp.where(steps.valid[:, None], rows, 0)
+    return rows if xp is np and steps.valid.all() else xp.where(steps.valid[:, None], rows, 0)

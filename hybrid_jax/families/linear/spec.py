@@ -1,7 +1,7 @@
 """What an oracle may know of a linear bandit."""
 
 from collections.abc import Callable
-from typing import cast
+from typing import Any, cast
 
 import jax
 import jax.numpy as jnp
@@ -53,10 +53,10 @@ class LinearSpec(Spec):
 
         return LinUCB()
 
-    def posterior_oracle(self, ridge: float, confidence: float) -> Oracle:
+    def posterior_oracle(self, **settings: Any) -> Oracle:
         from hybrid_jax.families.linear.thompson import Thompson
 
-        return Thompson(ridge=ridge, confidence=confidence)
+        return Thompson(**settings)
 
     def greedy_policy(self, scores: Callable[[Context], Array]) -> Greedy:
         return Greedy(scores)

@@ -1,17 +1,17 @@
 """Linear Thompson sampling, and the probability of the arm that a draw picks."""
 
+import functools
+
 import numpy as np
 from jaxtyping import Float, Int, PRNGKeyArray
 from scipy.special import ndtr
 
-from hybrid_jax.core.agent import DRAWS, Agent, Propensity, sampled_propensity
+from hybrid_jax.core.agent import DRAWS, Propensity, sampled_propensity
 from hybrid_jax.core.policies import Greedy, Policy, Rule
-from hybrid_jax.families.linear import bounds, ridge
-from hybrid_jax.families.linear.agent import RidgeAgent
-from hybrid_jax.families.linear.linucb import LinUCB, LinUCBState
-from hybrid_jax.families.linear.ridge import Ridge
+from hybrid_jax.families.linear.linucb import Features, LinUCB
+from hybrid_jax.families.linear.regression import LinUCBState
 from hybrid_jax.families.linear.spec import LinearSpec, as_columns, by_arm
-from hybrid_jax.maths.arrays import Array, chunks, materialise
+from hybrid_jax.maths.arrays import Array, chunks
 from hybrid_jax.maths.choice import Mask, Preference, among, aside, at
 from hybrid_jax.maths.sampling import Random, normal
 
@@ -20,51 +20,44 @@ REACH = 8.0
 LOG_STEP = 1 / 32
 NODES = np.exp(np.arange(-16, 0, LOG_STEP))
 
-Features = Float[Array, "*rows d #arms"]
 Means = Float[Array, "*rows arms"]
 
 
 class Thompson(LinUCB):
     """`LinUCB()`, with a draw of θ in place of its upper bounds."""
 
+    explores_by_sampling, numpy_agent = True, LinUCB.numpy_agent
+
     def explore(
         self, spec: LinearSpec, state: LinUCBState, rule: Rule, key: PRNGKeyArray
     ) -> tuple[Policy, LinUCBState]:
         if rule != "optimism":
             return super().explore(spec, state, rule, key)
-        return Greedy(lambda features: self.draw(spec, state.pooled, features, key)), state
+        return Greedy(lambda features: self.draw(spec, state, features, key)), state
 
-    def draw(self, spec: LinearSpec, fit: Ridge, features: Features, random: Random) -> Means:
+    def draw(
+        self, spec: LinearSpec, state: LinUCBState, features: Features, random: Random
+    ) -> Means:
         """Mean rewards from the posterior, each row under its own θ."""
-        if spec.disjoint:
-            # Arms are independent, so drawing φᵀθ directly saves a factorisation for each.
-            mean, error = self.marginals(fit, features)
-            return mean + error * normal(random, mean.shape)
-        *rows, d, _ = features.shape
-        size, noise = bounds.scales(fit, self.ridge), normal(random, (*rows, d))
-        theta = bounds.posterior_theta(fit, self.ridge, size, noise.reshape(1, -1, d).mT)
-        return ridge.predict(materialise(theta).mT.reshape(*rows, 1, d), features)[..., 0, :]
+        if not spec.disjoint:
+            return self.regression.draw(state, features, functools.partial(normal, random))
+        # Arms are independent, so drawing φᵀθ directly saves a factorisation for each.
+        mean, error = self.marginals(state, features)
+        return mean + error * normal(random, mean.shape)
 
-    def marginals(self, fit: Ridge, features: Features) -> tuple[Means, Means]:
+    def marginals(self, state: LinUCBState, features: Features) -> tuple[Means, Means]:
         """The posterior mean and standard deviation of each arm's mean reward."""
-        columns, size = as_columns(features), bounds.scales(fit, self.ridge)
-        error = bounds.standard_error(fit, columns, self.ridge, size)
-        return by_arm(ridge.predict(fit.theta, columns), features), by_arm(error, features)
+        mean, error = self.regression.marginals(state, as_columns(features))
+        return by_arm(mean, features), by_arm(error, features)
 
-    def numpy_agent(self, spec: LinearSpec) -> Agent:
-        return ThompsonAgent(self, spec)
-
-
-class ThompsonAgent(RidgeAgent):
-    oracle: Thompson
-
-    def explore(self, contexts: Array, rng: np.random.Generator) -> tuple[Preference, Propensity]:
-        spec, fit = self.spec, self.state.pooled
-        drawn = Preference(self.oracle.draw(spec, fit, contexts, rng))
+    def live_explore(
+        self, spec: LinearSpec, state: LinUCBState, contexts: Features, rng: np.random.Generator
+    ) -> tuple[Preference, Propensity]:
+        drawn = Preference(self.draw(spec, state, contexts, rng))
         width = max(spec.n_arms, spec.n_features)
 
         def integrated(available: Mask, picks: Array) -> Array:
-            mean, error = self.oracle.marginals(fit, contexts)
+            mean, error = self.marginals(state, contexts)
             mean, parts = among(mean, available), chunks(len(picks), len(NODES) * width)
             return np.concatenate([chance_of_highest(mean[x], error[x], picks[x]) for x in parts])
 
@@ -75,7 +68,7 @@ class ThompsonAgent(RidgeAgent):
             def others(rows: slice) -> Means:
                 own = contexts[rows, None]
                 copies = np.broadcast_to(own, (len(own), DRAWS - 1, *own.shape[2:]))
-                return self.oracle.draw(spec, fit, copies, random)
+                return self.draw(spec, state, copies, random)
 
             return sampled_propensity(drawn, others, width)(available, picks)
 

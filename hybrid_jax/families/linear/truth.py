@@ -10,7 +10,9 @@ from hybrid_jax.core.choices import Choices
 from hybrid_jax.core.components import static
 from hybrid_jax.core.oracle import Oracle
 from hybrid_jax.core.truth import Coverage, Table, Truth
+from hybrid_jax.families.linear.doubts import NO_GUARANTEE
 from hybrid_jax.maths.arrays import Array
+from hybrid_jax.maths.frame import standard_scores
 
 HEAVY_RIDGE_ROWS = 10  # a ridge that weighs as much as this many rows slows learning severalfold
 
@@ -63,14 +65,30 @@ class LinearTruth(Truth):
         return LinearChoices.of(self, oracle)
 
     def cautions(self, oracle: Oracle) -> Iterator[str]:
-        """The defaults adapt to the rewards' units, but the ridge is in the features'."""
-        if getattr(oracle, "beta", None) is None and hasattr(oracle, "confidence"):
+        ridge, limits = getattr(oracle, "ridge", None), getattr(oracle, "reward_range", None)
+        if getattr(oracle, "beta", None) is None and hasattr(oracle, "confidence") and ridge:
             square = np.vecdot(self.features, self.features).mean()
-            if 0 < HEAVY_RIDGE_ROWS * square < getattr(oracle, "ridge", 0):
+            if 0 < HEAVY_RIDGE_ROWS * square < ridge:
                 yield (
                     f"the features' mean squared length is only {square:.2g}, so {oracle} will "
                     f"learn slowly: scale them to length 1, or pass ridge={square:.2g}"
                 )
+        if getattr(oracle, "anytime", False) and getattr(oracle, "guaranteed_range", 0) is None:
+            yield NO_GUARANTEE
+        noise = np.sqrt(3 * self.noise_variance) * (1 - 1e-9)
+        low, high = self.means.min() - noise, self.means.max() + noise
+        if limits is not None and (low < limits[0] or high > limits[1]):
+            yield f"rewards run from {low:g} to {high:g}, outside the reward_range of {oracle}"
+
+    def measurements(self) -> Iterator[Float[np.ndarray, "..."]]:
+        yield from self.feature_rows.T
+        yield self.means
+
+    def standardised(self) -> Self:
+        """The same model, with a constant feature and then the standard scores of the others."""
+        scores = standard_scores(self.feature_rows)[1]
+        rows = np.c_[np.ones(len(scores)), scores]
+        return self.replace(features=rows.reshape(*self.features.shape[:2], -1))
 
     def ranked(self) -> Self | None:
         if not self.sampled:
