@@ -8,6 +8,7 @@ from jaxtyping import Float
 from hybrid_jax.families.tabular.bounds import (
     mean_future,
     mean_reward,
+    steps_left,
     visits_or_one,
     zero_if_ended,
 )
@@ -51,6 +52,17 @@ def bernstein_bound(
         extreme = materialise(side * (side * _outcomes(spec, future)).max())
         estimate, width = estimate + mean, width + bonus(mean, variance, extreme)
     return zero_if_ended(spec, estimate + side * (width if cap is None else xp.minimum(width, cap)))
+
+
+def floored(spec: TabularSpec, lower: Float[Array, "pairs"], step: Scalar) -> Float[Array, "pairs"]:
+    """Put a lower bound on the worst return possible, if it is below that or all but on it.
+
+    A bound with no evidence reaches that floor by another sum, and the two should tie.
+    """
+    xp, (low, high), steps = namespace(lower), spec.reward_range, steps_left(spec, step)
+    floor = (xp.minimum(low, 0) if spec.has_origin else low) * steps
+    slack = ROUNDINGS * xp.finfo(lower.dtype).eps * xp.maximum(abs(low), abs(high)) * steps
+    return xp.where(lower <= floor + slack, floor, lower)
 
 
 def half_width(variance: Array, room: Array, rate: Array) -> Array:

@@ -99,18 +99,14 @@ def uncertainty(counts: Counts, step: Scalar, future: Array, beta: Scalar, cap: 
     return with_future(count_bonus(here.visits, beta, cap), here, future)
 
 
-def floored(
-    spec: TabularSpec, lower: Float[Array, "pairs"], step: Scalar, roundings: int = 0
-) -> Float[Array, "pairs"]:
-    """Raise a lower bound to the worst return possible, which is 0 unless rewards are negative.
+def floored(spec: TabularSpec, lower: Float[Array, "pairs"], step: Scalar) -> Float[Array, "pairs"]:
+    """Raise a lower bound to 0 or, if rewards can be negative, to the worst return possible."""
+    xp = namespace(lower)
+    return xp.maximum(lower, xp.minimum(spec.reward_range[0], 0) * steps_left(spec, step))
 
-    One that is within so many `roundings` of it is put on it, so that the two tie.
-    """
-    xp, (low, high) = namespace(lower), spec.reward_range
-    steps_left = spec.horizon - step if spec.discount is None else 1 / (1 - spec.discount)
-    floor = xp.minimum(low, 0) * steps_left
-    slack = roundings * xp.finfo(lower.dtype).eps * xp.maximum(abs(low), abs(high)) * steps_left
-    return xp.where(lower <= floor + slack, floor, lower)
+
+def steps_left(spec: TabularSpec, step: Scalar) -> Scalar:
+    return spec.horizon - step if spec.discount is None else 1 / (1 - spec.discount)
 
 
 def zero_if_ended(spec: TabularSpec, values: Float[Array, "pairs"]) -> Float[Array, "pairs"]:

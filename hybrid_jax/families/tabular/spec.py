@@ -1,7 +1,7 @@
 """What an oracle may know of a tabular MDP."""
 
 from collections.abc import Callable, Iterator
-from typing import cast
+from typing import Any, cast
 
 from jaxtyping import Bool, Float, Int, PRNGKeyArray
 
@@ -56,6 +56,11 @@ class TabularSpec(Spec):
         return 1 if self.stationary else self.horizon
 
     @property
+    def has_origin(self) -> bool:
+        """Whether a reward of 0 is special, as it is where an episode can stop paying."""
+        return self.has_endings or self.terminal is not None
+
+    @property
     def work(self) -> int:
         sweeps = self.horizon if self.discount is None else 10
         return sweeps * self.n_states * self.n_actions * (self.max_successors or self.n_states)
@@ -78,10 +83,10 @@ class TabularSpec(Spec):
 
         return UCBVI()
 
-    def posterior_oracle(self, ridge: float, confidence: float) -> Oracle:
+    def posterior_oracle(self, **settings: Any) -> Oracle:
         from hybrid_jax.families.tabular.psrl import PSRL
 
-        return PSRL(confidence=confidence)
+        return PSRL(confidence=settings["confidence"])
 
     def greedy_policy(self, scores: Callable[[Context], Array]) -> Int[Array, "steps states"]:
         return best(scores(None))[1]

@@ -69,6 +69,11 @@ class UCBVI(Oracle[TabularSpec, UCBVIState]):
             max_bias=checks.optional_number("max_bias", self.max_bias, 0),
         )
 
+    @property
+    def is_scale_free(self) -> bool:  # type: ignore[override]
+        """Whether no setting is in the rewards' units."""
+        return self.beta is None and self.bonus_cap is None and self.max_bias is None
+
     def init(self, spec: TabularSpec, xp: ModuleType = jnp) -> UCBVIState:
         online = None if self.max_bias is None else counts.empty(spec, xp)
         return UCBVIState(counts.empty(spec, xp), online, planning.initial_values(spec))
@@ -111,8 +116,14 @@ class UCBVI(Oracle[TabularSpec, UCBVIState]):
 
     def estimate(self, spec: TabularSpec, state: UCBVIState) -> Float[Array, "h states actions"]:
         """The optimal action values of the empirical model."""
-        plain = UCBVI(beta=0, bonus_cap=0).plan(spec, state._replace(online=None), "optimism")
-        return plain.action_values
+
+        def pair_values(step: Scalar, future: Array) -> Array:
+            here, now = state.pooled.at_step(step), planning.mean_reward(spec, state.pooled, step)
+            if self.beta is None and spec.rewards is None and not spec.has_origin:
+                now = namespace(now).where(here.visits > 0, now, spec.reward_range[0])
+            return planning.with_future(now, here, future)
+
+        return planning.plan(spec, pair_values).action_values
 
     def exploring_plan(
         self, spec: TabularSpec, state: UCBVIState, rule: Rule, random: Random
@@ -143,8 +154,7 @@ class UCBVI(Oracle[TabularSpec, UCBVIState]):
                 widened = values + side * share * bernstein.bias_reach(spec, future, self.max_bias)
                 alone = bound(state.online, step, future)
                 values = side * namespace(values).minimum(side * widened, side * alone)
-            # A Bernstein bound with no evidence reaches the floor by another sum.
-            roundings = bernstein.ROUNDINGS if self.beta is None else 0
-            return planning.floored(spec, values, step, roundings) if side < 0 else values
+            floored = bernstein.floored if self.beta is None else planning.floored
+            return floored(spec, values, step) if side < 0 else values
 
         return planning.plan(spec, pair_values, warm_start)

@@ -10,6 +10,11 @@ from hybrid_jax.core import checks
 
 # Sparse counts pay from about so many states, if none leads to more than this share of them.
 SPARSE_STATES, SPARSE_SHARE = 100, 0.25
+# They check, record or draw, and change no step. A time limit becomes the horizon.
+HARMLESS_WRAPPERS = (
+    *("TimeLimit", "OrderEnforcing", "PassiveEnvChecker"),
+    *("RecordEpisodeStatistics", "RecordVideo", "RenderCollection", "HumanRendering"),
+)
 
 
 class Outcomes(NamedTuple):
@@ -90,18 +95,28 @@ def _sizes(env: Any) -> tuple[int, int]:
         raise TypeError(f"env must expose its transition table, but {name} has no attribute P")
     if getattr(model, "fickle_passenger", False):
         raise ValueError("env has fickle_passenger=True, which its transition table leaves out")
-    changes = (gymnasium.ObservationWrapper, gymnasium.ActionWrapper, gymnasium.RewardWrapper)
+    harmless = [getattr(gymnasium.wrappers, wrapper, None) for wrapper in HARMLESS_WRAPPERS]
     for wrapper in _wrappers(env):
-        if isinstance(wrapper, changes):
+        if type(wrapper) not in harmless and _changes_play(type(wrapper), gymnasium.Wrapper):
             raise ValueError(
                 f"env is wrapped in {type(wrapper).__name__}, whose effect is not in its "
                 "transition table: pass the environment without it"
+            )
+    for base in type(model).__mro__[1:]:
+        if base.__module__.startswith("gymnasium.envs.") and type(model).step is not base.step:
+            raise ValueError(
+                f"{name} overrides the step of {base.__name__}, and what that changes is not in "
+                "its transition table: change P instead"
             )
     spaces = (model.observation_space, model.action_space)
     for space in spaces:
         if not isinstance(space, gymnasium.spaces.Discrete) or space.start != 0:
             raise TypeError(f"env must have Discrete spaces that start at 0, not {space}")
     return int(spaces[0].n), int(spaces[1].n)
+
+
+def _changes_play(wrapper: type, plain: type) -> bool:
+    return any(getattr(wrapper, name) is not getattr(plain, name) for name in ("step", "reset"))
 
 
 def _start(model: object) -> Any:
