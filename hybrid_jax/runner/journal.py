@@ -61,10 +61,8 @@ class Journal:
             self._load()
         elif self._body.exists():
             raise damaged(self._head, "is missing")
-        with saving_to(folder.path):
-            for left_by_a_crash in folder.path.glob(f".{self._head.stem}.*.partial.npz"):
-                left_by_a_crash.unlink()
-            if not self._head.exists():
+        else:
+            with saving_to(folder.path):
                 self._write_head({})
 
     def is_finished(self, task: Task) -> bool:
