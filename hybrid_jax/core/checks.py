@@ -85,6 +85,10 @@ def interval(name: str, value: object) -> tuple[float, float]:
     return low, high
 
 
+def optional_interval(name: str, value: object) -> tuple[float, float] | None:
+    return None if value is None else interval(name, value)
+
+
 def shape(**sizes: object) -> tuple[int, ...]:
     """The sizes of a table that is about to be built."""
     clean = tuple(integer(name, size, 1) for name, size in sizes.items())
@@ -185,9 +189,16 @@ def kind_of(value: object) -> str:
     return type(value).__name__
 
 
+def unmasked(value: Any) -> Any:
+    """Converting a masked array would bring back what its mask hides."""
+    if hasattr(value, "fill_value") and np.ma.is_masked(value):
+        raise ValueError("some of its entries are masked: fill them in, or leave those rows out")
+    return value
+
+
 def _real(value: Any) -> np.ndarray:
     traced = is_traced(value)
-    values = sys.modules["jax"].numpy.asarray(value) if traced else value
+    values = sys.modules["jax"].numpy.asarray(value) if traced else unmasked(value)
     if np.iscomplexobj(values):
         raise TypeError("it is complex")
     if traced:

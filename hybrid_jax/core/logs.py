@@ -38,6 +38,10 @@ class Log(ABC):
             raise ValueError("horizon is for episodic logs, and this log holds single decisions")
         return 1
 
+    def contents(self) -> dict[str, object]:
+        """All that can change what is learned from it."""
+        return vars(self)
+
     def __len__(self) -> int:
         return len(self.rewards)
 

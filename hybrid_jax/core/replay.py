@@ -77,7 +77,7 @@ class Recorded(Behavior):
     def __post_init__(self) -> None:
         if len(as_log(self.log)) == 0:
             raise ValueError("the log is empty")
-        contents = json.dumps(describe(vars(self.log)))
+        contents = json.dumps(describe(self.log.contents()))
         self._set(digest=hashlib.sha256(contents.encode()).hexdigest())
 
     def __repr__(self) -> str:

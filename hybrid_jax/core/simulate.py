@@ -18,7 +18,7 @@ from hybrid_jax.core.replay import as_behavior, prepare
 from hybrid_jax.core.spec import Spec
 from hybrid_jax.core.trial import Index, Streams, Trial, block_sizes
 from hybrid_jax.maths.arrays import Array
-from hybrid_jax.maths.compiler import tuned_jit
+from hybrid_jax.maths.compiler import promotion, tuned_jit
 from hybrid_jax.maths.disk_cache import keeping_programs
 from hybrid_jax.maths.sampling import as_key
 from hybrid_jax.maths.sums import running_total
@@ -56,6 +56,7 @@ class Simulation(NamedTuple, Generic[StateT]):
     faults: Faults
 
 
+@promotion()
 def simulate(
     env: Environment,
     oracle: Oracle[Spec, StateT] | None,

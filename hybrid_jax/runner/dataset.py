@@ -2,6 +2,7 @@
 
 import json
 import math
+import os
 from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
@@ -18,15 +19,24 @@ if TYPE_CHECKING:
     import xarray as xr
 
 FORMAT_VERSION = 1
+# A run sets the precision and the rules of promotion itself, and leaves these as they are.
+JAX_SETTINGS = (
+    "jax_threefry_partitionable",
+    "jax_default_prng_impl",
+    "jax_random_seed_offset",
+    "jax_high_dynamic_range_gumbel",
+    "jax_disable_jit",
+)
 
 LONG_NAMES = {"regret": "cumulative regret", "gap": "gap of the pessimistic policy"}
 
 
-def to_dataset(settings: Settings, values: np.ndarray) -> "xr.Dataset":
+def to_dataset(settings: Settings, values: np.ndarray, oracles: Iterable[object]) -> "xr.Dataset":
+    """`oracles` are the caller's own, which give the labels."""
     import xarray as xr  # a run loads it while its programs compile
 
     labels = (
-        _labels(settings.oracles),
+        _labels(oracles),
         _labels(settings.behaviors),
         list(settings.n_offline),
         np.arange(settings.trials),
@@ -68,11 +78,14 @@ def write_netcdf(result: "xr.Dataset", path: Path) -> None:
 
 
 def versions() -> dict[str, str]:
-    """The software that a result's last bits depend on."""
+    """The software that a result's last bits depend on, and the settings that its draws do."""
     return {
         "hybrid_jax_version": hybrid_jax.__version__,
         "jax_version": jax.__version__,
+        "jaxlib_version": jax.lib.__version__,
         "backend": jax.default_backend(),
+        "xla_flags": os.environ.get("XLA_FLAGS", ""),
+        **{name: str(getattr(jax.config, name)) for name in JAX_SETTINGS},
     }
 
 

@@ -13,13 +13,13 @@ import filelock
 import jax
 
 from hybrid_jax.core.files import atomic_path
-from hybrid_jax.core.records import Json, differences
+from hybrid_jax.core.records import Json, as_stored, differences
 from hybrid_jax.runner.dataset import versions
 from hybrid_jax.runner.processes import digest
 from hybrid_jax.runner.settings import Settings
 from hybrid_jax.runner.sizing import Sizes
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MANIFEST = "hybrid-jax-run.json"
 SAVED_FILES = re.compile(r"progress-\d+\.npz|values-\d+\.bin")
 # Locks, scratch files, and what file managers leave behind.
@@ -57,7 +57,7 @@ def claim(path: Path, settings: Settings, sizes: Sizes) -> Iterator[Folder]:
             _write_manifest(path, wanted, sizes)
         manifest = _read_manifest(path)
         _check_settings(path, manifest["settings"], wanted)
-        if changes := list(differences(manifest["versions"], versions())):
+        if changes := list(differences(versions() | manifest["versions"], versions())):
             warnings.warn(
                 f"resume folder {path} was begun with other software ({'; '.join(changes)}), "
                 "so the result may differ from that of an unbroken run",
@@ -67,6 +67,29 @@ def claim(path: Path, settings: Settings, sizes: Sizes) -> Iterator[Folder]:
         yield Folder(path, manifest["sha256"], dataclasses.replace(sizes, **cuts))
     finally:
         lock.release()
+
+
+def as_begun(path: Path, settings: Settings, has_dtype: bool) -> Settings:
+    """The settings with what was left open, decided as it was when the folder's run began."""
+    if not (path / MANIFEST).is_file():
+        return settings
+    manifest = _read_manifest(path)
+    saved = manifest["settings"]
+    if not has_dtype and (manifest["format_version"], saved["dtype"]) == (1, "float32"):
+        settings = dataclasses.replace(settings, dtype=saved["dtype"])
+    if manifest["format_version"] > 1 or len(saved["oracles"]) != len(settings.oracles):
+        return settings
+    oracles = tuple(map(as_stored, settings.oracles, saved["oracles"]))
+    if any(
+        old.is_scale_free != new.is_scale_free
+        for old, new in zip(oracles, settings.oracles, strict=True)
+    ):
+        warnings.warn(
+            f"resume folder {path} was begun with other software, in which ridge was 1 by "
+            "default. The run goes on so: name a new folder for today's default",
+            stacklevel=3,
+        )
+    return dataclasses.replace(settings, oracles=oracles)
 
 
 def describe_sizes(sizes: Sizes) -> dict[str, Json]:

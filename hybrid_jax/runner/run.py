@@ -11,11 +11,11 @@ from hybrid_jax.core.environment import Environment
 from hybrid_jax.core.files import StrPath
 from hybrid_jax.core.oracle import Oracle
 from hybrid_jax.core.replay import prepare
-from hybrid_jax.maths.compiler import precision
+from hybrid_jax.maths.compiler import precision, promotion
 from hybrid_jax.maths.disk_cache import keeping_programs
 from hybrid_jax.runner import mistakes, processes
 from hybrid_jax.runner.dataset import to_dataset, versions
-from hybrid_jax.runner.folder import claim, describe_sizes
+from hybrid_jax.runner.folder import as_begun, claim, describe_sizes
 from hybrid_jax.runner.programs import Metric
 from hybrid_jax.runner.schedule import execute
 from hybrid_jax.runner.settings import as_folder, check_settings
@@ -37,7 +37,7 @@ def run(
     seed: int = 0,
     explore: str = "optimism",
     checkpoints: Sequence[int] | None = None,
-    dtype: object = "float32",
+    dtype: object = None,
     log_env: Environment | None = None,
     metrics: Mapping[str, Metric] | None = None,
     resume: StrPath | None = None,
@@ -61,7 +61,8 @@ def run(
         explore: "optimism" plays V̂ + Û, as Algorithm 1 does. "uncertainty" plays Û alone.
         checkpoints: The numbers of finished online episodes to report at. By default 0,
             `n_online` and about 200 between.
-        dtype: "float32" or "float64".
+        dtype: "float32" or "float64". By default float32, unless that would blur the env's
+            features or rewards, as it would a Unix time, for an oracle that needs no units.
         log_env: The world that the log comes from, if not `env`.
         metrics: More to record at checkpoints, as `{name: function(env, oracle, state)}`. Each
             function is JAX code for one trial, and returns a number or an array.
@@ -85,7 +86,7 @@ def run(
     >>> result["regret"].sel(episode=100).mean().item()
     0.5
     """
-    with processes.together(), keeping_programs(), ExitStack() as stack:
+    with processes.together(), keeping_programs(), promotion(), ExitStack() as stack:
         settings = check_settings(
             env,
             oracle,
@@ -100,6 +101,9 @@ def run(
             log_env=log_env,
             metrics=metrics,
         )
+        given = settings.oracles
+        if resume is not None:
+            settings = as_begun(as_folder("resume", resume), settings, has_dtype=dtype is not None)
         for caution in mistakes.cautions(settings, has_log_size=n_offline is not None):
             warnings.warn(caution, stacklevel=2)
         stack.enter_context(precision(settings.dtype))
@@ -113,4 +117,4 @@ def run(
             folder = stack.enter_context(claim(as_folder("resume", resume), settings, sizes))
             sizes = folder.sizes
         processes.agree(describe_sizes(sizes))
-        return to_dataset(settings, execute(settings, sizes, components, folder, progress))
+        return to_dataset(settings, execute(settings, sizes, components, folder, progress), given)

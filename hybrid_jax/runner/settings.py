@@ -15,7 +15,7 @@ from jaxtyping import Int
 
 from hybrid_jax.core import checks
 from hybrid_jax.core.behaviors import Behavior
-from hybrid_jax.core.environment import Environment, as_environment, as_log_environment
+from hybrid_jax.core.environment import Environment, as_environment, as_log_environment, known_truth
 from hybrid_jax.core.oracle import Oracle, as_oracle
 from hybrid_jax.core.policies import Rule
 from hybrid_jax.core.records import Json, describe, without_addresses
@@ -98,13 +98,15 @@ def check_settings(
     spec = env.spec
     behaviors = tuple(map(as_behavior, _sweep("behavior", behavior, _is_behavior_sweep(behavior))))
     n_online = checks.integer("n_online", n_online, 0, spec.max_episodes)
+    log_env = as_log_environment(env, log_env)
+    oracles = tuple(
+        as_oracle(spec, each, f"the env {type(env).__name__}")
+        for each in _sweep("oracle", oracle, isinstance(oracle, list | tuple))
+    )
     return Settings(
         env=env,
-        log_env=as_log_environment(env, log_env),
-        oracles=tuple(
-            as_oracle(spec, each, f"the env {type(env).__name__}")
-            for each in _sweep("oracle", oracle, isinstance(oracle, list | tuple))
-        ),
+        log_env=log_env,
+        oracles=oracles,
         behaviors=behaviors,
         n_offline=_log_sizes(n_offline, behaviors, spec.max_episodes - n_online),
         n_online=n_online,
@@ -112,13 +114,18 @@ def check_settings(
         seed=checks.integer("seed", seed, 0, 2**63 - 1),
         explore=checks.choice("explore", explore, EXPLORING_RULES),
         checkpoints=_checkpoints(checkpoints, n_online),
-        dtype=as_dtype(dtype),
+        dtype=_enough_precision(env, oracles) if dtype is None else as_dtype(dtype),
         metrics=_metrics(metrics),
     )
 
 
 def as_dtype(dtype: object) -> str:
     return checks.choice("dtype", getattr(dtype, "__name__", str(dtype)), DTYPES)
+
+
+def _enough_precision(env: Environment, oracles: Sequence[Oracle]) -> str:
+    truth = known_truth(env) if any(oracle.is_scale_free for oracle in oracles) else None
+    return "float32" if truth is None or truth.fits_float32 else "float64"
 
 
 def as_folder(name: str, path: object) -> Path:

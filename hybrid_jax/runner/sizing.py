@@ -44,9 +44,9 @@ def choose_sizes(settings: Settings) -> Sizes:
     """Raise if the run cannot fit in memory. Nothing is compiled or allocated here."""
     state_bytes = [_state_bytes(settings.env, oracle) for oracle in settings.oracles]
     batches = tuple(_batch_size(settings, each) for each in state_bytes)
-    worker_bytes = STATE_COPIES * max(map(math.prod, zip(batches, state_bytes, strict=True)))
+    largest = max(zip(state_bytes, batches, strict=True), key=math.prod)
     blocks = block_sizes(settings.env, settings.log_env)
-    return Sizes(*blocks, batches, _workers_that_fit(settings, worker_bytes))
+    return Sizes(*blocks, batches, _workers_that_fit(settings, *largest))
 
 
 def _batch_size(settings: Settings, state_bytes: int) -> int:
@@ -81,22 +81,34 @@ def _even(count: int) -> int:
     return count + count % 2
 
 
-def _workers_that_fit(settings: Settings, worker_bytes: int) -> int:
-    free = psutil.virtual_memory().available
-    values = math.prod(settings.shape) * len(settings.columns)
-    result_bytes = values * np.dtype(settings.dtype).itemsize
+def _workers_that_fit(settings: Settings, state_bytes: int, batch: int) -> int:
+    free, itemsize = psutil.virtual_memory().available, np.dtype(settings.dtype).itemsize
+    sizes = (math.prod(settings.shape[:3]), *settings.shape[3:], len(settings.columns), itemsize)
+    result_bytes, worker_bytes = math.prod(sizes), STATE_COPIES * batch * state_bytes
     if result_bytes > free / 2:
+        factors = "{:,} settings × {:,} trials × {:,} checkpoints × {:,} values × {} bytes"
         raise ValueError(
-            f"the result would take {result_bytes / 1e9:,.1f} GB of memory, and "
-            f"{free / 1e9:.1f} GB is free: lower trials={settings.trials:,}, ask for fewer than "
-            f"{len(settings.checkpoints):,} checkpoints, or sweep fewer settings"
+            f"the result would take {_spelled(result_bytes)} of memory ({factors.format(*sizes)}). "
+            f"It may take {_spelled(free / 2)}, which is half of the {_spelled(free)} that is "
+            f"free: lower trials={settings.trials:,}, ask for fewer checkpoints, or sweep fewer "
+            "settings"
         )
     if worker_bytes > free - result_bytes:
         raise ValueError(
-            f"env is too large: the oracle needs {worker_bytes / 1e9:,.1f} GB of memory for one "
-            f"trial, and {free / 1e9:.1f} GB is free"
+            f"env is too large: the oracle needs {_spelled(worker_bytes)} of memory "
+            f"({STATE_COPIES} copies × {batch:,} trials at once × {_spelled(state_bytes)} of "
+            f"state), and {_spelled(free - result_bytes)} is free beside the result"
         )
     return (free - result_bytes) // max(worker_bytes, 1)
+
+
+def _spelled(size: float) -> str:
+    """
+    >>> _spelled(1.234e9), _spelled(40_000)
+    ('1.23 GB', '40 kB')
+    """
+    power = min(int(math.log10(max(size * 1.0005, 1)) // 3), 5)
+    return f"{size / 1000**power:.3g} {('bytes', 'kB', 'MB', 'GB', 'TB', 'PB')[power]}"
 
 
 def _state_bytes(env: Environment, oracle: Oracle) -> int:
