@@ -12,7 +12,10 @@ from hybrid_jax.core import checks
 from hybrid_jax.core.checks import listing
 from hybrid_jax.core.logs import Batch, Decisions, Label, Transitions
 from hybrid_jax.data.encoding import Encoding, Number
+from hybrid_jax.data.endings import time_limit_mistake
 from hybrid_jax.data.labels import index_labels
+from hybrid_jax.data.order import first_index, warn_of_other_orders
+from hybrid_jax.data.tables.caller import warn
 
 MAX_ARMS = 1_000
 MAX_STATES = 100_000
@@ -34,6 +37,7 @@ class BanditLog(Decisions):
         numbers: The raw values of `encoding.numbers`.
         codes: For each of `encoding.categories`, indices into its levels.
         dropped: How many rows with missing values were left out on request.
+        index: Each row's label in the data frame or Series that it came from, if any.
 
     >>> log = BanditLog.from_arrays([[0.5], [2.0], [1.0]], ["b", "a", "b"], rewards=[1, 0, 0])
     >>> log.arms, log.actions.tolist(), len(log.take(log.rewards > 0))
@@ -45,6 +49,7 @@ class BanditLog(Decisions):
     numbers: Float[np.ndarray, "n numbers"]
     codes: Int[np.ndarray, "n categories"]
     dropped: int = 0
+    index: pd.Index | None = None
 
     def __post_init__(self) -> None:
         if len(self.arms) > MAX_ARMS:
@@ -75,6 +80,10 @@ class BanditLog(Decisions):
         >>> BanditLog.from_arrays([[0.5], [2.0]], ["red", "blue"], [1, 0])
         BanditLog(2 rows; 2 arms: 'blue', 'red'; 1 features; no propensities)
         """
+        warn_of_other_orders(
+            contexts=contexts, actions=actions, rewards=rewards, propensities=propensities
+        )
+        index = first_index(contexts, actions, rewards, propensities)
         rewards = checks.array("rewards", rewards, rows=None)
         n_rows = len(rewards)
         labels, indices = index_labels("actions", actions, arms)
@@ -94,7 +103,7 @@ class BanditLog(Decisions):
         )
         encoding = Encoding(columns, intercept=standardize or contexts is None)
         codes = np.empty((n_rows, 0), dtype=np.int16)
-        return cls(labels, indices, rewards, propensities, encoding, numbers, codes)
+        return cls(labels, indices, rewards, propensities, encoding, numbers, codes, index=index)
 
     @property
     def n_features(self) -> int:
@@ -142,9 +151,13 @@ class BanditLog(Decisions):
 
     def take(self, rows: Rows) -> Self:
         """The log of these rows, with the same arms and encoding."""
-        names = ("actions", "rewards", "propensities", "numbers", "codes")
+        names = ("actions", "rewards", "propensities", "numbers", "codes", "index")
         kept = {name: part[rows] for name in names if (part := getattr(self, name)) is not None}
         return replace(self, dropped=0, **kept)
+
+    def contents(self) -> dict[str, object]:
+        """All that can change what is learned from it, which the rows' labels cannot."""
+        return {name: part for name, part in vars(self).items() if name != "index"}
 
     def __repr__(self) -> str:
         return (
@@ -213,6 +226,15 @@ class EpisodicLog(Transitions):
         >>> log.state_labels, log.episodes.tolist(), log.steps.tolist()
         ((0, 1, 4, 8), [0, 0, 1], [0, 1, 0])
         """
+        warn_of_other_orders(
+            episodes=episodes,
+            states=states,
+            actions=actions,
+            rewards=rewards,
+            next_states=next_states,
+            terminated=terminated,
+            steps=steps,
+        )
         rewards = checks.array("rewards", rewards, rows=None)
         n_rows = len(rewards)
         if state_labels is None:
@@ -243,6 +265,9 @@ class EpisodicLog(Transitions):
                     "If rows are out of order, name the column of steps"
                 )
         rows = [part[order] for part in (states, actions, rewards, next_states)] + [terminated]
+        pairs = rows[0].astype(np.int64) * len(action_labels) + rows[1]
+        if mistake := time_limit_mistake(steps, pairs, terminated):
+            warn(mistake)
         return cls(state_labels, action_labels, episodes, steps, *rows)
 
     def take(self, rows: Rows) -> Self:

@@ -170,10 +170,11 @@ def _read_decisions(
         actions,
         rewards=rewards,
         propensities=read.numbers[:, -1] if "propensity" in columns else None,
-        encoding=Encoding(tuple(fitted[index] for index in names)),
+        encoding=Encoding(tuple(fitted[index] for index in names), decimal=read.decimal),
         numbers=read.numbers[:, : len(numeric)],
         codes=codes,
         dropped=read.dropped,
+        index=None if table.index is None else table.index.delete(read.left_out),
     )
 
 

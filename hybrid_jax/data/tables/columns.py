@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from jaxtyping import Bool, Float
+from jaxtyping import Bool, Float, Int
 
 from hybrid_jax.data.tables.labels import Coded, Coder, Labels
 from hybrid_jax.data.tables.numbers import Notation, looks_numeric
@@ -31,11 +31,16 @@ class Numbers:
 
 @dataclass(frozen=True)
 class Columns:
-    """What was read, in the order asked for. `dropped` counts rows with holes."""
+    """What was read, in the order asked for. `left_out` are the positions of rows with holes."""
 
     numbers: Float[np.ndarray, "n numbers"]
     labels: tuple[Coded, ...]
-    dropped: int
+    left_out: Int[np.ndarray, " dropped"]
+    decimal: str
+
+    @property
+    def dropped(self) -> int:
+        return len(self.left_out)
 
 
 def hold_numbers(table: Table, indices: Sequence[int]) -> list[bool]:
@@ -81,6 +86,7 @@ def read_columns(
     coders = [Coder(table, column) for column in labels]
     # A bytearray grows in place, where joining chunks at the end would double the peak memory.
     buffer, n_read, n_kept = bytearray(), 0, 0
+    left_out = []
     for chunk in table.stream([f"{sql} AS e{i}" for i, sql in enumerate(expressions)]):
         if (long := chunk.iloc[:, -1].to_numpy(bool)).any():
             raise ValueError(
@@ -106,12 +112,14 @@ def read_columns(
         buffer += values[keep].tobytes()
         for coder, (codes, levels) in zip(coders, texts, strict=True):
             coder.add(codes[keep], levels)
+        left_out.append(n_read + np.flatnonzero(~keep))
         n_read, n_kept = n_read + len(chunk), n_kept + int(keep.sum())
     if n_kept == 0:
         reason = f" left: each of its {n_read:,} has a missing value" if n_read else ""
         raise ValueError(f"{table.name} has no rows{reason}")
     matrix = np.frombuffer(buffer, np.float64).reshape(n_kept, len(numbers))
-    return Columns(matrix, tuple(coder.finish() for coder in coders), n_read - n_kept)
+    coded = tuple(coder.finish() for coder in coders)
+    return Columns(matrix, coded, np.concatenate(left_out), notation.decimal)
 
 
 def _samples(table: Table, indices: Sequence[int]) -> dict[int, list[str]]:

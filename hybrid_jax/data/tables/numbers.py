@@ -3,7 +3,10 @@
 import re
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
+from functools import cache, lru_cache
 from typing import Self
+
+import duckdb
 
 HOLES = ("", "nan", "-nan", "na", "<na>", "n/a", "#n/a", "null", "none", "-", "?")
 BOOLEANS = {"true": 1, "false": 0, "yes": 1, "no": 0}
@@ -73,6 +76,27 @@ class Notation:
         if self.decimal == ",":
             allowed, text = f"{allowed} AND NOT contains({text}, '.')", f"replace({text}, ',', '.')"
         return f"CASE WHEN {allowed} THEN TRY_CAST({text} AS DOUBLE) END"
+
+
+@lru_cache(2**14)
+def parse_number(text: str, decimal: str, certain: bool = False) -> float:
+    """One cell as a log reads it: NaN for a hole, and infinite for what is not a number.
+
+    Args:
+        decimal: "." or ",".
+        certain: Whether the user named that mark, so that 1,234 has only one reading.
+
+    >>> [parse_number(cell, ",") for cell in ("1.234,5", "5%", "n/a", "1.5")]
+    [1234.5, 0.05, nan, inf]
+    """
+    query = f"SELECT {Notation(decimal, certain).sql('cell')} FROM (SELECT ?::VARCHAR AS cell)"
+    with _calculator().cursor() as cursor:  # one for each call, since threads cannot share it
+        return cursor.execute(query, [text.encode(errors="replace").decode()]).fetchall()[0][0]
+
+
+@cache
+def _calculator() -> duckdb.DuckDBPyConnection:
+    return duckdb.connect(config={"threads": 1, "enable_external_access": False})
 
 
 def looks_numeric(cells: Iterable[str]) -> bool:

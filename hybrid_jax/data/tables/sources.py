@@ -117,6 +117,8 @@ def _open_parquet(connection: duckdb.DuckDBPyConnection, name: str, path: Path) 
 def _open_frame(
     connection: duckdb.DuckDBPyConnection, name: str, source: object, expect: Collection[str]
 ) -> Table:
+    parts = source.values() if isinstance(source, Mapping) else [source]
+    labelled = any(isinstance(part, pd.DataFrame | pd.Series) for part in parts)
     if hasattr(source, "to_pandas"):
         source = source.to_pandas()
     elif isinstance(source, Mapping | list):
@@ -139,6 +141,7 @@ def _open_frame(
         "frame",
         categorical=[i for i, column in enumerate(given) if column.dtype == "category"],
         locate=lambda row: f" (index {source.index[row]})",
+        index=source.index if labelled else None,
     )
 
 

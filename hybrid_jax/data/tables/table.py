@@ -33,6 +33,7 @@ class Table:
         categorical: The columns that the source itself declares to be categories.
         expect_commas: Whether decimal commas are likely, as they are between semicolons.
         overflow: An SQL condition that holds in rows with more cells than there are columns.
+        index: The rows' labels, if the source has them.
     """
 
     connection: duckdb.DuckDBPyConnection
@@ -46,6 +47,7 @@ class Table:
     expect_commas: bool = False
     overflow: str = "false"
     locate: Callable[[int], str] = lambda row: ""
+    index: pd.Index | None = None
 
     def find(self, name: str) -> int:
         """The position of a column."""
