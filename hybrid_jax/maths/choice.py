@@ -13,6 +13,10 @@ from hybrid_jax.maths.sampling import is_distribution
 
 Mask = Bool[np.ndarray, "rows actions"] | None
 
+# Scores that differ by a smaller share of their spread are equal. Otherwise rounding, which units
+# change, would break ties.
+TIE = 2.0**-30
+
 
 def ties(scores: Float[Array, "..."], axis: int = -1) -> tuple[Array, Bool[Array, "..."]]:
     """The highest score along an axis, and which scores equal it."""
@@ -56,6 +60,19 @@ class Preference(NamedTuple):
     def take(self, rows: Array) -> "Preference":
         fallback = None if self.fallback is None else self.fallback[rows]
         return Preference(self.scores[rows], self.is_stochastic, fallback)
+
+    def rounded(self, size: float) -> "Preference":
+        """With scores that differ by rounding alone made equal, given how far apart they can be."""
+        if self.is_stochastic or not size > 0:
+            return self
+
+        def rounded(scores: Array) -> Array:
+            with np.errstate(over="ignore", invalid="ignore"):
+                behind = np.rint((scores - scores.max(axis=-1, keepdims=True)) / (size * TIE))
+            return behind if np.isfinite(behind).all() else scores
+
+        fallback = None if self.fallback is None else rounded(self.fallback)
+        return Preference(rounded(self.scores), False, fallback)
 
     def weights(self, available: Mask) -> Float[np.ndarray, "*rows actions"]:
         """In proportion to the chance of each action, of those that are available."""

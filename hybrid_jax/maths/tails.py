@@ -15,8 +15,9 @@ def tail_shape(values: Float[np.ndarray, " n"]) -> tuple[float, int]:
     It is the estimate of Hosking and Wallis (1987), by probability-weighted moments, from the
     excesses of the largest 4√n values over the next.
 
-    >>> round(tail_shape(np.random.default_rng(0).pareto(2, 1_000_000))[0], 1)
-    0.5
+    >>> quantiles = np.linspace(0, 1, 100_000)[1:]
+    >>> round(tail_shape(quantiles**-0.4)[0], 1)
+    0.4
     """
     count = int(min(4 * np.sqrt(len(values)), len(values) / 4))
     top = np.sort(np.partition(values, -count - 1)[-count - 1 :])

@@ -103,7 +103,7 @@ def test_a_subclass_may_change_a_default_without_annotating_it():
 
     assert (Wide().confidence, Wide(confidence=0.5).confidence) == (0.99, 0.5)
     assert Wide().anytime
-    assert jax.tree.leaves(Wide()) == [1.0, 0.99]
+    assert jax.tree.leaves(Wide()) == [0.99]
     assert hj.LinUCB().confidence == 0.95
 
 

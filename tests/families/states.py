@@ -3,7 +3,6 @@
 import numpy as np
 
 import hybrid_jax as hj
-from hybrid_jax.families.linear import ridge
 from hybrid_jax.families.linear.linucb import LinUCBState
 from hybrid_jax.families.tabular import counts
 from hybrid_jax.families.tabular.ucbvi import UCBVIState
@@ -15,10 +14,9 @@ def linear_state(oracle, online, log=None):
 
     def fit(*parts):
         features, rewards = map(np.concatenate, zip(*parts, strict=True))
-        n = len(rewards)
+        n, state = len(rewards), oracle.init(spec, np)
         steps = hj.Trajectory(features, np.zeros(n, int), rewards, np.ones(n, bool))
-        empty = ridge.empty(spec, oracle.ridge, np)
-        return ridge.refit(ridge.absorb(empty, steps), oracle.ridge) if n else empty
+        return (oracle.refresh(spec, oracle.absorb(spec, state, steps)) if n else state).pooled
 
     pooled = fit(online) if log is None else fit(log, online)
     return LinUCBState(pooled, None if oracle.max_bias is None else fit(online))

@@ -37,8 +37,16 @@ RUNS = {
 }
 
 
-def run(name, **options):
+def tied_to_units(oracle):
+    """The defaults depended on the data's units, which was wrong. These settings still do."""
+    if not oracle.is_scale_free:
+        return oracle
+    return oracle.replace(**{"ridge": 1.0} if hasattr(oracle, "ridge") else {"bonus_cap": math.inf})
+
+
+def run(name, change=lambda oracle: oracle, **options):
     env, oracles, dtype = RUNS[name]
+    oracles = list(map(change, oracles)) if isinstance(oracles, list) else change(oracles)
     sizes = {"n_offline": 30, "n_online": 1100, "checkpoints": [0, 10, 100, 1000, 1050, 1100]}
     behavior = hj.Boltzmann(math.log(2))
     return hj.run(
@@ -71,15 +79,15 @@ def play_episodes(learner, shape, seed):
 
 
 def _bandit(oracle, shared):
-    def build():
-        return hj.Learner(["a", 7, "é"], 2, oracle, seed=3, shared=shared)
+    def build(change):
+        return hj.Learner(["a", 7, "é"], 2, change(oracle), seed=3, shared=shared)
 
     return build, play_bandit, (3, 2) if shared else (2,)
 
 
 def _tabular(oracle, stationary):
-    def build():
-        return hj.TabularLearner(3, ["x", "y"], 4, oracle, seed=3, stationary=stationary)
+    def build(change):
+        return hj.TabularLearner(3, ["x", "y"], 4, change(oracle), seed=3, stationary=stationary)
 
     return build, play_episodes, ()
 
@@ -92,9 +100,9 @@ LEARNERS = {
 }
 
 
-def taught(name):
+def taught(name, change=lambda oracle: oracle):
     build, play, shape = LEARNERS[name]
-    learner = build()
+    learner = build(change)
     for seed in range(3):
         play(learner, shape, seed)
     return learner

@@ -64,7 +64,7 @@ def test_components(build, message):
         ({"n_online": 2.5}, "n_online must be a whole number"),
         ({"n_online": 10**12}, "n_online must be at most"),
         ({"trials": 0}, "trials must be at least 1"),
-        ({"trials": 2 * 10**9}, "GB of memory.*lower trials"),
+        ({"trials": 2 * 10**9}, r"3.42 TB of memory \(1 settings × 2,000,000,000 .*lower trials"),
         ({"seed": -1}, "seed must be at least 0"),
         ({"explore": "optimistic"}, "explore must be one of.*Did you mean 'optimism'"),
         ({"checkpoints": [5000]}, "checkpoints must not pass n_online"),

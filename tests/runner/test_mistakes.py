@@ -36,8 +36,11 @@ def test_a_class_is_not_a_behavior():
 @pytest.mark.parametrize(
     ("env", "options", "warned"),
     [
-        (SMALL, {}, ["ridge=0.01"]),
-        (SMALL, {"oracle": hj.PosteriorSampling()}, ["ridge=0.01"]),
+        (SMALL, {}, []),
+        (SMALL, {"oracle": hj.LinUCB(ridge=1)}, ["ridge=0.01"]),
+        (SMALL, {"oracle": hj.PosteriorSampling(ridge=1)}, ["ridge=0.01"]),
+        (BANDIT, {"oracle": hj.LinUCB(anytime=True)}, ["no guarantee"]),
+        (BANDIT, {"oracle": hj.LinUCB(reward_range=(0, 1))}, ["outside the reward_range"]),
         (SMALL, {"oracle": hj.LinUCB(ridge=0.01)}, []),
         (BANDIT, {"behavior": [hj.Boltzmann(0), hj.Boltzmann(1)]}, ["no log"]),
         (BANDIT, {"log_env": SMALL, "n_offline": 0}, []),

@@ -45,6 +45,30 @@ def test_the_attributes_and_the_arrays_suffice_to_run_it_again():
     xr.testing.assert_identical(again, result)
 
 
+@pytest.mark.slow
+def test_a_result_records_the_setting_that_changed_its_numbers():
+    usual = tiny_run()
+    with jax.threefry_partitionable(False):
+        other = tiny_run()
+    assert not usual["regret"].equals(other["regret"])
+    changed = {name for name in usual.attrs if usual.attrs[name] != other.attrs[name]}
+    assert changed == {"jax_threefry_partitionable"}
+
+
+@pytest.mark.slow
+def test_strict_promotion_changes_nothing():
+    jobs = [
+        lambda: hj.run(hj.LinearBandit.random(3, 4, 2), n_offline=9, n_online=9, trials=2),
+        lambda: hj.run(hj.TabularMDP.random(2, 3, 2), n_offline=9, n_online=9, trials=2),
+        lambda: hj.design_behavior(hj.LinearBandit.random(3, 4, 2), n_offline=50).table,
+        lambda: hj.check_conformance(hj.LinearBandit.random(3, 4, 2)),
+    ]
+    with jax.numpy_rank_promotion("raise"), jax.numpy_dtype_promotion("strict"):
+        strict = [job() for job in jobs]
+    for found, job in zip(strict[:2], jobs, strict=False):
+        xr.testing.assert_identical(found, job())
+
+
 @pytest.mark.parametrize("size", ["n_offline", "n_online", "trials"])
 def test_memory_beyond_the_result_does_not_grow(size, monkeypatch):
     on_device, advance = [], Driver.advance

@@ -150,8 +150,8 @@ def test_files_of_another_run_are_refused(folder, tmp_path):
 
 
 def test_a_newer_format_is_refused(folder):
-    (folder / FILES[0]).write_text(json.dumps({"format_version": 2}))
-    assert_refused(folder, "format 2.*upgrade")
+    (folder / FILES[0]).write_text(json.dumps({"format_version": 3}))
+    assert_refused(folder, "format 3.*upgrade")
 
 
 def test_other_software_gets_a_warning(folder, monkeypatch):
@@ -187,8 +187,8 @@ def test_a_full_disk_is_an_error_that_loses_no_save(folder, unbroken, good_write
     xr.testing.assert_identical(tiny_run(resume=folder), unbroken)
 
 
-# format_1/ was saved by `counting_run` under `stopped_after(6)`. Never save it again: a new format
-# gets a folder of its own. It uses none of the package's oracles, so only the format is tested.
+# The samples were saved by `counting_run` under `stopped_after`. Never save one again: a new
+# format gets its own. They use none of the package's oracles, so only the format is tested.
 
 
 def counting_run(folder):
@@ -197,8 +197,9 @@ def counting_run(folder):
 
 
 @pytest.mark.filterwarnings("ignore:resume folder .* other software")
-def test_a_folder_in_format_1_can_be_finished(tmp_path, begun_at):
-    folder = shutil.copytree(Path(__file__).with_name("format_1"), tmp_path / "run")
+@pytest.mark.parametrize("sample", ["format_1", "format_2"])
+def test_a_folder_in_each_format_can_be_finished(tmp_path, begun_at, sample):
+    folder = shutil.copytree(Path(__file__).with_name(sample), tmp_path / "run")
     result = counting_run(folder).squeeze()
     n = result["episode"].values
     assert begun_at == [2]

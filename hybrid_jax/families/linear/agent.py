@@ -17,7 +17,7 @@ from hybrid_jax.families.linear.ridge import Ridge, add_in_place
 from hybrid_jax.families.linear.spec import LinearSpec, as_columns, by_arm
 from hybrid_jax.families.linear.standard import StandardFit
 from hybrid_jax.maths.arrays import Array, overlay
-from hybrid_jax.maths.choice import Preference, finite
+from hybrid_jax.maths.choice import TIE, Preference, finite
 from hybrid_jax.maths.sums import Sum
 
 if TYPE_CHECKING:
@@ -125,7 +125,7 @@ class StandardAgent(LinearAgent):
             return False
         first, second = np.sort(scores).T[:-3:-1]
         lead = first[0] - second[0] if len(scores) == 1 else (first - second).min()
-        return lead * standard.TIE < LAG_ERROR * lag**0.5 / int(self.state.pooled.rows)
+        return lead * TIE < LAG_ERROR * lag**0.5 / int(self.state.pooled.rows)
 
     def _lag(self) -> int:
         """The rows since the last solve, if another is cheap."""

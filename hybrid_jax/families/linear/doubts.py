@@ -5,18 +5,16 @@ from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Float, Int
-from scipy import special
 
 from hybrid_jax.core.trajectory import Trajectory
 from hybrid_jax.families.linear.spec import LinearSpec
 from hybrid_jax.maths.frame import standard_scores
+from hybrid_jax.maths.residuals import EXACT, FALSE_ALARMS, chance, chance_by_cell
 from hybrid_jax.maths.tails import has_heavy_tail
 
 N_BINS = 6
-FALSE_ALARMS = 1e-3  # how often a linear world may fail, over all of the tests
 MOST_PAIRED = 24  # the features whose products are tested
 SPARE_ROWS = 20  # an arm is tested if it has so many more rows than parameters
-EXACT = 1e-6  # residuals with a smaller share of the rewards' variance count as none
 
 NO_GUARANTEE = (
     "anytime=True has no guarantee while the noise is estimated: pass reward_range=(low, high) to "
@@ -74,8 +72,8 @@ class LeastSquares(NamedTuple):
         kept = (np.bincount(models)[models] >= len(columns) + SPARE_ROWS) & bool(rewards.size)
         scores, rewards = scores[kept], rewards[kept].ravel()
         models, residuals = np.unique(models[kept], return_inverse=True)[1], np.empty(len(scores))
-        for model in range(models.max(initial=-1) + 1):
-            own = np.c_[np.ones(np.count_nonzero(rows := models == model)), scores[rows]]
+        for rows in _rows_by_model(models):
+            own = np.c_[np.ones(len(rows)), scores[rows]]
             residuals[rows] = rewards[rows] - own @ np.linalg.lstsq(own, rewards[rows], 1e-9)[0]
         variance = np.bincount(models, residuals**2) / np.maximum(np.bincount(models), 1)
         return cls(columns, scores, models, residuals, np.maximum(variance, EXACT)[models])
@@ -88,29 +86,45 @@ class LeastSquares(NamedTuple):
         """The features along which, alone or in pairs, residuals differ by more than chance."""
         if not self.scores.size:
             return []
-        d = len(self.columns)
-        paired = range(min(d, MOST_PAIRED))
-        chances: dict[tuple[int, ...], float] = {(i,): self._by_range(i) for i in range(d)}
-        chances |= {(i, j): self._by_product(i, j) for i in paired for j in range(i + 1)}
-        failed = [key for key, chance in chances.items() if chance < FALSE_ALARMS / len(chances)]
-        return sorted({int(self.columns[i]) for key in failed for i in key})
+        # A line fits a feature with two values exactly.
+        ends = (self.scores == self.scores.min(axis=0)) | (self.scores == self.scores.max(axis=0))
+        alone = np.flatnonzero(~ends.all(axis=0))
+        paired = np.triu_indices(min(len(self.columns), MOST_PAIRED))
+        level = FALSE_ALARMS / (len(alone) + len(paired[0]))
+        failed = [i for i in alone if self._by_range(self.scores[:, i]) < level]
+        together = np.transpose(paired)[self._by_products()[paired] < level]
+        return sorted(set(self.columns[[*failed, *together.flat]].tolist()))
 
-    def _by_range(self, column: int) -> float:
-        values = self.scores[:, column]
+    def drifts(self) -> bool:
+        """Whether residuals change from the first rows to the last by more than chance."""
+        places = np.arange(len(self.models))
+        return bool(len(places)) and self._by_range(places) < FALSE_ALARMS
+
+    def _by_range(self, values: Float[np.ndarray, " n"]) -> float:
         edges = np.quantile(values, np.linspace(0, 1, N_BINS + 1)[1:-1])
         cells = self.models * N_BINS + edges.searchsorted(values)
-        return self._chance(cells, np.ones(len(cells)), self.models.max() + 1)
+        return chance_by_cell(cells, self.residuals, self.variance, self.models.max() + 1)
 
-    def _by_product(self, first: int, second: int) -> float:
-        product = self.scores[:, first] * self.scores[:, second]
-        means = np.bincount(self.models, product) / np.bincount(self.models)
-        return self._chance(self.models, product - means[self.models], 0)
+    def _by_products(self) -> Float[np.ndarray, "paired paired"]:
+        """For each two features, the p-value that in no model residuals go with their product."""
+        moments = []
+        for rows in _rows_by_model(self.models):
+            scores, residuals = self.scores[rows, :MOST_PAIRED], self.residuals[rows]
+            mean = scores.T @ scores / len(rows)
+            squares = (_spread(scores, mean, x) for x in (residuals**2, self.variance[rows]))
+            # Residuals add up to 0, so their sums need no centring.
+            moments.append([(scores.T * residuals) @ scores, *squares])
+        return chance(*np.moveaxis(np.array(moments), 0, -1))
 
-    def _chance(self, cells: Int[np.ndarray, " n"], term: np.ndarray, fitted: int) -> float:
-        """The p-value of a χ² test that, in each cell, the residuals do not go with a term."""
-        # A cell's own squares keep one rare click in a small cell from passing for a pattern.
-        own, usual = (np.bincount(cells, x * term**2) for x in (self.residuals**2, self.variance))
-        squares = np.maximum(own, usual)
-        sums = np.bincount(cells, self.residuals * term)[used := squares > 1e-20]
-        freedom = np.count_nonzero(used) - fitted
-        return float(special.chdtrc(freedom, sums @ (sums / squares[used]))) if freedom > 0 else 1.0
+
+def _rows_by_model(models: Int[np.ndarray, " n"]) -> list[Int[np.ndarray, " rows"]]:
+    return np.split(np.argsort(models, kind="stable"), np.bincount(models).cumsum())[:-1]
+
+
+def _spread(
+    scores: Float[np.ndarray, "n d"], mean: Float[np.ndarray, "d d"], weights: np.ndarray
+) -> Float[np.ndarray, "d d"]:
+    """Σ weight·(zᵢzⱼ − meanᵢⱼ)² over the rows, and 0 where a product is constant."""
+    second, first = ((x.T * weights) @ x for x in (scores**2, scores))
+    spread = second - 2 * mean * first + mean**2 * weights.sum()
+    return np.where(spread > 1e-9 * second, spread, 0)

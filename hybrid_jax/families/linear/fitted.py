@@ -25,12 +25,14 @@ from hybrid_jax.maths.sums import Sum
 MAX_ENTRIES = 20_000_000  # arms × features²
 # How far arms may differ, in units of the noise. The prior over these is half-Cauchy.
 SPREADS = np.geomspace(1e-3, 1e4, 57)
+# Arms are told apart once the log is so many times likelier than with arms that are alike.
+CLEAR_ODDS = 20
 
 
-def pulls(log: Decisions, offset: float = 0.0, scale: float = 1.0) -> Iterator[Trajectory]:
-    """The log in batches, with the rewards (r − offset) / scale."""
+def pulls(log: Decisions) -> Iterator[Trajectory]:
+    """The log in batches."""
     for features, actions, rewards in log.batches():
-        yield Trajectory(features, actions, (rewards - offset) / scale, np.ones(len(actions), bool))
+        yield Trajectory(features, actions, rewards, np.ones(len(actions), bool))
 
 
 class Pooling(NamedTuple):
@@ -56,8 +58,10 @@ class BanditPosterior:
         self.contexts, self._rows = contexts, len(log.rewards)
         self._offset = float(log.rewards.mean()) if log.has_intercept else 0.0
         self._scale = float(abs(log.rewards - self._offset).max())
+        # One λ serves all features, so bare arrays are first put in like units.
+        self._units = np.ones(d) if log.has_intercept else _sizes(log)
         empty = ridge.empty(LinearSpec(n_arms, d, disjoint=True), 1.0, np)
-        self._fit = reduce(ridge.absorb, pulls(log, self._offset, self._scale or 1.0), empty)
+        self._fit = reduce(ridge.absorb, map(self._scaled, pulls(log)), empty)
         self._poolings = _poolings(self._fit)
         evidence = np.array([pooling.evidence for pooling in self._poolings])
         self._weights = softmax(evidence + np.log(SPREADS / (1 + SPREADS**2)))
@@ -69,6 +73,12 @@ class BanditPosterior:
         """Over the contexts of at most so many random rows."""
         checks.shape(max_contexts=min(max_contexts, len(log.rewards)), arms=len(log.arms))
         return cls(log, log.features(some_rows(len(log.rewards), max_contexts, random)))
+
+    @property
+    def tells_arms_apart(self) -> bool:
+        """Whether the log speaks against arms that are all the same."""
+        evidence = [pooling.evidence for pooling in self._poolings]
+        return bool(max(evidence) - evidence[0] > np.log(CLEAR_ODDS))
 
     def central(self) -> DisjointBandit:
         """The posterior mean at the likeliest λ."""
@@ -88,6 +98,10 @@ class BanditPosterior:
         theta = linear_bounds.drawn_theta(fit.theta, covariance, normal)
         return self._model(theta[..., 0], noise)
 
+    def _scaled(self, steps: Trajectory) -> Trajectory:
+        rewards = (steps.reward - self._offset) / (self._scale or 1.0)
+        return steps._replace(observation=steps.observation / self._units, reward=rewards)
+
     def _arms_given(self, shared: Float[np.ndarray, " d"], penalty: float) -> ridge.Ridge:
         """Ridge regression that pulls towards θ_0, where the plain one pulls towards 0."""
         pull = np.zeros_like(self._fit.moments.value)
@@ -95,9 +109,15 @@ class BanditPosterior:
         return ridge.refit(self._fit._replace(moments=Sum(self._fit.moments.value, pull)), penalty)
 
     def _model(self, theta: Float[np.ndarray, "arms d"], noise: float) -> DisjointBandit:
-        theta = self._scale * theta
+        theta = self._scale * theta / self._units
         theta[:, 0] += self._offset
         return DisjointBandit(self.contexts, theta, self._scale * float(np.sqrt(3 * noise)))
+
+
+def _sizes(log: Decisions) -> Float[np.ndarray, " d"]:
+    """Each feature's root mean square, or 1 if that is 0."""
+    squares = sum((features**2).sum(axis=0) for features, _, _ in log.batches())
+    return np.where(squares, np.sqrt(squares / len(log.rewards)), 1.0)
 
 
 def _poolings(fit: ridge.Ridge) -> list[Pooling]:

@@ -144,7 +144,8 @@ class LinUCB(Oracle[LinearSpec, LinUCBState]):
     def doubts(self, spec: LinearSpec, state: LinUCBState, sample: Trajectory) -> Iterator[str]:
         if self.beta is None:  # a number for β claims no level
             yield from self.regression.doubts(state)
-            yield from doubts.of_rows(spec, sample, has_range=self.reward_range is not None)
+            if len(sample.reward):
+                yield from doubts.of_rows(spec, sample, has_range=self.reward_range is not None)
 
     def numpy_agent(self, spec: LinearSpec) -> Agent:
         return self.regression.agent(spec)

@@ -101,7 +101,7 @@ def refit(fit: Ridge, ridge: Scalar) -> Ridge:
     )
     solved = solve(moments.value[:, :-1, :-1] + ridge * identity, targets)
     inverse = solved[..., :-1]
-    return Ridge(moments, fit.rows, (inverse + inverse.mT) / 2, solved[..., -1])
+    return Ridge(moments, fit.rows, (inverse + inverse.mT) / 2, solved[..., -1].copy())
 
 
 class Surprise(NamedTuple):

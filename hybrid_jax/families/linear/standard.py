@@ -30,8 +30,6 @@ GROWTH = 2  # a fit to n rows serves for n/2 more
 LEAST_NOISE = 1e-4
 # A penalty below so many roundings of Σzzᵀ would leave collinear features without a solution.
 ROUNDINGS = 64
-# Bounds that differ by less are equal. Otherwise rounding, which units change, would break ties.
-TIE = 2.0**-30
 #: Takes the features from a frame, ready to meet columns of them.
 FEATURES = np.s_[:-1, None]
 

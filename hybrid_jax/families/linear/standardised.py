@@ -14,8 +14,9 @@ from hybrid_jax.families.linear import bounds, doubts, ridge, standard
 from hybrid_jax.families.linear.agent import StandardAgent
 from hybrid_jax.families.linear.regression import Columns, LinUCBState, Regression, Values
 from hybrid_jax.families.linear.spec import LinearSpec
-from hybrid_jax.families.linear.standard import LEAST_NOISE, TIE, StandardFit
+from hybrid_jax.families.linear.standard import LEAST_NOISE, StandardFit
 from hybrid_jax.maths.arrays import Array, Scalar, materialise, namespace, scalar_namespace
+from hybrid_jax.maths.choice import TIE
 from hybrid_jax.maths.products import quadratic_form, row_sums
 
 # A normal error passes √(2·log(1/δ)) standard errors on one side in under δ/6 of cases. So the

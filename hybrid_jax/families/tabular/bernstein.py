@@ -3,6 +3,8 @@
 They work in NumPy and in JAX.
 """
 
+import math
+
 from jaxtyping import Float
 
 from hybrid_jax.families.tabular.bounds import (
@@ -18,6 +20,9 @@ from hybrid_jax.maths.arrays import Array, Scalar, materialise, namespace
 
 # A variance that is the difference of two running sums is lost below so many roundings of them.
 ROUNDINGS = 16
+# A discounted plan adds up about 1/(1 − γ) bonuses, whose errors do not all fall on one side. To
+# explore, it takes each at the rate 1/N, without the factor log(2/δ) that makes it hold alone.
+DISCOUNTED_ODDS = math.e
 
 
 def odds_of(confidence: Scalar) -> Scalar:
@@ -30,7 +35,7 @@ def bernstein_bound(
     counts: Counts,
     step: Scalar,
     future: Array,
-    confidence: Scalar,
+    odds: Scalar,
     cap: Scalar,
     side: int,
 ) -> Float[Array, "pairs"]:
@@ -38,7 +43,7 @@ def bernstein_bound(
     xp, here = namespace(counts.visits), counts.at_step(step)
     n = visits_or_one(here)
     # A pair's evidence grows while it is neglected, so early bad luck never rules it out for good.
-    rate = xp.log(xp.maximum(odds_of(confidence), n.mean() / n)) / n
+    rate = xp.log(xp.maximum(odds, n.mean() / n)) / n
 
     def bonus(mean: Array, variance: Array, extreme: Scalar) -> Array:
         room = side * (extreme - mean)
@@ -46,7 +51,7 @@ def bernstein_bound(
 
     estimate, width = mean_reward(spec, counts, step), 0.0
     if spec.rewards is None:
-        width = bonus(estimate, reward_variance(here), spec.reward_range[side > 0])
+        width = bonus(estimate, reward_variance(spec, here), spec.reward_range[side > 0])
     if future is not None:
         mean, variance = future_moments(spec, here, future)
         extreme = materialise(side * (side * _outcomes(spec, future)).max())
@@ -80,10 +85,15 @@ def half_width(variance: Array, room: Array, rate: Array) -> Array:
     return xp.minimum(unseen + xp.sqrt(unseen**2 + 2 * rate * xp.maximum(variance, 0)), room)
 
 
-def reward_variance(counts: Counts) -> Float[Array, "*stages pairs"]:
+def reward_variance(spec: TabularSpec, counts: Counts) -> Float[Array, "*stages pairs"]:
     xp = namespace(counts.visits)
     mean, square = xp.moveaxis(counts.rewards.value, -2, 0) / visits_or_one(counts)
-    return xp.maximum(square - mean**2, ROUNDINGS * xp.finfo(square.dtype).eps * square)
+    variance = xp.maximum(square - mean**2, ROUNDINGS * xp.finfo(square.dtype).eps * square)
+    if spec.has_origin:
+        return variance
+    # Far from 0 the squares round the variance away, but the range still limits it.
+    low, high = spec.reward_range
+    return xp.minimum(variance, xp.maximum((mean - low) * (high - mean), 0))
 
 
 def future_moments(

@@ -79,7 +79,7 @@ def _rewards(spec: TabularSpec, counts: Counts, uniform: Array) -> Float[Array, 
     xp, (low, high), n = namespace(uniform), spec.reward_range, counts.visits
     middle, prior_share = (low + high) / 2, 1 / (n + 1)
     offset = counts.rewards.value[:, 0] / xp.maximum(n, 1) - middle
-    seen = reward_variance(counts) + prior_share * offset**2
+    seen = reward_variance(spec, counts) + prior_share * offset**2
     variance = (1 - prior_share) * seen + prior_share * (high - middle) ** 2
     return (
         middle + (1 - prior_share) * offset + xp.sqrt(variance * prior_share) * to_normal(uniform)

@@ -42,7 +42,8 @@ class UCBVI(Oracle[TabularSpec, UCBVIState]):
 
     Args:
         beta: β. Without it, the bonus is an empirical Bernstein bound at level `confidence`,
-            which is zero where nothing is uncertain.
+            which is zero where nothing is uncertain. `beta=0` is not greedy, since an unvisited
+            pair still has a bonus of 1: for that, pass `bonus_cap=0` too.
         bonus_cap: The largest bonus.
         confidence: The level of each one-step bound, when there is no `beta`.
         max_bias: For a log from a world that has changed, a bound on how far any pair's mean
@@ -137,14 +138,16 @@ class UCBVI(Oracle[TabularSpec, UCBVIState]):
         """A rule's policy with its values: upper bounds on Q* under optimism, and lower bounds
         under pessimism. For a staged spec, the state may be NumPy's or JAX's."""
         side = -1 if rule == "pessimism" else 1
+        is_exploring = warm_start is not None and spec.discount is not None
+        odds = bernstein.DISCOUNTED_ODDS if is_exploring else bernstein.odds_of(self.confidence)
 
         def bound(seen: Counts, step: Scalar, future: Array) -> Array:
             if rule == "uncertainty":
                 beta = 1.0 if self.beta is None else self.beta
                 return planning.uncertainty(seen, step, future, beta, self.bonus_cap)
             if self.beta is None:
-                level, cap = self.confidence, self.bonus_cap
-                return bernstein.bernstein_bound(spec, seen, step, future, level, cap, side)
+                cap = self.bonus_cap
+                return bernstein.bernstein_bound(spec, seen, step, future, odds, cap, side)
             return planning.count_bound(spec, seen, step, future, self.beta, self.bonus_cap, side)
 
         def pair_values(step: Scalar, future: Array) -> Array:

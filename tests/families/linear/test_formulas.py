@@ -1,4 +1,4 @@
-"""Every term of the linear bounds, against the manual's formulas worked out from the rows."""
+"""Every term of the bounds with a ridge, against the manual's formulas worked out from the rows."""
 
 from types import SimpleNamespace
 
@@ -9,6 +9,8 @@ from hypothesis import strategies as st
 
 import hybrid_jax as hj
 from hybrid_jax.families.linear import bounds
+
+pytestmark = pytest.mark.filterwarnings("ignore:anytime=True has no|every reward so far")
 
 D, RIDGE, DELTA = 2, 1.7, 0.1
 SEEDS = st.integers(0, 10_000)
@@ -90,7 +92,7 @@ def test_the_bonus_is_the_formula(anytime, seed, n_arms, n_rows, noise):
 def test_a_neglected_arm_grows_more_uncertain_without_end():
     def width(rows_elsewhere):
         arms = np.repeat([0, 1], [rows_elsewhere, 10])
-        learner = hj.Learner(2, 1)
+        learner = hj.Learner(2, 1, hj.LinUCB(ridge=1))
         learner.update(np.ones((len(arms), 1)), arms, np.resize([1.0, -1.0], len(arms)))
         return learner.bounds([1.0])["upper"].values[0, 1]
 
@@ -113,7 +115,7 @@ def test_the_anytime_norm_is_at_least_that_of_the_estimate():
 
 
 def test_until_a_reward_is_seen_its_size_is_taken_to_be_1():
-    learner = hj.Learner(1, 1, hj.LinUCB(confidence=1 - DELTA))
+    learner = hj.Learner(1, 1, hj.LinUCB(ridge=1, confidence=1 - DELTA))
     # With no rows: σ̂² = ν = 1, so z² = 1/δ² − 1.
     assert learner.bounds([1.0])["upper"].item() == pytest.approx(99**0.5)
     learner.update(np.ones((3, 1)), [0] * 3, np.zeros(3))
@@ -142,7 +144,8 @@ def test_a_posterior_draw_has_the_covariance_of_the_standard_error(seed, n_arms,
     rows = logged(seed, n_arms, 20, noise)
     fit, expected = learner_of(n_arms, rows).state.pooled, plain_fit(n_arms, *rows)
     size, unit = bounds.scales(fit, RIDGE), np.tile(np.eye(D), (n_arms, 1, 1))
-    moves = bounds.posterior_theta(fit, RIDGE, size, unit) - expected.theta[..., None]
+    drawn = bounds.drawn_theta(fit.theta, bounds.covariance(fit, RIDGE, size), unit)
+    moves = drawn - expected.theta[..., None]
     np.testing.assert_allclose(moves @ moves.mT, expected.covariance, rtol=1e-6, atol=1e-12)
     errors = bounds.standard_error(fit, np.eye(D), RIDGE, size)
     np.testing.assert_allclose(errors**2, expected.covariance.diagonal(axis1=1, axis2=2))
@@ -173,7 +176,7 @@ def test_a_bias_reaches_only_as_far_as_the_logs_share_of_the_rows():
 
 
 def test_a_fit_with_no_reward_yet_takes_both_of_its_fallbacks_scales():
-    fit = hj.Learner(1, 1).state.pooled
+    fit = hj.Learner(1, 1, hj.LinUCB(ridge=1)).state.pooled
     assert bounds.scales(fit, 1.0, bounds.Scales(4.0, 9.0, 100.0)) == (4, 9, 1)
 
 

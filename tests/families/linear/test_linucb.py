@@ -52,36 +52,41 @@ def test_each_rule_picks_its_own_arm_and_ties_go_first():
     ]
 
 
+@pytest.mark.parametrize("ridge", [None, 1])
 @pytest.mark.parametrize(("noise", "confidence"), [(0.1, 0.95), (1.0, 0.95), (30.0, 0.999)])
-def test_with_much_data_the_default_beta_follows_the_true_noise(noise, confidence):
+def test_with_much_data_the_default_beta_follows_the_true_noise(noise, confidence, ridge):
     random = np.random.default_rng(0)
     features, rewards = rows(random, 20_000, noise=noise)
     query = np.ones(D) / D**0.5
     leverage = query @ np.linalg.solve(np.eye(D) + features.T @ features, query)
-    bonus = interval(hj.LinUCB(confidence=confidence), [query], (features, rewards)).bonus[0]
+    leverage += (ridge is None) / len(rewards)  # the intercept
+    bonus = interval(
+        hj.LinUCB(ridge=ridge, confidence=confidence), [query], (features, rewards)
+    ).bonus[0]
     beta = noise * np.sqrt(-2 * np.log(1 - confidence))
     assert bonus / leverage**0.5 == pytest.approx(beta, rel=0.02)
 
 
+@pytest.mark.parametrize("ridge", [None, 1])
 @pytest.mark.parametrize("n", [1, 3, 10, 100])
-def test_default_intervals_cover_the_truth_from_the_first_rows(n):
+def test_default_intervals_cover_the_truth_from_the_first_rows(n, ridge):
     random, covered = np.random.default_rng(n), []
     for _ in range(200):
         theta, queries = random.normal(size=D), random.normal(size=(5, D))
-        bounds = interval(hj.LinUCB(), queries, rows(random, n, theta))
-        covered.append(abs(bounds.estimate - queries @ theta) <= bounds.bonus)
+        bounds = interval(hj.LinUCB(ridge=ridge), queries, rows(random, n, theta))
+        covered.append((bounds.lower <= queries @ theta) & (queries @ theta <= bounds.upper))
     assert np.mean(covered) >= 0.95
 
 
 def test_an_unseen_direction_stays_uncertain_without_any_noise():
     features = np.tile([1.0, 0, 0], (1000, 1))
-    bounds = interval(hj.LinUCB(), np.eye(D)[:2], (features, np.ones(1000)))
+    bounds = interval(hj.LinUCB(ridge=1), np.eye(D)[:2], (features, np.ones(1000)))
     assert bounds.bonus[0] < 0.01
     assert bounds.upper[1] > bounds.upper[0]
 
 
 def test_the_anytime_radius_holds_theta_in_its_ellipsoid_at_every_size():
-    random, oracle, held = np.random.default_rng(0), hj.LinUCB(anytime=True), []
+    random, oracle, held = np.random.default_rng(0), hj.LinUCB(ridge=1, anytime=True), []
     for _ in range(60):
         features, rewards = rows(random, 300)
         inside = []
@@ -97,8 +102,8 @@ def test_the_anytime_radius_holds_theta_in_its_ellipsoid_at_every_size():
 
 
 @given(SEEDS, st.integers(1, 50), st.sampled_from([1e-3, 1e3]), st.booleans())
-def test_default_bounds_are_in_the_units_of_the_rewards(seed, n, factor, anytime):
-    random, oracle = np.random.default_rng(seed), hj.LinUCB(anytime=anytime)
+def test_bounds_with_no_beta_are_in_the_units_of_the_rewards(seed, n, factor, anytime):
+    random, oracle = np.random.default_rng(seed), hj.LinUCB(ridge=1, anytime=anytime)
     (features, rewards), queries = rows(random, n), random.normal(size=(4, D))
     np.testing.assert_allclose(
         np.array(interval(oracle, queries, (features, factor * rewards))) / factor,
@@ -129,7 +134,7 @@ def test_a_huge_max_bias_ignores_the_log(seed, beta):
     random = np.random.default_rng(seed)
     online, log, queries = rows(random, 20), rows(random, 200, -THETA), random.normal(size=(4, D))
     guarded = interval(hj.LinUCB(beta, max_bias=1e6), queries, online, log)
-    alone = interval(hj.LinUCB(beta), queries, online)
+    alone = interval(hj.LinUCB(beta, ridge=1), queries, online)
     np.testing.assert_allclose([guarded.lower, guarded.upper], [alone.lower, alone.upper])
 
 

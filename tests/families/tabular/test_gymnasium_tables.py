@@ -83,6 +83,18 @@ def test_the_horizon_is_the_tightest_time_limit():
     assert [hj.TabularMDP.from_gymnasium(env).horizon for env in (short, long)] == [7, 100]
 
 
+class Doubling(gymnasium.Wrapper):
+    def step(self, action):
+        state, reward, *rest = super().step(action)
+        return state, 2 * reward, *rest
+
+
+def test_wrappers_that_change_no_step_are_looked_through():
+    wrapped = gymnasium.Wrapper(gymnasium.wrappers.RecordEpisodeStatistics(make("lake")))
+    models = map(hj.TabularMDP.from_gymnasium, [wrapped, make("lake")])
+    np.testing.assert_array_equal(*(model.transitions for model in models))
+
+
 @pytest.mark.parametrize(
     ("build", "error", "cause"),
     [
@@ -92,6 +104,8 @@ def test_the_horizon_is_the_tightest_time_limit():
         (lambda: 3, TypeError, "Gymnasium environment or its id"),
         (lambda: gymnasium.make("Taxi-v4", fickle_passenger=True), ValueError, "fickle"),
         (lambda: gymnasium.wrappers.ClipReward(make("lake"), 0, 0.5), ValueError, "ClipReward"),
+        (lambda: Doubling(make("lake")), ValueError, "Doubling"),
+        (lambda: gymnasium.wrappers.Autoreset(make("lake")), ValueError, "Autoreset"),
     ],
 )
 def test_an_environment_that_its_table_does_not_describe_is_refused(build, error, cause):

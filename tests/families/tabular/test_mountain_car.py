@@ -101,3 +101,11 @@ def test_with_no_log_regret_is_near_the_authors():
 def test_a_successor_that_does_not_fit_stops_the_run():
     with pytest.raises(hj.NumericalError, match=r"trial 0 .*max_successors"):
         hj.run(hj.MountainCar(max_successors=2), hj.UCBVI(beta=0.2), n_online=10, trials=1)
+
+
+@pytest.mark.slow
+def test_the_default_learns_no_slower_than_the_published_oracle():
+    oracles = [hj.UCBVI(), hj.UCBVI(beta=0.2, bonus_cap=1)]
+    result = hj.run(hj.MountainCar(), oracles, trials=1, checkpoints=[300, 1000])
+    default, published = result["regret"].squeeze().values
+    assert (default <= published).all()
