@@ -1,93 +1,33 @@
 """How the context columns of a table become a feature vector."""
 
-import math
-import re
-import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from jaxtyping import Float, Int
 
-from hybrid_jax.core.checks import listing
+from hybrid_jax.core.checks import choice, listing, unmasked
 from hybrid_jax.core.logs import Label
+from hybrid_jax.data.context_columns import UNSEEN, Category, Number
 from hybrid_jax.data.labels import as_label
 from hybrid_jax.data.tables.names import find
-from hybrid_jax.data.tables.numbers import BOOLEANS
 
 MAX_FEATURES = 1_000
-FORMAT_VERSION = 1
-UNSEEN = -1
-ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")
-
-
-@dataclass(frozen=True)
-class Number:
-    """A column whose feature is (value − mean) / scale."""
-
-    name: str
-    mean: float = 0.0
-    scale: float = 1.0
-
-    @classmethod
-    def fit(cls, name: str, values: Float[np.ndarray, " n"]) -> Self:
-        """Mean 0 and variance 1 on `values`. A constant column is only centred."""
-        low, high = float(values.min()), float(values.max())
-        if low == high:
-            return cls(name, low)
-        unit = max(-low, high)  # so that no square overflows
-        shrunk = values / unit
-        return cls(name, float(shrunk.mean()) * unit, float(shrunk.std()) * unit)
-
-    def read(self, value: Any, row: int) -> float:
-        try:
-            number = float(value)
-        except (TypeError, ValueError, OverflowError):
-            number = BOOLEANS.get(str(value).strip().lower(), math.nan)
-        if not math.isfinite(number):
-            raise ValueError(f"context {self.name!r} of row {row} must be a number, not {value!r}")
-        return number
-
-    def read_all(self, values: np.ndarray) -> Float[np.ndarray, " n"]:
-        if values.dtype.kind in "biuf" and np.isfinite(values).all():
-            return values
-        return np.array([self.read(value, row) for row, value in enumerate(values.tolist())])
-
-
-@dataclass(frozen=True)
-class Category:
-    """A column with one 0/1 feature for each of its levels."""
-
-    name: str
-    levels: tuple[Label, ...]
-
-    @cached_property
-    def _codes(self) -> dict[Label, int]:
-        # A level read from a file may come back as 3 or as "3".
-        exact = {level: code for code, level in enumerate(self.levels)}
-        return {_spelling(level): code for level, code in exact.items()} | exact
-
-    def read(self, value: Any, row: int) -> int:
-        if type(value) in (str, int) and value in self._codes:
-            return self._codes[value]
-        if not pd.api.types.is_scalar(value) or pd.isna(value) or not str(value).strip():
-            raise ValueError(f"context {self.name!r} of row {row} must be a label, not {value!r}")
-        return self._codes.get(value, self._codes.get(_spelling(value), UNSEEN))
-
-    def read_all(self, values: np.ndarray) -> Int[np.ndarray, " n"]:
-        # NumPy would list nanosecond times as integers.
-        cells = (pd.Index(values) if values.dtype.kind == "M" else values).tolist()
-        return np.array([self.read(value, row) for row, value in enumerate(cells)])
+FORMAT_VERSION = 2
 
 
 @dataclass(frozen=True)
 class Encoding:
     """Features from context columns: an intercept, then the numbers, then one-hot categories.
 
-    A category that the log never held is encoded as all zeros.
+    A category that it does not know is encoded as all zeros.
+
+    Attributes:
+        later: (column, level) for each level that came after the log. Their features come last.
+        decimal: The decimal mark of numbers that are given as text.
 
     >>> encoding = Encoding((Category("city", ("Lyon", "Oslo")), Number("age", 40.0, 10.0)))
     >>> encoding.names
@@ -99,6 +39,8 @@ class Encoding:
 
     columns: tuple[Number | Category, ...]
     intercept: bool = True
+    later: tuple[tuple[str, Label], ...] = field(default=(), repr=False)
+    decimal: str = field(default=".", repr=False, compare=False)
 
     def __post_init__(self) -> None:
         if self.n_features > MAX_FEATURES:
@@ -123,41 +65,57 @@ class Encoding:
             *(["intercept"] if self.intercept else []),
             *(column.name for column in self.numbers),
             *(f"{column.name}={level}" for column in self.categories for level in column.levels),
+            *(f"{name}={level}" for name, level in self.later),
         )
 
     @property
     def n_features(self) -> int:
         return len(self.names)
 
-    def encode(self, rows: object) -> Float[np.ndarray, "n d"]:
+    def encode(self, rows: Any) -> Float[np.ndarray, "n d"]:
         """The features of new rows. Other columns than the context's are ignored.
 
         Args:
             rows: A data frame, a dict (one row, or a list for each column), a list of dicts,
                 or an array whose columns are in the order of `columns`.
         """
-        if isinstance(rows, Mapping | pd.Series):
-            values = self._pick(rows)
-            if not any(map(_is_sequence, values or dict(rows).values())):
-                return self._encode_row(values, 0)
-            n_rows = max(len(v) for v in values or dict(rows).values() if _is_sequence(v))
-        elif isinstance(rows, pd.DataFrame):
-            values, n_rows = self._pick(rows), len(rows)
-        elif isinstance(rows, Sequence) and all(isinstance(row, Mapping) for row in rows):
+        if _are_records(rows):
             encoded = [self._encode_row(self._pick(row), i) for i, row in enumerate(rows)]
             return np.concatenate(encoded) if encoded else np.empty((0, self.n_features))
-        else:
-            table = np.atleast_2d(_as_array(rows))
-            if table.shape[1:] != (len(self.columns),):
-                raise ValueError(
-                    f"contexts must have shape [rows, {len(self.columns)}], for the columns "
-                    f"{listing(column.name for column in self.columns)}; "
-                    f"got shape {list(np.shape(_as_array(rows)))}"
-                )
-            values, n_rows = list(table.T), len(table)
-            if n_rows == 1:
-                return self._encode_row(table[0].tolist(), 0)
+        values, n_rows = self._by_column(rows)
+        if n_rows is None:
+            return self._encode_row(values, 0)
         return self._encode_columns(values, n_rows)
+
+    def knows_all(self, features: Float[np.ndarray, "n d"]) -> bool:
+        """Whether each category of these encoded rows had a feature."""
+        if not self.categories:
+            return True
+        levels = features[:, self.intercept + len(self.numbers) :]
+        return np.count_nonzero(levels) == len(features) * len(self.categories)
+
+    def new_levels(self, rows: Any, most: int) -> list[tuple[str, Label]]:
+        """(column, level) for the first `most` levels in these rows that have no feature."""
+        if _are_records(rows):
+            values = list(zip(*map(self._pick, rows), strict=True))
+        else:
+            values = self._by_column(rows)[0]
+        new = [
+            (column.name, level)
+            for column, given in zip(self._readers, values, strict=False)
+            if isinstance(column, Category)
+            for level in column.new_levels(np.atleast_1d(_as_array(given)), most)
+        ]
+        return new[:most]
+
+    def including(self, levels: Iterable[tuple[str, Label]]) -> Self:
+        """With a feature for each of these.
+
+        >>> encoding = Encoding((Category("city", ("Lyon",)),))
+        >>> encoding.including(encoding.new_levels({"city": "Rome"}, 5)).names
+        ('intercept', 'city=Lyon', 'city=Rome')
+        """
+        return replace(self, later=(*self.later, *levels))
 
     def expand(
         self, numbers: Float[np.ndarray, "n numbers"], codes: Int[np.ndarray, "n categories"]
@@ -168,9 +126,12 @@ class Encoding:
         block = features[:, self.intercept : self.intercept + len(self.numbers)]
         np.subtract(numbers, [column.mean for column in self.numbers], out=block)
         block /= [column.scale for column in self.numbers]
+        for number, values in zip(self.numbers, block.T, strict=True):
+            if number.slack:
+                values[abs(values) <= number.slack] = 0
         for column, code in zip(self.categories, codes.T, strict=True):
             seen = np.flatnonzero(code != UNSEEN)
-            features[seen, self._starts[column.name] + code[seen].astype(np.intp)] = 1.0
+            features[seen, np.take(self._places[column.name], code[seen])] = 1.0
         return features
 
     def to_dict(self) -> dict[str, Any]:
@@ -181,12 +142,16 @@ class Encoding:
             else {"name": column.name, "levels": list(column.levels)}
             for column in self.columns
         ]
-        return {"version": FORMAT_VERSION, "intercept": self.intercept, "columns": columns}
+        saved = {"version": 1, "intercept": self.intercept, "columns": columns}
+        if self.later or self.decimal != ".":
+            later = list(map(list, self.later))
+            saved |= {"version": FORMAT_VERSION, "later": later, "decimal": self.decimal}
+        return saved
 
     @classmethod
     def from_dict(cls, saved: Mapping[str, Any]) -> Self:
         try:
-            if saved["version"] != FORMAT_VERSION:
+            if saved["version"] not in (1, FORMAT_VERSION):
                 raise ValueError(f"its version is {saved['version']!r}, not {FORMAT_VERSION}")
             columns = tuple(
                 Category(column["name"], tuple(as_label("levels", x) for x in column["levels"]))
@@ -194,48 +159,79 @@ class Encoding:
                 else Number(column["name"], float(column["mean"]), float(column["scale"]))
                 for column in saved["columns"]
             )
-            return cls(columns, bool(saved["intercept"]))
+            later = tuple((name, as_label("levels", x)) for name, x in saved.get("later", ()))
+            decimal = choice("decimal", saved.get("decimal", "."), (".", ","))
+            return cls(columns, bool(saved["intercept"]), later, decimal)
         except (KeyError, TypeError, ValueError) as error:
             raise ValueError(f"cannot read the saved encoding: {error}") from None
 
     @cached_property
-    def _starts(self) -> dict[str, int]:
-        """The first feature of each column."""
-        starts, start = {}, int(self.intercept)
-        ordered: list[Number | Category] = [*self.numbers, *self.categories]
-        for column in ordered:
-            starts[column.name] = start
-            start += len(column.levels) if isinstance(column, Category) else 1
-        return starts
+    def _readers(self) -> tuple[Number | Category, ...]:
+        """The columns, with their later levels."""
+        return tuple(
+            Category(x.name, x.levels + tuple(new for name, new in self.later if name == x.name))
+            if isinstance(x, Category)
+            else x
+            for x in self.columns
+        )
+
+    @cached_property
+    def _places(self) -> dict[str, list[int]]:
+        """The features of each column."""
+        owners = [column.name for column in self.numbers]
+        owners += [column.name for column in self.categories for _ in column.levels]
+        places: dict[str, list[int]] = {column.name: [] for column in self.columns}
+        for place, name in enumerate(owners + [name for name, _ in self.later], self.intercept):
+            places[name].append(int(place))
+        return places
+
+    def _by_column(self, rows: object) -> tuple[list[Any], int | None]:
+        """Each column's values and their number, which is None for one row of plain values."""
+        if isinstance(rows, Mapping | pd.Series):
+            values = self._pick(rows)
+            if not any(map(_is_sequence, values or dict(rows).values())):
+                return values, None
+            return values, max(len(v) for v in values or dict(rows).values() if _is_sequence(v))
+        if isinstance(rows, pd.DataFrame):
+            return self._pick(rows), len(rows)
+        table = np.atleast_2d(_as_array(rows))
+        if table.shape[1:] != (len(self.columns),):
+            raise ValueError(
+                f"contexts must have shape [rows, {len(self.columns)}], for the columns "
+                f"{listing(column.name for column in self.columns)}; "
+                f"got shape {list(np.shape(_as_array(rows)))}"
+            )
+        return (table[0].tolist(), None) if len(table) == 1 else (list(table.T), len(table))
 
     def _pick(self, named: Any) -> list[Any]:
         try:
             return [named[column.name] for column in self.columns]
         except KeyError:
-            keys = list(named.keys())
-            return [named[keys[find(column.name, keys, "the context")]] for column in self.columns]
+            return [_entry(named, column.name) for column in self.columns]
 
     def _encode_row(self, values: Iterable[object], row: int) -> Float[np.ndarray, "1 d"]:
         # Plain Python: on one row, each NumPy call would cost more than all the arithmetic.
         features = np.zeros(self.n_features)
         if self.intercept:
             features[0] = 1.0
-        for column, value in zip(self.columns, values, strict=True):
-            start = self._starts[column.name]
+        for column, value in zip(self._readers, values, strict=True):
+            places = self._places[column.name]
             if isinstance(column, Number):
-                features[start] = (column.read(value, row) - column.mean) / column.scale
+                moved = column.read(value, row, self.decimal) - column.mean
+                if abs(moved) > column.slack:
+                    features[places[0]] = moved / column.scale
             elif (code := column.read(value, row)) != UNSEEN:
-                features[start + code] = 1.0
+                features[places[code]] = 1.0
         return features[None]
 
     def _encode_columns(self, values: Iterable[object], n_rows: int) -> Float[np.ndarray, "n d"]:
         read = {}
-        for column, given in zip(self.columns, map(_as_array, values), strict=True):
+        for column, given in zip(self._readers, map(_as_array, values), strict=True):
             if given.shape != (n_rows,):
                 raise ValueError(
                     f"context {column.name!r} must have shape [{n_rows}], not {list(given.shape)}"
                 )
-            read[column.name] = column.read_all(given)
+            read[column.name] = column.read_all(given, self.decimal)
         numbers = np.array([read[column.name] for column in self.numbers], dtype=np.float64)
         codes = np.array([read[column.name] for column in self.categories], dtype=np.intp)
         return self.expand(
@@ -244,18 +240,20 @@ class Encoding:
         )
 
 
-def _spelling(label: object) -> str:
-    """One text for a label, whatever its type. A date equals its own midnight."""
-    text = unicodedata.normalize("NFC", str(label).strip())
-    return _instant(text) if ISO_DATE.match(text) else text
+def _entry(named: Any, name: str) -> Any:
+    """A column by its name in any letter case, or by a dotted path into nested dicts."""
+    keys, (outer, dot, inner) = list(named.keys()), str(name).partition(".")
+    if dot and name not in keys and outer in keys:
+        if isinstance(nested := named[outer], Mapping):
+            return _entry(nested, inner)
+        if _is_sequence(nested) and all(isinstance(each, Mapping) for each in nested):
+            return [_entry(each, inner) for each in nested]
+    return named[keys[find(name, keys, "the context")]]
 
 
-@lru_cache(MAX_FEATURES)  # rows repeat a few dates, and each is slow to parse
-def _instant(text: str) -> str:
-    try:
-        return pd.to_datetime(text, utc=True, format="ISO8601").isoformat()
-    except ValueError:
-        return text
+def _are_records(rows: Any) -> bool:
+    is_list = type(rows) is not dict and isinstance(rows, Sequence)
+    return is_list and all(isinstance(row, Mapping) for row in rows)
 
 
 def _is_sequence(value: object) -> bool:
@@ -263,4 +261,4 @@ def _is_sequence(value: object) -> bool:
 
 
 def _as_array(values: object) -> np.ndarray:
-    return np.asarray(values, dtype=None if hasattr(values, "dtype") else object)
+    return np.asarray(unmasked(values), dtype=None if hasattr(values, "dtype") else object)

@@ -13,6 +13,7 @@ from hybrid_jax.core.checks import listing
 from hybrid_jax.core.logs import Batch, Decisions, Label, Transitions
 from hybrid_jax.data.encoding import Encoding, Number
 from hybrid_jax.data.endings import time_limit_mistake
+from hybrid_jax.data.episodes import as_tuples, find_runs, order_steps
 from hybrid_jax.data.labels import index_labels
 from hybrid_jax.data.order import first_index, warn_of_other_orders
 from hybrid_jax.data.tables.caller import warn
@@ -199,7 +200,7 @@ class EpisodicLog(Transitions):
     def from_arrays(
         cls,
         *,
-        episodes: Any,
+        episodes: Any = None,
         states: Any,
         actions: Any,
         rewards: Any,
@@ -212,7 +213,8 @@ class EpisodicLog(Transitions):
         """A log from arrays with one entry a transition. Episodes may be interleaved.
 
         Args:
-            episodes, states, actions, next_states: Labels.
+            episodes: Labels. By default, an episode is a run of rows that follow on.
+            states, actions, next_states: Labels. A state may be a tuple or a list.
             rewards: Real numbers.
             terminated: True or False; by default no episode ends.
             steps: Whole numbers, the smallest of which is an episode's first step. By default
@@ -237,6 +239,7 @@ class EpisodicLog(Transitions):
         )
         rewards = checks.array("rewards", rewards, rows=None)
         n_rows = len(rewards)
+        states, next_states = as_tuples(states), as_tuples(next_states)
         if state_labels is None:
             state_labels = {
                 *index_labels("states", states)[0],
@@ -245,13 +248,15 @@ class EpisodicLog(Transitions):
         state_labels, states = index_labels("states", states, state_labels)
         _, next_states = index_labels("next_states", next_states, state_labels)
         action_labels, actions = index_labels("actions", actions, action_labels)
-        names, episodes = index_labels("episodes", episodes)
-        _same_length(n_rows, episodes=episodes, states=states)
-        _same_length(n_rows, actions=actions, next_states=next_states)
+        _same_length(n_rows, states=states, actions=actions, next_states=next_states)
         terminated = _flags("terminated", terminated, n_rows)
+        if episodes is None:
+            episodes = find_runs(states, next_states, terminated, steps)
+        names, episodes = index_labels("episodes", episodes)
+        _same_length(n_rows, episodes=episodes)
 
         episodes, appearance = pd.factorize(episodes)
-        order, steps = _order_steps(episodes, steps)
+        order, steps = order_steps(episodes, steps)
         episodes, terminated = episodes[order].astype(np.int32), terminated[order]
         continues = episodes[1:] == episodes[:-1]
         for problem, found in [
@@ -285,22 +290,6 @@ class EpisodicLog(Transitions):
             f"{len(self.state_labels):,} states; {len(self.action_labels):,} actions"
             f"{_note(self.dropped)})"
         )
-
-
-def _order_steps(
-    episodes: Int[np.ndarray, " n"], steps: object
-) -> tuple[Int[np.ndarray, " n"], Int[np.ndarray, " n"]]:
-    """The order that sorts rows by episode and step, and the steps from 0 in that order."""
-    if steps is None:
-        order = np.argsort(episodes, kind="stable")
-        lengths = np.bincount(episodes)
-        starts = np.repeat(np.cumsum(lengths) - lengths, lengths)
-        return order, (np.arange(len(episodes)) - starts).astype(np.int32)
-    steps = checks.array("steps", steps, rows=len(episodes))
-    if (bad := (steps % 1 != 0) | (steps < 0) | (steps >= 2**31)).any():
-        raise ValueError(f"steps must count 0, 1, 2, … or 1, 2, 3, …, not {steps[bad][0]:g}")
-    order = np.lexsort((steps, episodes))
-    return order, (steps[order] - steps.min()).astype(np.int32)
 
 
 def _flags(name: str, values: object, n_rows: int) -> Bool[np.ndarray, " n"]:

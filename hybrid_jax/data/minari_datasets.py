@@ -32,6 +32,8 @@ def _transitions(dataset: Any) -> EpisodicLog:
     episodes = list(dataset.iterate_episodes())
     if not episodes:
         raise ValueError("it has no episodes")
+    for episode in episodes:
+        _check_lengths(episode)
     return EpisodicLog.from_arrays(
         episodes=np.repeat(np.arange(len(episodes)), [len(e.rewards) for e in episodes]),
         states=np.concatenate([episode.observations[:-1] for episode in episodes]),
@@ -42,6 +44,18 @@ def _transitions(dataset: Any) -> EpisodicLog:
         state_labels=state_labels,
         action_labels=action_labels,
     )
+
+
+def _check_lengths(episode: Any) -> None:
+    """Joined up, one episode's spare entry would shift every row until another's lack of one."""
+    n_steps = len(episode.rewards)
+    wanted = {"observations": n_steps + 1, "actions": n_steps, "terminations": n_steps}
+    for name, length in wanted.items():
+        if (found := len(getattr(episode, name))) != length:
+            raise ValueError(
+                f"episode {episode.id} has {n_steps:,} rewards, so it needs {length:,} {name}, "
+                f"but has {found:,}"
+            )
 
 
 def _data_folder(path: StrPath) -> Path | None:

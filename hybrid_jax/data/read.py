@@ -12,11 +12,11 @@ from jaxtyping import Int
 from hybrid_jax.core import checks
 from hybrid_jax.core.checks import listing
 from hybrid_jax.core.logs import Label
-from hybrid_jax.data import minari_datasets, mistakes
+from hybrid_jax.data import minari_datasets, mistakes, totals
 from hybrid_jax.data.encoding import MAX_FEATURES, Category, Encoding, Number
 from hybrid_jax.data.labels import index_labels
 from hybrid_jax.data.log import MAX_ARMS, MAX_STATES, BanditLog, EpisodicLog
-from hybrid_jax.data.tables.columns import Numbers, hold_numbers, read_columns
+from hybrid_jax.data.tables.columns import Columns, Numbers, hold_numbers, read_columns
 from hybrid_jax.data.tables.labels import Coded, Labels
 from hybrid_jax.data.tables.sources import open_table
 from hybrid_jax.data.tables.table import Table
@@ -24,7 +24,7 @@ from hybrid_jax.data.tables.table import Table
 ID_NAME = re.compile(r"(?i:(^|[\W_])(user|item|session|[gu]?u)?id)$|[a-z](Id|ID)$")
 ID_ADVICE = (
     "It looks like an id, which says nothing about new rows: leave it out of context. "
-    "In place of a time, use its hour or weekday"
+    "In place of a time, use its hour or weekday, and write amounts without their units"
 )
 ENDING_ADVICE = "An ending needs a next state too, and any will do, such as the row's own state"
 ENCODING_ADVICE = "Or name its encoding, as in encoding='utf-16' or encoding='cp1252'"
@@ -48,7 +48,7 @@ def read_log(
     decimal: Literal[".", ","] | None = None,
     encoding: str = "utf-8",
 ) -> BanditLog | EpisodicLog:
-    """Read past decisions, one a row. Naming `episode`, `state` and `next_state` reads episodes.
+    """Read past decisions, one a row. Naming `state` and `next_state` reads episodes.
 
     Args:
         source: A CSV, TSV, JSON Lines (any of them gzipped) or Parquet file, a data frame, or a
@@ -56,11 +56,13 @@ def read_log(
         action: The column of the arm or action taken: strings or integers, 1,000 at most.
         reward: The column of rewards: real numbers.
         context: The columns known before the decision. Numbers are standardised and categories
-            one-hot encoded, after an intercept: 1,000 features at most.
+            one-hot encoded, after an intercept: 1,000 features at most. "user.age" names a part
+            of a nested column.
         propensity: The column of the probability with which the logged arm was chosen.
         categorical: Context columns that are categories although they hold numbers.
         arms: Every arm or action, if some were never logged.
-        episode, state, next_state: The columns of an episodic log.
+        episode, state, next_state: The columns of an episodic log. Without `episode`, an episode
+            is a run of rows that each start where the last one ended.
         terminated: The column that is true where nothing can follow. A time limit is not an
             ending. Without this column, no episode ends.
         step: The column that orders each episode's rows, if the table does not.
@@ -101,7 +103,7 @@ def read_log(
     episodic = bool(roles.keys() - {"action", "reward", "propensity"})
     if episodic and (context or categorical or propensity is not None):
         raise ValueError("an episodic log takes no context or propensity: its context is the state")
-    needed = ["action", "reward", *(["episode", "state", "next_state"] if episodic else [])]
+    needed = ["action", "reward", *(["state", "next_state"] if episodic else [])]
     expect = [*roles.values(), *context]
     with open_table(source, expect, encoding=encoding, encoding_advice=ENCODING_ADVICE) as table:
         if not table.has_header:
@@ -148,20 +150,24 @@ def _read_decisions(
     numbers.append(Numbers(columns["reward"]))
     if "propensity" in columns:
         numbers.append(Numbers(columns["propensity"], above=0, at_most=1))
-    labels = [_actions(columns), *(Labels(i, MAX_FEATURES, ID_ADVICE) for i in categories)]
+    declared = forced.union(table.categorical)
+    labels = [_actions(columns)]
+    labels += [Labels(i, MAX_FEATURES, ID_ADVICE, nested=i in declared) for i in categories]
     read = read_columns(table, numbers, labels, **options)
     rewards = read.numbers[:, len(numeric)]
 
-    if arms is None:
-        mistakes.refuse_totals(table.name, read.labels[0], rewards)
+    _check_for_totals(table, labels, read, rewards, arms_given=arms is not None)
     for column, coded in zip(labels, read.labels, strict=True):
         mistakes.warn_of_odd_labels(table, column.index, coded)
 
     fitted: dict[int, Number | Category] = {}
     for index, values in zip(numeric, read.numbers.T, strict=False):
+        mistakes.warn_of_digit_dates(names[index], values)
         fitted[index] = Number.fit(names[index], values)
     codes = np.empty((len(read.numbers), len(categories)), dtype=np.int16)
     for i, (index, coded) in enumerate(zip(categories, read.labels[1:], strict=True)):
+        if index in free and index not in declared:
+            mistakes.warn_of_false_categories(names[index], coded)
         levels, codes[:, i] = _sorted(names[index], coded)
         fitted[index] = Category(names[index], levels)
     arms, actions = _sorted(repr(table.names[columns["action"]]), read.labels[0], arms)
@@ -178,21 +184,36 @@ def _read_decisions(
     )
 
 
+def _check_for_totals(
+    table: Table, labels: list[Labels], read: Columns, rewards: np.ndarray, *, arms_given: bool
+) -> None:
+    arms = read.labels[0]
+    if not arms_given:
+        totals.refuse_totals(table.name, arms, rewards)
+    for column, coded in list(zip(labels, read.labels, strict=True))[arms_given:]:
+        if totals.warn_of_named_totals(table.names[column.index], coded, rewards):
+            return
+    above = len(rewards) + read.dropped - table.set_apart
+    set_apart = table.set_apart - np.count_nonzero(read.left_out >= above)
+    totals.warn_of_summaries(table.name, arms, rewards, int(set_apart))
+
+
 def _read_episodes(
     table: Table, columns: dict[str, int], arms: Iterable[Label] | None, options: dict[str, Any]
 ) -> EpisodicLog:
     numeric = [role for role in ("reward", "terminated", "step") if role in columns]
     advice = "A tabular model needs discrete states: put continuous ones into bins"
     labels = [
-        Labels(columns["episode"]),
         _actions(columns),
         Labels(columns["state"], MAX_STATES, advice),
         Labels(columns["next_state"], MAX_STATES, advice),
+        *([Labels(columns["episode"])] if "episode" in columns else []),
     ]
+    in_row_order = "episode" in columns and "step" not in columns
     options = options | {"hole_advice": f"{options['hole_advice']}. {ENDING_ADVICE}"}
     read = read_columns(table, [Numbers(columns[role]) for role in numeric], labels, **options)
     numbers = dict(zip(numeric, read.numbers.T, strict=True))
-    if read.dropped and "step" not in columns:
+    if read.dropped and in_row_order:
         raise ValueError(
             f"dropping {read.dropped:,} rows of {table.name} would move later rows of their "
             "episodes to earlier steps. Name a step column with step=, or fill in the holes"
@@ -202,14 +223,14 @@ def _read_episodes(
             f"dropping {read.dropped:,} rows of {table.name} leaves no ending. {ENDING_ADVICE}. "
             "If no episode ends, leave out terminated="
         )
-    for column, coded in zip(labels[1:], read.labels[1:], strict=True):
+    for column, coded in zip(labels[:3], read.labels[:3], strict=True):
         mistakes.warn_of_odd_labels(table, column.index, coded)
-    episodes, actions, states, next_states = read.labels
+    actions, states, next_states, *episodes = read.labels
     if _are_strings(states) or _are_strings(next_states):
         # With a last state called "end", 3 in one column must still be "3" in the other.
         states, next_states = _as_strings(states), _as_strings(next_states)
     log = EpisodicLog.from_arrays(
-        episodes=_values(episodes),
+        episodes=_values(episodes[0]) if episodes else None,
         states=_values(states),
         actions=_values(actions),
         rewards=numbers["reward"],
@@ -218,8 +239,8 @@ def _read_episodes(
         steps=numbers.get("step"),
         action_labels=arms,
     )
-    if "step" not in columns:
-        mistakes.warn_of_jumps(log, episodes.levels)
+    if in_row_order:
+        mistakes.warn_of_jumps(log, episodes[0].levels)
     return replace(log, dropped=read.dropped)
 
 

@@ -65,8 +65,8 @@ def test_version_1_is_read_and_written():
     )
     assert Encoding.from_dict(json.loads(saved)) == ENCODING
     assert ENCODING.to_dict() == json.loads(saved)
-    with pytest.raises(ValueError, match="version is 2"):
-        Encoding.from_dict(json.loads(saved) | {"version": 2})
+    with pytest.raises(ValueError, match="version is 3"):
+        Encoding.from_dict(json.loads(saved) | {"version": 3})
 
 
 def test_a_learner_keeps_the_encoding_and_doubts_an_unseen_category():

@@ -34,8 +34,10 @@ def test_a_date_is_the_same_category_in_every_type(form, tmp_path):
 
 def test_a_dotted_date_is_called_a_date(tmp_path):
     frame = pd.DataFrame({"day": ["01.02.2024", "02.02.2024"], "arm": "a", "r": 1})
-    with pytest.raises(ValueError, match=r"looks like a date.*categorical="):
-        hj.read_log(saved(tmp_path, frame), **ARMS, context="day")
+    with pytest.raises(ValueError, match="looks like a date"):
+        hj.read_log(saved(tmp_path, frame), action="arm", reward="day")
+    log = hj.read_log(saved(tmp_path, frame), **ARMS, context="day")
+    assert log.encoding.names == ("intercept", "day=01.02.2024", "day=02.02.2024")
 
 
 def test_padded_codes_are_categories(tmp_path):

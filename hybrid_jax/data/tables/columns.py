@@ -7,11 +7,13 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from jaxtyping import Bool, Float, Int
 
-from hybrid_jax.data.tables.labels import Coded, Coder, Labels
-from hybrid_jax.data.tables.numbers import Notation, looks_numeric
-from hybrid_jax.data.tables.table import SAMPLE_ROWS, Table
+from hybrid_jax.data.tables.caller import warn
+from hybrid_jax.data.tables.labels import Coded, Coder, Labels, nested_advice
+from hybrid_jax.data.tables.numbers import DOTTED_DATE, HOLES, Notation, looks_numeric
+from hybrid_jax.data.tables.table import SAMPLE_ROWS, Fit, Table
 
 
 @dataclass(frozen=True)
@@ -44,7 +46,7 @@ class Columns:
 
 
 def hold_numbers(table: Table, indices: Sequence[int]) -> list[bool]:
-    """Whether each column holds numbers and not categories, to judge by its first rows."""
+    """Whether each column holds numbers and not categories, to judge by its first cells."""
     samples = _samples(table, indices)
     return [
         index not in table.categorical and (index not in samples or looks_numeric(samples[index]))
@@ -79,16 +81,18 @@ def read_columns(
     expressions = [
         *(_number_sql(table, column, notation) for column in numbers),
         *(f"c{column.index}::VARCHAR" for column in labels),
-        table.overflow,
+        f"({table.fit})::TINYINT",
     ]
     asked: list[Numbers | Labels] = [*numbers, *labels]
     above, at_most = [c.above for c in numbers], [c.at_most for c in numbers]
     coders = [Coder(table, column) for column in labels]
     # A bytearray grows in place, where joining chunks at the end would double the peak memory.
     buffer, n_read, n_kept = bytearray(), 0, 0
-    left_out = []
+    left_out, uneven = [], _Uneven(table)
     for chunk in table.stream([f"{sql} AS e{i}" for i, sql in enumerate(expressions)]):
-        if (long := chunk.iloc[:, -1].to_numpy(bool)).any():
+        fits = chunk.iloc[:, -1].to_numpy()
+        if (long := fits == Fit.LONG.value).any():
+            table.account(None)
             raise ValueError(
                 f"{table.where(n_read + int(long.argmax()))} has more than {len(table.names)} "
                 "cells. A cell that holds the separator, such as a decimal comma, needs quotes"
@@ -97,6 +101,7 @@ def read_columns(
         texts = [coder.factorize(chunk.iloc[:, len(numbers) + i]) for i, coder in enumerate(coders)]
         holes = np.column_stack([np.isnan(values), *(codes < 0 for codes, _ in texts)])
         if holes.any() and not drop_holes:
+            table.account(None)
             row, column = _first(holes)
             name, place = table.names[asked[column].index], table.where(n_read + row)
             raise ValueError(
@@ -112,27 +117,65 @@ def read_columns(
         buffer += values[keep].tobytes()
         for coder, (codes, levels) in zip(coders, texts, strict=True):
             coder.add(codes[keep], levels)
+        uneven.add(fits, keep, n_read)
         left_out.append(n_read + np.flatnonzero(~keep))
         n_read, n_kept = n_read + len(chunk), n_kept + int(keep.sum())
     if n_kept == 0:
         reason = f" left: each of its {n_read:,} has a missing value" if n_read else ""
         raise ValueError(f"{table.name} has no rows{reason}")
+    uneven.report(n_kept)
     matrix = np.frombuffer(buffer, np.float64).reshape(n_kept, len(numbers))
     coded = tuple(coder.finish() for coder in coders)
     return Columns(matrix, coded, np.concatenate(left_out), notation.decimal)
 
 
+class _Uneven:
+    """Rows with a cell too few or too many, in which the others may have moved along."""
+
+    def __init__(self, table: Table) -> None:
+        self.table = table
+        self.counts = np.zeros(len(Fit), int)
+        self.first: dict[int, int] = {}
+
+    def add(self, fits: Int[np.ndarray, " n"], keep: Bool[np.ndarray, " n"], start: int) -> None:
+        for fit in (Fit.SHORT, Fit.PADDED):
+            if len(rows := np.flatnonzero(keep & (fits == fit.value))):
+                self.counts[fit] += len(rows)
+                self.first.setdefault(fit, start + int(rows[0]))
+
+    def report(self, n_rows: int) -> None:
+        if self.counts[Fit.SHORT]:
+            self._warn(Fit.SHORT, "fewer", "Write a separator for each empty cell")
+        if 0 < self.counts[Fit.PADDED] < n_rows:  # some programs end every row with a separator
+            self._warn(Fit.PADDED, "more", "A cell that holds the separator needs quotes")
+
+    def _warn(self, fit: Fit, side: str, advice: str) -> None:
+        row, others = self.first[fit], self.counts[fit] - 1
+        warn(
+            f"{self.table.where(row)}{self.table.spell_out(row)}, has {side} cells than there are "
+            f"columns{f', as have {others:,} more rows' if others else ''}, so cells may be in "
+            f"the wrong columns. {advice}"
+        )
+
+
 def _samples(table: Table, indices: Sequence[int]) -> dict[int, list[str]]:
-    """The different cells in the first rows of those columns that hold text."""
+    """The different cells of each column of text, from its first rows or its first filled ones."""
     texts = [index for index in indices if table.kinds[index] != "number"]
     if not texts:
         return {}
     n_rows = min(SAMPLE_ROWS, 10 * SAMPLE_ROWS // len(texts))
     head = table.fetch([table.text(index) for index in texts], n_rows)
-    return {
-        index: [cell.strip() for cell in cells.dropna().unique().tolist()]
-        for index, (_, cells) in zip(texts, head.items(), strict=True)
-    }
+    samples = {i: _distinct(cells) for i, (_, cells) in zip(texts, head.items(), strict=True)}
+    for index, cells in samples.items():
+        if len(head) == n_rows and all(cell.lower() in HOLES for cell in cells):
+            text = table.text(index)
+            filled = table.fetch([text], n_rows, where=f"lower(trim({text})) NOT IN {HOLES}")
+            samples[index] = _distinct(filled.iloc[:, 0])
+    return samples
+
+
+def _distinct(cells: pd.Series) -> list[str]:
+    return [cell.strip() for cell in cells.dropna().unique().tolist()]
 
 
 def _number_sql(table: Table, column: Numbers, notation: Notation) -> str:
@@ -147,7 +190,9 @@ def _refusal(
     cell: Any = table.fetch([table.text(column.index)], 1, row).iloc[0, 0]
     if math.isfinite(value):
         cause = f"but must be above {column.above:g} and at most {column.at_most:g}."
-    elif re.fullmatch(r"\s*\d\d?\.\d\d?\.\d{2,4}\s*", cell):
+    elif cell.startswith(("[", "{")):
+        cause = f"which is not one number. {nested_advice(table.names[column.index], cell)}."
+    elif DOTTED_DATE.fullmatch(cell.strip()):
         cause = "which looks like a date, and not a number."
     elif re.fullmatch(r"[-+\s]*\d[\d\s]*([.,]\d+)+\s*", cell):
         cause = f"and its decimal mark is unclear. {decimal_advice}".strip()

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Int
 
+from hybrid_jax.data.labels import as_label
 from hybrid_jax.data.tables.table import Table
 
 # Data frames write the integers of a column with holes as 7.0, or 7,0.
@@ -20,11 +21,16 @@ HOLES = ("", "nan", "NaN")
 
 @dataclass(frozen=True)
 class Labels:
-    """Read a column as at most `limit` different strings or integers."""
+    """Read a column as at most `limit` different strings or integers.
+
+    Attributes:
+        nested: Whether a list or an object is one label, and not an error.
+    """
 
     index: int
     limit: float = math.inf
     advice: str = ""
+    nested: bool = True
 
 
 @dataclass(frozen=True)
@@ -85,4 +91,19 @@ class Coder:
             return value if value.strip() else ""
         if isinstance(value, int) or (isinstance(value, float) and value.is_integer()):
             return int(value)
+        if isinstance(value, list | dict) and not self.column.nested:
+            name = self.table.names[self.column.index]
+            raise ValueError(
+                f"{name!r} holds {text[:60]}, which is not one value. {nested_advice(name, text)}. "
+                "If each is one category, name it in categorical="
+            )
+        if isinstance(value, list):
+            return as_label("labels", value)
         return "" if value is None or value != value else text
+
+
+def nested_advice(name: object, text: str) -> str:
+    """What to do about a column whose cells are like this JSON text."""
+    if key := re.match(r'\{\s*"([^"]*)"', text):
+        return f"Name each of its parts, as in {f'{name}.{key[1]}'!r}"
+    return "Give each of its entries a column of its own"

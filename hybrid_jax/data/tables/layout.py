@@ -8,7 +8,7 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from operator import methodcaller
 from typing import Any, NamedTuple
@@ -17,6 +17,7 @@ from hybrid_jax.data.tables.names import fold
 
 # Commas and spaces come last, since they also occur inside numbers and text.
 SEPARATORS = ("\t", "::", ";", "|", ",", " ")
+MAX_LINE_BYTES = 16_000_000
 NUMERIC = re.compile(r"[-+]?[\d.,]+")
 
 
@@ -33,11 +34,24 @@ class Layout:
     skip: int  # lines above the first row of data
     width: int  # cells in a row
     widest: int  # the same with trailing separators
+    title: int  # lines above the header
+    sample: Sequence[Sequence[str]]  # the first rows of data
+
+
+@contextmanager
+def long_cells() -> Iterator[None]:
+    """Lift the limit of 128 kB on a cell, which the csv module keeps for the whole process."""
+    before = csv.field_size_limit(MAX_LINE_BYTES)
+    try:
+        yield
+    finally:
+        if before != MAX_LINE_BYTES:  # or else whoever lifted it puts it back
+            csv.field_size_limit(before)
 
 
 def records(lines: Iterable[str], separator: str) -> Iterator[Record]:
     """The records that are not empty, with their cells trimmed."""
-    reader, line = _reader(lines, separator, strict=False), 1
+    reader, line = _reader(lines, separator), 1
     with suppress(csv.Error):  # the wrong separator can make one endless cell
         for cells in reader:
             if any(cells := [cell.strip() for cell in cells]):
@@ -45,24 +59,7 @@ def records(lines: Iterable[str], separator: str) -> Iterator[Record]:
             line = reader.line_num + 1
 
 
-def open_quote(lines: Iterable[str], separator: str) -> int | None:
-    """The line that opens a quote which is never closed, after which DuckDB drops every row."""
-    record: list[int] = []
-
-    def unbalanced() -> Iterator[str]:
-        for number, line in enumerate(lines, 1):
-            if '"' in line and line.count('"') % 2:
-                record.append(number)
-                yield line
-
-    try:
-        for _ in _reader(unbalanced(), separator, strict=True):
-            record.clear()
-    except csv.Error:
-        return record[0]
-    return None
-
-
+@long_cells()
 def find_layout(head: Sequence[str], expect: Collection[str]) -> Layout | None:
     """The layout of a file that starts with these lines, or None if they are empty.
 
@@ -92,16 +89,18 @@ def find_layout(head: Sequence[str], expect: Collection[str]) -> Layout | None:
         width = _usual_width(rows)
         top = next(row for row in rows if _starts_table(row, width))
     below = [row for row in parsed[separator] if row.line >= top.line]
-    widest = max(len(row.cells) for row in below)
+    title, sample = top.line - 1, [row.cells for row in below]
+    widest = max(map(len, sample))
     if matches or not any(map(NUMERIC.fullmatch, top.cells)):
-        return Layout(separator, tuple(top.cells), top.last_line, len(top.cells), widest)
-    return Layout(separator, None, top.line - 1, _usual_width(below), widest)
+        header = tuple(top.cells)
+        return Layout(separator, header, top.last_line, len(header), widest, title, sample[1:])
+    return Layout(separator, None, title, _usual_width(below), widest, title, sample)
 
 
-def _reader(lines: Iterable[str], separator: str, *, strict: bool) -> Any:
+def _reader(lines: Iterable[str], separator: str) -> Any:
     if len(separator) > 1:
         lines, separator = map(methodcaller("replace", separator, "\x1f"), lines), "\x1f"
-    return csv.reader(lines, delimiter=separator, skipinitialspace=separator != " ", strict=strict)
+    return csv.reader(lines, delimiter=separator, skipinitialspace=separator != " ")
 
 
 def _width(row: Record) -> int:

@@ -16,6 +16,7 @@ NUMBER_LIKE = re.compile(
     r"|[-+−]?\d+[.,]\d+\s\D{1,4}"  # with a unit
     r"|\[[-+\d.,eE\s]*\]"  # a vector
 )
+DOTTED_DATE = re.compile(r"\d\d?\. ?\d\d?\. ?(\d\d){1,2}\.?( .*)?|\d{4}\. ?\d\d?\. ?\d\d?\.?( .*)?")
 COMMA_DECIMAL = re.compile(r"[-+−]?(\d*|\d{1,3}([.\s]\d{3})+),\d+([eE][-+]?\d+)?\s?%?")
 THOUSANDS = re.compile(r"[-+−]?[1-9]\d{0,2}[.,]\d{3}")
 
@@ -104,7 +105,7 @@ def looks_numeric(cells: Iterable[str]) -> bool:
     filled = {cell.lower() for cell in cells}.difference(HOLES)
     if _are_codes(filled):
         return False
-    numeric = sum(bool(NUMBER_LIKE.fullmatch(cell)) for cell in filled)
+    numeric = sum(not DOTTED_DATE.fullmatch(x) for x in filter(NUMBER_LIKE.fullmatch, filled))
     return filled <= BOOLEANS.keys() or 2 * numeric >= len(filled)
 
 

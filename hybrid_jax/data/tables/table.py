@@ -7,6 +7,7 @@ import glob
 import textwrap
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from enum import IntEnum
 from pathlib import Path
 from typing import Any, Literal
 
@@ -23,6 +24,15 @@ CHUNK_CELLS = 2**20
 Kind = Literal["cell", "string", "number", "json"]
 
 
+class Fit(IntEnum):
+    """How a row's cells compare with the header's."""
+
+    EVEN = 0
+    SHORT = 1
+    PADDED = 2  # with empty cells to spare
+    LONG = 3
+
+
 @dataclass
 class Table:
     """An open table.
@@ -32,7 +42,10 @@ class Table:
         names: The header, or "column 1", "column 2", … if there is none.
         categorical: The columns that the source itself declares to be categories.
         expect_commas: Whether decimal commas are likely, as they are between semicolons.
-        overflow: An SQL condition that holds in rows with more cells than there are columns.
+        fit: An SQL expression for each row's `Fit`.
+        set_apart: How many rows stand below the last empty row, if they are few.
+        account: Raises an error unless every line of a text file is accounted for. It is given
+            the number of rows that were read, or None if reading failed.
         index: The rows' labels, if the source has them.
     """
 
@@ -45,7 +58,9 @@ class Table:
     has_header: bool = True
     categorical: Collection[int] = ()
     expect_commas: bool = False
-    overflow: str = "false"
+    fit: str = "0"
+    set_apart: int = 0
+    account: Callable[[int | None], None] = lambda n_rows: None
     locate: Callable[[int], str] = lambda row: ""
     index: pd.Index | None = None
 
@@ -68,8 +83,11 @@ class Table:
         """An SQL expression for a column's cells as text."""
         return f"(c{index} ->> '$')" if self.kinds[index] == "json" else f"c{index}::VARCHAR"
 
-    def fetch(self, expressions: list[str], n_rows: int, start: int = 0) -> pd.DataFrame:
-        query = f"SELECT {', '.join(expressions)} FROM {self.rows} LIMIT {n_rows} OFFSET {start}"
+    def fetch(
+        self, expressions: list[str], n_rows: int, start: int = 0, where: str = "true"
+    ) -> pd.DataFrame:
+        query = f"SELECT {', '.join(expressions)} FROM {self.rows} WHERE {where}"
+        query += f" LIMIT {n_rows} OFFSET {start}"
         return self.connection.execute(query, self.parameters).df()
 
     def stream(self, expressions: list[str]) -> Iterator[pd.DataFrame]:
@@ -77,8 +95,11 @@ class Table:
         query = f"SELECT {', '.join(expressions)} FROM {self.rows}"
         result = self.connection.execute(query, self.parameters)
         vectors = max(1, CHUNK_CELLS // (duckdb.__standard_vector_size__ * len(expressions)))
+        n_rows = 0
         while len(chunk := result.fetch_df_chunk(vectors)):
+            n_rows += len(chunk)
             yield chunk
+        self.account(n_rows)
 
 
 def literal(path: Path) -> str:
