@@ -1,7 +1,10 @@
 """What the live learners share: an agent, a seed, and a file."""
 
+import functools
+import threading
 from abc import ABC, abstractmethod
-from typing import Generic
+from collections.abc import Callable
+from typing import Any, Generic, TypeVar, cast
 
 import numpy as np
 
@@ -13,6 +16,19 @@ from hybrid_jax.core.oracle import Oracle, SpecT, as_oracle
 from hybrid_jax.core.records import Json
 from hybrid_jax.live import storage
 
+Method = TypeVar("Method", bound=Callable[..., Any])
+
+
+def locked(method: Method) -> Method:
+    """Let one thread at a time into a learner."""
+
+    @functools.wraps(method)
+    def call(self: "BaseLearner", *arguments: object, **named: object) -> object:
+        with self._lock:
+            return method(self, *arguments, **named)
+
+    return cast(Method, call)
+
 
 class BaseLearner(ABC, Generic[SpecT]):
     #: The kind of log that it learns from.
@@ -22,7 +38,14 @@ class BaseLearner(ABC, Generic[SpecT]):
         self._oracle = as_oracle(spec, oracle, f"a {type(self).__name__}")
         self._rng = np.random.Generator(np.random.PCG64(checks.integer("seed", seed)))
         self._agent: Agent[SpecT, object] = make_agent(self._oracle, spec)
-        self._n_rows = 0
+        self._n_rows, self._lock = 0, threading.RLock()
+
+    @locked
+    def __getstate__(self) -> dict[str, object]:
+        return vars(self) | {"_lock": None}
+
+    def __setstate__(self, state: dict[str, object]) -> None:
+        vars(self).update(state, _lock=threading.RLock())
 
     @property
     def oracle(self) -> Oracle:
@@ -49,6 +72,7 @@ class BaseLearner(ABC, Generic[SpecT]):
         """How many rows have been learned from, the log's included."""
         return self._n_rows
 
+    @locked
     def save(self, path: StrPath) -> None:
         """Write one file, atomically, from which `load` continues exactly."""
         storage.save(path, self)

@@ -8,9 +8,13 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Float
 
+from hybrid_jax.core.checks import unmasked
+from hybrid_jax.data.context_columns import from_text
 from hybrid_jax.data.encoding import Encoding
 from hybrid_jax.data.log import BanditLog
+from hybrid_jax.families.linear.spec import LinearSpec
 from hybrid_jax.maths.arrays import Array
+from hybrid_jax.maths.choice import at
 
 # Sums of the squares of such numbers stay far below the largest float64.
 MAX_MAGNITUDE = 1e100
@@ -21,7 +25,7 @@ PLAIN_TYPES = {str, float, int, bool, np.float64, np.int64}
 def real_numbers(name: str, values: object) -> Float[np.ndarray, "..."]:
     """A float64 array of finite, bounded numbers. Unlike `checks.array`, it makes no copy."""
     try:
-        array = np.asarray(values)
+        array = np.asarray(values if type(values) is float else unmasked(values))
         if array.dtype.kind in "cmM":
             raise TypeError(f"it holds {array.dtype}")
         array = array.astype(np.float64, copy=False)
@@ -35,6 +39,20 @@ def real_numbers(name: str, values: object) -> Float[np.ndarray, "..."]:
                 f"but {name}{where} is {rows[tuple(where)]}"
             )
     return array
+
+
+def read_rewards(rewards: Any, encoding: Encoding | None) -> Float[np.ndarray, "..."]:
+    """`real_numbers`, with text read as the log's cells were."""
+    if encoding is None or type(rewards) is float or np.asarray(rewards).dtype.kind not in "OU":
+        return real_numbers("rewards", rewards)
+
+    def read(cell: object) -> object:
+        number = from_text(cell, encoding.decimal) if isinstance(cell, str) else cell
+        if isinstance(cell, str) and not np.isfinite(number):  # type: ignore[call-overload]
+            raise TypeError(f"rewards must be real numbers, written as in the log, not {cell!r}")
+        return number
+
+    return real_numbers("rewards", np.frompyfunc(read, 1, 1)(np.asarray(rewards, object)))
 
 
 def is_one_row(contexts: Any, n_features: int) -> bool:
@@ -70,6 +88,25 @@ def feature_rows(contexts: object, **axes: int) -> Float[np.ndarray, "rows ..."]
     raise ValueError(f"contexts must have shape [rows, {wanted}], not {list(features.shape)}")
 
 
+def plain_features(spec: LinearSpec, contexts: Any, pulled: Array) -> Float[np.ndarray, "rows ..."]:
+    """The features of a learner with no encoding. Given `pulled`, of those arms alone."""
+    if spec.disjoint and is_one_row(contexts, spec.n_features):
+        return contexts.reshape(1, -1)
+    if isinstance(contexts, BanditLog):
+        if contexts.encoding.categories:
+            raise ValueError("contexts has categories, which need a learner made by from_log")
+        contexts = contexts.numbers
+    if spec.disjoint:
+        return feature_rows(contexts, n_features=spec.n_features)
+    contexts = real_numbers("contexts", contexts)
+    if pulled is not None and contexts.ndim < 3 and contexts.size == len(pulled) * spec.n_features:
+        return feature_rows(contexts, n_features=spec.n_features)
+    features = feature_rows(contexts, arms=spec.n_arms, n_features=spec.n_features)
+    if pulled is None:
+        return features
+    return at(features, one_each("arms", pulled, len(features)))
+
+
 class Encoder:
     """`encoded`, with a memory of one row: `update` is usually given the row that `act` was."""
 
@@ -82,10 +119,16 @@ class Encoder:
         types = list(map(type, contexts.values()))
         if not PLAIN_TYPES.issuperset(types):
             return encoded(encoding, contexts)
-        row, (last, features) = (list(contexts.items()), types), self._last
+        row, (last, features) = (list(contexts.items()), types, encoding.later), self._last
         if row != last:
             self._last = row, (features := encoded(encoding, contexts))
         return features
+
+    def knows_all(self, encoding: Encoding, contexts: object, features: Array) -> bool:
+        """Whether these contexts, with these features, are sure to hold no new category."""
+        if type(features) is np.ndarray:
+            return encoding.knows_all(features)
+        return not encoding.categories or getattr(contexts, "encoding", None) == encoding
 
 
 def encoded(encoding: Encoding, contexts: object) -> "np.ndarray | Sliced":

@@ -1,6 +1,8 @@
 """Algorithm 1 for a live contextual bandit."""
 
-from collections.abc import Iterable
+import math
+import warnings
+from collections.abc import Iterable, Iterator
 from typing import Any, Self
 
 import numpy as np
@@ -15,16 +17,26 @@ from hybrid_jax.core.records import Json
 from hybrid_jax.core.trajectory import Trajectory
 from hybrid_jax.data.encoding import MAX_FEATURES, Encoding
 from hybrid_jax.data.log import BanditLog
+from hybrid_jax.data.order import warn_of_other_orders
 from hybrid_jax.families.linear.spec import LinearSpec
 from hybrid_jax.live import storage
-from hybrid_jax.live.base import BaseLearner
-from hybrid_jax.live.inputs import Encoder, Sliced, feature_rows, is_one_row, one_each, real_numbers
+from hybrid_jax.live.base import BaseLearner, locked
+from hybrid_jax.live.doubts import Doubts, with_doubts
+from hybrid_jax.live.history import History
+from hybrid_jax.live.inputs import (
+    Encoder,
+    Sliced,
+    one_each,
+    plain_features,
+    read_rewards,
+)
 from hybrid_jax.live.tabular import TabularLearner
 from hybrid_jax.live.vocabulary import Labels, Vocabulary
 from hybrid_jax.maths.arrays import CHUNK_ENTRIES, Array, chunks
-from hybrid_jax.maths.choice import aside, at, with_epsilon
+from hybrid_jax.maths.choice import aside, with_epsilon
 
 MAX_ENTRIES = 25_000_000
+MAX_LATER_LEVELS = 100
 
 
 class Learner(BaseLearner[LinearSpec]):
@@ -32,7 +44,7 @@ class Learner(BaseLearner[LinearSpec]):
 
     Args:
         arms: The arms' labels, strings or integers. A number n stands for 0 to n − 1.
-        n_features: The length of a context, which is taken as it is: no intercept, no scaling.
+        n_features: The length of a context.
         oracle: Any oracle for a `LinearSpec`, your own included. By default `LinUCB()`.
         seed: For ties and posterior draws.
         shared: Whether all arms share one parameter. Contexts are then [rows, arms, n_features].
@@ -58,7 +70,8 @@ class Learner(BaseLearner[LinearSpec]):
     ) -> None:
         self._arms = Vocabulary("arms", arms)
         self._encoding: Encoding | None = None
-        self._encoder = Encoder()
+        self._encoder, self._history = Encoder(), History()
+        self._doubts = Doubts()
         n_features = checks.integer("n_features", n_features, 1, MAX_FEATURES)
         spec = LinearSpec(len(self._arms), n_features, not checks.flag("shared", shared))
         super().__init__(oracle, _within_limit(spec), seed)
@@ -89,6 +102,7 @@ class Learner(BaseLearner[LinearSpec]):
         """The arms' labels, in the order of `bounds`."""
         return self._arms.labels
 
+    @locked
     def act(
         self,
         contexts: object,
@@ -126,6 +140,7 @@ class Learner(BaseLearner[LinearSpec]):
         arms = self._arms.array[picks]
         return (arms, probability) if return_probability else arms
 
+    @locked
     def recommend(self, contexts: object, available: Labels = None) -> Shaped[np.ndarray, " rows"]:
         """The pessimistic arm for each row. Asking changes nothing in the learner."""
         features, rng = self._features(contexts), aside(self._rng)
@@ -135,15 +150,33 @@ class Learner(BaseLearner[LinearSpec]):
             picks[rows] = preference.choose(None if mask is None else mask[rows], rng)
         return self._arms.array[picks]
 
+    @locked
     def bounds(self, contexts: object) -> xr.Dataset:
-        """The `estimate` of each mean reward, with its `lower` and `upper`, over (row, arm)."""
+        """The `estimate` of each mean reward, with its `lower` and `upper`, over (row, arm).
+
+        It warns of any sign that the bounds will not cover, and lists those in `attrs["doubts"]`.
+        """
         features, names = self._features(contexts), ("estimate", "lower", "upper")
         table = np.empty((len(names), len(features), len(self._arms)))
         for rows in self._chunks(features):
             table[:, rows] = self._agent.bounds(self._offers(features[rows]))[:3]
         variables = {name: (("row", "arm"), part) for name, part in zip(names, table, strict=True)}
-        return xr.Dataset(variables, {"row": range(len(features)), "arm": self._arms.array.copy()})
+        coords = {"row": range(len(features)), "arm": self._arms.array.copy()}
+        return with_doubts(xr.Dataset(variables, coords), self._doubts.all(self, self._history))
 
+    @locked
+    def has_learned_from(self, log: BanditLog) -> bool:
+        """Whether a fair share of a log's rows are among those that it has learned from.
+
+        Its own choices look better on such rows than they are.
+        """
+        known = np.array([self._arms.find(arm) for arm in log.arms])
+        if not self.spec.disjoint or not self._n_rows:
+            return False
+        batches = self._batches(self._features(log), known[log.actions], log.rewards)
+        return self._history.holds_some_of(batches)
+
+    @locked
     def update(
         self,
         contexts: object,
@@ -168,16 +201,22 @@ class Learner(BaseLearner[LinearSpec]):
             raise TypeError("update needs contexts, arms and rewards, or else a BanditLog alone")
         else:
             pulled = self._arms.positions("arms", arms)
+            if len(pulled) > 1:
+                warn_of_other_orders(contexts=contexts, arms=arms, rewards=rewards)
         features = self._features(contexts, pulled)
         one_each("arms", pulled, len(features))
-        rewards = one_each("rewards", real_numbers("rewards", rewards), len(features))
-        if len(rewards) == 1 and offline is False:
-            self._agent.learn_pull(features[:1][0], pulled.item(), rewards.item())
-        elif len(rewards):
-            offline = checks.flag("offline", offline)
-            self._agent.learn(self._batches(features, pulled, rewards), offline)
-        self._n_rows += len(rewards)
+        rewards = one_each("rewards", read_rewards(rewards, self._encoding), len(features))
+        if self._encoding is None or self._encoder.knows_all(self._encoding, contexts, features):
+            return self._learn(features, pulled, rewards, offline)
+        before = self._agent, self._encoding
+        try:
+            self._add_levels(self._encoding, contexts)
+            self._learn(self._features(contexts), pulled, rewards, offline)
+        except BaseException:
+            self._agent, self._encoding = before
+            raise
 
+    @locked
     def add_arms(self, arms: Label | Iterable[Label]) -> None:
         """Add one label, or several, after the others. A new disjoint arm starts with no data."""
         extended = self._arms.extended(arms)
@@ -202,30 +241,45 @@ class Learner(BaseLearner[LinearSpec]):
             f"{'disjoint' if spec.disjoint else 'shared'}; {self.n_rows:,} rows; {self._oracle!r})"
         )
 
+    def _learn(self, features: Array, pulled: Array, rewards: Array, offline: bool) -> None:
+        if len(rewards) == 1 and offline is False:
+            pull = features[:1][0], pulled.item(), rewards.item()
+            self._agent.learn_pull(*pull)
+            self._history.add_pull(*pull)
+        elif len(rewards):
+            history = self._history.copy()
+
+            def noted() -> Iterator[Trajectory]:
+                for steps in self._batches(features, pulled, rewards):
+                    history.add(steps)
+                    yield steps
+
+            self._agent.learn(noted(), checks.flag("offline", offline))
+            self._history = history
+        self._n_rows += len(rewards)
+
+    def _add_levels(self, encoding: Encoding, contexts: object) -> None:
+        """Give each new category a feature, lest it be taken for all others that are new."""
+        rows = contexts.contexts() if isinstance(contexts, BanditLog) else contexts
+        widest = min(MAX_FEATURES, math.isqrt(MAX_ENTRIES // self.spec.n_models))
+        room = min(MAX_LATER_LEVELS - len(encoding.later), widest - encoding.n_features)
+        levels = encoding.new_levels(rows, room + 1)
+        if len(levels) > room:
+            warnings.warn(
+                f"the learner has no room for more new levels of {levels[-1][0]!r}, so it takes "
+                "them all for one. Group rare levels, or start again from a log that holds them",
+                stacklevel=4,
+            )
+        if levels[:room]:
+            self._encoding = encoding.including(levels[:room])
+            spec = self.spec.replace(n_features=self._encoding.n_features)
+            self._agent = self._agent.enlarged(spec)
+
     def _features(self, contexts: Any, pulled: Array = None) -> np.ndarray | Sliced:
         """Rows of features that can be sliced. Given `pulled`, of those arms alone."""
-        spec = self._agent.spec
         if self._encoding is not None:
             return self._encoder(self._encoding, contexts)
-        if spec.disjoint and is_one_row(contexts, spec.n_features):
-            return contexts.reshape(1, -1)
-        if isinstance(contexts, BanditLog):
-            if contexts.encoding.categories:
-                raise ValueError("contexts has categories, which need a learner made by from_log")
-            contexts = contexts.numbers
-        if spec.disjoint:
-            return feature_rows(contexts, n_features=spec.n_features)
-        contexts = real_numbers("contexts", contexts)
-        if (
-            pulled is not None
-            and contexts.ndim < 3
-            and contexts.size == len(pulled) * spec.n_features
-        ):
-            return feature_rows(contexts, n_features=spec.n_features)
-        features = feature_rows(contexts, arms=spec.n_arms, n_features=spec.n_features)
-        if pulled is None:
-            return features
-        return at(features, one_each("arms", pulled, len(features)))
+        return plain_features(self._agent.spec, contexts, pulled)
 
     def _batches(self, features: Array, pulled: Array, rewards: Array) -> Iterable[Trajectory]:
         # Learning copies the statistics, so a batch should be no smaller than they are.
@@ -248,11 +302,21 @@ class Learner(BaseLearner[LinearSpec]):
             "n_features": self.spec.n_features,
             "shared": not self.spec.disjoint,
             "encoding": None if self._encoding is None else self._encoding.to_dict(),
+            "doubts": self._doubts.of_rows(self, self._history),
         }
 
+    def _learned(self) -> dict[str, object]:
+        return super()._learned() | {"history": self._history.sketch}
+
+    def _restore(self, learned: dict[str, Json]) -> None:
+        super()._restore(learned)
+        self._history.sketch = learned.get("history", self._history.sketch)
+        self._doubts.keep_for(self._n_rows)
+
     @classmethod
-    def _from_settings(cls, encoding: Json, **settings: Json) -> Self:
+    def _from_settings(cls, encoding: Json, doubts: Json = (), **settings: Json) -> Self:
         learner = cls(**settings)
+        learner._doubts = Doubts(doubts)
         learner._encoding = None if encoding is None else Encoding.from_dict(encoding)
         return learner
 

@@ -18,14 +18,14 @@ import hybrid_jax
 from hybrid_jax.core import checks
 from hybrid_jax.core.files import StrPath, atomic_path
 from hybrid_jax.core.oracle import Oracle
-from hybrid_jax.core.records import Json, by_path, describe, differences, from_paths
+from hybrid_jax.core.records import Json, as_stored, by_path, describe, differences, from_paths
 from hybrid_jax.live.format_1 import upgrade
 from hybrid_jax.maths.compiler import precision
 
 if TYPE_CHECKING:
     from hybrid_jax.live.base import BaseLearner
 
-FORMAT, VERSION = "hybrid_jax.learner", 2
+FORMAT, VERSION = "hybrid_jax.learner", 3
 SETTINGS = "settings.json"
 MAX_SETTINGS_BYTES = 2**26
 
@@ -77,6 +77,7 @@ def load(
         except DAMAGE as error:
             raise ValueError(f"{path} is not a saved learner, or is damaged: {error}") from None
         _check_settings(path, saved, builders, oracle)
+        oracle = as_stored(oracle, saved["oracle"]) if saved["version"] < 3 else oracle
         try:
             build = builders[saved["kind"]]
             learner = build(oracle=oracle or _built_in(saved["oracle"]), **saved["learner"])
@@ -152,6 +153,8 @@ def _fill(learner: "BaseLearner", archive: zipfile.ZipFile, saved: dict[str, Jso
         return array.astype(like.dtype)
 
     blank = learner._learned()
+    if saved["version"] < 3:
+        del blank["history"]
     wanted, held = by_path(blank), {name.removesuffix(".npy") for name in archive.namelist()}
     if saved["version"] == 1:
         arrays = upgrade(saved, wanted, read)

@@ -1,12 +1,11 @@
 """Algorithm 1 for a live MDP with few enough states and actions to count."""
 
+import warnings
 from collections.abc import Iterable
 from typing import Any, Self
 
 import numpy as np
-import pandas as pd
 import xarray as xr
-from jaxtyping import Int
 
 from hybrid_jax.core import checks
 from hybrid_jax.core.files import StrPath
@@ -16,11 +15,21 @@ from hybrid_jax.core.records import Json
 from hybrid_jax.core.spec import MAX_COUNT
 from hybrid_jax.core.trajectory import Trajectory
 from hybrid_jax.data.log import EpisodicLog
+from hybrid_jax.data.order import warn_of_other_orders
 from hybrid_jax.families.tabular import episodes
 from hybrid_jax.families.tabular.spec import TabularSpec
 from hybrid_jax.live import storage
-from hybrid_jax.live.base import BaseLearner
+from hybrid_jax.live.base import BaseLearner, locked
+from hybrid_jax.live.doubts import with_doubts
 from hybrid_jax.live.inputs import one_each, real_numbers
+from hybrid_jax.live.outlook import EndingWatch, Outlook
+from hybrid_jax.live.transitions import (
+    is_loose,
+    rewards_within,
+    stages,
+    step_numbers,
+    whole_numbers,
+)
 from hybrid_jax.live.vocabulary import Labels, Vocabulary
 from hybrid_jax.maths.arrays import chunks
 from hybrid_jax.maths.choice import Preference, aside, at
@@ -28,6 +37,10 @@ from hybrid_jax.maths.choice import Preference, aside, at
 MAX_HORIZON = 10_000
 MAX_ENTRIES = 50_000_000
 BATCH_ROWS = 2**20
+UNKNOWN_SCALE = (
+    "every reward so far is the same, so their scale is unknown, and the bounds assume that "
+    "another would be higher by 1: pass reward_range=(low, high) to the learner"
+)
 
 
 class TabularLearner(BaseLearner[TabularSpec]):
@@ -42,10 +55,10 @@ class TabularLearner(BaseLearner[TabularSpec]):
         seed: For ties and posterior draws.
         stationary: Whether the world is the same at every step, so that steps pool their counts.
         reward_range: The least and the most that a step can pay. Other rewards are then refused.
-            By default (0, 1), widened to hold every reward seen.
+            By default it follows the rewards seen.
 
     >>> learner = TabularLearner(["low", "high"], ["wait", "sell"], horizon=2)
-    >>> learner.update(["low"] * 50, ["sell"] * 50, [1.0] * 50, ["low"] * 50)
+    >>> learner.update(["low"] * 50, ["sell", "wait"] * 25, [1.0, 0.0] * 25, ["low"] * 50)
     >>> learner.recommend("low")
     'sell'
     """
@@ -79,6 +92,8 @@ class TabularLearner(BaseLearner[TabularSpec]):
         )
         super().__init__(oracle, _within_limit(spec), seed)
         self._plan: Preference | None = None
+        self._watch = EndingWatch()
+        self._show(Outlook.blank(spec, self._oracle.is_scale_free))
 
     @classmethod
     def from_log(
@@ -97,6 +112,12 @@ class TabularLearner(BaseLearner[TabularSpec]):
         """
         if not isinstance(log, EpisodicLog):
             raise TypeError(f"log must be an EpisodicLog, not a {type(log).__name__}")
+        if horizon is None and len(log) > 1 and is_loose(log):
+            warnings.warn(
+                "the log's rows do not follow on from each other, so it does not show how many "
+                "steps to plan for: pass horizon=",
+                stacklevel=2,
+            )
         learner = cls(
             log.state_labels if states is None else states,
             log.action_labels if actions is None else actions,
@@ -122,6 +143,7 @@ class TabularLearner(BaseLearner[TabularSpec]):
         """The most steps in an episode."""
         return self.spec.horizon
 
+    @locked
     def act(
         self,
         states: Labels,
@@ -145,36 +167,42 @@ class TabularLearner(BaseLearner[TabularSpec]):
         steps, places = self._places(states, step)
         mask = self._actions.mask(available, len(places))
         if self._plan is None or ((steps == 0).any() and not self._agent.is_steady):
-            self._plan, _ = self._agent.explore(None, self._rng)
+            self._plan = self._tied(self._agent.explore(None, self._rng)[0])
         preference = self._plan.take((steps, places))
         picks = preference.choose(mask, self._rng, epsilon)
-        actions = _like(states, self._actions.array[picks])
+        actions = self._like(states, self._actions.array[picks])
         if not return_probability:
             return actions
-        return actions, _like(states, at(preference.shares(mask, epsilon), picks))
+        return actions, self._like(states, at(preference.shares(mask, epsilon), picks))
 
+    @locked
     def recommend(self, states: Labels, step: object = None, available: Labels = None) -> Labels:
         """The pessimistic action. Where lower bounds tie, as at their floor, estimates decide."""
         steps, places = self._places(states, step)
         mask = self._actions.mask(available, len(places))
-        picks = self._agent.recommend(None).take((steps, places)).choose(mask, aside(self._rng))
-        return _like(states, self._actions.array[picks])
+        preference = self._tied(self._agent.recommend(None).take((steps, places)))
+        picks = preference.choose(mask, aside(self._rng))
+        return self._like(states, self._actions.array[picks])
 
+    @locked
     def bounds(self, states: Labels = None, step: object = 0) -> xr.Dataset:
         """The `estimate`, `lower` and `upper` of the return still to come, over (row, action).
 
         By default there is a row for every state.
         """
-        steps, places = self._places(self.states if states is None else states, step)
+        steps, places = self._places(list(self.states) if states is None else states, step)
         estimate, lower, upper = (x[steps, places] for x in self._agent.bounds(None)[:3])
         estimate = estimate.clip(np.minimum(lower, upper), np.maximum(lower, upper))
         parts = {"estimate": estimate, "lower": lower, "upper": upper}
         coords = {"row": range(len(places)), "action": self._actions.array.copy()}
-        return xr.Dataset(
+        bounds = xr.Dataset(
             {name: (("row", "action"), part) for name, part in parts.items()},
             coords | {"state": ("row", self._states.array[places])},
         )
+        is_unscaled = self._n_rows and not (self._reward_range or self._outlook.has_scale)
+        return with_doubts(bounds, [UNKNOWN_SCALE] if is_unscaled else [])
 
+    @locked
     def update(
         self,
         states: Labels,
@@ -204,25 +232,32 @@ class TabularLearner(BaseLearner[TabularSpec]):
             places = self._states.positions("states", states)
             chosen = self._actions.positions("actions", actions)
             following = self._states.positions("next_states", next_states)
+            warn_of_other_orders(
+                states=states, actions=actions, rewards=rewards, next_states=next_states
+            )
         n_rows = len(places)
         steps = Trajectory(
             observation=places,
             action=one_each("actions", chosen, n_rows),
-            reward=self._rewards(rewards, n_rows),
+            reward=rewards_within(self._reward_range, rewards, n_rows),
             valid=np.ones(n_rows, bool),
-            stage=self._stages(step, n_rows),
+            stage=stages(self.spec, step, n_rows),
             next_observation=one_each("next_states", following, n_rows),
-            terminated=_whole_numbers("terminated", terminated, n_rows, 2, "True or False") == 1,
+            terminated=whole_numbers("terminated", terminated, n_rows, 2, "True or False") == 1,
         )
         if n_rows:
             if steps.stage is None:
                 steps = steps._replace(stage=episodes.places(steps, self.horizon))
             self._learn(steps, checks.flag("offline", offline))
+            if not isinstance(log, EpisodicLog):  # a log was looked at when it was made
+                self._watch.add(self.spec, steps)
 
+    @locked
     def add_states(self, states: Label | Iterable[Label]) -> None:
         """Add one label, or several, with no data."""
         self._enlarge(self._states.extended(states), self._actions)
 
+    @locked
     def add_actions(self, actions: Label | Iterable[Label]) -> None:
         """Add one label, or several, with no data."""
         self._enlarge(self._states, self._actions.extended(actions))
@@ -241,54 +276,40 @@ class TabularLearner(BaseLearner[TabularSpec]):
     def _learn(self, steps: Trajectory, offline: bool) -> None:
         if self._n_rows + len(steps.reward) > MAX_COUNT:
             raise ValueError(f"a learner can count at most {MAX_COUNT:,} transitions")
-        agent, before = self._agent, self.spec
-        (low, high), rewards = before.reward_range, steps.reward
-        agent.spec = before.replace(
-            reward_range=(min(low, rewards.min()), max(high, rewards.max()))
-        )
+        agent, before = self._agent, self._outlook
+        self._show(before.including(steps))
         try:
-            agent.learn(map(steps.take, chunks(len(rewards), 1, BATCH_ROWS)), offline)
+            agent.learn(map(steps.take, chunks(len(steps.reward), 1, BATCH_ROWS)), offline)
         except BaseException:
-            agent.spec = before
+            self._show(before)
             raise
-        self._n_rows += len(rewards)
+        self._n_rows += len(steps.reward)
         self._plan = None if agent.is_steady else self._plan
+
+    def _show(self, outlook: Outlook) -> None:
+        self._outlook, self._agent.spec = outlook, outlook.shown(self.spec, self._reward_range)
+
+    def _tied(self, preference: Preference) -> Preference:
+        low, high = self.spec.reward_range
+        return (
+            preference.rounded((high - low) * self.horizon) if self._outlook.follows else preference
+        )
+
+    def _like(self, states: Labels, values: np.ndarray) -> Labels:
+        """A plain value for a single state, and an array for a list of them."""
+        return values.tolist()[0] if self._states.is_one(states) else values
 
     def _enlarge(self, states: Vocabulary, actions: Vocabulary) -> None:
         spec = _within_limit(self.spec.replace(n_states=len(states), n_actions=len(actions)))
         self._agent, self._plan = self._agent.enlarged(spec), None
         self._states, self._actions = states, actions
+        self._show(self._outlook.enlarged(spec))
 
     def _places(self, states: Labels, step: object) -> tuple[np.ndarray, np.ndarray]:
         places = self._states.positions("states", states)
         if step is None and self.spec.stationary:
             step = 0
-        return self._steps(step, len(places)), places
-
-    def _steps(self, step: object, n_rows: int) -> Int[np.ndarray, " rows"]:
-        if step is None:
-            raise TypeError("step is needed, because the learner is not stationary")
-        wanted = f"a whole number from 0 to {self.horizon - 1}, as the horizon is {self.horizon}"
-        return _whole_numbers("step", step, n_rows, self.horizon, wanted)
-
-    def _stages(self, step: object, n_rows: int) -> Int[np.ndarray, " rows"] | None:
-        """A stationary learner may learn from episodes longer than those that it plans."""
-        if not self.spec.stationary:
-            return self._steps(step, n_rows)
-        if step is None:
-            return np.zeros(1, np.intp) if n_rows == 1 else None
-        steps = _whole_numbers("step", step, n_rows, MAX_COUNT, "a whole number, at least 0")
-        return np.minimum(steps, self.horizon - 1)
-
-    def _rewards(self, rewards: object, n_rows: int) -> np.ndarray:
-        rewards = one_each("rewards", real_numbers("rewards", rewards), n_rows)
-        low, high = self._reward_range or (-np.inf, np.inf)
-        if (outside := (rewards < low) | (rewards > high)).any():
-            row = outside.argmax()
-            raise ValueError(
-                f"rewards[{row}] is {rewards[row]:g}, outside reward_range ({low:g}, {high:g})"
-            )
-        return rewards
+        return step_numbers(self.spec, step, len(places)), places
 
     def _settings(self) -> dict[str, Json]:
         return {
@@ -307,29 +328,15 @@ class TabularLearner(BaseLearner[TabularSpec]):
             np.zeros(0 if self._agent.is_steady else shape)
         )
         plan = {"is_held": held is not None, "scores": scores, "is_stochastic": is_stochastic}
-        return super()._learned() | {"plan": plan, "reward_range": np.array(self.spec.reward_range)}
+        seen = {"reward_range": np.array(self.spec.reward_range), "history": self._outlook}
+        return super()._learned() | seen | {"plan": plan}
 
     def _restore(self, learned: dict[str, Json]) -> None:
         super()._restore(learned)
-        plan = learned["plan"]
-        self._plan = (
-            Preference(plan["scores"], bool(plan["is_stochastic"])) if plan["is_held"] else None
-        )
-        self._agent.spec = self.spec.replace(reward_range=tuple(learned["reward_range"]))
-
-
-def _whole_numbers(name: str, values: object, n_rows: int, stop: int, wanted: str) -> np.ndarray:
-    """Numbers from 0 up to `stop`, given once for all rows or once for each."""
-    values = real_numbers(name, values)
-    values = np.full(n_rows, values) if values.ndim == 0 else one_each(name, values, n_rows)
-    if (bad := (values % 1 != 0) | (values < 0) | (values >= stop)).any():
-        raise ValueError(f"{name} must be {wanted}, not {values[bad][0]:g}")
-    return values.astype(np.intp)
-
-
-def _like(states: Labels, values: np.ndarray) -> Labels:
-    """A plain value for a single state, and an array for a list of them."""
-    return values if pd.api.types.is_list_like(states) else values.tolist()[0]
+        if (plan := learned["plan"])["is_held"]:
+            self._plan = Preference(plan["scores"], bool(plan["is_stochastic"]))
+        fixed = Outlook.blank(self.spec, False)._replace(extremes=learned["reward_range"])
+        self._show(learned.get("history", fixed))
 
 
 def _within_limit(spec: TabularSpec) -> TabularSpec:

@@ -1,6 +1,7 @@
 """The arms, states or actions that a learner knows, and which of them are available."""
 
 import numbers
+import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Set
 from itertools import islice
@@ -21,6 +22,8 @@ Labels: TypeAlias = Any
 MAX_LABELS = 100_000
 MANY_ROWS = 1_000
 MASK_ADVICE = "A mask must hold True and False"
+COMPOSITE = re.compile(r"[(\[].*[)\]]")
+PUNCTUATION = re.compile(r"""[\s()\[\]"']|,(?=\)$)""")
 
 
 class Vocabulary:
@@ -44,6 +47,9 @@ class Vocabulary:
         self._position = {label: index for index, label in enumerate(self.labels)}
         if len(self._position) < len(clean):
             raise ValueError(f"{kind} would hold {Counter(clean).most_common(1)[0][0]!r} twice")
+        # A tuple is stored as text, which a CSV file and a JSON file spell differently.
+        texts = (x for x in self.labels if isinstance(x, str) and COMPOSITE.fullmatch(x))
+        self._composite = {PUNCTUATION.sub("", text): self._position[text] for text in texts}
         whole = all(isinstance(label, int) and abs(label) < 2**63 for label in clean)
         self.array: Shaped[np.ndarray, " n"] = np.array(self.labels, np.int64 if whole else object)
 
@@ -52,9 +58,34 @@ class Vocabulary:
 
     def extended(self, labels: Labels) -> "Vocabulary":
         """With one more label, or several, at the end."""
-        return Vocabulary(self.kind, [*self.labels, *as_list(labels)])
+        more = as_list(labels)
+        if self._composite and isinstance(labels, tuple) and not isinstance(more[0], tuple):
+            more = [labels]  # type: ignore[list-item]
+        return Vocabulary(self.kind, [*self.labels, *more])
+
+    def find(self, label: Labels) -> int:
+        """The position of one label, or −1."""
+        if not pd.api.types.is_list_like(label):
+            return self._position.get(label, -1)
+        return self._composite.get(PUNCTUATION.sub("", str(as_label(self.kind, list(label)))), -1)
+
+    def is_one(self, labels: Labels) -> bool:
+        """Whether it is one label, as (4, 7) is among states that are tuples, and not a list."""
+        if not pd.api.types.is_list_like(labels):
+            return True
+        return bool(self._composite) and len(labels) <= MANY_ROWS and self._is_composite(labels)
+
+    def _is_composite(self, labels: Labels) -> bool:
+        parts = as_list(labels)
+        if any(map(pd.api.types.is_list_like, parts)) or not parts:
+            return False
+        is_listed = not isinstance(labels, tuple) and all(part in self._position for part in parts)
+        return self.find(parts) >= 0 and not is_listed
 
     def positions(self, name: str, labels: Labels, advice: str = "") -> Int[np.ndarray, " n"]:
+        if self._composite:
+            given = [labels] if self.is_one(labels) else as_list(labels)
+            labels = [self.labels[at] if (at := self.find(x)) >= 0 else str(x) for x in given]
         if getattr(labels, "ndim", 0) == 1 and len(labels) > MANY_ROWS:
             # Hashing an array is several times faster than looking up each of its items.
             given = labels if hasattr(labels, "isna") else np.asarray(labels)

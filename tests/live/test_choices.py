@@ -112,6 +112,10 @@ def test_a_probability_is_how_often_that_choice_is_made(oracle, shared, availabl
 @pytest.mark.parametrize("oracle", ORACLES)
 def test_tied_arms_share_the_probability(oracle, shared):
     learner, context = unsure(oracle, shared)
+    if oracle.is_scale_free and not shared:  # each arm has an intercept, so give all the same rows
+        learner = hj.Learner(learner.arms, context.shape[-1], oracle)
+        for arm in learner.arms:
+            learner.update(np.eye(context.shape[-1])[:2], [arm] * 2, [0.0, 1.0])
     _, probability = learner.act(0 * context, [0, 1, 2], return_probability=True)
     assert probability == pytest.approx([1 / 3], rel=1e-6)
 

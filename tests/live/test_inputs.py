@@ -100,7 +100,7 @@ def test_a_log_is_fitted_without_holding_its_features():
 GOOD = {"contexts": [[1.0, 0.0], [0.0, 1.0]], "arms": ["a", "b"], "rewards": [1.0, 2.0]}
 
 
-@pytest.mark.parametrize("oracle", [hj.LinUCB(max_bias=0.1), hj.PosteriorSampling()])
+@pytest.mark.parametrize("oracle", [hj.LinUCB(max_bias=0.1), hj.PosteriorSampling(ridge=1)])
 @pytest.mark.parametrize(
     ("change", "message"),
     [
@@ -202,7 +202,7 @@ def test_a_row_is_encoded_once_for_act_and_update_unless_it_has_changed(log, mon
     row[log.encoding.numbers[0].name] += 10
     learner.update(row, arm, 2.0)
     twin.update([first, row], [*arm, *arm], [1.0, 2.0])
-    np.testing.assert_allclose(learner.state.pooled.theta, twin.state.pooled.theta)
+    np.testing.assert_allclose(learner.bounds(row).to_array(), twin.bounds(row).to_array())
 
 
 @pytest.mark.parametrize("bad", [np.nan, np.inf, -1e101])

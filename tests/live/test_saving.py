@@ -80,9 +80,10 @@ def test_a_tabular_file_of_format_1():
     assert estimate.sel(row=1, action="stop") == 1
 
 
-def test_files_of_format_2():
+@pytest.mark.parametrize("sample", ["format_2", "format_3"])
+def test_files_of_later_formats(sample):
     """The learners of the two tests above, and one whose oracle is a user's."""
-    folder = FORMAT_1.with_name("format_2")
+    folder = FORMAT_1.with_name(sample)
     bounds = hj.Learner.load(folder / "bandit.zip").bounds({"city": "Oslo"})
     np.testing.assert_allclose(bounds.upper, np.add([0, 2 / 3], np.sqrt([[5 / 3, 2 / 3]])))
     bounds = hj.Learner.load(folder / "tabular.zip").bounds("a")
@@ -128,7 +129,7 @@ def rewritten(path, settings=None, theta=None):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"settings": {"version": 3}}, "version 3, which is newer .* upgrade"),
+        ({"settings": {"version": 99}}, "version 99, which is newer .* upgrade"),
         ({"settings": {"format": "other"}}, "not a saved learner"),
         ({"settings": {"oracle": {"type": "Other"}}}, "damaged"),
         ({"theta": np.zeros((2, 4))}, "does not fit its settings"),

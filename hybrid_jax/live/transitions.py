@@ -1,0 +1,54 @@
+"""Checking the transitions that reach a tabular learner."""
+
+import numpy as np
+from jaxtyping import Float, Int
+
+from hybrid_jax.core.spec import MAX_COUNT
+from hybrid_jax.data.log import EpisodicLog
+from hybrid_jax.families.tabular.spec import TabularSpec
+from hybrid_jax.live.inputs import one_each, real_numbers
+
+
+def step_numbers(spec: TabularSpec, step: object, n_rows: int) -> Int[np.ndarray, " rows"]:
+    if step is None:
+        raise TypeError("step is needed, because the learner is not stationary")
+    wanted = f"a whole number from 0 to {spec.horizon - 1}, as the horizon is {spec.horizon}"
+    return whole_numbers("step", step, n_rows, spec.horizon, wanted)
+
+
+def stages(spec: TabularSpec, step: object, n_rows: int) -> Int[np.ndarray, " rows"] | None:
+    """A stationary learner may learn from episodes longer than those that it plans."""
+    if not spec.stationary:
+        return step_numbers(spec, step, n_rows)
+    if step is None:
+        return np.zeros(1, np.intp) if n_rows == 1 else None
+    steps = whole_numbers("step", step, n_rows, MAX_COUNT, "a whole number, at least 0")
+    return np.minimum(steps, spec.horizon - 1)
+
+
+def rewards_within(
+    limits: tuple[float, float] | None, given: object, n_rows: int
+) -> Float[np.ndarray, " rows"]:
+    rewards = one_each("rewards", real_numbers("rewards", given), n_rows)
+    low, high = limits or (-np.inf, np.inf)
+    if (outside := (rewards < low) | (rewards > high)).any():
+        row = outside.argmax()
+        raise ValueError(
+            f"rewards[{row}] is {rewards[row]:g}, outside reward_range ({low:g}, {high:g})"
+        )
+    return rewards
+
+
+def whole_numbers(name: str, values: object, n_rows: int, stop: int, wanted: str) -> np.ndarray:
+    """Numbers from 0 up to `stop`, given once for all rows or once for each."""
+    values = real_numbers(name, values)
+    values = np.full(n_rows, values) if values.ndim == 0 else one_each(name, values, n_rows)
+    if (bad := (values % 1 != 0) | (values < 0) | (values >= stop)).any():
+        raise ValueError(f"{name} must be {wanted}, not {values[bad][0]:g}")
+    return values.astype(np.intp)
+
+
+def is_loose(log: EpisodicLog) -> bool:
+    """Whether most episodes are one step that leads on to nothing."""
+    is_alone = np.bincount(log.episodes)[log.episodes] == 1
+    return 2 * np.count_nonzero(is_alone & ~log.terminated) > log.n_episodes
