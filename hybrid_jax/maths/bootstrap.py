@@ -24,9 +24,13 @@ class Estimate(NamedTuple):
         return self._replace(lower=self.lower + shifts[0], upper=self.upper + shifts[1])
 
     def within(self, limits: Range) -> Self:
-        """The interval cut to what is possible. It keeps its value, which weights can push out."""
-        lower, upper = np.clip([self.lower, self.upper], *limits)
-        return self._replace(lower=min(lower, self.value), upper=max(upper, self.value))
+        """The value and its interval, cut to what is possible."""
+        value, lower, upper = np.clip(self.around_value()[:3], *limits).tolist()
+        return self._replace(value=value, lower=lower, upper=upper)
+
+    def around_value(self) -> Self:
+        """With an interval that reaches as far as the value."""
+        return self._replace(lower=min(self.lower, self.value), upper=max(self.upper, self.value))
 
 
 def effective_size(weights: Float[np.ndarray, " n"]) -> float:

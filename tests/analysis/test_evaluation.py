@@ -7,7 +7,7 @@ from scipy import stats
 
 import hybrid_jax as hj
 from experiments.evaluation_coverage import WORLDS
-from hybrid_jax.analysis.evaluation import estimators as evaluation
+from hybrid_jax.analysis.evaluation import weighing
 from hybrid_jax.maths.bootstrap import average
 
 few_rows = pytest.mark.filterwarnings("ignore:the effective sample size is only")
@@ -177,7 +177,7 @@ def test_the_seed_matters_and_the_batch_size_does_not(shop, monkeypatch, tmp_pat
     _, log = shop
     first, other = (estimates(log, "uniform", seed=seed) for seed in (0, 1))
     assert (first["value"] != other["value"]).tolist() == [True, False, False, True]
-    monkeypatch.setattr(evaluation, "BATCH_ENTRIES", 999)
+    monkeypatch.setattr(weighing, "BATCH_ENTRIES", 999)
     result = hj.evaluate(log, "uniform")
     pd.testing.assert_frame_equal(result.to_dataframe(), first, rtol=1e-9)
     result.to_netcdf(tmp_path / "result.nc")

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Float, Int
 
+from hybrid_jax.analysis.evaluation.alignment import in_row_order
 from hybrid_jax.core import checks
 from hybrid_jax.core.checks import listing
 from hybrid_jax.data.labels import index_labels
@@ -17,14 +18,37 @@ FORMS = (
     "'uniform', an arm's label, one label a row, a dict of probabilities by arm, "
     "an [arms] or [rows, arms] table of them, or a learner"
 )
+LEARNED = (
+    "the policy learned from rows of this log, so it looks better here than it is. Learn from one "
+    "part, as in Learner.from_log(log.take(slice(0, None, 2))), and evaluate on the other"
+)
 
 
-def as_probabilities(policy: Any, log: BanditLog) -> Probabilities:
-    """Check `policy` against the log. Columns of the result follow `log.arms`."""
-    n_rows, n_arms = len(log), len(log.arms)
-    if hasattr(policy, "recommend"):
+def as_probabilities(policy: Any, log: BanditLog) -> tuple[Probabilities, list[str]]:
+    """Check `policy` against the log, and say what is in doubt. Columns follow `log.arms`."""
+    if hasattr(learner := getattr(policy, "__self__", policy), "recommend"):
+        choose, n_arms = policy.recommend if learner is policy else policy, len(log.arms)
+        has_learned = hasattr(learner, "has_learned_from") and learner.has_learned_from(log)
+
         # A learner encodes a log's raw contexts with its own scales and categories.
-        return lambda rows: _surely(_positions(policy.recommend(log.take(rows)), log), n_arms)
+        def probabilities(rows: Int[np.ndarray, " rows"]) -> Float[np.ndarray, "rows arms"]:
+            return _surely(_positions(choose(log.take(rows)), log), n_arms)
+
+        return probabilities, [LEARNED] if has_learned else []
+    if isinstance(policy, pd.Series) and _is_by_arm(policy, log):
+        policy = policy.to_frame().T
+    doubts: list[str] = []
+    if isinstance(policy, pd.Series | pd.DataFrame) and len(policy) > 1:
+        policy, doubts = in_row_order(policy, log.index, len(log))
+    return _from_table(policy, log), doubts
+
+
+def _is_by_arm(policy: pd.Series, log: BanditLog) -> bool:
+    return len(policy) <= min(len(log.arms), len(log) - 1)
+
+
+def _from_table(policy: Any, log: BanditLog) -> Probabilities:
+    n_rows, n_arms = len(log), len(log.arms)
     if isinstance(policy, str) and policy == "uniform":
         if "uniform" in log.arms:
             raise ValueError("policy='uniform' is also an arm of this log: pass a dict by arm")
@@ -35,8 +59,6 @@ def as_probabilities(policy: Any, log: BanditLog) -> Probabilities:
         policy = _in_arm_order(pd.DataFrame([list(policy.values())], columns=list(policy)), log)
     elif isinstance(policy, pd.DataFrame):
         policy = _in_arm_order(policy, log)
-    elif isinstance(policy, pd.Series) and len(policy) <= min(n_arms, n_rows - 1):
-        policy = _in_arm_order(policy.to_frame().T, log)
     elif isinstance(policy, list | tuple):
         policy = np.array(policy, dtype=object)
     elif not hasattr(policy, "dtype"):
