@@ -3,7 +3,8 @@
     python experiments/forecast_check.py --out results
 
 Each log is audited. The lower bound is then set against the true value of the policy that it is
-about, and the forecast against the regret of a live learner that really plays in the true world.
+about, and the forecast against the regret of a live learner that really plays in the true world,
+once from the log and once from nothing, with the same luck.
 """
 
 import argparse
@@ -76,7 +77,7 @@ class Process:
         return self.env.horizon
 
     def log(self, random: Random) -> hj.EpisodicLog:
-        n_states, n_actions = self.env.rewards.shape
+        n_states, n_actions = self.env.rewards.shape[-2:]
         rows = [
             (episode, *step)
             for episode in range(self.size)
@@ -93,7 +94,8 @@ class Process:
         values = np.zeros(len(self.env.start))
         states = np.arange(len(values)).repeat(100)  # to average over ties, which fall at random
         for step in reversed(range(self.horizon)):
-            worth = self.env.rewards + self.env.transitions @ values
+            transitions, rewards = self._tables(step)
+            worth = rewards + transitions @ values
             values = worth[states, learner.recommend(states, step)].reshape(len(values), -1).mean(1)
         return self.env.start @ values
 
@@ -107,14 +109,18 @@ class Process:
             lost += sum(best[h, s].max() - best[h, s, a] for h, (s, a, *_) in enumerate(steps))
         return lost
 
+    def _tables(self, step: int) -> tuple[np.ndarray, np.ndarray]:
+        stage = step if self.env.rewards.ndim == 3 else ...
+        return self.env.transitions[stage], self.env.rewards[stage]
+
     def _episode(self, act: Callable[[int, int], Any], random: Random) -> list[tuple[Any, ...]]:
         env, steps = self.env, []
         state = int(np.searchsorted(env.start.cumsum(), random.random()))
         for step in range(self.horizon):
-            action = int(act(state, step))
-            following = int(env.transitions[state, action].cumsum().searchsorted(random.random()))
+            action, (transitions, rewards) = int(act(state, step)), self._tables(step)
+            following = int(transitions[state, action].cumsum().searchsorted(random.random()))
             ended = env.terminal is not None and bool(env.terminal[following])
-            lucky = random.random() < env.rewards[state, action]
+            lucky = random.random() < rewards[state, action]
             reward = float(lucky if self.goal is None else following == self.goal)
             steps.append((state, action, reward, following, ended))
             if ended:
@@ -150,6 +156,13 @@ def random_shop(seed: int) -> Callable[[int, Random], Visitors]:
     return visit
 
 
+def crossed(n: int, random: Random) -> Visitors:
+    """The shop, where age works the other way on phones. Neither column is curved by itself."""
+    table, means = shop(n, random)
+    product = (table["age"] - 44) / 15 * np.where(table["device"] == "phone", 1, -1)
+    return table, means + np.outer(product, [0.6, -0.6, 0.6, 0, -0.6])
+
+
 def noisy(means: np.ndarray, random: Random) -> np.ndarray:
     return random.normal(means, 2.0)
 
@@ -175,10 +188,11 @@ WORLDS: dict[str, Callable[[int], Bandit | Process]] = {
     "equal arms": lambda _: Bandit(changed(lambda means: 0 * means + 5), noisy, 2000),
     "rare clicks": lambda _: Bandit(changed(lambda means: (means - 3) / 150), clicks, 4000),
     "not linear": lambda _: Bandit(changed(lambda means: 5 + np.sin(3 * means)), noisy, 2000),
+    "columns act together": lambda _: Bandit(crossed, noisy, 2000),
     "random MDP": lambda _: Process(small_mdp(), 200),
     "random MDP, one habit": lambda _: Process(small_mdp(), 200, habits=(0.98, 0.01, 0.01)),
     "FrozenLake": lambda _: Process(lake(), 1000, goal=15),
-    "FrozenLake, paid by lottery": lambda _: Process(lake(), 1000),
+    "MDP that changes by step": lambda _: Process(hj.TabularMDP.random(4, 6, 3), 200),
 }
 
 
@@ -191,14 +205,20 @@ def check(world: Bandit | Process, seed: int, forecast: bool) -> dict[str, float
     found = {
         "bound holds": float(report.held_out.policy.lower <= value),
         "own bound holds": float(report.held_out.promised <= value),
-        "beats log": float(report.held_out.beats_log),
-        "called not linear": float(any("not linear" in text for text in report.cautions)),
+        "deploy": float(report.decision.action == "deploy"),
+        "called a misfit": float(bool(report.misfit)),
     }
-    for name, start in [("with_log", log), ("without_log", log.take(slice(0)))] * forecast:
-        (mean, low, high), real = getattr(report.forecast, name), world.regret(start, random)
+    if not forecast:
+        return found
+    without, with_log = (
+        world.regret(start, np.random.default_rng([seed, 2])) for start in (log.take(slice(0)), log)
+    )
+    truths = {"without_log": without, "with_log": with_log, "saved": without - with_log}
+    for name, real in truths.items():
+        mean, low, high = getattr(report.forecast, name)
         found |= {f"{name} forecast": mean, f"{name} real": real}
         found[f"{name} in range"] = float(low <= real <= high)
-    return found
+    return found | {"forecast doubted": float(bool(report.forecast_doubts))}
 
 
 def main() -> None:
@@ -209,7 +229,7 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=1000, help="of the first log")
     arguments = parser.parse_args()
     names = arguments.world or (["shop", "random MDP"] if arguments.quick else list(WORLDS))
-    n_logs, n_forecasts = (3, 1) if arguments.quick else (100, 25)
+    n_logs, n_forecasts = (3, 1) if arguments.quick else (50, 25)
 
     seeds, means = range(arguments.seed, arguments.seed + n_logs), {}
     for name in names:

@@ -1,6 +1,9 @@
 """One call that says what a real log is worth: read, fit, measure, render."""
 
-from collections.abc import Callable
+import warnings
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any
 
 import numpy as np
 
@@ -10,7 +13,7 @@ from hybrid_jax.audit.fit.case import Case, Request
 from hybrid_jax.audit.fit.decisions import Decisions
 from hybrid_jax.audit.fit.episodes import Episodes
 from hybrid_jax.audit.measure.measure import measure
-from hybrid_jax.audit.phrases import count
+from hybrid_jax.audit.phrases import count, sentence
 from hybrid_jax.audit.render.report import Audit
 from hybrid_jax.core import checks
 from hybrid_jax.core.files import StrPath
@@ -33,8 +36,9 @@ def audit(
     stationary: bool = True,
     seed: int = 0,
     quiet: bool = False,
+    cautions: Iterable[str] = (),
 ) -> Audit:
-    """What a log covers, what is safe to do now, what it is worth online, and what to log next.
+    """Whether to deploy a log's policy, keep exploring or collect more, and what the log is worth.
 
     Prints a short summary. The result holds the numbers, and shows as a page in a notebook.
 
@@ -50,26 +54,47 @@ def audit(
         stationary: Whether an episodic world is the same at every step.
         seed: Picks the held-out rows and the simulated worlds.
         quiet: Print nothing.
+        cautions: More for the page's cautions, such as what `read_log` warned of.
 
     >>> import hybrid_jax as hj
     >>> log = hj.BanditLog.from_arrays(None, ["a", "b"] * 500, [1.0, 3.0, 2.0, 4.0] * 250)
     >>> report = audit(log, n_online=0, quiet=True)
-    >>> report.policy["recommended"].item(), round(report.worth.gap_size)
-    ('b', 500)
+    >>> report.decision.action, report.policy["recommended"].item()
+    ('deploy', 'b')
     """
     horizon = as_fittable(log).checked_horizon(horizon)
     stationary, quiet = checks.flag("stationary", stationary), checks.flag("quiet", quiet)
     n_online = None if n_online is None else checks.integer("n_online", n_online, 0, MAX_ONLINE)
     out = None if out is None else destination(out)
     random, future = np.random.default_rng(checks.integer("seed", seed)).spawn(2)
-    notes = [f"Left out for missing values: {count(log.dropped, 'row')}."] if log.dropped else []
-    request = Request(oracle, horizon, stationary, random, notes)
+    given = [cautions] if isinstance(cautions, str) else list(map(str, cautions))
+    dropped = f"Left out for missing values, or as totals: {count(log.dropped, 'row')}."
+    request = Request(oracle, horizon, stationary, random, [dropped] if log.dropped else [])
 
-    case = CASES[log.kind](log, request)
-    findings = measure(case, request, str(title), n_online, future, False if quiet else None)
-    report = Audit(**vars(findings))
+    with collected_warnings() as warned:
+        case = CASES[log.kind](log, request)
+        found = measure(case, request, str(title), n_online, future, False if quiet else None)
+    cautions = dict.fromkeys([*map(sentence, given + warned), *found.cautions])
+    report = Audit(**vars(found) | {"cautions": tuple(cautions)})
     if not quiet:
         print(report)
     if out is not None:
         report.save(out)
     return report
+
+
+@contextmanager
+def collected_warnings() -> Iterator[list[str]]:
+    """The text of each `UserWarning`, which is then not shown. Other kinds pass as usual."""
+    found: list[str] = []
+    with warnings.catch_warnings(action="always", category=UserWarning):
+        show = warnings.showwarning
+
+        def collect(message: Warning | str, category: type[Warning], *place: Any) -> None:
+            if issubclass(category, UserWarning):
+                found.append(str(message))
+            else:
+                show(message, category, *place)
+
+        warnings.showwarning = collect  # type: ignore[assignment]
+        yield found

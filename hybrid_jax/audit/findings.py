@@ -1,7 +1,7 @@
 """What an audit finds. The parts are the same for bandit and episodic logs."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Final, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -17,6 +17,11 @@ if TYPE_CHECKING:
 CONFIDENCE = 0.95
 FORECAST_RANGE = 0.8
 WITHOUT_LOG, WITH_LOG = STARTS = ("without log", "with log")
+
+Action = Literal["deploy", "keep exploring", "collect more"]
+DEPLOY: Final = "deploy"
+EXPLORE: Final = "keep exploring"
+COLLECT: Final = "collect more"
 
 
 class Range(NamedTuple):
@@ -36,6 +41,24 @@ class Range(NamedTuple):
         return cls(float(np.mean(draws)), *ends.tolist())
 
 
+class Decision(NamedTuple):
+    """What to do with the log.
+
+    Attributes:
+        action: "deploy", "keep exploring" or "collect more".
+        reason: The verdict on the log, in one sentence.
+        details: Sentences that lead from the reason to the action.
+        size: The rows, or episodes, to log before the next audit. 0 if nothing is left open.
+        rows: How many of those rows each arm, or state and action, should get.
+    """
+
+    action: Action
+    reason: str
+    details: tuple[str, ...]
+    size: int
+    rows: pd.Series
+
+
 class HeldOut(NamedTuple):
     """The pessimistic policy of one part of the log, judged on the rest.
 
@@ -47,6 +70,7 @@ class HeldOut(NamedTuple):
         method: "snips" from propensities, or "model" from models of the held-out part.
         learner: The learner whose `recommend` was judged.
         comparable: False if the logged episodes were cut short of the horizon.
+        doubts: What `evaluate` warned of.
     """
 
     policy: Range
@@ -56,6 +80,7 @@ class HeldOut(NamedTuple):
     method: str
     learner: "Learner | TabularLearner"
     comparable: bool = True
+    doubts: tuple[str, ...] = ()
 
     @property
     def beats_log(self) -> bool:
@@ -63,7 +88,7 @@ class HeldOut(NamedTuple):
 
 
 class Worth(NamedTuple):
-    """The concentrability C in the fitted model, and the effective size N0/C.
+    """The paper's measure: the concentrability C in the fitted model, and the size N0/C.
 
     For the gap, C is that of the best policy. For regret it is the largest over policies that are
     worse than the best, and is known only as a (low, high) bracket.
@@ -88,32 +113,43 @@ class Forecast(NamedTuple):
     without_log: Range
     regret: xr.DataArray
 
+    @property
+    def saved(self) -> Range:
+        """What the log is worth: the regret that it saves, from each trial's own difference."""
+        without_log, with_log = self.regret.values[..., -1]
+        return Range.of_draws(without_log - with_log, FORECAST_RANGE)
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Findings:
     """The numbers of an audit. A part that could not be worked out is None, and a note says why.
 
     Attributes:
+        decision: Deploy, keep exploring or collect more, with the rows to log next.
         size: N0, in rows or episodes.
         thin: The reasons why the data are too thin, if they are.
+        misfit: The ways in which the model does not fit the log. They are also `cautions`.
         coverage: A row for each arm, or state and action: its `rows` and `mean_reward`, the share
             of decisions in which it is `recommended` and in which it is a `contender` for the
             best, and its share of the next log, `log_next`.
-        designed: Whether `log_next` was designed in the fitted model. If the data are thin or the
-            model is large, it goes to the contenders with the fewest rows.
+        designed: Whether `log_next` was designed in the fitted model. Otherwise it goes to the
+            contenders with the fewest rows or, if the model does not fit, to all alike.
         undecided: The share of the logged decisions that have more than one contender.
         policy: The pessimistic choice and its bounds, for some contexts or states. Where several
             are `tied`, the first is shown and the learner picks among them at random.
+        forecast_doubts: Reasons why real regret may lie outside the forecast's ranges.
         cautions: Reasons to doubt a figure.
         notes: What was left out, and why.
         oracle: The name of the oracle, or None for the default.
     """
 
+    decision: Decision
     title: str
     description: str
     episodic: bool
     size: int
     thin: tuple[str, ...]
+    misfit: tuple[str, ...]
     coverage: pd.DataFrame
     designed: bool
     undecided: float
@@ -121,6 +157,7 @@ class Findings:
     held_out: HeldOut | None
     worth: Worth | None
     forecast: Forecast | None
+    forecast_doubts: tuple[str, ...]
     cautions: tuple[str, ...]
     notes: tuple[str, ...]
     oracle: str | None = None
@@ -131,10 +168,12 @@ class Findings:
 
     def to_dict(self) -> dict[str, Json]:
         """Plain values for `json`. An infinite number is "inf", and a missing one None."""
-        return _plain({"too_thin": self.too_thin} | vars(self))
+        return _plain(vars(self) | {"too_thin": self.too_thin})
 
 
 def _plain(value: Json) -> Json:
+    if isinstance(value, pd.Series):
+        return _plain(value.to_frame("rows"))
     if isinstance(value, pd.DataFrame):
         keys = value.index.to_frame().to_dict("records")
         return [
@@ -145,7 +184,8 @@ def _plain(value: Json) -> Json:
         parts = value._asdict() | {"beats_log": value.beats_log}
         return _plain({name: part for name, part in parts.items() if name != "learner"})
     if isinstance(value, Forecast):
-        return _plain({name: part for name, part in value._asdict().items() if name != "regret"})
+        parts = value._asdict() | {"saved": value.saved}
+        return _plain({name: part for name, part in parts.items() if name != "regret"})
     if hasattr(value, "_asdict"):
         return _plain(value._asdict())
     if isinstance(value, dict):

@@ -7,6 +7,8 @@ import numpy as np
 from hybrid_jax.families.linear.spec import LinearSpec
 
 FEWEST_EPISODES = 30
+BLIND_GROWTH = 2  # rewards that never vary give no rate to plan by, so the advice is to double
+TESTED_ROWS = 100_000  # for whether the model fits
 
 MAX_ROWS = 2_000_000
 MAX_ROW_WORK = 1e10  # rows × features²

@@ -7,6 +7,12 @@ def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
+def sentence(clause: str) -> str:
+    """A warning's text as a sentence. A first word that is code keeps its case."""
+    is_word = clause.split(" ", 1)[0].isalpha()
+    return (clause[:1].upper() + clause[1:] if is_word else clause).rstrip(".") + "."
+
+
 def number(value: float, step: float = math.inf) -> str:
     """Three significant digits, or as many more as it takes to show a difference of `step`.
 

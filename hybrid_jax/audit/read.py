@@ -14,14 +14,20 @@ from hybrid_jax.data.log import BanditLog, EpisodicLog
 OTHER_STATES = "(other states)"
 
 
-def trim_decisions(log: BanditLog, random: np.random.Generator, notes: list[str]) -> BanditLog:
-    """Keep the context columns that fit, in the order given, and then the rows that fit."""
+def trim_decisions(
+    log: BanditLog, standardise: bool, random: np.random.Generator, notes: list[str]
+) -> BanditLog:
+    """Keep the context columns that fit, in the order given, and then the rows that fit.
+
+    With `standardise`, bare arrays are encoded as a table's columns would be.
+    """
     n_arms, encoding = len(log.arms), log.encoding
+    is_bare, intercept = standardise and not encoding.intercept, standardise or encoding.intercept
     most = int(
         min((limits.MAX_FIT_ENTRIES / n_arms) ** (1 / 2), (limits.MAX_FIT_WORK / n_arms) ** (1 / 3))
     )
     kept: list[Number | Category] = []
-    left_out, room = [], most - encoding.intercept
+    left_out, room = [], most - intercept
     for column in encoding.columns:
         width = len(column.levels) if isinstance(column, Category) else 1
         if width <= room:
@@ -29,7 +35,7 @@ def trim_decisions(log: BanditLog, random: np.random.Generator, notes: list[str]
             room -= width
         else:
             left_out.append(column.name)
-    trimmed = Encoding(tuple(kept), encoding.intercept)
+    trimmed = Encoding(tuple(kept), intercept)
 
     rows = some_rows(
         len(log), min(limits.MAX_ROWS, limits.MAX_ROW_WORK / trimmed.n_features**2), random
@@ -37,18 +43,21 @@ def trim_decisions(log: BanditLog, random: np.random.Generator, notes: list[str]
     if len(rows) < len(log):
         notes.append(_sampled(len(rows), len(log), "rows"))
         log = log.take(rows)
-    if not left_out:
-        return log
-    notes.append(
-        f"With {n_arms:,} arms the audit has room for {most:,} features, so it left out the "
-        f"context columns {listing(left_out, 5)}. Columns are kept in the order given."
-    )
-    return replace(
-        log,
-        encoding=trimmed,
-        numbers=log.numbers[:, [encoding.numbers.index(each) for each in trimmed.numbers]],
-        codes=log.codes[:, [encoding.categories.index(each) for each in trimmed.categories]],
-    )
+    if left_out:
+        notes.append(
+            f"With {n_arms:,} arms the audit has room for {most:,} features, so it left out the "
+            f"context columns {listing(left_out, 5)}. Columns are kept in the order given."
+        )
+        log = replace(
+            log,
+            encoding=trimmed,
+            numbers=log.numbers[:, [encoding.numbers.index(each) for each in trimmed.numbers]],
+            codes=log.codes[:, [encoding.categories.index(each) for each in trimmed.categories]],
+        )
+    if is_bare:
+        numbers = map(Number.fit, (column.name for column in trimmed.numbers), log.numbers.T)
+        log = replace(log, encoding=Encoding((*numbers, *trimmed.categories)))
+    return log
 
 
 def trim_episodes(

@@ -97,7 +97,7 @@ def audit(
     ] = None,
     seed: Annotated[int, typer.Option(min=0, metavar="N", help="For the split and forecast.")] = 0,
 ) -> None:
-    """Say what a log of past decisions is worth, and write a page about it.
+    """Say whether to deploy, keep exploring or collect more, and write a page about a log.
 
     To try it: hybrid-jax audit --example
     """
@@ -126,14 +126,21 @@ def audit(
             source.stat()  # before anything is loaded or written
             title = source.resolve().name
             targets = _targets(out or [Path(f"{title.split('.')[0]}-audit.html")], source)
+        from hybrid_jax.audit.audit import collected_warnings
+
+        with collected_warnings() as warned:
+            read = hj.read_log(
+                source, missing=missing, decimal=decimal, encoding=encoding, **options
+            )
         report = hj.audit(
-            hj.read_log(source, missing=missing, decimal=decimal, encoding=encoding, **options),
+            read,
             title=title,
             n_online=n_online,
             horizon=horizon,
             stationary=stationary,
             seed=seed,
             quiet=True,
+            cautions=map(_with_flags, warned),
         )
     output.say(f"{report}\n")
     for target in targets:
@@ -175,17 +182,20 @@ def _labels(names: list[str] | None) -> list[int] | list[str] | None:
     return names
 
 
-@contextmanager
-def _naming_flags() -> Iterator[None]:
-    """Reword errors for the command line: missing='drop' becomes --missing drop."""
+def _with_flags(message: str) -> str:
+    """Reword for the command line: missing='drop' becomes --missing drop."""
 
     def flag(match: re.Match[str]) -> str:
         if not (name := match["name"] or match["first"]):
             return match[0]
         return f"--{name.replace('_', '-')} {match['value'] or ''}".strip()
 
+    return SPELLED_FOR_PYTHON.sub(flag, message).replace("read_log needs", "audit needs", 1)
+
+
+@contextmanager
+def _naming_flags() -> Iterator[None]:
     try:
         yield
     except (ValueError, TypeError) as error:
-        message = SPELLED_FOR_PYTHON.sub(flag, str(error))
-        raise ValueError(message.replace("read_log needs", "audit needs", 1)) from error
+        raise ValueError(_with_flags(str(error))) from error

@@ -53,11 +53,20 @@ class Cells(NamedTuple):
     weights: Float[np.ndarray, "places groups"]
 
 
+class Doubts(NamedTuple):
+    """Sentences on how the model does not fit the log, on other figures, and on the forecast."""
+
+    misfit: tuple[str, ...]
+    cautions: tuple[str, ...]
+    of_forecast: tuple[str, ...]
+
+
 class Case(ABC):
     """A log, a learner that has read it, and the models that it leaves possible.
 
     Attributes:
         returns: The reward of each decision, or episode.
+        possible: What the mean of those must lie within. It is known for clicks alone.
         model_entries, design_work: The size of a drawn model, and the work in a step of design.
     """
 
@@ -74,6 +83,8 @@ class Case(ABC):
 
     def __init__(self, log: Log, spec: Spec, request: Request) -> None:
         self.log, self.size, self.spec = log, log.n_episodes, spec
+        is_clicks = ((log.rewards == 0) | (log.rewards == 1)).all()
+        self.possible = (0.0, np.inf if self.episodic else 1.0) if is_clicks else (-np.inf, np.inf)
         self._random, self._notes = request.random, request.notes
         self.oracle = as_oracle(spec, request.oracle, f"{log.world}, as this log needs")
         self.has_bounds = request.oracle is None or has_bounds(self.oracle, spec)
@@ -111,6 +122,6 @@ class Case(ABC):
     def by_cell(self, table: Table) -> Float[np.ndarray, " cells"]:
         """The totals of a table over the pilot's places."""
 
-    def doubts(self) -> Iterator[str]:
+    @abstractmethod
+    def doubts(self) -> Doubts:
         """Signs that the model does not suit the log."""
-        return iter(())

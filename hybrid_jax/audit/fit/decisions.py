@@ -10,24 +10,37 @@ from jaxtyping import Float, Int
 from hybrid_jax.analysis.evaluation.estimators import evaluate
 from hybrid_jax.audit import limits
 from hybrid_jax.audit.findings import CONFIDENCE, HeldOut, Range
-from hybrid_jax.audit.fit.case import Case, Cells, Ratings, Request
-from hybrid_jax.audit.fit.linearity import curved_columns
-from hybrid_jax.audit.phrases import count, number
+from hybrid_jax.audit.fit.case import Case, Cells, Doubts, Ratings, Request
+from hybrid_jax.audit.phrases import count, number, sentence
 from hybrid_jax.audit.read import trim_decisions
 from hybrid_jax.core.checks import listing
 from hybrid_jax.core.logs import some_rows
 from hybrid_jax.core.trajectory import Trajectory
 from hybrid_jax.data.log import BanditLog
+from hybrid_jax.families.linear import doubts
 from hybrid_jax.families.linear.environments.disjoint import DisjointBandit
 from hybrid_jax.families.linear.fitted import BanditPosterior, pulls
 from hybrid_jax.families.linear.spec import LinearSpec
 from hybrid_jax.live.learner import Learner
 from hybrid_jax.maths.arrays import chunks
 from hybrid_jax.maths.bootstrap import average
-from hybrid_jax.maths.choice import Preference
+from hybrid_jax.maths.tails import has_heavy_tail
 
 MODEL_CONTEXTS, PILOT_CONTEXTS = 500, 200
 SHOWN_CONTEXTS = 8
+
+DRIFT = (
+    "What the arms pay changes from the first rows to the last. If the rows are in order of time, "
+    "the world has changed: audit the recent ones alone. If they are sorted by something else "
+    "that was known beforehand, add it to the context."
+)
+HIDDEN_REASONS = (
+    "One arm has different propensities in the same context, so the logger changed over time or "
+    "used something else. If that also affects rewards, add it to the context: without it, only "
+    "the held-out figures can be trusted."
+)
+ARMS_ALIKE = "The arms may all be equal, as far as the log shows. There would then be no regret."
+HEAVY_TAILS = "The rewards have a heavier tail than the simulated ones, so real regret may be more."
 
 
 class Decisions(Case):
@@ -38,10 +51,15 @@ class Decisions(Case):
     posterior: BanditPosterior
 
     def __init__(self, log: BanditLog, request: Request) -> None:
-        log = trim_decisions(log, request.random, request.notes)
+        is_scale_free, had_intercept = (
+            getattr(request.oracle, "is_scale_free", True),
+            log.has_intercept,
+        )
+        log = trim_decisions(log, is_scale_free, request.random, request.notes)
         n_arms, d = len(log.arms), log.n_features
         super().__init__(log, LinearSpec(n_arms, d, disjoint=True), request)
-        self.actions, self.n_unknowns, self.returns = log.arms, n_arms * d, log.rewards
+        given = d - (log.has_intercept and not had_intercept)  # the features, as the user counts
+        self.actions, self.n_unknowns, self.returns = log.arms, n_arms * given, log.rewards
         self._rows = np.bincount(log.actions, minlength=n_arms)
         self._learners = self._learn(log)
         contexts = log.features(some_rows(len(log), MODEL_CONTEXTS, self._random))
@@ -49,7 +67,7 @@ class Decisions(Case):
         self.model_entries = 2 * len(contexts) * (n_arms + d)
         self.design_work = (PILOT_CONTEXTS + d) * self.spec.work
         self.description = (
-            f"{count(self.size, 'row')}, {count(n_arms, 'arm')}, {count(d, 'feature')}, "
+            f"{count(self.size, 'row')}, {count(n_arms, 'arm')}, {count(given, 'feature')}, "
             f"{'no' if log.propensities is None else 'with'} propensities"
         )
 
@@ -78,44 +96,44 @@ class Decisions(Case):
         learners, log = self._learn(self.log.take(~held)), self.log.take(held)
         lower, _, policy = _ratings(*learners, log)
         extremes = (self.returns.min(), self.returns.max())
+        warned: tuple[str, ...] = ()
         if log.propensities is not None and policy[np.arange(len(log)), log.actions].any():
             with warnings.catch_warnings(action="ignore", category=UserWarning):
                 found = evaluate(log, policy, confidence=CONFIDENCE, reward_range=extremes)
-            cautions += [f"In judging the policy, {x}." for x in found.warnings.splitlines()]
-            snips = found.sel(estimator="snips")
+            snips, warned = found.sel(estimator="snips"), tuple(found.warnings.splitlines())
             method, value = "snips", Range(*(float(snips[name]) for name in Range._fields))
         else:
-            method, value = "model", self._modelled_value(log, policy)
+            method = "model"
+            value = Range(*np.clip(self._modelled_value(log, policy), *extremes).tolist())
             cause = "no propensities" if log.propensities is None else "no row that matches it"
             cautions.append(
                 f"With {cause}, the policy was judged by a linear model. That is wrong if rewards "
                 "are far from linear, or if the logger knew something that the context leaves out."
             )
-        logged = Range(*average(log.rewards, extremes, CONFIDENCE)[:3])
+        logged = Range(*average(log.rewards, extremes, CONFIDENCE).within(extremes)[:3])
+        lower = lower.clip(*self.possible)
         promised = float(np.vecdot(policy, np.where(policy > 0, lower, 0)).mean())
-        return HeldOut(value, logged, promised, len(log), method, learners[0])
+        return HeldOut(value, logged, promised, len(log), method, learners[0], doubts=warned)
 
-    def doubts(self) -> Iterator[str]:
-        log = self.log.take(some_rows(self.size, limits.bounded_rows(self.spec), self._random))
-        if curved := curved_columns(log, self.posterior.central().arm_parameters):
-            yield (
-                f"Rewards are not linear in {listing(curved, 5)}, so the learner's bounds are too "
-                "narrow and the forecast is too hopeful. Cut such a column into ranges, and read "
-                "them as categories."
-            )
-        if _has_hidden_reasons(log):
-            yield (
-                "One arm has different propensities in the same context, so the logger changed "
-                "over time or used something else. If that also affects rewards, add it to the "
-                "context: without it, only the held-out figures can be trusted."
-            )
-        # Past this, the ridge's pull towards 0 outweighs the standard error of an arm's mean.
-        mean, spread = self.returns.mean(), self.returns.std()
-        if abs(mean) > spread * np.sqrt(max(self.size / len(self.actions), limits.FEWEST_EPISODES)):
-            yield (
-                f"Rewards average {number(mean)} and vary by only {number(spread)}. The learner "
-                "pulls its estimates towards 0, which blurs them: subtract the average first."
-            )
+    def doubts(self) -> Doubts:
+        most = min(limits.bounded_rows(self.spec), limits.TESTED_ROWS)
+        log = self.log.take(some_rows(self.size, most, self._random))
+        sample = Trajectory(log.features(), log.actions, log.rewards, np.ones(len(log), bool))
+        fit = doubts.LeastSquares.of(*sample[:3])
+        curved = [log.encoding.names[feature] for feature in fit.curved_features()]
+        misfit = [_not_linear(curved)] * bool(curved)
+        misfit += [DRIFT] * (fit.drifts() and not _is_sorted_by_reward(log))
+
+        # The rows have just been tested, so the oracle is asked only about its state.
+        bounder = self._learners[1]
+        own = [*bounder.oracle.doubts(bounder.spec, bounder.state, sample.take(slice(0)))]
+        is_heavy = not curved and has_heavy_tail(log.rewards) and fit.has_heavy_residuals()
+        cautions = [*map(sentence, own + [doubts.HEAVY_TAILS] * is_heavy), *self._origin_caution()]
+        cautions += [HIDDEN_REASONS] * _has_hidden_reasons(log)
+        of_forecast = [ARMS_ALIKE] * (not self.posterior.tells_arms_apart) + [
+            HEAVY_TAILS
+        ] * is_heavy
+        return Doubts(tuple(misfit), tuple(cautions), tuple(of_forecast))
 
     def logged_world(self) -> tuple[DisjointBandit, Float[np.ndarray, "rows arms"]]:
         return self._world(self._sample(limits.covered_rows(self.spec), "Concentrability"))
@@ -126,6 +144,16 @@ class Decisions(Case):
 
     def by_cell(self, table: Float[np.ndarray, "rows arms"]) -> Float[np.ndarray, " arms"]:
         return table.sum(axis=0)
+
+    def _origin_caution(self) -> Iterator[str]:
+        # Past this, a fixed ridge's pull towards 0 outweighs the standard error of an arm's mean.
+        mean, spread = self.returns.mean(), self.returns.std()
+        far = spread * np.sqrt(max(self.size / len(self.actions), limits.FEWEST_EPISODES))
+        if getattr(self.oracle, "ridge", None) and abs(mean) > far > 0:
+            yield (
+                f"Rewards average {number(mean)} and vary by only {number(spread)}. This oracle's "
+                "ridge pulls its estimates towards 0, which blurs them: subtract the average first."
+            )
 
     def _learn(self, log: BanditLog) -> tuple[Learner, Learner]:
         """The learner that recommends, and the one that gives bounds."""
@@ -178,13 +206,26 @@ def smoothed_behavior(
 
 
 def _ratings(learner: Learner, bounder: Learner, log: BanditLog) -> Ratings:
-    bounds = bounder.bounds(log)
-    lower, upper = bounds["lower"].to_numpy(), bounds["upper"].to_numpy()
-    if learner is bounder and learner.oracle.maximises_bounds:
-        return Ratings(lower, upper, Preference(lower).shares())
-    parts = chunks(len(log), len(log.arms) * log.n_features)
-    shares = [learner.agent.recommend(log.features(rows)[..., None]).shares() for rows in parts]
-    return Ratings(lower, upper, np.concatenate(shares))
+    ratings = np.empty((len(Ratings._fields), len(log), len(log.arms)))
+    for rows in chunks(len(log), len(log.arms) * log.n_features):
+        contexts = log.features(rows)[..., None]
+        bounds = bounder.agent.bounds(contexts)
+        ratings[:, rows] = bounds.lower, bounds.upper, learner.agent.recommend(contexts).shares()
+    return Ratings(*ratings)
+
+
+def _not_linear(features: list[str]) -> str:
+    return (
+        f"Rewards are not linear in {listing(features, 5)}, so the learner's bounds are too narrow "
+        "and the forecast is too hopeful. Cut a curved column into ranges and read them as "
+        "categories, or add the product of columns that act together."
+    )
+
+
+def _is_sorted_by_reward(log: BanditLog) -> bool:
+    """Within each arm, as rows are that were made from counts. Their order then tells no time."""
+    changes = pd.Series(log.rewards).groupby(log.actions).diff()
+    return not ((changes > 0).any() and (changes < 0).any())
 
 
 def _has_hidden_reasons(log: BanditLog) -> bool:

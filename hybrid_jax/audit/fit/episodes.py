@@ -1,5 +1,6 @@
 """An episodic log, fitted by a tabular model."""
 
+import warnings
 from collections.abc import Iterator
 from functools import partial
 
@@ -9,7 +10,8 @@ from jaxtyping import Float
 
 from hybrid_jax.audit import limits
 from hybrid_jax.audit.findings import CONFIDENCE, HeldOut, Range
-from hybrid_jax.audit.fit.case import Case, Cells, Ratings, Request
+from hybrid_jax.audit.fit import memory
+from hybrid_jax.audit.fit.case import Case, Cells, Doubts, Ratings, Request
 from hybrid_jax.audit.phrases import count
 from hybrid_jax.audit.read import trim_episodes
 from hybrid_jax.core.logs import some_rows
@@ -24,6 +26,17 @@ from hybrid_jax.maths.planning import occupancy
 
 # With a larger share of episodes cut short, the logged returns understate the logger's value.
 MOST_CUT_SHORT = 0.05
+UNKNOWN_SCALE = (
+    "The bounds have to assume how far another reward could be from these. For a learner that "
+    "knows, pass reward_range=(low, high) to TabularLearner."
+)
+REMEDIES = {
+    memory.STEP: (
+        "Keep the steps apart with --no-stationary (stationary=False), and check that a time "
+        "limit is not logged as an ending."
+    ),
+    memory.PREVIOUS_STATE: "The state leaves out something that matters: add that to it.",
+}
 
 
 class Episodes(Case):
@@ -37,10 +50,7 @@ class Episodes(Case):
         _, horizon, stationary, random, notes = request
         log, horizon = trim_episodes(log, horizon, stationary, random, notes)
         self.posterior = MDPPosterior(log, horizon, stationary, terminal_states(log))
-        # Like a live learner, the forecast's allows for rewards from 0 to 1 until it sees others.
-        low, high = self.posterior.spec.reward_range
-        spec = self.posterior.spec.replace(reward_range=(min(low, 0.0), max(high, 1.0)))
-        super().__init__(log, spec, request)
+        super().__init__(log, self.posterior.spec, request)
         visits, self.actions = self.posterior.visits, log.action_labels
         self.n_unknowns = int(visits.any(axis=-1).sum()) * self.spec.n_actions
         self.returns = np.bincount(log.episodes, log.rewards)
@@ -54,7 +64,9 @@ class Episodes(Case):
 
         self._open = np.flatnonzero(~self.posterior.terminal)
         self._labels = np.array(log.state_labels, object)[self._open]
-        self._ratings = self._learn(log)[1]
+        learner, self._ratings = self._learn(log)
+        # The forecast's learner allows for the rewards that a live one would.
+        self.spec = self.spec.replace(reward_range=learner.spec.reward_range)
         self._visits = np.zeros((horizon, self.spec.n_states, self.spec.n_actions))
         np.add.at(self._visits, (log.steps, log.states, log.actions), 1)
         self._arrivals = self._visits[:, self._open].sum(axis=-1)
@@ -78,7 +90,8 @@ class Episodes(Case):
 
     def hold_out(self, cautions: list[str]) -> HeldOut:
         held = np.isin(self.log.episodes, some_rows(self.size, self.size // 2, self._random))
-        learner, ratings = self._learn(self.log.take(~held))
+        with warnings.catch_warnings(action="ignore", category=UserWarning):  # said of the whole
+            learner, ratings = self._learn(self.log.take(~held))
         log, spec = self.log.take(held), self.spec
         lower, policy = np.zeros((2, spec.horizon, spec.n_states, spec.n_actions))
         lower[:, self._open], _, policy[:, self._open] = ratings
@@ -100,14 +113,32 @@ class Episodes(Case):
                 "their returns. If they did end, name the column that says so."
             )
         extremes = (self.returns.min(), self.returns.max())
+        returns, lower = np.bincount(log.episodes, log.rewards), lower.clip(*self.possible)
         return HeldOut(
             Range.of_draws(draws, CONFIDENCE),
-            Range(*average(np.bincount(log.episodes, log.rewards), extremes, CONFIDENCE)[:3]),
+            Range(*average(returns, extremes, CONFIDENCE).within(extremes)[:3]),
             promised=float(posterior.start @ np.vecdot(policy, np.where(policy > 0, lower, 0))[0]),
             size=log.n_episodes,
             method="model",
             learner=learner,
             comparable=bool(cut <= MOST_CUT_SHORT),
+        )
+
+    def doubts(self) -> Doubts:
+        log, most = self.log, max(self.size * limits.TESTED_ROWS / len(self.log), 1)
+        if self.size > most:
+            log = log.take(np.isin(log.episodes, some_rows(self.size, most, self._random)))
+        found = memory.dependences(self.spec, self.posterior.steps(log), log.episodes)
+        if memory.STEP in found:
+            # The previous state gives the step away, and so fails with it.
+            found = {memory.STEP: found[memory.STEP]}
+        misfit = tuple(
+            f"The {' and the '.join(outcomes)} depend{'s' * (len(outcomes) == 1)} on the {cause}, "
+            f"which the model ignores, so its bounds and forecast may be far out. {REMEDIES[cause]}"
+            for cause, outcomes in found.items()
+        )
+        return Doubts(
+            misfit, (UNKNOWN_SCALE,) * bool(np.ptp(self.returns) == np.ptp(log.rewards) == 0), ()
         )
 
     def logged_world(self) -> tuple[TabularMDP, Float[np.ndarray, "*stages states actions"]]:
@@ -133,5 +164,8 @@ class Episodes(Case):
         )
         learner = learn(self.oracle)
         bounds = (learner if self.has_bounds else learn()).agent.bounds(None)
-        ratings = Ratings(bounds.lower, bounds.upper, learner.agent.recommend(None).shares())
+        preference, span = learner.agent.recommend(None), np.ptp(learner.spec.reward_range)
+        if self.oracle.is_scale_free:  # as the learner does, lest rounding break ties
+            preference = preference.rounded(span * spec.horizon)
+        ratings = Ratings(bounds.lower, bounds.upper, preference.shares())
         return learner, ratings.at(np.s_[:, self._open])

@@ -56,6 +56,7 @@ def safest(case: Case) -> pd.DataFrame:
     """The first recommended action in some places, and how many are `tied` so."""
     places, (lower, upper, recommended) = case.examples()
     chosen = (np.arange(len(lower)), recommended.argmax(axis=1))
+    lower, upper = np.clip([lower, upper], *case.possible)
     return pd.DataFrame(
         {
             "recommended": np.array(case.actions, object)[chosen[1]],
@@ -69,10 +70,10 @@ def safest(case: Case) -> pd.DataFrame:
 
 def shortfalls(
     size: int, rewards: Float[np.ndarray, " n"], n_actions: int, n_unknowns: int, episodic: bool
-) -> Iterator[str]:
-    r"""The ways in which a log is too thin.
+) -> Iterator[tuple[str, float]]:
+    r"""The ways in which a log is too thin, each with how many times as large it must be.
 
-    >>> (reason,) = shortfalls(1000, np.repeat([0.0, 1.0], [988, 12]), 4, 4, episodic=False)
+    >>> [(reason, _)] = shortfalls(1000, np.repeat([0.0, 1.0], [988, 12]), 4, 4, episodic=False)
     >>> print(reason.replace(". ", ".\n"))
     Only 12 of the 1,000 rows have a reward other than 0.
     Comparing 4 arms takes at least 40, or about 3,300 rows at this rate.
@@ -80,7 +81,8 @@ def shortfalls(
     if size < FEWEST_EPISODES:
         yield (
             f"The log holds only {count(size, 'episode' if episodic else 'row')}, and no figure "
-            f"is given for fewer than {FEWEST_EPISODES}."
+            f"is given for fewer than {FEWEST_EPISODES}.",
+            FEWEST_EPISODES / size,
         )
     usual, events = usual_reward(rewards)
     if 0 < events < EVENTS_PER_ACTION * n_actions and events <= len(rewards) / 2:
@@ -89,13 +91,15 @@ def shortfalls(
             f"Only {events:,} of the {len(rewards):,} rows {'has' if events == 1 else 'have'} a "
             f"reward other than {usual:g}. Comparing "
             f"{count(n_actions, 'action' if episodic else 'arm')} takes at least "
-            f"{EVENTS_PER_ACTION * n_actions:,}, or about {needed:,.0f} rows at this rate."
+            f"{EVENTS_PER_ACTION * n_actions:,}, or about {needed:,.0f} rows at this rate.",
+            EVENTS_PER_ACTION * n_actions / events,
         )
     if len(rewards) < ROWS_PER_UNKNOWN * n_unknowns:
         yield (
             f"The model has {count(n_unknowns, 'unknown')} "
             f"({'states × actions' if episodic else 'arms × features'}), which take at least "
-            f"{ROWS_PER_UNKNOWN * n_unknowns:,} rows to learn."
+            f"{ROWS_PER_UNKNOWN * n_unknowns:,} rows to learn.",
+            ROWS_PER_UNKNOWN * n_unknowns / len(rewards),
         )
 
 

@@ -1,12 +1,16 @@
 """All the findings of a fitted log, as far as it has the data for them."""
 
+from collections.abc import Iterator
+
 import numpy as np
+import pandas as pd
 
 from hybrid_jax.audit import limits
-from hybrid_jax.audit.findings import Findings, HeldOut
-from hybrid_jax.audit.fit.case import Case, Request
+from hybrid_jax.audit.findings import DEPLOY, Decision, Findings, HeldOut
+from hybrid_jax.audit.fit.case import Case, Doubts, Request
 from hybrid_jax.audit.measure import next_log
 from hybrid_jax.audit.measure.coverage import coverage, safest, shortfalls
+from hybrid_jax.audit.measure.decision import decide
 from hybrid_jax.audit.measure.forecast import forecast
 from hybrid_jax.audit.measure.worth import worth
 
@@ -20,38 +24,58 @@ def measure(
     progress: bool | None,
 ) -> Findings:
     rewards, n_actions, cautions = case.log.rewards, len(case.actions), list[str]()
-    thin = list(shortfalls(case.size, rewards, n_actions, case.n_unknowns, case.episodic))
+    lacks = dict(shortfalls(case.size, rewards, n_actions, case.n_unknowns, case.episodic))
     table, undecided = coverage(case)
     held_out = value = simulated = None
     if np.ptp(rewards) == 0 and np.ptp(case.returns) == 0:
-        thin.insert(0, f"Every reward is {rewards[0]:g}, so no choice looks better than another.")
+        alike = f"Every reward is {rewards[0]:g}, so no choice looks better than another"
+        lacks = {f"{alike}, and the scale of the rewards is unknown.": limits.BLIND_GROWTH} | lacks
     elif case.size >= limits.FEWEST_EPISODES:
         held_out = _hold_out(case, cautions)
         value = worth(case, case.default_online if n_online is None else n_online)
-        cautions += case.doubts()
         if n_actions > 1:
             simulated = forecast(case, n_online, future, request.notes, progress)
+    thin, doubts = tuple(lacks), case.doubts()
 
-    designed = simulated is not None and not thin and case.design_work <= limits.DESIGN_WORK
-    if simulated is not None and designed:
-        table["log_next"] = next_log.designed(case, simulated.n_online)
+    verdict = decide(
+        thin=thin,
+        n_actions=n_actions,
+        episodic=case.episodic,
+        held_out=held_out,
+        fits=not doubts.misfit,
+        undecided=undecided,
+    )
+    size = next_log.next_size(case.size, max(lacks.values(), default=1))
+    n_rows = round(size * len(rewards) / case.size)
+    is_settled = verdict.action == DEPLOY and not undecided and not doubts.misfit
+    can_design = (
+        not (thin or is_settled or doubts.misfit) and case.design_work <= limits.DESIGN_WORK
+    )
+    if simulated is not None and can_design:
+        shares = next_log.designed(case, size, simulated.n_online)
+    elif doubts.misfit:
+        shares = np.full(len(table), 1 / len(table))
     else:
-        table["log_next"] = next_log.least_logged(table)
+        shares = next_log.levelled(table["rows"].to_numpy(), table["contender"].to_numpy(), n_rows)
+    rows = next_log.whole_rows(shares, 0 if is_settled or n_actions == 1 else n_rows)
 
     return Findings(
+        decision=Decision(*verdict, 0 if is_settled else size, pd.Series(rows, table.index)),
         title=title,
         description=case.description,
         episodic=case.episodic,
         size=case.size,
-        thin=tuple(thin),
-        coverage=table,
-        designed=designed,
+        thin=thin,
+        misfit=doubts.misfit,
+        coverage=table.assign(log_next=shares),
+        designed=simulated is not None and can_design,
         undecided=undecided,
         policy=safest(case),
         held_out=held_out,
         worth=value,
         forecast=simulated,
-        cautions=tuple(cautions),
+        forecast_doubts=() if simulated is None else tuple(_forecast_doubts(doubts, thin)),
+        cautions=(*doubts.misfit, *cautions, *doubts.cautions),
         notes=tuple(request.notes),
         oracle=None if request.oracle is None else repr(request.oracle),
     )
@@ -59,9 +83,19 @@ def measure(
 
 def _hold_out(case: Case, cautions: list[str]) -> HeldOut:
     held_out = case.hold_out(cautions)
+    cautions += [f"In judging the policy, {doubt}." for doubt in held_out.doubts]
     if held_out.promised > held_out.policy.upper:
         cautions.append(
             "The learner's own lower bound promised more than the held-out rows bear out. Trust "
             "the held-out figure, and not the learner's bounds."
         )
     return held_out
+
+
+def _forecast_doubts(doubts: Doubts, thin: tuple[str, ...]) -> Iterator[str]:
+    if doubts.misfit:
+        yield "Do not rely on it: its model does not fit the log."
+    elif thin:
+        yield "With data this thin, it rests mostly on assumptions."
+    else:
+        yield from doubts.of_forecast

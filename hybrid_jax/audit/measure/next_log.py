@@ -1,35 +1,58 @@
-"""What to log next."""
+"""How much to log next, and of what."""
+
+import math
 
 import numpy as np
-import pandas as pd
-from jaxtyping import Float
+from jaxtyping import Float, Int
 
 from hybrid_jax.analysis.design.behavior import design_behavior
 from hybrid_jax.audit.fit.case import Case
 
-NEXT_SHARE = 0.25  # the next log's size, against this one's
+NEXT_SHARE = 0.25  # the next log's size against this one's, unless this one is too thin
+
+Shares = Float[np.ndarray, " cells"]
 
 
-def designed(case: Case, n_online: int) -> Float[np.ndarray, " cells"]:
+def next_size(size: int, growth: float) -> int:
+    """What makes a log `growth` times as large, and at least `NEXT_SHARE` larger, in round figures.
+
+    >>> next_size(4000, 1), next_size(10_000, 340 / 46), next_size(10, 3)
+    (1000, 64000, 20)
+    """
+    wanted = round(size * max(growth - 1, NEXT_SHARE), 6)
+    unit = 10 ** max(math.floor(math.log10(wanted)) - 1, 0)
+    return math.ceil(wanted / unit) * unit
+
+
+def designed(case: Case, n_next: int, n_online: int) -> Shares:
     """The shares of a next log that, added to this one, lowers regret most in the fitted model."""
     model, visits = case.pilot()
     behavior = design_behavior(
-        model,
-        case.oracle,
-        n_offline=max(round(NEXT_SHARE * case.size), 1),
-        n_online=n_online,
-        objective="regret",
-        prior_visits=visits,
+        model, case.oracle, n_offline=n_next, n_online=n_online, prior_visits=visits
     )
     rows = case.by_cell(model.truth().occupancy(behavior.table))
     return rows / rows.sum()
 
 
-def least_logged(coverage: pd.DataFrame) -> Float[np.ndarray, " cells"]:
-    """Shares that trust no model: most for what could still be best and has the fewest rows.
+def levelled(rows: Int[np.ndarray, " cells"], contender: Shares, more: int) -> Shares:
+    """Shares of `more` rows that top up the least logged, as far as each could still be best.
 
-    >>> least_logged(pd.DataFrame({"rows": [2, 0, 0], "contender": [1.0, 1.0, 0.0]}))
-    array([0.25, 0.75, 0.  ])
+    >>> levelled(np.array([9, 2, 0, 0]), np.array([1.0, 1.0, 1.0, 0.0]), 4)
+    array([0.  , 0.25, 0.75, 0.  ])
     """
-    need = (coverage["contender"] / (coverage["rows"] + 1)).to_numpy()
-    return need / need.sum()
+    open_ = np.flatnonzero(contender)
+    order = open_[np.argsort(rows[open_] / contender[open_])]
+    level = ((more + rows[order].cumsum()) / contender[order].cumsum()).min()
+    return np.maximum(level * contender - rows, 0) / more
+
+
+def whole_rows(shares: Shares, total: int) -> Int[np.ndarray, " cells"]:
+    """Shares of a total, rounded by largest remainder so that they add up to it.
+
+    >>> whole_rows(np.array([0.26, 0.37, 0.37]), 10)
+    array([2, 4, 4])
+    """
+    exact = (shares * total).round(6)
+    rows = exact.astype(int)
+    rows[np.argsort(rows - exact, kind="stable")[: total - rows.sum()]] += 1
+    return rows

@@ -43,7 +43,9 @@ def plots(found: Findings) -> dict[str, list[Plot]]:
         "coverage": (_pair_maps if found.episodic else _arm_bars)(found.coverage),
         "safe": [] if held_out is None else [_held_out(held_out, unit)],
         "forecast": [] if forecast is None else [_forecast(forecast, unit)],
-        "next": [_log_next(found.coverage)] if found.undecided else [],
+        "next": [_log_next(found.decision.rows, found.coverage)]
+        if any(found.decision.rows)
+        else [],
     }
 
 
@@ -112,7 +114,7 @@ def _pair_maps(table: pd.DataFrame) -> list[Plot]:
 
 
 def _held_out(held_out: HeldOut, unit: str) -> Plot:
-    ranges = {"pessimistic policy": held_out.policy, "logged decisions": held_out.logged}
+    ranges = {"recommended policy": held_out.policy, "logged decisions": held_out.logged}
     figure, axes = _rows(list(ranges), f"reward per {unit}", extra=0.1)
     for place, (estimate, colour) in enumerate(zip(ranges.values(), (BLUE, GREY), strict=True)):
         axes.plot(estimate[1:], [place, place], color=colour, linewidth=3)
@@ -131,7 +133,8 @@ def _forecast(forecast: Forecast, unit: str) -> Plot:
         mean, low, high = np.transpose([Range.of_draws(x, FORECAST_RANGE) for x in trials.T])
         axes.fill_between(episodes, low, high, color=colour, alpha=0.2, linewidth=0)
         axes.plot(episodes, mean, color=colour)
-    axes.set(xlabel=f"online {unit}s", ylabel="simulated regret", ylim=(0, None))
+    _mark_saving(axes, forecast)
+    axes.set(xlabel=f"online {unit}s", ylabel="reward lost (regret)", ylim=(0, None))
     axes.margins(x=0)
     axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))
     axes.xaxis.set_major_formatter("{x:,.0f}")
@@ -139,24 +142,34 @@ def _forecast(forecast: Forecast, unit: str) -> Plot:
     return Plot(
         figure,
         f"Simulated regret with and without the log: the mean of {forecast.regret.sizes['trial']} "
-        f"runs, and the range of the middle {FORECAST_RANGE:.0%}.",
+        f"runs, and the range of the middle {FORECAST_RANGE:.0%}. The arrow is the log's worth.",
     )
 
 
-def _log_next(table: pd.DataFrame) -> Plot:
-    top = table.assign(logged=table["rows"] / table["rows"].sum()).nlargest(MOST_NEXT, "log_next")
-    figure, axes = _rows(top.index, "share of the rows", extra=0.1 * len(top))
-    colours = {"logged so far": GREY, "log next": BLUE}
-    for name, shift, colour in zip(
-        ("logged", "log_next"), (-0.2, 0.2), colours.values(), strict=True
-    ):
-        axes.barh(np.arange(len(top)) + shift, top[name], 0.4, color=colour)
-    axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
-    axes.xaxis.set_major_formatter(lambda share, _: f"{100 * share:g}%")
-    _key(figure, colours)
+def _mark_saving(axes: Axes, forecast: Forecast) -> None:
+    """An arrow between the curves' ends, just right of the panel."""
+    ends = forecast.without_log.value, forecast.with_log.value
+    margin = ("axes fraction", "data")
+    arrow = {"arrowstyle": "->", "shrinkA": 0, "shrinkB": 0}
+    axes.annotate("", (1.02, ends[1]), (1.02, ends[0]), margin, arrowprops=arrow)
+    text = f"saves\n{words.balance(forecast)[-1]}"
+    axes.annotate(text, (1.045, sum(ends) / 2), xycoords=margin, va="center", weight="bold")
+
+
+def _log_next(rows: pd.Series, table: pd.DataFrame) -> Plot:
+    top = table.assign(more=rows).nlargest(MOST_NEXT, "more")
+    figure, axes = _rows(top.index, "rows", extra=0.03 * len(top))
+    places = np.arange(len(top))
+    axes.barh(places, top["rows"], color=GREY)
+    bars = axes.barh(places, top["more"], left=top["rows"], color=BLUE)
+    axes.bar_label(bars, [f"+{n:,}" if n else "" for n in top["more"]], padding=3, fontsize=8)
+    axes.set_xlim(0, 1.25 * (top["rows"] + top["more"]).max())
+    axes.xaxis.set_major_locator(MaxNLocator(4, integer=True, steps=[1, 2, 5, 10]))
+    axes.xaxis.set_major_formatter("{x:,.0f}")
+    _key(figure, {"logged so far": GREY, "log next": BLUE})
     kind = "arm" if table.index.nlevels == 1 else "pair"
     which = f"each {kind}" if len(top) == len(table) else f"the {len(top)} most needed {kind}s"
-    return Plot(figure, f"The share of the log that {which} had so far, and should get next.")
+    return Plot(figure, f"The rows logged so far, and those to add, for {which}.")
 
 
 def _rows(keys: Any, measure: str, extra: float = 0.0) -> tuple[Figure, Axes]:

@@ -33,7 +33,10 @@ def page(found: Findings) -> str:
     )
     return templates.get_template("page.html.jinja").render(
         found=found,
-        verdict=words.verdict(found),
+        headline=words.headline(found),
+        reasons=words.reasons(found),
+        balance=found.forecast and words.balance(found.forecast),
+        log_next=words.log_next(found),
         answers=words.answers(found),
         unit=words.unit(found),
         plots=figures.plots(found),

@@ -20,7 +20,7 @@ class Audit(Findings):
         return words.summary(self)
 
     def __repr__(self) -> str:
-        return f"Audit({self.description}: {words.verdict(self)})"
+        return f"Audit({self.description}: {words.headline(self)})"
 
     def _repr_html_(self) -> str:
         # A frame keeps the page's style apart from the notebook's.

@@ -3,13 +3,11 @@
 import math
 import textwrap
 
-from hybrid_jax.audit.findings import FORECAST_RANGE, Findings, Range
+from hybrid_jax.audit.findings import DEPLOY, EXPLORE, FORECAST_RANGE, Findings, Forecast, Range
 from hybrid_jax.audit.phrases import count, number
 
 LONGEST_LABEL = 40
 NAMED = 3  # the most arms that a sentence lists
-SAME_MIX = 0.1  # advice that moves a smaller share of the rows is no change
-SMALL_SHARE = 0.03  # advice that is spread more thinly reads better without its shares
 UNKNOWN = "The log is too thin to say."
 
 
@@ -18,35 +16,63 @@ def summary(found: Findings, width: int = 100) -> str:
         indent = " " * len(lead)
         return textwrap.fill(text, width, initial_indent=lead, subsequent_indent=indent)
 
+    decision = [f"Decision: {headline(found)}", " ".join(reasons(found)), log_next(found)]
     rows = [*answers(found).items()]
     rows += [("Caution", text) for text in found.cautions] + [("Note", x) for x in found.notes]
     return "\n\n".join(
         [
             paragraph(f"Audit of {label(found.title, 200)}: {found.description}"),
-            paragraph(" ".join([verdict(found), *found.thin])),
-            "\n".join(paragraph(text, f"{topic:10}") for topic, text in rows),
+            "\n".join(map(paragraph, decision)),
+            "\n".join(paragraph(label(text, 2000), f"{topic:10}") for topic, text in rows),
         ]
     )
 
 
-def verdict(found: Findings) -> str:
-    if found.too_thin:
-        return f"The data are too thin to rank the {_choice(found)}s."
+def headline(found: Findings) -> str:
+    action, size = found.decision.action, count(found.decision.size, _piece(found))
+    if action == DEPLOY:
+        return "Deploy the recommended policy."
+    return f"Keep exploring for another {size}." if action == EXPLORE else f"Collect more: {size}."
+
+
+def reasons(found: Findings) -> list[str]:
+    is_hasty = found.decision.action == DEPLOY and found.cautions
+    return [
+        found.decision.reason,
+        *found.decision.details,
+        *["Read the cautions first."] * bool(is_hasty),
+    ]
+
+
+def log_next(found: Findings) -> str:
+    """The decision's rows, by arm."""
+    decision, kind = found.decision, "pair" if found.episodic else "arm"
     if not _has_choice(found):
-        return f"The log holds one {_choice(found)}, so there is nothing to choose between."
-    if found.held_out is not None and found.held_out.beats_log:
-        return "The log supports a better policy than the one that made it."
-    return "The log does not show that a new policy would beat the one that made it."
+        return f"Try another {_choice(found)} in them."
+    if not decision.size:
+        return "Nothing more needs logging: no logged decision is left open."
+    rows = decision.rows[decision.rows > 0].sort_values(ascending=False, kind="stable")
+    if len(rows) == len(decision.rows) and rows.max() - rows.min() <= 1:
+        split = f"about {number(round(rows.mean(), 1))} for each {kind}"
+        split += ", chosen at random" if found.misfit else ""
+    else:
+        rest = rows.iloc[NAMED:] if len(rows) > NAMED + 1 else rows.iloc[:0]
+        parts = [f"{n:,} for {_name(key)}" for key, n in rows.iloc[: len(rows) - len(rest)].items()]
+        parts += [f"{rest.sum():,} for {len(rest):,} other {kind}s"] * bool(len(rest))
+        split = " and ".join(filter(None, [", ".join(parts[:-1]), parts[-1]]))
+    if decision.action != DEPLOY:
+        return f"Rows to log before the next audit: {split}."
+    size = count(decision.size, _piece(found))
+    return f"To see if another is better still, log {size} alongside{'. Rows' * found.episodic}: {split}."
 
 
 def answers(found: Findings) -> dict[str, str]:
-    return {
-        "Coverage": _coverage(found),
-        "Safe now": _safe_now(found),
-        "Worth": _worth(found),
-        "Forecast": _forecast(found),
-        "Log next": _log_next(found),
-    }
+    simulated = {} if found.forecast is None else {"Forecast": _forecast(found, found.forecast)}
+    return (
+        {"Safe now": _safe_now(found), "Worth": _worth(found)}
+        | simulated
+        | {"Coverage": _coverage(found)}
+    )
 
 
 def label(value: object, longest: int = LONGEST_LABEL) -> str:
@@ -69,9 +95,22 @@ def between(low: float, high: float) -> str:
     return ends[0] if ends[0] == ends[1] else " to ".join(ends)
 
 
+def balance(forecast: Forecast) -> tuple[str, ...]:
+    """The mean regret without the log and with it, and the saving, rounded so that they add up."""
+    means = forecast.without_log.value, forecast.with_log.value
+    decimals = 2 - math.floor(math.log10(max(map(abs, means)) or 1))
+    without, with_log = (round(mean, decimals) for mean in means)
+    return tuple(number(x + 0.0) for x in (without, with_log, round(without - with_log, decimals)))
+
+
 def unit(found: Findings) -> str:
     """What regret and value are counted over."""
     return "episode" if found.episodic else "decision"
+
+
+def _piece(found: Findings) -> str:
+    """What a log's size is counted in."""
+    return "episode" if found.episodic else "row"
 
 
 def _choice(found: Findings) -> str:
@@ -130,10 +169,11 @@ def _safe_now(found: Findings) -> str:
     if (held := found.held_out) is None:
         return UNKNOWN
     (value, lower, upper), logged = _spread(held.policy), _spread(held.logged)[0]
-    rows = count(held.size, "episode" if found.episodic else "row")
+    rows = count(held.size, _piece(found))
     text = (
-        f"The pessimistic policy earns at least {lower} per {unit(found)} (estimate {value}, 95% "
-        f"interval {lower} to {upper}), judged on {rows} that it was not fitted to."
+        f"The recommended policy earns {value} per {unit(found)} (95% interval {lower} to "
+        f"{upper}), judged {'by a model of' if held.method == 'model' else 'on'} {rows} that it "
+        "was not fitted to."
     )
     if not held.comparable:
         return text
@@ -145,57 +185,24 @@ def _safe_now(found: Findings) -> str:
 
 
 def _worth(found: Findings) -> str:
-    if (worth := found.worth) is None:
-        return UNKNOWN
-    unseen = "C is infinite and N0/C is 0, since {} needs data that the log lacks."
-    if math.isinf(worth.gap):
-        gap = unseen.format("the best-looking policy")
-    else:
-        gap = f"the log is worth N0/C = {number(worth.gap_size)} online {unit(found)}s"
-        gap += f" (C = {number(worth.gap)})."
-    if math.isinf(worth.regret[0]):
-        regret = unseen.format("some poor policy")
-    else:
-        regret = f"it is worth {between(*worth.regret_size)} (C = {between(*worth.regret)})."
-    return (
-        f"For picking a final policy (the gap), {gap} For learning cheaply (regret), {regret}"
-        + (" Which policy is best is itself a guess here." if found.too_thin else "")
-    )
-
-
-def _forecast(found: Findings) -> str:
     if (forecast := found.forecast) is None:
         if not _has_choice(found):
-            return f"With one {_choice(found)} there is no regret."
-        return UNKNOWN if found.held_out is None else "None was made."
-    with_log, without = forecast.with_log, forecast.without_log
+            return f"With one {_choice(found)} there is no regret to save."
+        return UNKNOWN if found.held_out is None else "That takes a forecast, and none was made."
+    without, with_log, saved = balance(forecast)
     return (
-        f"A simulation, not a measurement: over the next {count(forecast.n_online, unit(found))} "
-        f"an online learner's regret (reward lost) is about {number(with_log.value)} with the log "
-        f"and {number(without.value)} without ({FORECAST_RANGE:.0%} ranges "
-        f"{between(*with_log[1:])} and {between(*without[1:])})."
-        + (" With data this thin, it rests mostly on assumptions." if found.too_thin else "")
+        f"The log saves about {saved} in reward over the next "
+        f"{count(forecast.n_online, unit(found))} ({FORECAST_RANGE:.0%} range "
+        f"{between(*forecast.saved[1:])}): an online learner loses {without} if it starts from "
+        f"nothing, and {with_log} if it starts from the log."
+        + (" The forecast is in doubt, though." if found.forecast_doubts else "")
     )
 
 
-def _log_next(found: Findings) -> str:
-    if not _has_choice(found):
-        return f"Try another {_choice(found)}."
-    if not found.undecided:
-        return "Nothing: more data would not change the choice in any logged decision."
-    wanted, logged = found.coverage["log_next"], found.coverage["rows"]
-    logged = logged / logged.sum()
-    rise = (wanted - logged).sort_values(ascending=False, kind="stable")
-    if rise.clip(lower=0).sum() < SAME_MIX:
-        return "More data, in about the same mix."
-    keys = rise[rise > rise.iloc[0] / 10].index
-    if wanted[keys[0]] < SMALL_SHARE:
-        listed = f"{len(keys):,} choices, such as {', '.join(map(_name, keys[:NAMED]))}"
-    else:
-        listed = ", ".join(
-            f"{_name(key)} ({percent(wanted[key])}{'' if place else ' of the rows'}, "
-            f"up from {percent(logged[key])})"
-            for place, key in enumerate(keys[:NAMED])
-        )
-    aim = "To make online learning cheapest" if found.designed else "To even out what is known"
-    return f"{aim}, log more of {listed}."
+def _forecast(found: Findings, forecast: Forecast) -> str:
+    ranges = (
+        "A simulation, not a measurement. The loss, or regret, is counted against always choosing "
+        f"best. In {FORECAST_RANGE:.0%} of runs it is {between(*forecast.without_log[1:])} without "
+        f"the log and {between(*forecast.with_log[1:])} with it."
+    )
+    return " ".join([ranges, *found.forecast_doubts])

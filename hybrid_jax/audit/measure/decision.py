@@ -1,0 +1,53 @@
+"""What to do with a log: deploy its policy, keep exploring, or collect more."""
+
+from typing import NamedTuple
+
+from hybrid_jax.audit.findings import COLLECT, DEPLOY, EXPLORE, Action, HeldOut
+
+SUPPORTED = "The log supports a better policy than the one that made it."
+NOT_SHOWN = "The log does not show that a new policy would beat the one that made it."
+DOUBTFUL = "The log hints at a better policy than the one that made it, but does not show one."
+UNFIT = "The model does not fit the log, as the cautions explain"
+
+
+class Verdict(NamedTuple):
+    action: Action
+    reason: str
+    details: tuple[str, ...] = ()
+
+
+def decide(
+    *,
+    thin: tuple[str, ...],
+    n_actions: int,
+    episodic: bool,
+    held_out: HeldOut | None,
+    fits: bool,
+    undecided: float,
+) -> Verdict:
+    """Only rows that the policy never saw, or a model that fits, can speak for deploying it."""
+    choice = "action" if episodic else "arm"
+    if thin or held_out is None:
+        return Verdict(COLLECT, f"The data are too thin to rank the {choice}s.", thin)
+    if n_actions == 1:
+        reason = f"The log holds one {choice}, so there is nothing to choose between."
+        return Verdict(COLLECT, reason)
+
+    if held_out.beats_log:
+        if held_out.method == "model" and not fits:
+            return Verdict(COLLECT, DOUBTFUL, (f"{UNFIT}, and the gain rests on its word alone.",))
+        if held_out.doubts:
+            return Verdict(COLLECT, DOUBTFUL, ("The cautions say why the gain is in doubt.",))
+        measured = f"{UNFIT}. The gain was measured without it, but a better model may gain more."
+        return Verdict(DEPLOY, SUPPORTED, () if fits else (measured,))
+
+    if not fits:
+        return Verdict(COLLECT, NOT_SHOWN, (f"{UNFIT}, so a learner may not find one either.",))
+    if not held_out.comparable:
+        return Verdict(COLLECT, NOT_SHOWN, ("Its episodes stop too early to compare the two.",))
+    if held_out.policy.upper < held_out.logged.lower:
+        return Verdict(COLLECT, NOT_SHOWN, ("The present policy did better, so keep it for now.",))
+    if not undecided and not held_out.doubts:
+        settled = f"Every other {choice} is ruled out, though, so exploring has nothing to add."
+        return Verdict(DEPLOY, NOT_SHOWN, (settled,))
+    return Verdict(EXPLORE, NOT_SHOWN, ("An online learner that starts from it can find out.",))
