@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -75,7 +76,7 @@ def audit(
         case = CASES[log.kind](log, request)
         found = measure(case, request, str(title), n_online, future, False if quiet else None)
     cautions = dict.fromkeys([*map(sentence, given + warned), *found.cautions])
-    report = Audit(**vars(found) | {"cautions": tuple(cautions)})
+    report = replace(Audit(**vars(found)), cautions=tuple(cautions))
     if not quiet:
         print(report)
     if out is not None:

@@ -3,6 +3,7 @@
 from typing import NamedTuple, Self
 
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Bool, Float, Int, Shaped
 
 from hybrid_jax.maths.arrays import Array
@@ -36,6 +37,11 @@ class Trajectory(NamedTuple):
     def pull(cls, features: Float[Array, "d"], arm: Int[Array, ""], reward: Array) -> Self:
         """The one step of a bandit episode."""
         return cls(features[None], arm[None], reward[None], jnp.ones(1, bool))
+
+    @classmethod
+    def pulls(cls, features: Float[Array, "n d"], arms: Int[Array, "n"], rewards: Array) -> Self:
+        """Rows of a bandit's log, in NumPy."""
+        return cls(features, arms, rewards, np.ones(len(arms), bool))
 
     def take(self, index: object) -> Self:
         """The same index into every field."""

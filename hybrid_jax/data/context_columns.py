@@ -81,10 +81,10 @@ class Category:
             if spelling in self._exact:
                 return self._exact[spelling]
         meanings = readings(value)
-        if len(codes := self._loose.get(meanings, ())) == 1:
+        if len(codes := self._loose.get(meanings, [])) == 1:
             return codes[0]
         # 03/04/2024 may be either of two days, and so matches neither for sure.
-        codes = codes or self._loose.get((*meanings, "perhaps"), ())
+        codes = codes or self._loose.get((*meanings, "perhaps"), [])
         codes = codes or [code for each in meanings for code in self._loose.get((each,), ())]
         if codes:
             raise ValueError(

@@ -134,9 +134,7 @@ class History:
             features, arms, rewards = zip(*pending, strict=True)
             if len(features[0]) < (d := len(features[-1])):
                 features = tuple(np.pad(row, (0, d - len(row))) for row in features)
-            self._take_in(
-                Trajectory(*map(np.array, (features, arms, rewards)), np.ones(len(arms), bool))
-            )
+            self._take_in(Trajectory.pulls(np.array(features), np.array(arms), np.array(rewards)))
 
 
 def no_rows(n_features: int) -> Trajectory:
@@ -167,7 +165,7 @@ def _widened(steps: Trajectory, n_features: int) -> Trajectory:
 
 
 def _count(counts: Int[np.ndarray, "2 hashes"], ours: int, theirs: int) -> int:
-    return np.count_nonzero((counts[0] == ours) & (counts[1] == theirs))
+    return int(((counts[0] == ours) & (counts[1] == theirs)).sum())
 
 
 def _most(count: float) -> float:

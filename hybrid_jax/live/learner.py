@@ -285,8 +285,7 @@ class Learner(BaseLearner[LinearSpec]):
         # Learning copies the statistics, so a batch should be no smaller than they are.
         d = self.spec.n_features
         for rows in chunks(len(rewards), d, max(CHUNK_ENTRIES, self.spec.n_models * d**2)):
-            arms = pulled[rows]
-            yield Trajectory(features[rows], arms, rewards[rows], np.ones(len(arms), bool))
+            yield Trajectory.pulls(features[rows], pulled[rows], rewards[rows])
 
     def _offers(self, features: np.ndarray) -> Float[np.ndarray, "rows d #arms"]:
         """Rows of features, as policies read them."""

@@ -51,4 +51,4 @@ def whole_numbers(name: str, values: object, n_rows: int, stop: int, wanted: str
 def is_loose(log: EpisodicLog) -> bool:
     """Whether most episodes are one step that leads on to nothing."""
     is_alone = np.bincount(log.episodes)[log.episodes] == 1
-    return 2 * np.count_nonzero(is_alone & ~log.terminated) > log.n_episodes
+    return 2 * int((is_alone & ~log.terminated).sum()) > log.n_episodes

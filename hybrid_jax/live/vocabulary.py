@@ -88,8 +88,8 @@ class Vocabulary:
             labels = [self.labels[at] if (at := self.find(x)) >= 0 else str(x) for x in given]
         if getattr(labels, "ndim", 0) == 1 and len(labels) > MANY_ROWS:
             # Hashing an array is several times faster than looking up each of its items.
-            given = labels if hasattr(labels, "isna") else np.asarray(labels)
-            codes, distinct = pd.factorize(given, use_na_sentinel=False)
+            column = labels if hasattr(labels, "isna") else np.asarray(labels)
+            codes, distinct = pd.factorize(column, use_na_sentinel=False)
             return self.positions(name, as_list(distinct), advice)[codes]
         labels = as_list(labels)
         try:

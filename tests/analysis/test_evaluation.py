@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import hybrid_jax as hj
-from experiments.evaluation_coverage import WORLDS
+from experiments.calibration import WORLDS, score
 from hybrid_jax.analysis.evaluation import weighing
 from hybrid_jax.maths.bootstrap import average
 
@@ -102,7 +102,7 @@ def test_an_interval_is_that_of_the_bayesian_bootstrap():
 @pytest.mark.slow
 def test_intervals_hold_the_truth_without_being_far_wider_than_the_textbook_s(world, slack):
     n_logs = 120
-    means = pd.concat(map(WORLDS[world].trial, range(n_logs))).groupby("estimator").mean()
+    means = score(WORLDS[world].evaluated, n_logs)
     textbook, ours = means.loc["textbook ips"], means.drop("textbook ips")
     assert ours["holds"].min() * n_logs >= stats.binom.ppf(0.001, n_logs, 0.95)
     assert ours["width"]["ips"] < slack * textbook["width"]

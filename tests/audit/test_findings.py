@@ -44,16 +44,19 @@ def test_an_arm_that_was_never_logged_stays_undecided():
 
 def test_advice_for_many_arms_names_a_few():
     log = hj.BanditLog.from_arrays(None, [0, 1] * 50, np.linspace(0, 1, 100), arms=range(60))
-    assert "log more of 58 choices, such as arm 2, arm 3, arm 4." in " ".join(
-        str(audit(log)).split()
-    )
+    report = audit(log)
+    assert (report.decision.action, report.decision.size) == ("collect more", 200)
+    assert report.decision.rows.sum() == 200
+    assert report.decision.rows[[0, 1]].tolist() == [0, 0]
+    assert "4 for arm 4 and 188 for 55 other arms." in " ".join(str(report).split())
 
 
 def test_a_clear_winner_leaves_nothing_to_log():
     report = audit(arms_log([500, 500], [0, 5]))
     assert report.undecided == 0
     assert report.policy[["recommended", "tied"]].to_numpy().tolist() == [["b", 1]]
-    assert "Nothing: more data" in str(report)
+    assert (report.decision.action, report.decision.size) == ("deploy", 0)
+    assert "Nothing more needs logging" in str(report)
 
 
 def test_without_contexts_a_log_is_worth_the_rows_of_an_arm():
@@ -83,8 +86,9 @@ def test_only_rewards_that_are_not_linear_get_that_caution(pay, curved):
     assert all("not linear in 'x1'," in text for text in found)
 
 
-def test_rewards_far_from_zero_get_advice_that_works():
-    far, near = (audit(arms_log([500, 500], [level, level + 1])) for level in (1e4, 0))
+def test_a_fixed_ridge_far_from_zero_gets_advice_that_works():
+    logs = (arms_log([500, 500], [level, level + 1]) for level in (1e4, 0))
+    far, near = (audit(log, oracle=hj.LinUCB(ridge=1)) for log in logs)
     assert (far.undecided, near.undecided) == (1, 0)
     assert "subtract the average" in far.cautions[-1]
     assert "subtract the average" not in str(near.cautions)

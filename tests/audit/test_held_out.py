@@ -25,7 +25,7 @@ def judged_rows(held_out):
 def test_a_bandit_policy_is_fitted_to_one_half_and_weighted_on_the_other(seed):
     propensities = np.random.default_rng(seed).uniform(0.3, 0.7, SIZE)
     log = hj.BanditLog.from_arrays(None, ACTIONS, REWARDS, propensities)
-    held_out = audit(log, seed=seed).held_out
+    held_out = audit(log, seed=seed, oracle=hj.LinUCB(ridge=1)).held_out
     judged = judged_rows(held_out)
 
     bounds = held_out.learner.bounds(log).isel(row=0)

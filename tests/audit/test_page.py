@@ -92,7 +92,7 @@ def test_states_and_actions_stay_text_too(tmp_path):
     report = audit(episodes(corridor(60).replace(names)))
     page = Page(report.to_html())
     assert "script" not in page.tags
-    assert all(set(names.values()) <= drawn for drawn in page.drawn[:2])
+    assert all(set(names.values()) <= drawn for drawn in page.drawn[-2:])
     lines = report.save(tmp_path / "pairs.csv").read_text().splitlines()
     assert lines[-1].startswith("'=1+1,'@cmd,")
 

@@ -77,7 +77,7 @@ def test_rows_in_the_title_or_header_are_reported(read):
 
 def test_lines_that_the_parser_loses_are_missed(read, monkeypatch):
     monkeypatch.setattr(lines.Lines, "count_continued", lambda self: 0)
-    with pytest.raises(ValueError, match="has 60 rows, but 6 were read"):
+    with pytest.raises(ValueError, match="has 60 rows, but 7 were read"):
         read(changed(at6='a,1,"open'))
 
 

@@ -57,7 +57,8 @@ def miscounted_arms(log: BanditLog, weighed: Weighed) -> Int[np.ndarray, " found
     np.minimum.at(least, log.actions, propensities)
     np.maximum.at(most, log.actions, propensities)
     if most.sum() <= 1 + TOLERANCE / n_arms:  # then every arm was on offer in every row
-        counts, offers = np.bincount(log.actions, minlength=n_arms), np.full(n_arms, len(log))
+        counts = np.bincount(log.actions, minlength=n_arms).astype(float)
+        offers = np.full(n_arms, float(len(log)))
     else:
         scale = np.where(weighed.peaks > 0, weighed.peaks, 1)
         counts = np.bincount(log.actions, weighed.weights * propensities, n_arms) / scale
@@ -127,9 +128,8 @@ class _Balance:
         # Many arms of few rows each can tell together what none can alone.
         excess = (np.minimum(self.reach, 1) * (1 + shifts) - 1).mean(axis=0)
         chance = special.chdtrc(len(shifts), evidence.sum(axis=0))
-        return in_one_arm.any(axis=0) | (excess > DETERMINED) & (
-            chance < special.ndtr(-SHIFT_ERRORS)
-        )
+        together = (excess > DETERMINED) & (chance < special.ndtr(-SHIFT_ERRORS))
+        return in_one_arm.any(axis=0) | together
 
     def explained(self, scores: Float[np.ndarray, "n d"]) -> Float[np.ndarray, " d"]:
         """The share of each column's variance that lies between arms."""

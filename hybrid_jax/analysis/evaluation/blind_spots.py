@@ -144,10 +144,8 @@ def _ceilings(log: BanditLog) -> Float[np.ndarray, "n arms"]:
 
     Rows with the same context pool what they know, unless the logger changed or saw more.
     """
-    propensities, columns = (
-        propensities_of(log),
-        map(pd.util.hash_array, [*log.numbers.T, *log.codes.T]),
-    )
+    propensities = propensities_of(log)
+    columns = map(pd.util.hash_array, [*log.numbers.T, *log.codes.T])
     hashes = reduce(lambda a, b: pd.util.hash_array(a) ^ b, columns, np.zeros(len(log), np.uint64))
     for groups in (pd.factorize(hashes)[0], np.arange(len(log))):
         known = np.zeros((groups.max() + 1, len(log.arms)))

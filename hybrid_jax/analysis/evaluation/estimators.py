@@ -86,11 +86,8 @@ def evaluate(
 
     probabilities, reasons = as_probabilities(policy, log)
     determined, unbalanced = balance.unbalanced_columns(log.take(sample))
-    modelled, new_model = (
-        balance.without_columns(log, determined),
-        partial(make_agent, oracle, spec),
-    )
-    weighed = weigh(modelled, probabilities, limits, new_model, sample, rng)
+    modelled = balance.without_columns(log, determined)
+    weighed = weigh(modelled, probabilities, limits, partial(make_agent, oracle, spec), sample, rng)
     weights = weighed.weights
     if not weights.any():
         raise ValueError(
@@ -104,10 +101,8 @@ def evaluate(
     # Weights average 1 if the logger could have taken each of the policy's decisions. What they
     # surely lack is the share of decisions that no row stands for.
     unlogged = weighed.shares * (np.bincount(log.actions, minlength=len(log.arms)) == 0)
-    blind, lacking = (
-        blind_spot(log, weighed),
-        1 - doubts.mean_weight(log, weights, confidence).upper,
-    )
+    blind = blind_spot(log, weighed)
+    lacking = 1 - doubts.mean_weight(log, weights, confidence).upper
     uncovered = max(float(unlogged.sum()), blind.share, lacking)
     is_known = given is not None or limits == (0, 1)
     for name, estimate in estimates.items():

@@ -80,7 +80,7 @@ def _fit_rewards(model: Agent, log: BanditLog, training: Rows) -> float:
     """Fit around the mean reward, so that a model shrinks to that and not to 0. Return it."""
     offset = float(log.rewards[training].mean()) if len(training) else 0.0
     pulls = (
-        Trajectory(log.features(rows), log.actions[rows], log.rewards[rows] - offset, rows >= 0)
+        Trajectory.pulls(log.features(rows), log.actions[rows], log.rewards[rows] - offset)
         for rows in _batches(log, training)
     )
     model.learn(pulls, offline=True)

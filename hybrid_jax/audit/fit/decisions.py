@@ -51,10 +51,8 @@ class Decisions(Case):
     posterior: BanditPosterior
 
     def __init__(self, log: BanditLog, request: Request) -> None:
-        is_scale_free, had_intercept = (
-            getattr(request.oracle, "is_scale_free", True),
-            log.has_intercept,
-        )
+        is_scale_free = getattr(request.oracle, "is_scale_free", True)
+        had_intercept = log.has_intercept
         log = trim_decisions(log, is_scale_free, request.random, request.notes)
         n_arms, d = len(log.arms), log.n_features
         super().__init__(log, LinearSpec(n_arms, d, disjoint=True), request)
@@ -118,7 +116,7 @@ class Decisions(Case):
     def doubts(self) -> Doubts:
         most = min(limits.bounded_rows(self.spec), limits.TESTED_ROWS)
         log = self.log.take(some_rows(self.size, most, self._random))
-        sample = Trajectory(log.features(), log.actions, log.rewards, np.ones(len(log), bool))
+        sample = Trajectory.pulls(log.features(), log.actions, log.rewards)
         fit = doubts.LeastSquares.of(*sample[:3])
         curved = [log.encoding.names[feature] for feature in fit.curved_features()]
         misfit = [_not_linear(curved)] * bool(curved)
@@ -130,9 +128,8 @@ class Decisions(Case):
         is_heavy = not curved and has_heavy_tail(log.rewards) and fit.has_heavy_residuals()
         cautions = [*map(sentence, own + [doubts.HEAVY_TAILS] * is_heavy), *self._origin_caution()]
         cautions += [HIDDEN_REASONS] * _has_hidden_reasons(log)
-        of_forecast = [ARMS_ALIKE] * (not self.posterior.tells_arms_apart) + [
-            HEAVY_TAILS
-        ] * is_heavy
+        of_forecast = [ARMS_ALIKE] * (not self.posterior.tells_arms_apart)
+        of_forecast += [HEAVY_TAILS] * is_heavy
         return Doubts(tuple(misfit), tuple(cautions), tuple(of_forecast))
 
     def logged_world(self) -> tuple[DisjointBandit, Float[np.ndarray, "rows arms"]]:

@@ -63,7 +63,8 @@ def log_next(found: Findings) -> str:
     if decision.action != DEPLOY:
         return f"Rows to log before the next audit: {split}."
     size = count(decision.size, _piece(found))
-    return f"To see if another is better still, log {size} alongside{'. Rows' * found.episodic}: {split}."
+    lead = ". Rows" if found.episodic else ""
+    return f"To see if another is better still, log {size} alongside{lead}: {split}."
 
 
 def answers(found: Findings) -> dict[str, str]:

@@ -145,6 +145,7 @@ class _Uneven:
 
     def report(self, n_rows: int) -> None:
         if self.counts[Fit.SHORT]:
+            self.table.account(None)  # an open quote in the last line loses its cell
             self._warn(Fit.SHORT, "fewer", "Write a separator for each empty cell")
         if 0 < self.counts[Fit.PADDED] < n_rows:  # some programs end every row with a separator
             self._warn(Fit.PADDED, "more", "A cell that holds the separator needs quotes")

@@ -31,8 +31,7 @@ CLEAR_ODDS = 20
 
 def pulls(log: Decisions) -> Iterator[Trajectory]:
     """The log in batches."""
-    for features, actions, rewards in log.batches():
-        yield Trajectory(features, actions, rewards, np.ones(len(actions), bool))
+    return (Trajectory.pulls(*batch) for batch in log.batches())
 
 
 class Pooling(NamedTuple):

@@ -62,7 +62,7 @@ class LinUCB(Oracle[LinearSpec, LinUCBState]):
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
         if "interval" in vars(cls) and cls.policy is LinUCB.policy:
-            cls.policy = Oracle.policy  # type: ignore[method-assign, assignment]
+            cls.policy = Oracle.policy  # type: ignore[method-assign]
 
     def __post_init__(self) -> None:
         ridge = 1.0 if self.ridge is None and self._implies_ridge else self.ridge

@@ -221,8 +221,8 @@ def enlarged(fit: StandardFit, spec: LinearSpec) -> StandardFit:
     larger = empty(spec, xp)
     order = np.r_[:d, d + 1 : spec.n_features + 1, d]
     frame = Frame(*(overlay(xp.zeros(len(order)), part)[order] for part in fit.frame))
-    moved = {"frame": frame, "ridge": ridge.enlarged(fit.ridge, larger.ridge)}
-    return refit(larger._replace(extremes=fit.extremes, **moved))
+    sums = ridge.enlarged(fit.ridge, larger.ridge)
+    return refit(larger._replace(frame=frame, ridge=sums, extremes=fit.extremes))
 
 
 def _with_ones(scores: Float[Array, "d *n"]) -> Float[Array, "d+1 *n"]:

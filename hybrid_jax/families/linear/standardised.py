@@ -54,9 +54,8 @@ def noise_of(fit: StandardFit) -> Noise:
     xp, freedom, (below, above) = scalar_namespace(squares), freedom + 1, _reach(fit)
     own = pooled = xp.maximum((squares + 1) / freedom, LEAST_NOISE)
     if len(fit.squares) > 1:
-        own = namespace(squares).maximum(pooled, (fit.squares + pooled) / (fit.freedom + 1))[
-            :, None
-        ]
+        each = (fit.squares + pooled) / (fit.freedom + 1)
+        own = namespace(squares).maximum(pooled, each[:, None])
     bend = xp.minimum(pooled, 1) ** 2 / xp.maximum(below * above, 1)
     return materialise(Noise(pooled, own, bend * (above - below), bend, freedom))
 
@@ -87,8 +86,8 @@ class Standardised(Regression):
         fit = state.pooled
         mean, (below, above) = self.widths(fit, features, n_arms, (-1, 1))
         origin, unit = self._reward_frame(fit)
-        values = (origin + unit * score for score in (mean, mean - below, mean + above))
-        return Bounds(*values, unit * above).clipped(*self._limits(fit))
+        estimate, lower, upper = (origin + unit * x for x in (mean, mean - below, mean + above))
+        return Bounds(estimate, lower, upper, unit * above).clipped(*self._limits(fit))
 
     def estimates(self, state: LinUCBState, features: Columns) -> Values:
         fit = state.pooled

@@ -103,7 +103,8 @@ def _sizes(env: Any) -> tuple[int, int]:
                 "transition table: pass the environment without it"
             )
     for base in type(model).__mro__[1:]:
-        if base.__module__.startswith("gymnasium.envs.") and type(model).step is not base.step:
+        is_theirs = base.__module__.startswith("gymnasium.envs.")
+        if is_theirs and type(model).step is not getattr(base, "step", None):
             raise ValueError(
                 f"{name} overrides the step of {base.__name__}, and what that changes is not in "
                 "its transition table: change P instead"
