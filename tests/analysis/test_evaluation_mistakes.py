@@ -46,12 +46,12 @@ def test_a_column_that_the_arm_determines(brand):
 
 
 @pytest.mark.parametrize("policy", [0, "uniform", 3])
-@pytest.mark.filterwarnings("ignore:the (weights|effective|log is blind)")
 def test_propensities_that_do_not_fit_the_counts(policy):
     table = uniform_table(5000)
     table = table[(table["offer"] != 0) | (table.index < 100)]
-    with pytest.warns(UserWarning, match="do not fit the counts of 0"):
+    with pytest.warns(UserWarning, match="propensities|effective") as caught:
         hj.evaluate(hj.read_log(table, **COLUMNS), policy)
+    assert any("do not fit the counts of 0" in str(each.message) for each in caught)
 
 
 def test_a_series_or_a_frame_is_matched_by_its_index():
