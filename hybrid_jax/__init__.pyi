@@ -24,12 +24,16 @@ from .data.example import example_log as example_log
 from .data.log import BanditLog as BanditLog
 from .data.log import EpisodicLog as EpisodicLog
 from .data.read import read_log as read_log
+from .families.kernel.kernel_ucb import KernelUCB as KernelUCB
+from .families.kernel.labelled import LabelledBandit as LabelledBandit
 from .families.linear.environments.disjoint import DisjointBandit as DisjointBandit
 from .families.linear.environments.fresh import FreshLinearBandit as FreshLinearBandit
 from .families.linear.environments.hard import HardInstance as HardInstance
 from .families.linear.environments.shared import LinearBandit as LinearBandit
 from .families.linear.linucb import LinUCB as LinUCB
 from .families.linear.spec import LinearSpec as LinearSpec
+from .families.logistic.bandit import LogisticBandit as LogisticBandit
+from .families.logistic.logistic_ucb import LogisticUCB as LogisticUCB
 from .families.tabular.environments.mdp import TabularMDP as TabularMDP
 from .families.tabular.environments.mountain_car import MountainCar as MountainCar
 from .families.tabular.pools import PoolMixture as PoolMixture

@@ -30,6 +30,8 @@ class Agent(ABC, Generic[SpecT, StateT]):
 
     #: Whether `explore` gives the same preference until the next time that the agent learns.
     is_steady = False
+    #: Whether `explore` is sure to leave no trace in what the agent does later.
+    explores_freely = False
 
     def __init__(self, oracle: Oracle[SpecT, StateT], spec: SpecT, state: StateT) -> None:
         self.oracle, self.spec, self.state = oracle, spec, state

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, ClassVar, Generic, TypeVar
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Bool, PRNGKeyArray
+from jaxtyping import Bool, Float, PRNGKeyArray
 
 from hybrid_jax.core import checks
 from hybrid_jax.core.components import Component
@@ -109,6 +109,14 @@ class Oracle(Component, ABC, Generic[SpecT, StateT]):
     def doubts(self, spec: SpecT, state: StateT, sample: Trajectory) -> Iterator[str]:
         """Reasons why a live learner's bounds may not cover, given some of its rows in NumPy."""
         return iter(())
+
+    def trust(self, spec: SpecT, state: StateT) -> Float[Array, ""] | None:
+        """The share of its log that now counts, if the oracle learns that."""
+        return None
+
+    def work(self, spec: SpecT) -> int:
+        """Roughly the arithmetic in one episode, by which an audit sizes its forecast."""
+        return spec.work
 
     def enlarge_state(self, spec: SpecT, state: StateT, larger: SpecT) -> StateT:
         """The state for a spec with more arms, features, states or actions, as a learner grows.

@@ -87,6 +87,16 @@ def add_at(array: Array, index: Array, values: Array) -> Array:
     return array
 
 
+def set_at(array: Array, index: Array, values: Array) -> Array:
+    """`array` with `values` at `index`, as a copy. Places past its end are left out."""
+    if namespace(array, index, values) is jnp:
+        return jnp.asarray(array).at[index].set(values, mode="drop")
+    if (fits := index < len(array)).any():
+        array = array.copy()
+        array[index[fits]] = values[fits]
+    return array
+
+
 def lookup(array: Array, index: object) -> Array:
     """`array[index]` for an index known to be in range, which spares XLA the checks."""
     if type(index) is int or namespace(array, *index if type(index) is tuple else (index,)) is np:

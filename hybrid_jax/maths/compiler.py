@@ -3,6 +3,7 @@
 import functools
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from types import ModuleType
 from typing import Any, Generic, ParamSpec, TypeVar
 
 import jax
@@ -93,16 +94,30 @@ def across_trials(function: Callable[..., Array], *arrays: Array) -> Array:
     return whole(*arrays)
 
 
-@functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
-def seldom(change: Callable[[Tree, Array], Tree], is_due: Array, state: Tree, more: Array) -> Tree:
-    """`change(state, more)` if it is due, and otherwise `state`.
+def when(is_due: Array, change: Callable[[Tree], Tree], state: Tree) -> Tree:
+    """`change(state)` if it is due, in NumPy or in JAX.
 
     Under `vmap` a branch runs both of its sides every time, but a loop runs only if some trial
-    needs it. `change` must close over nothing that is traced.
+    needs it.
     """
+    if namespace(is_due) is np:
+        return change(state) if is_due else state
     return jax.lax.while_loop(
-        lambda carry: carry[0], lambda carry: (~carry[0], change(carry[1], more)), (is_due, state)
+        lambda carry: carry[0], lambda carry: (~carry[0], change(carry[1])), (is_due, state)
     )[1]
+
+
+def repeat(xp: ModuleType, times: Array, step: Callable[[Array, Tree], Tree], state: Tree) -> Tree:
+    """`lax.fori_loop` from 0, or a Python loop for NumPy."""
+    if xp is np:
+        return functools.reduce(lambda state, i: step(i, state), range(times), state)
+    return jax.lax.fori_loop(0, times, step, state)
+
+
+@functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
+def seldom(change: Callable[[Tree, Array], Tree], is_due: Array, state: Tree, more: Array) -> Tree:
+    """`when`, with a derivative. `change` must close over nothing that is traced."""
+    return when(is_due, lambda state: change(state, more), state)
 
 
 @seldom.defjvp

@@ -80,6 +80,10 @@ class Frame(NamedTuple):
         shift = (origin - self.origin) * self.gain
         return type(self)(origin, self.gain * factor, self.slack), shift, factor
 
+    def towards(self, later: Self) -> tuple[Float[Array, "n"], Float[Array, "n"]]:
+        """The `shift` and `factor` that take a score to a frame that came from this one."""
+        return (later.origin - self.origin) * self.gain, later.unit**-1 * self.unit
+
 
 def standard_scores(values: Float[np.ndarray, "n all"]) -> tuple[Int[np.ndarray, " d"], np.ndarray]:
     """The columns that vary, and their standard scores."""

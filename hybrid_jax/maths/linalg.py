@@ -2,7 +2,10 @@
 
 On a CPU, `jnp.linalg` hands a batch to XLA's thread pool and waits for it on a thread of that same
 pool. With a worker on every core that can hang for good, so JAX arrays take these plain loops.
+Large matrices go to LAPACK one at a time, which is safe.
 """
+
+from collections.abc import Callable
 
 import jax.numpy as jnp
 import numpy as np
@@ -13,6 +16,7 @@ from jaxtyping import Float
 from hybrid_jax.maths.arrays import Array, lookup, materialise, namespace
 
 LAPACK_CALLS = {"cholesky", "eig", "eigh", "geqrf", "lu", "qr", "svd", "triangular_solve"}
+LARGE = 200
 
 
 def calls_lapack(program: Jaxpr) -> bool:
@@ -29,7 +33,8 @@ def solve(
     """M⁻¹·targets, by Gauss–Jordan elimination."""
     if namespace(matrix, targets) is np:
         return np.linalg.solve(matrix, targets)
-    d = matrix.shape[-1]
+    if (d := matrix.shape[-1]) > LARGE:
+        return _one_at_a_time(jnp.linalg.solve, matrix, targets)
 
     def eliminate(i: Array, rows: Array) -> Array:
         column = rows[..., i, None]
@@ -43,8 +48,9 @@ def cholesky(matrix: Float[Array, "*batch d d"]) -> Float[Array, "*batch d d"]:
     """The lower triangular L with LLᵀ = M."""
     if namespace(matrix) is np:
         return np.linalg.cholesky(matrix)
+    if (d := matrix.shape[-1]) > LARGE:
+        return _one_at_a_time(jnp.linalg.cholesky, matrix)
     # The batch runs along the last axis, where it fills whole vectors however small d is.
-    d = matrix.shape[-1]
     places, last = jnp.arange(d)[:, None], jnp.moveaxis(matrix.reshape(-1, d, d), 0, -1)
 
     def peel(rest: Array, i: Array) -> tuple[Array, Array]:
@@ -57,3 +63,8 @@ def cholesky(matrix: Float[Array, "*batch d d"]) -> Float[Array, "*batch d d"]:
 
 def log_determinant(matrix: Float[Array, "*batch d d"]) -> Float[Array, "*batch"]:
     return 2 * namespace(matrix).log(cholesky(matrix).diagonal(axis1=-2, axis2=-1)).sum(axis=-1)
+
+
+def _one_at_a_time(function: Callable[..., Array], *matrices: Array) -> Array:
+    stacks = [each.reshape(-1, *each.shape[-2:]) for each in matrices]
+    return lax.map(lambda own: function(*own), stacks).reshape(matrices[-1].shape)

@@ -12,6 +12,7 @@ from hybrid_jax.core.agent import Agent, Propensity
 from hybrid_jax.core.policies import Bounds
 from hybrid_jax.core.trajectory import Trajectory
 from hybrid_jax.families.linear import ridge, standard
+from hybrid_jax.families.linear.eager import OVERFLOW, check_rewards
 from hybrid_jax.families.linear.regression import LinUCBState, Regression
 from hybrid_jax.families.linear.ridge import Ridge, add_in_place
 from hybrid_jax.families.linear.spec import LinearSpec, as_columns, by_arm
@@ -33,11 +34,11 @@ QUICK_REFIT = 250_000
 # After m of n rows, the units are out by about √m/n. Bounds move by less than so many times that.
 LAG_ERROR = 2.0
 COLLINEAR = "the contexts are too large and too nearly collinear: rescale them, or raise ridge"
-OVERFLOW = "a context or a reward is so far from the earlier ones that its square overflows"
 
 
 class LinearAgent(Agent[LinearSpec, LinUCBState]):
     oracle: "LinUCB"
+    explores_freely = True
 
     def __init__(self, regression: Regression, spec: LinearSpec) -> None:
         super().__init__(regression.oracle, spec, regression.init(spec, np))
@@ -71,16 +72,8 @@ class LinearAgent(Agent[LinearSpec, LinUCBState]):
         return self.state
 
     def _checked(self, steps: Trajectory) -> Trajectory:
-        self._check_rewards(steps.reward.min(), steps.reward.max())
+        check_rewards(self.oracle.reward_range, steps.reward.min(), steps.reward.max())
         return steps
-
-    def _check_rewards(self, *rewards: float) -> None:
-        if self.oracle.reward_range is not None:
-            low, high = self.oracle.reward_range
-            for reward in (x for x in rewards if not low <= x <= high):
-                raise ValueError(
-                    f"a reward is {reward:g}, outside reward_range ({low:g}, {high:g})"
-                )
 
 
 class StandardAgent(LinearAgent):
@@ -98,7 +91,7 @@ class StandardAgent(LinearAgent):
             self._solve(fit, itertools.chain(filter(None, [first, second]), batches))
 
     def learn_pull(self, features: Float[np.ndarray, " d"], arm: int, reward: float) -> None:
-        self._check_rewards(reward)
+        check_rewards(self.oracle.reward_range, reward)
         fit, values = self.state.pooled, np.empty(len(features) + 1)
         values[:-1], values[-1] = features, reward
         row, is_new = standard.as_row(fit, values)
@@ -183,7 +176,7 @@ class RidgeAgent(LinearAgent):
         self.state = state._replace(online=self.state.online) if offline else state
 
     def learn_pull(self, features: Float[np.ndarray, " d"], arm: int, reward: float) -> None:
-        self._check_rewards(reward)
+        check_rewards(self.oracle.reward_range, reward)
         if updated := self._rank_one(self.state, features, arm, reward):
             self.state = updated
         else:

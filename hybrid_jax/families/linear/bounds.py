@@ -4,6 +4,7 @@ Features come as columns, `[d, n]`, and results as `[models, n]`. The columns ar
 model is shared, and contexts if it is disjoint.
 """
 
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -22,6 +23,10 @@ from hybrid_jax.maths.products import (
     row_sums,
     times,
 )
+
+# A normal error passes √(2·log(1/δ)) standard errors on one side in under δ/6 of cases. So the
+# lower bounds of three arms all hold, at half of δ, before any has to widen.
+FREE_ARMS = 3
 
 
 class Scales(NamedTuple):
@@ -71,6 +76,11 @@ def scales(fit: Ridge, ridge: Scalar, fallback: Scales | None = None) -> Scales:
 def odds_of(confidence: Scalar) -> Scalar:
     """1/δ. A normal error passes √(2·log(1/δ)) standard errors, either way, less often than δ."""
     return 1 / (1 - confidence)
+
+
+def side_odds(confidence: Scalar, n_arms: int, side: int) -> Scalar:
+    """The recommended arm is chosen for its lower bound, so all of those must hold at once."""
+    return odds_of(confidence) * (max(n_arms / FREE_ARMS, 1) if side < 0 else 1)
 
 
 def fixed_bonus(fit: Ridge, features: Float[Array, "d n"], beta: Scalar) -> Array:
@@ -200,6 +210,16 @@ def _leverage_and_variance(
 ) -> tuple[Array, Array]:
     leverage, squared = both_forms(fit.inverse, features)
     return leverage, size.noise * leverage + _shrinkage(ridge, size) * squared
+
+
+def exploring_errors(neglect: Array) -> Array:
+    """How many standard errors of optimism a kernel or a logistic model explores with.
+
+    One is enough while an arm is played. The rest grows with its neglect, its leverage over that
+    of the average row, so that early bad luck never rules it out for good.
+    """
+    xp = namespace(neglect)
+    return xp.sqrt(xp.log(xp.maximum(neglect, math.e)))
 
 
 def student(odds: Scalar, freedom: Scalar) -> Scalar:

@@ -8,6 +8,7 @@ from jaxtyping import Float, Int
 
 from hybrid_jax.core.trajectory import Trajectory
 from hybrid_jax.families.linear.spec import LinearSpec
+from hybrid_jax.maths.arrays import Array
 from hybrid_jax.maths.frame import standard_scores
 from hybrid_jax.maths.residuals import EXACT, FALSE_ALARMS, chance, chance_by_cell
 from hybrid_jax.maths.tails import has_heavy_tail
@@ -25,8 +26,8 @@ HEAVY_TAILS = (
     "cap the rewards, or pass reward_range=(low, high) to the oracle"
 )
 NOT_LINEAR = (
-    "the rewards are not linear in the features, so the bounds are too narrow: cut a curved column "
-    "into ranges, or add the products of columns that act together"
+    "the rewards are not linear in the features, so the bounds are too narrow: use KernelUCB(), "
+    "cut a curved column into ranges, or add the products of columns that act together"
 )
 
 
@@ -38,10 +39,17 @@ def unknown_scale(reward: float) -> str:
     )
 
 
-def of_rows(spec: LinearSpec, sample: Trajectory, has_range: bool) -> Iterator[str]:
-    fit = LeastSquares.of(sample.observation, sample.action * spec.disjoint, sample.reward)
+def of_rows(
+    spec: LinearSpec,
+    sample: Trajectory,
+    has_range: bool,
+    fitted: Array = 0,
+    misfit: str = NOT_LINEAR,
+) -> Iterator[str]:
+    """`fitted` are the estimates of a model that is not linear. What it leaves over is tested."""
+    fit = LeastSquares.of(sample.observation, sample.action * spec.disjoint, sample.reward - fitted)
     if fit.curved_features():
-        yield NOT_LINEAR
+        yield misfit
     elif not has_range and has_heavy_tail(sample.reward) and fit.has_heavy_residuals():
         yield HEAVY_TAILS
 

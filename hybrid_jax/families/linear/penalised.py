@@ -24,11 +24,17 @@ class Penalised(Regression):
         return 1.0 if self.oracle.ridge is None else self.oracle.ridge
 
     def init(self, spec: LinearSpec, xp: ModuleType) -> LinUCBState:
-        online = None if self.oracle.max_bias is None else ridge.empty(spec, self.penalty, xp)
+        online = None if self.oracle.bias_bound is None else ridge.empty(spec, self.penalty, xp)
         return LinUCBState(ridge.empty(spec, self.penalty, xp), online)
 
-    def absorb(self, state: LinUCBState, steps: Trajectory) -> LinUCBState:
-        return state._replace(pooled=ridge.absorb(state.pooled, steps))
+    def absorb(self, state: LinUCBState, steps: Trajectory, weights: Array = None) -> LinUCBState:
+        return state._replace(pooled=ridge.absorb(state.pooled, steps, weights))
+
+    def parts(self, fit: Ridge) -> tuple[Ridge, Float[Array, "d"], None]:
+        return fit, self.penalty * namespace(fit.theta).ones(fit.theta.shape[1]), None
+
+    def with_sums(self, fit: Ridge, sums: Ridge) -> Ridge:
+        return sums
 
     def update(self, state: LinUCBState, pull: Trajectory) -> LinUCBState:
         return state.map(lambda fit: ridge.update(fit, pull))
@@ -88,7 +94,7 @@ class Penalised(Regression):
         reach = bounds.bias_reach(state.pooled, state.online, features)
         size = self._scales(state.online, fallback=size)
         return bounds.intersect(
-            Bounds.around(estimate, bonus + self.oracle.max_bias * reach),
+            Bounds.around(estimate, bonus + self.oracle.bias_bound * reach),
             Bounds.around(*self._estimate(state.online, features, size)),
         )
 

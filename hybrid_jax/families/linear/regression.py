@@ -11,8 +11,10 @@ from hybrid_jax.core.agent import Agent
 from hybrid_jax.core.oracle import Faults
 from hybrid_jax.core.policies import Bounds, Rule
 from hybrid_jax.core.trajectory import Trajectory
+from hybrid_jax.families.linear.ridge import Ridge
 from hybrid_jax.families.linear.spec import LinearSpec
 from hybrid_jax.maths.arrays import Array
+from hybrid_jax.maths.frame import Frame
 
 if TYPE_CHECKING:
     from hybrid_jax.families.linear.linucb import LinUCB
@@ -34,29 +36,47 @@ class LinUCBState(NamedTuple):
         )
 
 
-class Regression(ABC):
-    """An oracle's settings, put to work. States may be NumPy's or JAX's."""
+class Learning(ABC):
+    """How a fit takes in rows. States may be NumPy's, which `update` changes in place, or JAX's."""
+
+    @abstractmethod
+    def init(self, spec: LinearSpec, xp: ModuleType) -> Any: ...
+
+    @abstractmethod
+    def absorb(self, state: Any, steps: Trajectory) -> Any: ...
+
+    def extend(self, state: Any, steps: Trajectory) -> Any:
+        """`absorb`, for rows that came online."""
+        return self.absorb(state, steps)
+
+    @abstractmethod
+    def update(self, state: Any, pull: Trajectory) -> Any: ...
+
+    @abstractmethod
+    def refresh(self, state: Any) -> Any: ...
+
+    @abstractmethod
+    def enlarged(self, state: Any, larger: LinearSpec) -> Any: ...
+
+
+class Regression(Learning):
+    """An oracle's settings, put to work."""
 
     def __init__(self, oracle: "LinUCB") -> None:
         self.oracle = oracle
 
     @abstractmethod
-    def init(self, spec: LinearSpec, xp: ModuleType) -> LinUCBState: ...
+    def absorb(self, state: LinUCBState, steps: Trajectory, weights: Array = None) -> Any: ...
 
     @abstractmethod
-    def absorb(self, state: LinUCBState, steps: Trajectory) -> LinUCBState: ...
+    def parts(self, fit: Any) -> tuple[Ridge, Float[Array, "d"], Frame | None]:
+        """A fit's sums, the diagonal of its penalty, and the frame of its scores if it has one."""
 
     @abstractmethod
-    def update(self, state: LinUCBState, pull: Trajectory) -> LinUCBState: ...
-
-    @abstractmethod
-    def refresh(self, state: LinUCBState) -> LinUCBState: ...
+    def with_sums(self, fit: Any, sums: Ridge) -> Any: ...
 
     @abstractmethod
     def faults(self, state: LinUCBState) -> Faults: ...
-
-    @abstractmethod
-    def enlarged(self, state: LinUCBState, larger: LinearSpec) -> LinUCBState: ...
 
     @abstractmethod
     def agent(self, spec: LinearSpec) -> Agent: ...

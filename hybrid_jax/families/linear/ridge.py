@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
+from jax import lax
 from jaxtyping import Bool, Float, Int
 
 from hybrid_jax.core.trajectory import Trajectory
@@ -23,7 +24,7 @@ from hybrid_jax.maths.arrays import (
     namespace,
     overlay,
 )
-from hybrid_jax.maths.linalg import solve
+from hybrid_jax.maths.linalg import LARGE, solve
 from hybrid_jax.maths.products import diagonal, outer, symmetric_times, times
 from hybrid_jax.maths.sums import Sum
 
@@ -32,6 +33,7 @@ ILL_CONDITIONED = (
     'pass dtype="float64", rescale the features, or raise ridge'
 )
 
+Moments = Float[Array, "models d+1 d+1"]
 #: Like `add_at`: (array, model, values) to the array with the values added to that model's part.
 Add = Callable[[Array, Array, Array], Array]
 
@@ -63,9 +65,13 @@ def empty(spec: LinearSpec, ridge: Scalar, xp: ModuleType = jnp) -> Ridge:
     )
 
 
-def absorb(fit: Ridge, steps: Trajectory) -> Ridge:
+def absorb(fit: Ridge, steps: Trajectory, weights: Float[Array, "rows"] = None) -> Ridge:
     """Add rows to the statistics. The fit is out of date until `refit`."""
-    return absorb_rows(fit, as_rows(steps), steps.action, steps.valid.sum())
+    return absorb_rows(fit, weighted(as_rows(steps), weights), steps.action, steps.valid.sum())
+
+
+def weighted(rows: Float[Array, "rows n"], weights: Float[Array, "rows"]) -> Float[Array, "rows n"]:
+    return rows if weights is None else rows * weights[:, None] ** 0.5
 
 
 def absorb_rows(
@@ -74,6 +80,9 @@ def absorb_rows(
     xp, models = namespace(fit.theta, rows), len(fit.theta)
     if models == 1:
         moments = fit.moments.add(rows.T @ rows)
+    elif xp is jnp and rows.shape[1] > LARGE:
+        each = lax.map(lambda arm: (rows.T * (arms == arm)) @ rows, jnp.arange(models))
+        moments = fit.moments.add(each)
     elif xp is jnp:
         moments = fit.moments.add_at(arms, rows[:, :, None] * rows[:, None, :])
     else:
@@ -147,6 +156,8 @@ def update(fit: Ridge, pull: Trajectory) -> Ridge:
 
 def place(fit: Ridge, pull: Trajectory) -> tuple[Int[Array, ""], Add]:
     """The model that a step belongs to, and the quickest way to add to its part of an array."""
+    if namespace(fit.theta, pull.action) is np:
+        return int(pull.action[0]) % len(fit.theta), add_in_place
     if len(fit.theta) == 1:
         return 0, lambda whole, _, change: whole + change
     return pull.action[0], add_at
@@ -163,14 +174,19 @@ def add_in_place(array: np.ndarray, index: int, values: np.ndarray) -> np.ndarra
 
 def enlarged(fit: Ridge, larger: Ridge) -> Ridge:
     """An empty fit with more models or features, filled with these rows. New features were 0."""
-    d, more = fit.theta.shape[1], larger.theta.shape[1]
-    order = np.r_[:d, d + 1 : more + 1, d]  # the reward stays last
     inverse, theta = overlay(larger.inverse, fit.inverse), overlay(larger.theta, fit.theta)
-    moments = (
-        overlay(*pair)[:, order[:, None], order]
-        for pair in zip(larger.moments, fit.moments, strict=True)
-    )
-    return Ridge(Sum(*(part.copy() for part in moments)), fit.rows, inverse, theta)
+    moments = Sum(*map(enlarged_moments, fit.moments, larger.moments))
+    return Ridge(moments, fit.rows, inverse, theta)
+
+
+def enlarged_moments(moments: Moments, zeros: Moments) -> Moments:
+    order = reward_last(moments.shape[1], zeros.shape[1])
+    return overlay(zeros, moments)[:, order[:, None], order].copy()
+
+
+def reward_last(size: int, larger: int) -> Int[np.ndarray, " larger"]:
+    """The order that moves the last of `size` entries past those that were added after it."""
+    return np.r_[: size - 1, size:larger, size - 1]
 
 
 def faults(fit: Ridge, ridge: Scalar) -> dict[str, Bool[Array, ""]]:

@@ -6,7 +6,7 @@ from typing import Any, cast
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Float, PRNGKeyArray
+from jaxtyping import Float, Int, PRNGKeyArray
 
 from hybrid_jax.core.components import static
 from hybrid_jax.core.environment import Environment
@@ -30,6 +30,8 @@ class LinearSpec(Spec):
         n_features: d.
         disjoint: Whether each arm has its own parameter. All then see the same context, so a
             policy is given `features[d, 1]`.
+        effects: The places of features whose coefficients are random effects of one unknown size,
+            such as an indicator for each arm. An oracle may ignore this.
 
     >>> LinearSpec(n_arms=20, n_features=3, disjoint=True).blank_context().shape
     (3, 1)
@@ -38,6 +40,7 @@ class LinearSpec(Spec):
     n_arms: int = static()
     n_features: int = static()
     disjoint: bool = static(default=False)
+    effects: tuple[int, ...] = static(default=())
 
     @property
     def n_models(self) -> int:
@@ -107,6 +110,11 @@ def as_columns(features: Float[Array, "*rows d #arms"]) -> Float[Array, "d n"]:
     if features.ndim == 2 or features.shape[:-2] == (1,):
         return features if features.ndim == 2 else features[0]
     return features.mT.reshape(-1, features.shape[-2]).T
+
+
+def of_pulls(values: Float[Array, "models n"], arms: Int[Array, "n"]) -> Float[Array, "n"]:
+    """Each step's own value, of those for the columns `steps.observation.T`."""
+    return values[arms % len(values), np.arange(len(arms))]
 
 
 def by_arm(

@@ -6,21 +6,21 @@ half, or one is unlike all before it. Other rows are rank-one updates. All of it
 and in JAX.
 """
 
+from collections.abc import Sequence
 from types import ModuleType
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import lax
 from jaxtyping import Bool, Float, Int
 
 from hybrid_jax.core.trajectory import Trajectory
-from hybrid_jax.families.linear import ridge
-from hybrid_jax.families.linear.ridge import Add, Ridge
+from hybrid_jax.families.linear import effects, ridge
+from hybrid_jax.families.linear.ridge import Add, Moments, Ridge
 from hybrid_jax.families.linear.spec import LinearSpec
-from hybrid_jax.maths.arrays import Array, Scalar, materialise, namespace, overlay
-from hybrid_jax.maths.compiler import seldom
+from hybrid_jax.maths.arrays import Array, materialise, namespace, overlay
+from hybrid_jax.maths.compiler import repeat, seldom
 from hybrid_jax.maths.frame import Frame
 from hybrid_jax.maths.products import diagonal
 from hybrid_jax.maths.sums import Sum
@@ -46,6 +46,7 @@ class StandardFit(NamedTuple):
         extremes: The least reward and, with its sign changed, the greatest.
         usual: How far each value of a row can be from the origin, and still suit the frame.
         solved_rows: The rows that there were at the last solve.
+        is_effect: Marks the spec's `effects`, if it has any. They are centred, but not scaled.
     """
 
     frame: Frame
@@ -56,6 +57,7 @@ class StandardFit(NamedTuple):
     extremes: Float[Array, "2"]
     usual: Float[Array, "d+1"]
     solved_rows: Int[Array, ""]
+    is_effect: Bool[Array, "d+1"] = None
 
     @property
     def rows(self) -> Int[Array, ""]:
@@ -86,8 +88,9 @@ class StandardFit(NamedTuple):
 
 def empty(spec: LinearSpec, xp: ModuleType = jnp) -> StandardFit:
     d = spec.n_features
+    is_effect = xp.asarray(np.isin(np.arange(d + 1), spec.effects))
     return StandardFit(
-        frame=Frame.blank(d + 1, xp),
+        frame=Frame.blank(d + 1, xp)._replace(gain=is_effect * xp.ones(())),
         ridge=ridge.empty(spec.replace(n_features=d + 1), 1.0, xp),
         penalty=xp.ones(d + 1),
         squares=xp.zeros(spec.n_models),
@@ -95,10 +98,11 @@ def empty(spec: LinearSpec, xp: ModuleType = jnp) -> StandardFit:
         extremes=xp.full(2, xp.inf),
         usual=xp.zeros(d + 1),
         solved_rows=xp.zeros((), int),
+        is_effect=is_effect if spec.effects else None,
     )
 
 
-def absorb(fit: StandardFit, steps: Trajectory) -> StandardFit:
+def absorb(fit: StandardFit, steps: Trajectory, weights: Float[Array, "n"] = None) -> StandardFit:
     """Add rows to the statistics. The fit is out of date until `refit`."""
     xp, valid = namespace(fit.penalty, steps.reward), steps.valid[:, None]
     if xp is np and valid.all():
@@ -118,7 +122,9 @@ def absorb(fit: StandardFit, steps: Trajectory) -> StandardFit:
     extremes = xp.stack([xp.min(x, where=steps.valid, initial=xp.inf) for x in signed])
     return fit._replace(
         frame=frame,
-        ridge=ridge.absorb_rows(fit.ridge, rows, steps.action, valid.sum()),
+        ridge=ridge.absorb_rows(
+            fit.ridge, ridge.weighted(rows, weights), steps.action, valid.sum()
+        ),
         extremes=xp.minimum(fit.extremes, extremes),
     )
 
@@ -132,22 +138,27 @@ def _refit(fit: StandardFit) -> StandardFit:
     """A first solve finds the share λ of the rewards' variance that is noise.
 
     Under the penalty λ·(1, d, …, d), a model's intercept and its slopes together are then each as
-    uncertain beforehand as the rewards are spread.
+    uncertain beforehand as the rewards are spread. With effects, further solves also find how
+    large they and the slopes are.
     """
     xp, fit = namespace(fit.penalty), _standardised(fit)
     varies = fit.frame.gain[:-1] > 0
+    groups = None if fit.is_effect is None else effects.groups(varies, fit.is_effect[:-1])
     weights = xp.concatenate([xp.ones(1), xp.where(varies, varies.sum(), 1.0)])
+    weights = weights if groups is None else effects.first_weights(groups)
     least = ROUNDINGS * xp.finfo(weights.dtype).eps * fit.rows
 
-    def solve(_: object, carry: tuple[StandardFit, Scalar]) -> tuple[StandardFit, Scalar]:
-        fit = _solved(carry[0], xp.maximum(carry[1], least) * weights)
+    def solve(_: object, carry: tuple) -> tuple:
+        fit, share, weights = carry
+        fit = _solved(fit, xp.maximum(xp.maximum(share, least) * weights, least))
         residuals = fit.squares.sum() - (fit.ridge.theta**2 * fit.penalty).sum()
-        return fit, xp.clip((residuals + 1) / (fit.freedom.sum() + 1), LEAST_NOISE, 1)
+        share = xp.clip((residuals + 1) / (fit.freedom.sum() + 1), LEAST_NOISE, 1)
+        return fit, share, weights if groups is None else effects.weights(fit, groups)
 
     # A score of √n would double its column's variance.
     usual = xp.minimum(fit.frame.slack, fit.rows**0.5 * fit.frame.unit)
-    start = fit._replace(usual=usual, solved_rows=fit.rows), xp.ones(())
-    return (solve(1, solve(0, start)) if xp is np else lax.fori_loop(0, 2, solve, start))[0]
+    start = fit._replace(usual=usual, solved_rows=fit.rows), xp.ones(()), weights
+    return repeat(xp, 2 if groups is None else effects.SOLVES, solve, start)[0]
 
 
 _traced_refit = jax.jit(_refit)
@@ -155,17 +166,25 @@ _traced_refit = jax.jit(_refit)
 
 def _standardised(fit: StandardFit) -> StandardFit:
     xp, moments = namespace(fit.penalty), fit.ridge.moments
-    pooled = materialise(moments.value.sum(axis=0) / xp.maximum(fit.rows, 1))
-    frame, shift, factor = fit.frame.moved(
-        pooled[0, 1:], pooled.diagonal()[1:] - pooled[0, 1:] ** 2
-    )
+    pooled = moments.value.sum(axis=0)
+    pooled = materialise(pooled / xp.where(pooled[0, 0] > 0, pooled[0, 0], 1))
+    variance = pooled.diagonal()[1:] - pooled[0, 1:] ** 2
+    variance = variance if fit.is_effect is None else xp.where(fit.is_effect, 1, variance)
+    frame, shift, factor = fit.frame.moved(pooled[0, 1:], variance)
+    moments = Sum(*moved(moments, shift, factor))
+    return fit._replace(frame=frame, ridge=fit.ridge._replace(moments=moments))
+
+
+def moved(moments: Sequence[Moments], shift: Array, factor: Array) -> list[Moments]:
+    """Sums over (1, scores), as they would be had each score been (z − shift)·factor."""
+    xp = namespace(shift)
     shift, factor = materialise((xp.append(0, shift), xp.append(1, factor)))
 
-    def move(sums: Array) -> Array:
+    def move(sums: Moments) -> Moments:
         half = shift[:, None] * (sums[:, None, 0] - sums[:, :1, :1] / 2 * shift)
         return (sums - (half + half.mT)) * (factor[:, None] * factor)
 
-    return fit._replace(frame=frame, ridge=fit.ridge._replace(moments=Sum(*map(move, moments))))
+    return list(map(move, moments))
 
 
 def _solved(fit: StandardFit, penalty: Float[Array, "d+1"]) -> StandardFit:
@@ -198,17 +217,20 @@ def add_row(
         add(fit.squares, model, gain * error**2),
         add(fit.freedom, model, gain * count),
     )
-    return StandardFit(fit.frame, solved, fit.penalty, squares, freedom, extremes, *fit[-2:])
+    return StandardFit(fit.frame, solved, fit.penalty, squares, freedom, extremes, *fit[-3:])
 
 
 def update(fit: StandardFit, pull: Trajectory) -> StandardFit:
     """Add a bandit's one step, if it is valid."""
-    row, is_new = as_row(fit, ridge.as_rows(pull)[0])
+    xp, (row, is_new) = namespace(fit.penalty, pull.reward), as_row(fit, ridge.as_rows(pull)[0])
     is_usual, is_due = materialise((pull.valid[0] & ~is_new, pull.valid[0] & is_new))
-    signed = jnp.where(pull.valid, pull.reward * np.array([1, -1], "int32"), jnp.inf)
+    signed = xp.where(pull.valid, pull.reward * np.array([1, -1], "int32"), xp.inf)
     model, add = ridge.place(fit.ridge, pull)
-    row, extremes = materialise(jnp.where(is_usual, row, 0)), jnp.minimum(fit.extremes, signed)
-    return seldom(_with_step, is_due, add_row(fit, model, row, extremes, add, is_usual), pull)
+    row, extremes = materialise(xp.where(is_usual, row, 0)), xp.minimum(fit.extremes, signed)
+    fit = add_row(fit, model, row, extremes, add, is_usual)
+    if xp is np:
+        return _with_step(fit, pull) if is_due else fit
+    return seldom(_with_step, is_due, fit, pull)
 
 
 def _with_step(fit: StandardFit, pull: Trajectory) -> StandardFit:
@@ -217,12 +239,16 @@ def _with_step(fit: StandardFit, pull: Trajectory) -> StandardFit:
 
 def enlarged(fit: StandardFit, spec: LinearSpec) -> StandardFit:
     """With more arms or features. A new feature has been 0 so far."""
-    xp, d = namespace(fit.penalty), len(fit.penalty) - 1
-    larger = empty(spec, xp)
-    order = np.r_[:d, d + 1 : spec.n_features + 1, d]
-    frame = Frame(*(overlay(xp.zeros(len(order)), part)[order] for part in fit.frame))
-    sums = ridge.enlarged(fit.ridge, larger.ridge)
+    larger = empty(spec, namespace(fit.penalty))
+    frame, sums = enlarged_frame(fit.frame, spec), ridge.enlarged(fit.ridge, larger.ridge)
     return refit(larger._replace(frame=frame, ridge=sums, extremes=fit.extremes))
+
+
+def enlarged_frame(frame: Frame, spec: LinearSpec) -> Frame:
+    xp, order = namespace(frame.gain), ridge.reward_last(len(frame.gain), spec.n_features + 1)
+    origin, gain, slack = (overlay(xp.zeros(len(order)), part)[order] for part in frame)
+    is_effect = np.isin(np.arange(len(order)), spec.effects)
+    return Frame(origin, xp.where(is_effect, 1, gain), xp.where(is_effect, xp.inf, slack))
 
 
 def _with_ones(scores: Float[Array, "d *n"]) -> Float[Array, "d+1 *n"]:

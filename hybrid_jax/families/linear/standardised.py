@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from types import ModuleType
 from typing import NamedTuple
 
+import numpy as np
 from jaxtyping import Float
 
 from hybrid_jax.core.agent import Agent
@@ -13,15 +14,14 @@ from hybrid_jax.core.trajectory import Trajectory
 from hybrid_jax.families.linear import bounds, doubts, ridge, standard
 from hybrid_jax.families.linear.agent import StandardAgent
 from hybrid_jax.families.linear.regression import Columns, LinUCBState, Regression, Values
+from hybrid_jax.families.linear.ridge import Ridge
 from hybrid_jax.families.linear.spec import LinearSpec
 from hybrid_jax.families.linear.standard import LEAST_NOISE, StandardFit
 from hybrid_jax.maths.arrays import Array, Scalar, materialise, namespace, scalar_namespace
 from hybrid_jax.maths.choice import TIE
+from hybrid_jax.maths.frame import Frame
 from hybrid_jax.maths.products import quadratic_form, row_sums
 
-# A normal error passes √(2·log(1/δ)) standard errors on one side in under δ/6 of cases. So the
-# lower bounds of three arms all hold, at half of δ, before any has to widen.
-FREE_ARMS = 3
 # Rewards that have taken two values alone, so many times, are taken to have no third.
 BINARY_ROWS = 20
 
@@ -64,8 +64,14 @@ class Standardised(Regression):
     def init(self, spec: LinearSpec, xp: ModuleType) -> LinUCBState:
         return LinUCBState(standard.empty(spec, xp))
 
-    def absorb(self, state: LinUCBState, steps: Trajectory) -> LinUCBState:
-        return LinUCBState(standard.absorb(state.pooled, steps))
+    def absorb(self, state: LinUCBState, steps: Trajectory, weights: Array = None) -> LinUCBState:
+        return LinUCBState(standard.absorb(state.pooled, steps, weights))
+
+    def parts(self, fit: StandardFit) -> tuple[Ridge, Float[Array, "d+1"], Frame]:
+        return fit.ridge, fit.penalty, fit.frame
+
+    def with_sums(self, fit: StandardFit, sums: Ridge) -> StandardFit:
+        return fit._replace(ridge=sums)
 
     def update(self, state: LinUCBState, pull: Trajectory) -> LinUCBState:
         return LinUCBState(standard.update(state.pooled, pull))
@@ -101,7 +107,7 @@ class Standardised(Regression):
         return tied(width if rule == "uncertainty" else mean + width if side > 0 else mean - width)
 
     def marginals(self, state: LinUCBState, features: Columns) -> tuple[Values, Values]:
-        mean, leverage = _mean_and_leverage(state.pooled, features)
+        mean, leverage = self.mean_and_leverage(state.pooled, features)
         return mean, (leverage * noise_of(state.pooled).at(mean)) ** 0.5
 
     def draw(
@@ -112,6 +118,21 @@ class Standardised(Regression):
         # The intercept moves all arms alike, so it is left out of the draw.
         covariance = noise_of(fit).pooled * fit.ridge.inverse[:, 1:, 1:]
         return bounds.drawn_means(fit.ridge.theta[:, 1:], covariance, xp.asarray(scores), normal)
+
+    def possible_means(
+        self, state: LinUCBState, features: Columns, random: np.random.Generator
+    ) -> Values:
+        """The mean rewards under one draw of every model's θ."""
+        fit, (origin, unit) = state.pooled, self._reward_frame(state.pooled)
+        normal = random.standard_normal((*fit.ridge.theta.shape, 1))
+        covariance = noise_of(fit).pooled * fit.ridge.inverse
+        theta = bounds.drawn_theta(fit.ridge.theta, covariance, normal)[..., 0]
+        return (origin + unit * ridge.predict(theta, fit.scores(features))).clip(*self._limits(fit))
+
+    def mean_and_leverage(self, fit: StandardFit, features: Columns) -> tuple[Values, Values]:
+        scores = fit.scores(features)
+        leverage = quadratic_form(fit.ridge.inverse, scores)
+        return ridge.predict(fit.ridge.theta, scores), abs(leverage)
 
     def doubts(self, state: LinUCBState) -> Iterator[str]:
         fit = state.pooled
@@ -129,13 +150,10 @@ class Standardised(Regression):
         variance grows on that side, which makes this Wilson's interval for clicks.
         """
         xp, oracle = namespace(fit.penalty, features), self.oracle
-        (mean, leverage), noise = _mean_and_leverage(fit, features), noise_of(fit)
+        (mean, leverage), noise = self.mean_and_leverage(fit, features), noise_of(fit)
         variance, found = noise.at(mean), []
         for side in sides:
-            # The recommended arm is chosen for its lower bound, so all of those must hold at once.
-            odds = bounds.odds_of(oracle.confidence) * (
-                max(n_arms / FREE_ARMS, 1) if side < 0 else 1
-            )
+            odds = bounds.side_odds(oracle.confidence, n_arms, side)
             if oracle.anytime:
                 evidence = xp.log(odds * len(mean)) + bounds.information(fit.ridge, fit.penalty) / 2
             else:
@@ -173,15 +191,12 @@ class Standardised(Regression):
         if self.oracle.limits is not None:
             return self.oracle.limits
         xp, (below, above) = namespace(fit.penalty), _reach(fit)
-        low, high, sums = (
-            fit.extremes[0],
-            -fit.extremes[1],
-            fit.ridge.moments.value[:, -1].sum(axis=0),
-        )
+        low, high = fit.extremes[0], -fit.extremes[1]
+        sums = fit.ridge.moments.value[:, [0, 0, -1], [0, -1, -1]].sum(axis=0)
         # Σ(r − low)(high − r) is 0 only if every reward is one or the other.
-        between = fit.rows * below * above + (above - below) * sums[0] - sums[-1]
-        is_binary = between <= standard.ROUNDINGS * xp.finfo(sums.dtype).eps * fit.rows * 16
-        is_click = is_binary & ((low == 0) | (low == 1)) & ((high == 0) | (high == 1))
+        between = sums[0] * below * above + (above - below) * sums[1] - sums[2]
+        is_binary = abs(between) <= standard.ROUNDINGS * xp.finfo(sums.dtype).eps * fit.rows * 16
+        is_click = ((low == 0) | (low == 1)) & ((high == 0) | (high == 1))
         is_known = is_binary & (fit.rows >= BINARY_ROWS) & (fit.frame.gain[-1] > 0)
         low, high = xp.where(is_known, low, -xp.inf), xp.where(is_known, high, xp.inf)
         return xp.where(is_click, 0, low), xp.where(is_click, 1, high)
@@ -189,12 +204,6 @@ class Standardised(Regression):
 
 def tied(scores: Values) -> Values:
     return scores if scores.dtype == "float32" else namespace(scores).rint(scores * (1 / TIE))
-
-
-def _mean_and_leverage(fit: StandardFit, features: Columns) -> tuple[Values, Values]:
-    scores = fit.scores(features)
-    leverage = quadratic_form(fit.ridge.inverse, scores)
-    return ridge.predict(fit.ridge.theta, scores), abs(leverage)
 
 
 def _reach(fit: StandardFit) -> tuple[Scalar, Scalar]:

@@ -20,12 +20,14 @@ HEAVY_RIDGE_ROWS = 10  # a ridge that weighs as much as this many rows slows lea
 class LinearTruth(Truth):
     """A table of equally likely contexts. A disjoint bandit has one column of features.
 
-    If `sampled`, the contexts are only a sample of those that episodes draw.
+    If `sampled`, the contexts are only a sample of those that episodes draw. Without a
+    `reward_range`, the noise is uniform.
     """
 
     features: Float[np.ndarray, "contexts #arms d"]
     noise_variance: float
     sampled: bool = static(default=False)
+    reward_range: tuple[float, float] | None = static(default=None)
 
     axes = ("contexts", "arms")
 
@@ -76,7 +78,7 @@ class LinearTruth(Truth):
         if getattr(oracle, "anytime", False) and getattr(oracle, "guaranteed_range", 0) is None:
             yield NO_GUARANTEE
         noise = np.sqrt(3 * self.noise_variance) * (1 - 1e-9)
-        low, high = self.means.min() - noise, self.means.max() + noise
+        low, high = self.reward_range or (self.means.min() - noise, self.means.max() + noise)
         if limits is not None and (low < limits[0] or high > limits[1]):
             yield f"rewards run from {low:g} to {high:g}, outside the reward_range of {oracle}"
 

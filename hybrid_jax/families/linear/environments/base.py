@@ -1,7 +1,5 @@
 """What the linear bandits have in common, with features from a table or drawn anew."""
 
-from abc import abstractmethod
-
 import jax
 import jax.numpy as jnp
 from jax import lax
@@ -50,9 +48,18 @@ class TableBandit(Environment[LinearSpec, ContextDraw]):
         means, noise = checks.array("the mean rewards", means), checks.number("noise", noise, 0)
         self._set(columns=columns.copy(), means=means, losses=losses_of(means), noise_width=noise)
 
-    @abstractmethod
+    @property
+    def spec(self) -> LinearSpec:
+        (_, d, columns), n_arms = self.columns.shape, self.means.shape[1]
+        return LinearSpec(n_arms, d, disjoint=columns < n_arms)
+
     def pulled(self, context: Int[Array, ""], arm: Int[Array, ""]) -> Float[Array, "d"]:
         """The features of one arm in one context."""
+        return lookup(lookup(self.columns, context).T, arm % self.columns.shape[2])
+
+    def pay(self, mean: Float[Array, ""], noise: Float[Array, ""]) -> Float[Array, ""]:
+        """A reward, given noise that is uniform on ±`noise_width`."""
+        return mean + noise
 
     def draw(self, key: PRNGKeyArray, episodes: int) -> ContextDraw:
         context, noise = random_words(key, (episodes, 2)).T
@@ -79,8 +86,23 @@ class TableBandit(Environment[LinearSpec, ContextDraw]):
 
     def _pull(self, arm: Int[Array, ""], draw: ContextDraw) -> Trajectory:
         context, noise = draw
-        reward = lookup(self.means, (context, arm)) + noise
+        reward = self.pay(lookup(self.means, (context, arm)), noise)
         return Trajectory.pull(self.pulled(context, arm), arm, reward)
+
+
+class ClickBandit(TableBandit):
+    """A table whose rewards are 0 or 1."""
+
+    def _tabulate(self, columns: Array, means: Array, noise: float = 1.0) -> None:
+        super()._tabulate(columns, means, noise)
+
+    def pay(self, mean: Float[Array, ""], noise: Float[Array, ""]) -> Float[Array, ""]:
+        return (noise < 2 * mean - 1).astype(float)
+
+    def truth(self) -> LinearTruth:
+        """Concentrability and design take the model to be linear in its features."""
+        variance = float((self.means * (1 - self.means)).mean())
+        return super().truth().replace(noise_variance=variance, reward_range=(0.0, 1.0))
 
 
 class DrawnBandit(Environment[LinearSpec, FeatureDraw]):

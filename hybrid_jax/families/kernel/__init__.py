@@ -1,0 +1,1 @@
+"""Bandits whose mean reward is any smooth function of the features."""

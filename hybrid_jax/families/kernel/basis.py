@@ -1,0 +1,92 @@
+"""Nyström features of a Matérn kernel on ranks. All of it works in NumPy and in JAX.
+
+Ranks need no units, tame long tails, and put a category's levels half of a column's range apart.
+"""
+
+from types import ModuleType
+from typing import NamedTuple, Self
+
+import numpy as np
+from jaxtyping import Float, Int
+
+from hybrid_jax.maths.arrays import Array, namespace, overlay
+from hybrid_jax.maths.frame import rounding
+from hybrid_jax.maths.linalg import cholesky, solve
+
+BINS = 16
+# Landmarks may repeat. This keeps their kernel matrix positive definite even in float32.
+JITTER = 1e-3
+
+Rows = Float[Array, "rows d"]
+
+
+class Basis(NamedTuple):
+    """k(x, y) = (1 + r)·e⁻ʳ, where r is the distance between the two rows' `scale` × ranks.
+
+    Attributes:
+        quantiles: Of each column. A rank runs from 0 to 1, in straight lines between them.
+        landmarks: As ranks.
+        whitening: The inverse of the Cholesky factor of the landmarks' kernel matrix.
+    """
+
+    quantiles: Float[Array, "bins+1 d"]
+    scale: Float[Array, "d"]
+    landmarks: Float[Array, "m d"]
+    whitening: Float[Array, "m m"]
+
+    @classmethod
+    def blank(cls, d: int, m: int, xp: ModuleType) -> Self:
+        """All of its features are 0."""
+        return cls(xp.zeros((BINS + 1, d)), xp.zeros(d), xp.zeros((m, d)), xp.zeros((m, m)))
+
+    def placed(self, rows: Rows, count: Int[Array, ""]) -> Self:
+        """With its quantiles and landmarks from the first `count` rows. It still needs `scaled`."""
+        xp, m = namespace(rows), len(self.landmarks)
+        ordered = xp.sort(xp.where(xp.arange(len(rows))[:, None] < count, rows, xp.inf), axis=0)
+        basis = self._replace(quantiles=ordered[xp.arange(BINS + 1) * (count - 1) // BINS])
+        return basis._replace(landmarks=basis.ranks(rows[xp.arange(m) * count // m]))
+
+    def scaled(self, relevance: Float[Array, "d"], reach: Array) -> Self:
+        """With columns stretched by their relevance, and landmarks about `reach` apart."""
+        xp = namespace(self.landmarks)
+        square = 2 * relevance**2 @ self.landmarks.var(axis=0)
+        basis = self._replace(scale=relevance * reach / xp.sqrt(xp.where(square > 1e-9, square, 1)))
+        identity = xp.eye(len(self.landmarks))
+        root = cholesky(matern(basis.distances(self.landmarks)) + JITTER * identity)
+        return basis._replace(whitening=solve(root, identity))
+
+    def enlarged(self, d: int) -> Self:
+        """With more columns, which have been 0 so far, and are as relevant as the average one."""
+        xp, m = namespace(self.scale), len(self.landmarks)
+        scale, middle = xp.full(d, self.scale.mean()), xp.full((m, d), 0.5)
+        larger = type(self)(xp.zeros((BINS + 1, d)), scale, middle, self.whitening)
+        return type(self)(*map(overlay, larger, self))
+
+    def ranks(self, rows: Rows) -> Rows:
+        xp, low = namespace(rows, self.quantiles), self.quantiles[:-1]
+        past, width = rows[:, None] - low, self.quantiles[1:] - low
+        slack = rounding(low) + xp.finfo(low.dtype).tiny
+        # Values that tie share the middle of their ranks.
+        step = (1 + xp.sign(past) * (abs(past) > slack)) / 2
+        ramp = xp.clip(past, 0, width) / xp.where(width > slack, width, 1)
+        return xp.where(width > slack, ramp, step).mean(axis=1)
+
+    def distances(self, ranks: Rows) -> Float[Array, "rows m"]:
+        xp = namespace(ranks, self.scale)
+        a, b = ((each - 0.5) * self.scale for each in (ranks, self.landmarks))
+        return xp.sqrt(xp.maximum(xp.vecdot(a, a)[:, None] + xp.vecdot(b, b) - 2 * a @ b.T, 0))
+
+    def features(self, rows: Rows) -> Float[Array, "rows m+d"]:
+        """ψ, whose products ψ(x)·ψ(y) are nearly k(x, y), and then the rows themselves."""
+        psi = matern(self.distances(self.ranks(rows))) @ self.whitening.T
+        return namespace(psi).concatenate([psi, rows], axis=1)
+
+    def slopes(self, rows: Rows, theta: Float[Array, "rows m"]) -> Rows:
+        """The gradient of each row's θ·ψ, in ranks."""
+        ranks = self.ranks(rows)
+        pull = (theta @ self.whitening) * np.e ** -self.distances(ranks)
+        return (pull @ self.landmarks - pull.sum(axis=1, keepdims=True) * ranks) * self.scale**2
+
+
+def matern(distance: Array) -> Array:
+    return (1 + distance) * namespace(distance).exp(-distance)

@@ -1,0 +1,1 @@
+"""Bandits that pay clicks, whose log-odds are linear in the features."""
