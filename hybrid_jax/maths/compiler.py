@@ -102,9 +102,15 @@ def when(is_due: Array, change: Callable[[Tree], Tree], state: Tree) -> Tree:
     """
     if namespace(is_due) is np:
         return change(state) if is_due else state
-    return jax.lax.while_loop(
-        lambda carry: carry[0], lambda carry: (~carry[0], change(carry[1])), (is_due, state)
-    )[1]
+    program, shapes = jax.make_jaxpr(change, return_shape=True)(state)
+
+    def once(carry: tuple[Array, Tree]) -> tuple[Array, Tree]:
+        # XLA would lift out of the loop, and so always run, whatever needs no part of the carry.
+        _, inputs = jax.lax.optimization_barrier((carry[0], (program.consts, carry[1])))
+        outputs = jax.core.eval_jaxpr(program.jaxpr, inputs[0], *jax.tree.leaves(inputs[1]))
+        return ~carry[0], jax.tree.unflatten(jax.tree.structure(shapes), outputs)
+
+    return jax.lax.while_loop(lambda carry: carry[0], once, (is_due, state))[1]
 
 
 def repeat(xp: ModuleType, times: Array, step: Callable[[Array, Tree], Tree], state: Tree) -> Tree:
@@ -116,8 +122,10 @@ def repeat(xp: ModuleType, times: Array, step: Callable[[Array, Tree], Tree], st
 
 @functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
 def seldom(change: Callable[[Tree, Array], Tree], is_due: Array, state: Tree, more: Array) -> Tree:
-    """`when`, with a derivative. `change` must close over nothing that is traced."""
-    return when(is_due, lambda state: change(state, more), state)
+    """`when`, with a derivative. `change` must read the state, and close over nothing traced."""
+    return jax.lax.while_loop(
+        lambda carry: carry[0], lambda carry: (~carry[0], change(carry[1], more)), (is_due, state)
+    )[1]
 
 
 @seldom.defjvp

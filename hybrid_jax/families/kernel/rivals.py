@@ -3,6 +3,8 @@
 That is so where one arm is right and the rest are wrong, and it lets every win teach every arm.
 """
 
+from types import ModuleType
+from hybrid_jax.families.linear.spec import LinearSpec
 from typing import Any
 
 from jaxtyping import Float
@@ -18,6 +20,9 @@ from hybrid_jax.maths.compiler import repeat, when
 # Only wins are shared, so the losses that they stand for are a biased sample, and count for little.
 WEIGHT = 0.1
 STANDARD_ERRORS = 4
+# Among rivals, most rows lie where the winner is plain. That makes the kernel's part look smaller
+# than it is along the borders, where the choices are made.
+LOOSENESS = 4.0
 
 
 def rivalry(ranks: Float[Array, "rows d"], sample: Trajectory, n_models: int) -> Scalar:
@@ -48,6 +53,10 @@ class Rivals(Standardised):
     def __init__(self, oracle: Any, n_landmarks: int, rivalry: Scalar) -> None:
         super().__init__(oracle)
         self.n_landmarks, self.rivalry = n_landmarks, rivalry
+
+    def init(self, spec: LinearSpec, xp: ModuleType) -> LinUCBState:
+        looseness = LOOSENESS * (self.rivalry > 0) * xp.ones(())
+        return LinUCBState(standard.empty(spec, xp)._replace(looseness=looseness))
 
     def absorb(self, state: Any, steps: Trajectory, weights: Array = None) -> LinUCBState:
         fit = super().absorb(state, steps, weights).pooled

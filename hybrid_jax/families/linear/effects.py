@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from jaxtyping import Bool, Float
 
-from hybrid_jax.maths.arrays import Array, namespace
+from hybrid_jax.maths.arrays import Array, Scalar, namespace
 from hybrid_jax.maths.products import diagonal
 
 if TYPE_CHECKING:
@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 SOLVES = 4
 # Each group has one made-up coefficient, with this share of the variance that it starts from.
 MADE_UP = 0.1
+# Effects that stand out from the noise by fewer standard errors are shrunk, by a factor for each.
+CLEAR, SHRINKAGE = 2.5, 4.0
 
 Groups = Bool[Array, "2 d+1"]
 
@@ -32,9 +34,13 @@ def first_weights(groups: Groups) -> Float[Array, "d+1"]:
     return namespace(groups).where(groups[0], groups[0].sum(), 1.0)
 
 
-def weights(fit: "StandardFit", groups: Groups) -> Float[Array, "d+1"]:
-    xp, first = namespace(groups), first_weights(groups)
-    determined = groups @ (1 - fit.penalty * diagonal(fit.ridge.inverse)).sum(axis=0)
+def weights(fit: "StandardFit", groups: Groups, noise: Scalar) -> Float[Array, "d+1"]:
+    xp, first, inverse = namespace(groups), first_weights(groups), fit.ridge.inverse
+    determined = xp.maximum(groups @ (1 - fit.penalty * diagonal(inverse)).sum(axis=0), 0)
     squares = groups @ (fit.ridge.theta**2).sum(axis=0)
-    found = (xp.maximum(determined, 0) + 1) @ groups / (squares @ groups + MADE_UP / first)
-    return xp.where(groups.any(axis=0), found, first)
+    found = (determined + 1) @ groups / (squares @ groups + MADE_UP / first)
+    by_chance = noise * groups[1] @ (diagonal(inverse) - inverse**2 @ fit.penalty).sum(axis=0)
+    errors = (squares[1] / xp.maximum(by_chance, 1e-12) - 1) * xp.sqrt(determined[1] / 2)
+    factor = SHRINKAGE ** xp.clip(errors - CLEAR, -3, 0)
+    factor = xp.where(fit.looseness > 0, fit.looseness, factor)
+    return xp.where(groups.any(axis=0), found / xp.where(groups[1], factor, 1), first)

@@ -19,7 +19,7 @@ from hybrid_jax.core.trajectory import Trajectory
 from hybrid_jax.families.linear import effects, ridge
 from hybrid_jax.families.linear.ridge import Add, Moments, Ridge
 from hybrid_jax.families.linear.spec import LinearSpec
-from hybrid_jax.maths.arrays import Array, materialise, namespace, overlay
+from hybrid_jax.maths.arrays import Array, Scalar, materialise, namespace, overlay
 from hybrid_jax.maths.compiler import repeat, seldom
 from hybrid_jax.maths.frame import Frame
 from hybrid_jax.maths.products import diagonal
@@ -47,6 +47,7 @@ class StandardFit(NamedTuple):
         usual: How far each value of a row can be from the origin, and still suit the frame.
         solved_rows: The rows that there were at the last solve.
         is_effect: Marks the spec's `effects`, if it has any. They are centred, but not scaled.
+        looseness: If it is above 0, the effects get so many times the variance that is found.
     """
 
     frame: Frame
@@ -58,6 +59,7 @@ class StandardFit(NamedTuple):
     usual: Float[Array, "d+1"]
     solved_rows: Int[Array, ""]
     is_effect: Bool[Array, "d+1"] = None
+    looseness: Scalar = None
 
     @property
     def rows(self) -> Int[Array, ""]:
@@ -99,6 +101,7 @@ def empty(spec: LinearSpec, xp: ModuleType = jnp) -> StandardFit:
         usual=xp.zeros(d + 1),
         solved_rows=xp.zeros((), int),
         is_effect=is_effect if spec.effects else None,
+        looseness=xp.zeros(()) if spec.effects else None,
     )
 
 
@@ -153,7 +156,7 @@ def _refit(fit: StandardFit) -> StandardFit:
         fit = _solved(fit, xp.maximum(xp.maximum(share, least) * weights, least))
         residuals = fit.squares.sum() - (fit.ridge.theta**2 * fit.penalty).sum()
         share = xp.clip((residuals + 1) / (fit.freedom.sum() + 1), LEAST_NOISE, 1)
-        return fit, share, weights if groups is None else effects.weights(fit, groups)
+        return fit, share, weights if groups is None else effects.weights(fit, groups, share)
 
     # A score of √n would double its column's variance.
     usual = xp.minimum(fit.frame.slack, fit.rows**0.5 * fit.frame.unit)
@@ -217,7 +220,7 @@ def add_row(
         add(fit.squares, model, gain * error**2),
         add(fit.freedom, model, gain * count),
     )
-    return StandardFit(fit.frame, solved, fit.penalty, squares, freedom, extremes, *fit[-3:])
+    return StandardFit(fit.frame, solved, fit.penalty, squares, freedom, extremes, *fit[-4:])
 
 
 def update(fit: StandardFit, pull: Trajectory) -> StandardFit:
@@ -241,6 +244,7 @@ def enlarged(fit: StandardFit, spec: LinearSpec) -> StandardFit:
     """With more arms or features. A new feature has been 0 so far."""
     larger = empty(spec, namespace(fit.penalty))
     frame, sums = enlarged_frame(fit.frame, spec), ridge.enlarged(fit.ridge, larger.ridge)
+    larger = larger if fit.looseness is None else larger._replace(looseness=fit.looseness)
     return refit(larger._replace(frame=frame, ridge=sums, extremes=fit.extremes))
 
 

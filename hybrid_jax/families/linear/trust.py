@@ -1,7 +1,7 @@
-"""How far to trust a log whose parameter is θ + δ, where δ is τ times as uncertain as θ.
+"""How far to trust a log whose parameter is θ + δ, where δ ~ N(0, τσ²·I/λ).
 
 Integrating δ out leaves the log as the sums of a smaller one. τ is chosen from a grid by marginal
-likelihood. All of it works in NumPy and in JAX.
+likelihood. λ is the first entry of θ's penalty. All of it works in NumPy and in JAX.
 """
 
 from jaxtyping import Float
@@ -17,13 +17,16 @@ GRID, HIDDEN, LARGEST = 12, 1e-3, 10.0
 # The prior chance of no bias. The rest is spread evenly over the grid.
 SOUND = 0.5
 # Trusting too much costs far more than trusting too little.
-QUANTILE = 0.8
+QUANTILE = 0.9
+# A wrong log can steer a learner to rows that agree with it. So it never counts for more than so
+# many times the online rows, which keeps the learner trying what the log cannot tell apart.
+LEAD = 3
 
 Penalty = Float[Array, "d"]
 
 
 def likely_spread(log: Moments, online: Moments, penalty: Penalty, rows: Scalar) -> Scalar:
-    """The `QUANTILE` of τ's posterior."""
+    """The `QUANTILE` of τ's posterior, or more if the log would pass its `LEAD`."""
     xp, places = namespace(log), namespace(log).arange(GRID)
     least = HIDDEN / xp.maximum(_information(log, penalty), 1)
     first = least / HIDDEN
@@ -34,8 +37,11 @@ def likely_spread(log: Moments, online: Moments, penalty: Penalty, rows: Scalar)
         return set_at(found, places[i][None], xp.where(xp.isnan(value), -xp.inf, value)[None])
 
     found = repeat(xp, GRID, weigh, xp.zeros(GRID))
-    chances = xp.exp(found - found.max()) * xp.where(places > 0, (1 - SOUND) / (GRID - 1), SOUND)
-    return grid[xp.minimum((chances.cumsum() < QUANTILE * chances.sum()).sum(), GRID - 1)]
+    prior = xp.where(places > 0, (1 - SOUND) / (GRID - 1), SOUND)
+    chances = xp.exp(found - found.max()) * prior
+    likely = grid[xp.minimum((chances.cumsum() < QUANTILE * chances.sum()).sum(), GRID - 1)]
+    tested = LEAD * (_information(online, penalty) + 1)
+    return xp.maximum(likely, 1 / tested - first)
 
 
 def evidence(
@@ -50,7 +56,7 @@ def evidence(
     bottom = xp.concatenate([top[:, :, d:].mT, log + online], axis=2)
     # A made-up residual keeps the last pivot above rounding.
     floor = 1e-4 * (log + online)[:, -1, -1].mean() + xp.finfo(log.dtype).tiny
-    prior = xp.diag(xp.concatenate([penalty, penalty, floor[None]]))
+    prior = xp.diag(xp.concatenate([xp.full(d, penalty[0]), penalty, floor[None]]))
     pivots = diagonal(cholesky(xp.concatenate([top, bottom], axis=1) + prior))
     return -xp.log(pivots[:, :-1]).sum() - rows / 2 * xp.log((pivots[:, -1] ** 2).sum())
 
@@ -60,8 +66,9 @@ def discounted(log: Moments, penalty: Penalty, spread: Scalar) -> tuple[Moments,
     xp = namespace(log)
 
     def absorbed(spread: Scalar) -> tuple[Moments, Array]:
-        delta = solve(log[:, :-1, :-1] + xp.diag(penalty / spread), log[:, :-1])
-        return log - log[:, :-1].mT @ delta, (delta[..., -1] ** 2 * penalty / spread).sum(axis=1)
+        precision = penalty[0] / spread
+        delta = solve(log[:, :-1, :-1] + precision * xp.eye(len(penalty)), log[:, :-1])
+        return log - log[:, :-1].mT @ delta, precision * (delta[..., -1] ** 2).sum(axis=1)
 
     (kept, _), (free, size), whole = absorbed(spread), absorbed(LARGEST), _information(log, penalty)
     share = xp.where(whole > 0, _information(kept, penalty) / (whole + (whole == 0)), 1).clip(0, 1)
@@ -72,5 +79,5 @@ def discounted(log: Moments, penalty: Penalty, spread: Scalar) -> tuple[Moments,
 
 
 def _information(moments: Moments, penalty: Penalty) -> Scalar:
-    """How many times as much as the prior some rows say of an average coefficient."""
-    return (diagonal(moments)[:, :-1] / penalty).mean()
+    """How many times as much as λ some rows say of the coefficient that they say most of."""
+    return diagonal(moments)[:, :-1].mean(axis=0).max() / penalty[0]

@@ -24,7 +24,7 @@ SAMPLE_ROWS, SAMPLE_ENTRIES = 8192, 2**19
 NEWTON_STEPS = 6
 GROWTH = 4  # a fit to n rows serves for n/4 more
 # The prior variance, in log-odds, of a model's intercept, and of its slopes together.
-PRIOR_VARIANCE = 4.0
+PRIOR_VARIANCE, SLOPES_VARIANCE = 1.0, 2.0
 # No step of Newton's method changes the log-odds of a typical row by more.
 LONGEST_STEP = 2.0
 LARGEST_ODDS = 15.0  # as a logarithm
@@ -137,7 +137,7 @@ def _framed(fit: LogisticFit, steps: Trajectory) -> LogisticFit:
     frame = fit.frame._replace(gain=~is_first * fit.frame.gain).reaching(rows, is_first)
     scores = (rows - frame.origin) * frame.gain
     mean, square = (is_first * (scores**power).sum(axis=0) / count for power in (1, 2))
-    fresh = xp.zeros_like(fit.ridge.theta) + _prior_mean(fit)
+    fresh = xp.zeros_like(fit.ridge.theta) + _prior_mean(fit, is_first=True)
     theta = xp.where(is_first, fresh, fit.ridge.theta)
     frame = frame.moved(mean, square - mean**2)[0]
     return fit._replace(frame=frame, ridge=fit.ridge._replace(theta=theta))
@@ -146,19 +146,19 @@ def _framed(fit: LogisticFit, steps: Trajectory) -> LogisticFit:
 def _posterior(fit: LogisticFit, sums: Ridge) -> Ridge:
     """The mean and covariance under some sums and the prior. The older sums stay as they were."""
     xp, varies = namespace(fit.totals), fit.frame.gain > 0
-    penalty = xp.append(1, xp.where(varies, varies.sum(), 1)) / PRIOR_VARIANCE
+    penalty = xp.append(1 / PRIOR_VARIANCE, xp.where(varies, varies.sum(), 1) / SLOPES_VARIANCE)
     solved = ridge.refit(sums, penalty)
     theta = solved.theta + solved.inverse @ (penalty * _prior_mean(fit))
     return fit.ridge._replace(inverse=solved.inverse, theta=theta)
 
 
-def _prior_mean(fit: LogisticFit) -> Float[Array, "d+1"]:
-    """Every model starts from the rate of all rows."""
-    xp, (clicks, rows) = namespace(fit.totals), fit.totals
-    odds: Scalar = xp.log(
-        (xp.clip(clicks, 0, rows) + 0.5) / (xp.clip(rows - clicks, 0, rows) + 0.5)
-    )
-    return odds * (xp.arange(fit.ridge.theta.shape[1]) == 0)
+def _prior_mean(fit: LogisticFit, is_first: bool = False) -> Float[Array, "d+1"]:
+    """Every intercept starts from the mean of those that are known, and of the overall rate."""
+    xp, (clicks, rows), fitted = namespace(fit.totals), fit.totals, fit.ridge
+    odds = xp.log((xp.clip(clicks, 0, rows) + 0.5) / (xp.clip(rows - clicks, 0, rows) + 0.5))
+    known = (1 - fitted.inverse[:, 0, 0] / PRIOR_VARIANCE).clip(0) * (not is_first)
+    odds = (odds + known @ fitted.theta[:, 0]) / (1 + known.sum())
+    return odds * (xp.arange(fitted.theta.shape[1]) == 0)
 
 
 def _working_rows(fit: LogisticFit, steps: Trajectory) -> Float[Array, "rows d+2"]:
