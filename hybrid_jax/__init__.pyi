@@ -2,6 +2,7 @@ from .analysis.concentrability import concentrability as concentrability
 from .analysis.concentrability import concentrability_bracket as concentrability_bracket
 from .analysis.design.behavior import design_behavior as design_behavior
 from .analysis.evaluation.estimators import evaluate as evaluate
+from .analysis.evaluation.replay import replay as replay
 from .analysis.fitted import fit_model as fit_model
 from .audit.audit import audit as audit
 from .core.behaviors import Behavior as Behavior

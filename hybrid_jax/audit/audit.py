@@ -47,7 +47,8 @@ def audit(
         log: From `read_log`.
         out: Where to write the page, as for `Audit.save`.
         oracle: The learner's oracle: any that fits the log, your own included. By default
-            `LinUCB()` or `UCBVI()`.
+            `UCBVI()` for episodes. For decisions, held-out rows choose among `LinUCB`,
+            `LogisticUCB` and `KernelUCB`.
         title: The log's name, for the heading.
         n_online: The decisions, or episodes, to forecast; 0 for no forecast. By default 10,000
             decisions or 1,000 episodes, and fewer if the model is large.

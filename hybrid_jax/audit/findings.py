@@ -8,6 +8,7 @@ import pandas as pd
 import xarray as xr
 from numpy.typing import ArrayLike
 
+from hybrid_jax.core.oracle import Oracle
 from hybrid_jax.core.records import Json
 
 if TYPE_CHECKING:
@@ -57,6 +58,20 @@ class Decision(NamedTuple):
     details: tuple[str, ...]
     size: int
     rows: pd.Series
+
+
+class Model(NamedTuple):
+    """The kind of model behind the bounds and the forecast.
+
+    Attributes:
+        name: "linear", "logistic", "kernel" or "tabular".
+        oracle: The audit's oracle, for `Learner.from_log`.
+        errors: The root mean squared error on held-out rows of each model that was tried.
+    """
+
+    name: str
+    oracle: Oracle
+    errors: dict[str, float]
 
 
 class HeldOut(NamedTuple):
@@ -126,6 +141,7 @@ class Findings:
 
     Attributes:
         decision: Deploy, keep exploring or collect more, with the rows to log next.
+        model: Which was chosen, and why.
         size: N0, in rows or episodes.
         thin: The reasons why the data are too thin, if they are.
         misfit: The ways in which the model does not fit the log. They are also `cautions`.
@@ -144,6 +160,7 @@ class Findings:
     """
 
     decision: Decision
+    model: Model
     title: str
     description: str
     episodic: bool
@@ -186,6 +203,8 @@ def _plain(value: Json) -> Json:
     if isinstance(value, Forecast):
         parts = value._asdict() | {"saved": value.saved}
         return _plain({name: part for name, part in parts.items() if name != "regret"})
+    if isinstance(value, Oracle):
+        return repr(value)
     if hasattr(value, "_asdict"):
         return _plain(value._asdict())
     if isinstance(value, dict):

@@ -19,6 +19,7 @@ MAX_STEPS = 1_000
 MAX_MODEL_ENTRIES = 2e6  # stages × states² × actions
 MAX_PLAN_WORK = 4e8  # horizon × states² × actions
 
+FEWEST_DRAWS = 39  # with fewer, none lies in a 2.5% tail
 MAX_TRIALS, MIN_TRIALS = 40, 10
 MODELS_PER_TRIAL = 2  # trials pick their models independently, so spare ones make repeats rarer
 FORECAST_ENTRIES = 2e7  # of all the models together
@@ -27,9 +28,9 @@ DESIGN_WORK = 1e6  # in one step of the search
 SHORTEST_FORECAST = 0.01  # as a share of the default length
 
 
-def bounded_rows(spec: LinearSpec) -> int:
-    """The most rows to work out every arm's bounds for."""
-    return int(min(1e10 / spec.work, 1e7 / (spec.n_arms + spec.n_features)))
+def bounded_rows(spec: LinearSpec, work: int) -> int:
+    """The most rows to work out every arm's bounds for, given the work in one."""
+    return int(min(1e10 / work, 1e7 / (spec.n_arms + spec.n_features)))
 
 
 def covered_rows(spec: LinearSpec) -> int:
@@ -38,8 +39,8 @@ def covered_rows(spec: LinearSpec) -> int:
 
 
 def n_draws(work: float) -> int:
-    """How many models to draw for an interval. With fewer than 39, none lies in a 2.5% tail."""
-    return int(np.clip(1e9 / work, 39, 399))
+    """How many models to draw for an interval."""
+    return int(np.clip(1e9 / work, FEWEST_DRAWS, 399))
 
 
 def forecast_size(

@@ -36,6 +36,8 @@ def trim_decisions(
         else:
             left_out.append(column.name)
     trimmed = Encoding(tuple(kept), intercept)
+    if log.arm_features is not None:  # its one model has a limit of its own
+        trimmed, left_out = encoding, []
 
     rows = some_rows(
         len(log), min(limits.MAX_ROWS, limits.MAX_ROW_WORK / trimmed.n_features**2), random

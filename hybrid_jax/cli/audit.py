@@ -1,5 +1,6 @@
 """`hybrid-jax audit`."""
 
+import glob
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -20,7 +21,7 @@ EXAMPLE_COLUMNS: dict[str, Any] = {
 }
 KEYWORDS = (
     "action|reward|context|propensity|categorical|arms|episode|state|next_state|terminated|step|"
-    "missing|decimal|encoding"
+    "missing|decimal|encoding|cost|arm_features|max_levels|sheet"
 )
 # Quoted text is matched too, so that a user's own "step=3" is passed over.
 SPELLED_FOR_PYTHON = re.compile(
@@ -41,11 +42,13 @@ def audit(
     log: Annotated[
         Path | None,
         typer.Argument(
-            metavar="LOG", help="A CSV, TSV, JSON Lines or Parquet file, or a Minari folder."
+            metavar="LOG",
+            help="A CSV, JSON Lines, xlsx, Parquet or Vowpal Wabbit file; a folder; or a pattern.",
         ),
     ] = None,
     action: Annotated[str | None, _column("The arm or action that was taken.")] = None,
     reward: Annotated[str | None, _column("What it earned.")] = None,
+    cost: Annotated[str | None, _column("In place of --reward: what it cost.")] = None,
     context: Annotated[
         list[str] | None, _names(r"Columns known beforehand. Write a comma in a name as \,")
     ] = None,
@@ -65,6 +68,14 @@ def audit(
         list[str] | None, _names("Context columns whose numbers are categories.")
     ] = None,
     arms: Annotated[list[str] | None, _names("Every arm, if some were never logged.")] = None,
+    arm_features: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="A row for each arm, named in a column like --action."),
+    ] = None,
+    max_levels: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="A category's commonest levels to keep.")
+    ] = None,
+    sheet: Annotated[str | None, typer.Option(metavar="NAME", help="Of a workbook.")] = None,
     episode: Annotated[str | None, _column("Episodic logs: the episode's id.")] = None,
     state: Annotated[str | None, _column("Episodic logs: the state.")] = None,
     next_state: Annotated[str | None, _column("Episodic logs: the state that followed.")] = None,
@@ -80,7 +91,7 @@ def audit(
         bool, typer.Option(help="Whether an episodic world is the same at every step.")
     ] = True,
     missing: Annotated[
-        Literal["error", "drop"], typer.Option(help="What to do about a row with a hole.")
+        Literal["error", "drop", "fill"], typer.Option(help="What to do about a hole.")
     ] = "error",
     decimal: Annotated[
         Literal[".", ","] | None, typer.Option(help="The decimal mark, if numbers leave it open.")
@@ -115,17 +126,24 @@ def audit(
         "next_state": next_state,
         "terminated": terminated,
         "step": step,
+        "cost": cost,
+        "arm_features": arm_features,
+        "max_levels": max_levels,
+        "sheet": sheet,
     }
     options = {name: value for name, value in given.items() if value is not None}
     with _naming_flags():
         if log is None:
             title, source, options = "the example log", hj.example_log(), EXAMPLE_COLUMNS | options
-            targets = _targets(out or [Path("example-audit.html")], None)
+            targets = _targets(out or [Path("example-audit.html")], [])
         else:
             source = log.expanduser()
-            source.stat()  # before anything is loaded or written
+            files = [source] if source.exists() else list(map(Path, glob.glob(str(source))))  # noqa: PTH207
+            (files or [source])[0].stat()  # before anything is loaded or written
             title = source.resolve().name
-            targets = _targets(out or [Path(f"{title.split('.')[0]}-audit.html")], source)
+            stem = re.sub(r"[*?\[\]]", "", title.split(".")[0]) or "log"
+            inputs = [*files, *filter(None, [arm_features])]
+            targets = _targets(out or [Path(f"{stem}-audit.html")], inputs)
         from hybrid_jax.audit.audit import collected_warnings
 
         with collected_warnings() as warned:
@@ -149,20 +167,20 @@ def audit(
         output.say(f"Wrote {target}")
 
 
-def _targets(paths: list[Path], log: Path | None) -> list[Path]:
+def _targets(paths: list[Path], inputs: list[Path]) -> list[Path]:
     targets = list(map(destination, paths))
     for target in targets:
         # Resolving sees through links and "..", and `samefile` through a disk that ignores case.
         place = target.resolve()
         parts = [place, *_data_folder(place)]
-        if log is not None and any(part.exists() and part.samefile(log) for part in parts):
+        if any(x.exists() and log.exists() and x.samefile(log) for x in parts for log in inputs):
             raise ValueError(f"--out {target} would write over the log: choose another path")
     return list(map(output.writable_file, targets))
 
 
 def _data_folder(place: Path) -> list[Path]:
-    """The folders of a Minari dataset, if `place` is a file that one already holds."""
-    return list(place.parents[:2]) if place.exists() and place.suffix == ".json" else []
+    """The folders that may be a log, if `place` is a file of data that one already holds."""
+    return list(place.parents) if place.exists() and place.suffix in (".json", ".csv") else []
 
 
 def _split(values: list[str] | None) -> list[str] | None:

@@ -25,13 +25,14 @@ MAX_SWEEP = 10_000
 ENVIRONMENTS = (
     *("LinearBandit", "LinearBandit.random", "LinearBandit.paper", "FreshLinearBandit"),
     *("DisjointBandit", "DisjointBandit.random", "MovieLens"),
+    *("LogisticBandit", "LogisticBandit.random", "LabelledBandit"),
     *("TabularMDP", "TabularMDP.random", "TabularMDP.paper", "TabularMDP.from_gymnasium"),
     *("MountainCar", "HardInstance"),
 )
 TYPES = {
     "env": ENVIRONMENTS,
     "log_env": ENVIRONMENTS,
-    "oracle": ("LinUCB", "UCBVI", "PosteriorSampling"),
+    "oracle": ("LinUCB", "UCBVI", "PosteriorSampling", "KernelUCB", "LogisticUCB"),
     "behavior": ("Boltzmann", "ProbabilityTable", "PoolMixture", "read_log"),
 }
 SETTINGS = tuple(
@@ -39,12 +40,12 @@ SETTINGS = tuple(
 )
 
 # Keys whose text is a path, keys that hold an array or name its file, and keys whose lists sweep.
-PATHS = {"resume", "source", "ratings"}
+PATHS = {"resume", "source", "ratings", "arm_features"}
 ARRAYS = {
-    *("features", "theta", "contexts", "arm_parameters"),
+    *("features", "theta", "contexts", "arm_parameters", "labels"),
     *("transitions", "rewards", "start", "terminal", "table"),
 }
-SWEPT = {"k", "alpha", "beta", "bonus_cap", "ridge", "confidence", "max_bias"}
+SWEPT = {"k", "alpha", "beta", "bonus_cap", "ridge", "confidence", "max_bias", "half_life"}
 
 Table = dict[str, Any]
 

@@ -5,6 +5,8 @@ Arguments and results are NumPy's, in float64. Contexts have their rows along a 
 None where one policy covers every place, as in an MDP.
 """
 
+import functools
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 from typing import Generic
@@ -62,6 +64,11 @@ class Agent(ABC, Generic[SpecT, StateT]):
     @abstractmethod
     def enlarged(self, spec: SpecT) -> "Agent[SpecT, StateT]":
         """An agent that knows the same, with more arms, states or actions."""
+
+    @functools.cached_property
+    def row_entries(self) -> int:
+        """Roughly the numbers in the work on one context of a bandit."""
+        return math.isqrt((self.spec.count_actions() or 1) * self.oracle.step_work(self.spec))
 
     def estimates(self, contexts: Context) -> Float[np.ndarray, "*rows actions"]:
         return self.bounds(contexts).estimate

@@ -3,14 +3,17 @@
 import copy
 import dataclasses
 import functools
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import MISSING
-from typing import Any, ClassVar, Literal, Self, dataclass_transform
+from typing import Any, ClassVar, Literal, Self, TypeVar, dataclass_transform
 
 import jax
 import numpy as np
 
 from hybrid_jax.core import checks
+
+Item = TypeVar("Item")
 
 
 def static(*, default: Any = MISSING, kw_only: Any = MISSING) -> Any:
@@ -128,6 +131,29 @@ class Component:
             if not _is_default(value := getattr(self, name), default)
         )
         return f"{type(self).__name__}({', '.join(shown)})"
+
+
+def by_label(name: str, given: Any, check: Callable[[Any], Item]) -> dict[str, Item]:
+    """One component, a list or a dict of them, checked. Without names, each goes as it prints."""
+    is_many = isinstance(given, list | tuple | Mapping)
+    if is_many and not len(given):
+        raise ValueError(f"{name} is an empty {type(given).__name__}")
+    if isinstance(given, Mapping):
+        if len(set(map(str, given))) < len(given):
+            raise ValueError(f"{name} has two names that print alike: {checks.listing(given)}")
+        return {str(label): check(each) for label, each in given.items()}
+    items = list(map(check, given if is_many else [given]))
+    return dict(zip(labels(items), items, strict=True))
+
+
+def labels(components: Iterable[object]) -> list[str]:
+    """Each component as it prints, numbered if an earlier one prints the same."""
+    seen: Counter[str] = Counter()
+    found = []
+    for label in map(repr, components):
+        seen[label] += 1
+        found.append(label if seen[label] == 1 else f"{label} #{seen[label]}")
+    return found
 
 
 def _keep_new_defaults(cls: Any) -> None:

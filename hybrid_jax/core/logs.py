@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 from jaxtyping import Bool, Float, Int
@@ -56,6 +56,12 @@ class Decisions(Log):
 
     kind, world = "bandit", "a linear bandit"
 
+    if TYPE_CHECKING:
+
+        @property
+        def arm_features(self) -> Any:
+            """None, or what turns a context and an arm into the features of one shared model."""
+
     @property
     @abstractmethod
     def n_features(self) -> int: ...
@@ -72,6 +78,16 @@ class Decisions(Log):
 
     @abstractmethod
     def batches(self) -> Iterator[Batch]: ...
+
+    def offers(self, rows: Any) -> Float[np.ndarray, "rows d #arms"]:
+        """Some rows' contexts, as an oracle's policies read them."""
+        features = self.features(rows)
+        return self.arm_features.offers(features) if self.arm_features else features[..., None]
+
+    def pulled(self, rows: Any) -> Float[np.ndarray, "rows d"]:
+        """What an oracle observes of their logged arms."""
+        features, arms = self.features(rows), self.actions[rows]
+        return self.arm_features.pulled(features, arms) if self.arm_features else features
 
 
 @dataclass(frozen=True, eq=False, repr=False)

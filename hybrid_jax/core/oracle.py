@@ -110,11 +110,11 @@ class Oracle(Component, ABC, Generic[SpecT, StateT]):
         """Reasons why a live learner's bounds may not cover, given some of its rows in NumPy."""
         return iter(())
 
-    def trust(self, spec: SpecT, state: StateT) -> Float[Array, ""] | None:
+    def log_trust(self, spec: SpecT, state: StateT) -> Float[Array, ""] | None:
         """The share of its log that now counts, if the oracle learns that."""
         return None
 
-    def work(self, spec: SpecT) -> int:
+    def step_work(self, spec: SpecT) -> int:
         """Roughly the arithmetic in one episode, by which an audit sizes its forecast."""
         return spec.work
 

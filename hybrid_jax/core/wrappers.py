@@ -71,11 +71,11 @@ class Forwarding(Oracle[SpecT, Any]):
     def doubts(self, spec: SpecT, state: object, sample: Trajectory) -> Iterator[str]:
         return self.target(spec).doubts(spec, self._unwrap(state), sample)
 
-    def trust(self, spec: SpecT, state: object) -> Any:
-        return self.target(spec).trust(spec, self._unwrap(state))
+    def log_trust(self, spec: SpecT, state: object) -> Any:
+        return self.target(spec).log_trust(spec, self._unwrap(state))
 
-    def work(self, spec: SpecT) -> int:
-        return self.target(spec).work(spec)
+    def step_work(self, spec: SpecT) -> int:
+        return self.target(spec).step_work(spec)
 
     @property
     def _has_own(self) -> bool:

@@ -3,7 +3,7 @@
 import math
 import re
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Self
 
@@ -13,7 +13,7 @@ from jaxtyping import Float, Int
 
 from hybrid_jax.core.checks import listing
 from hybrid_jax.core.logs import Label
-from hybrid_jax.data.labels import readings
+from hybrid_jax.data.labels import MISSING, OTHER, readings
 from hybrid_jax.data.tables import numbers
 
 UNSEEN = -1
@@ -55,6 +55,9 @@ class Number:
             raise ValueError(f"context {self.name!r} of row {row} must be a number, not {value!r}")
         return number
 
+    def filled(self, value: Any) -> Any:
+        return self.mean if is_missing_number(value) else value
+
     def read_all(self, values: np.ndarray, decimal: str = ".") -> Float[np.ndarray, " n"]:
         if values.dtype.kind in "biuf" and np.isfinite(values).all():
             return values
@@ -65,19 +68,23 @@ class Number:
 class Category:
     """A column with one 0/1 feature for each of its levels.
 
+    Attributes:
+        is_pooled: Whether the level `OTHER` stands for all that are not listed.
+
     >>> Category("postcode", ("01234", "Paris")).read_all(np.array([1234, " PARIS", "Rome"]))
     array([ 0,  1, -1])
     """
 
     name: str
     levels: tuple[Label, ...]
+    is_pooled: bool = field(default=False, repr=False)
 
     def read(self, value: Any, row: int, decimal: str = ".") -> int:
         if type(value) in (str, int) and value in self._exact:
             return self._exact[value]
         if not pd.api.types.is_scalar(value) or pd.isna(value) or not str(value).strip():
             raise ValueError(f"context {self.name!r} of row {row} must be a label, not {value!r}")
-        for spelling in (value, str(value).strip()):
+        for spelling in (value, str(value).strip(), _as_stored(value)):
             if spelling in self._exact:
                 return self._exact[spelling]
         meanings = readings(value)
@@ -91,7 +98,10 @@ class Category:
                 f"context {self.name!r} of row {row} is {value!r}, which may or may not mean "
                 f"{listing(self.levels[code] for code in codes)}: spell it as the log does"
             )
-        return UNSEEN
+        return self._exact[OTHER] if self.is_pooled else UNSEEN
+
+    def filled(self, value: Any) -> Any:
+        return MISSING if _is_hole(value, ("", "nan")) else value
 
     def read_all(self, values: np.ndarray, decimal: str = ".") -> Int[np.ndarray, " n"]:
         return np.array([self.read(value, row) for row, value in enumerate(_cells(values))])
@@ -127,6 +137,24 @@ def from_text(text: str, decimal: str) -> float:
     if PLAIN["."].fullmatch(text) and not numbers.THOUSANDS.fullmatch(text):
         return float(text)
     return numbers.parse_number(text, decimal)
+
+
+def is_missing_number(value: object) -> bool:
+    return _is_hole(value, numbers.HOLES)
+
+
+def _is_hole(value: object, spellings: tuple[str, ...]) -> bool:
+    if isinstance(value, str):
+        return value.strip().lower() in spellings
+    return pd.api.types.is_scalar(value) and pd.isna(value)
+
+
+def _as_stored(value: object) -> object:
+    """How a Parquet file spells bytes, and a float32 that Python has since widened."""
+    if isinstance(value, bytes):
+        return value.decode(errors="replace")
+    is_narrow = isinstance(value, float) and abs(value) < 1e38 and float(np.float32(value)) == value
+    return str(np.float32(value)) if is_narrow else value  # type: ignore[arg-type]
 
 
 def _cells(values: np.ndarray) -> list[Any]:

@@ -1,6 +1,6 @@
 """How the context columns of a table become a feature vector."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
@@ -11,9 +11,9 @@ from jaxtyping import Float, Int
 
 from hybrid_jax.core.checks import choice, listing, unmasked
 from hybrid_jax.core.logs import Label
-from hybrid_jax.data.context_columns import UNSEEN, Category, Number
+from hybrid_jax.data.context_columns import UNSEEN, Category, Number, is_missing_number
 from hybrid_jax.data.labels import as_label
-from hybrid_jax.data.tables.names import find
+from hybrid_jax.data.tables.names import find, fold
 
 MAX_FEATURES = 1_000
 FORMAT_VERSION = 2
@@ -28,6 +28,9 @@ class Encoding:
     Attributes:
         later: (column, level) for each level that came after the log. Their features come last.
         decimal: The decimal mark of numbers that are given as text.
+        flagged: None if a missing value is an error. Otherwise a number that is missing counts as
+            its mean, and the last `columns` are 0/1 flags of that, for each of the names here.
+        is_sparse: Whether a number that is missing counts as 0 instead.
 
     >>> encoding = Encoding((Category("city", ("Lyon", "Oslo")), Number("age", 40.0, 10.0)))
     >>> encoding.names
@@ -41,6 +44,8 @@ class Encoding:
     intercept: bool = True
     later: tuple[tuple[str, Label], ...] = field(default=(), repr=False)
     decimal: str = field(default=".", repr=False, compare=False)
+    flagged: tuple[str, ...] | None = field(default=None, repr=False)
+    is_sparse: bool = field(default=False, repr=False)
 
     def __post_init__(self) -> None:
         if self.n_features > MAX_FEATURES:
@@ -48,6 +53,7 @@ class Encoding:
             raise ValueError(
                 f"the context makes {self.n_features:,} features, and the limit is {MAX_FEATURES:,}"
                 + (f". {widest.name!r} alone makes {len(widest.levels):,}" if widest else "")
+                + (": keep its commonest levels with max_levels=" if widest else "")
             )
 
     @cached_property
@@ -57,6 +63,11 @@ class Encoding:
     @cached_property
     def categories(self) -> tuple[Category, ...]:
         return tuple(column for column in self.columns if isinstance(column, Category))
+
+    @cached_property
+    def given(self) -> tuple[Number | Category, ...]:
+        """The columns that a row comes with, which the flags are not."""
+        return self.columns[: len(self.columns) - len(self.flagged or ())]
 
     @cached_property
     def names(self) -> tuple[str, ...]:
@@ -77,7 +88,7 @@ class Encoding:
 
         Args:
             rows: A data frame, a dict (one row, or a list for each column), a list of dicts,
-                or an array whose columns are in the order of `columns`.
+                or an array whose columns are in the order of `given`.
         """
         if _are_records(rows):
             encoded = [self._encode_row(self._pick(row), i) for i, row in enumerate(rows)]
@@ -140,12 +151,16 @@ class Encoding:
             {"name": column.name, "mean": column.mean, "scale": column.scale}
             if isinstance(column, Number)
             else {"name": column.name, "levels": list(column.levels)}
+            | ({"is_pooled": True} if column.is_pooled else {})
             for column in self.columns
         ]
         saved = {"version": 1, "intercept": self.intercept, "columns": columns}
-        if self.later or self.decimal != ".":
+        is_pooled = any(column.is_pooled for column in self.categories)
+        if self.later or self.decimal != "." or self.flagged is not None or is_pooled:
             later = list(map(list, self.later))
             saved |= {"version": FORMAT_VERSION, "later": later, "decimal": self.decimal}
+            saved["flagged"] = None if self.flagged is None else list(self.flagged)
+            saved["is_sparse"] = self.is_sparse
         return saved
 
     @classmethod
@@ -154,14 +169,20 @@ class Encoding:
             if saved["version"] not in (1, FORMAT_VERSION):
                 raise ValueError(f"its version is {saved['version']!r}, not {FORMAT_VERSION}")
             columns = tuple(
-                Category(column["name"], tuple(as_label("levels", x) for x in column["levels"]))
+                Category(
+                    column["name"],
+                    tuple(as_label("levels", level) for level in column["levels"]),
+                    bool(column.get("is_pooled")),
+                )
                 if "levels" in column
                 else Number(column["name"], float(column["mean"]), float(column["scale"]))
                 for column in saved["columns"]
             )
             later = tuple((name, as_label("levels", x)) for name, x in saved.get("later", ()))
             decimal = choice("decimal", saved.get("decimal", "."), (".", ","))
-            return cls(columns, bool(saved["intercept"]), later, decimal)
+            flagged = None if saved.get("flagged") is None else tuple(saved["flagged"])
+            is_sparse = bool(saved.get("is_sparse"))
+            return cls(columns, bool(saved["intercept"]), later, decimal, flagged, is_sparse)
         except (KeyError, TypeError, ValueError) as error:
             raise ValueError(f"cannot read the saved encoding: {error}") from None
 
@@ -169,7 +190,7 @@ class Encoding:
     def _readers(self) -> tuple[Number | Category, ...]:
         """The columns, with their later levels."""
         return tuple(
-            Category(x.name, x.levels + tuple(new for name, new in self.later if name == x.name))
+            replace(x, levels=(*x.levels, *(new for name, new in self.later if name == x.name)))
             if isinstance(x, Category)
             else x
             for x in self.columns
@@ -195,19 +216,37 @@ class Encoding:
         if isinstance(rows, pd.DataFrame):
             return self._pick(rows), len(rows)
         table = np.atleast_2d(_as_array(rows))
-        if table.shape[1:] != (len(self.columns),):
+        if table.shape[1:] != (len(self.given),):
             raise ValueError(
-                f"contexts must have shape [rows, {len(self.columns)}], for the columns "
-                f"{listing(column.name for column in self.columns)}; "
+                f"contexts must have shape [rows, {len(self.given)}], for the columns "
+                f"{listing(column.name for column in self.given)}; "
                 f"got shape {list(np.shape(_as_array(rows)))}"
             )
-        return (table[0].tolist(), None) if len(table) == 1 else (list(table.T), len(table))
+        values, n_rows = (table[0].tolist(), None) if len(table) == 1 else ([*table.T], len(table))
+        return self._filled(values), n_rows
 
     def _pick(self, named: Any) -> list[Any]:
         try:
-            return [named[column.name] for column in self.columns]
+            return self._filled([named[column.name] for column in self.given])
         except KeyError:
-            return [_entry(named, column.name) for column in self.columns]
+            may_lack = self.flagged is not None and isinstance(named, Mapping)
+            may_lack = may_lack and not any(map(_is_sequence, named.values()))
+            return self._filled([_entry(named, column.name, may_lack) for column in self.given])
+
+    def _filled(self, values: list[Any]) -> list[Any]:
+        """Each given column's value or values with its holes filled, and then the flags."""
+        if self.flagged is None:
+            return values
+
+        def each(change: Callable[[object], object], given: Any) -> Any:
+            return list(map(change, given)) if _is_sequence(given) else change(given)
+
+        named = {column.name: given for column, given in zip(self.given, values, strict=True)}
+        columns = (
+            Number(x.name) if self.is_sparse and type(x) is Number else x for x in self.given
+        )
+        filled = [each(column.filled, named[column.name]) for column in columns]
+        return filled + [each(is_missing_number, named[name]) for name in self.flagged]
 
     def _encode_row(self, values: Iterable[object], row: int) -> Float[np.ndarray, "1 d"]:
         # Plain Python: on one row, each NumPy call would cost more than all the arithmetic.
@@ -240,14 +279,16 @@ class Encoding:
         )
 
 
-def _entry(named: Any, name: str) -> Any:
+def _entry(named: Any, name: str, may_lack: bool = False) -> Any:
     """A column by its name in any letter case, or by a dotted path into nested dicts."""
     keys, (outer, dot, inner) = list(named.keys()), str(name).partition(".")
     if dot and name not in keys and outer in keys:
         if isinstance(nested := named[outer], Mapping):
-            return _entry(nested, inner)
+            return _entry(nested, inner, may_lack)
         if _is_sequence(nested) and all(isinstance(each, Mapping) for each in nested):
-            return [_entry(each, inner) for each in nested]
+            return [_entry(each, inner, may_lack) for each in nested]
+    if may_lack and fold(name) not in map(fold, keys):
+        return None
     return named[keys[find(name, keys, "the context")]]
 
 

@@ -23,6 +23,8 @@ YEAR_LAST = re.compile(
     rf"\d\d?([-/.])\d\d?\1\d{{4}}\b|\d\d?/\d\d?/\d\d\b"
     rf"|\d\d?\w*[-. ]+{MONTH}[-, ]+\d\d|{MONTH} \d\d?\w*,? \d{{4}}"
 )
+#: The level of a category's holes, and that of all of its rare levels together.
+MISSING, OTHER = "(missing)", "(other)"
 TRUTHS = {"true": "1", "false": "0"}
 
 

@@ -11,6 +11,7 @@ from jaxtyping import Bool, Float, Int
 from hybrid_jax.core import checks
 from hybrid_jax.core.checks import listing
 from hybrid_jax.core.logs import Batch, Decisions, Label, Transitions
+from hybrid_jax.data.arm_features import ArmFeatures
 from hybrid_jax.data.encoding import Encoding, Number
 from hybrid_jax.data.endings import time_limit_mistake
 from hybrid_jax.data.episodes import as_tuples, find_runs, order_steps
@@ -39,6 +40,7 @@ class BanditLog(Decisions):
         codes: For each of `encoding.categories`, indices into its levels.
         dropped: How many rows with missing values were left out on request.
         index: Each row's label in the data frame or Series that it came from, if any.
+        arm_features: What is known of the arms, if anything.
 
     >>> log = BanditLog.from_arrays([[0.5], [2.0], [1.0]], ["b", "a", "b"], rewards=[1, 0, 0])
     >>> log.arms, log.actions.tolist(), len(log.take(log.rewards > 0))
@@ -51,6 +53,7 @@ class BanditLog(Decisions):
     codes: Int[np.ndarray, "n categories"]
     dropped: int = 0
     index: pd.Index | None = None
+    arm_features: ArmFeatures | None = None
 
     def __post_init__(self) -> None:
         if len(self.arms) > MAX_ARMS:
@@ -138,7 +141,10 @@ class BanditLog(Decisions):
         columns = {column.name: numbers[:, i] for i, column in enumerate(self.encoding.numbers)}
         for column, code in zip(self.encoding.categories, codes.T, strict=True):
             columns[column.name] = pd.Categorical.from_codes(code, list(column.levels))
-        names = [column.name for column in self.encoding.columns]
+        flags = self.encoding.columns[len(self.encoding.given) :]
+        for name, flag in zip(self.encoding.flagged or (), flags, strict=True):
+            columns[name] = np.where(columns[flag.name], np.nan, columns[name])
+        names = [column.name for column in self.encoding.given]
         return pd.DataFrame(columns, index=range(len(numbers)), columns=names)
 
     def batches(self, size: int | None = None) -> Iterator[Batch]:
@@ -157,13 +163,13 @@ class BanditLog(Decisions):
         return replace(self, dropped=0, **kept)
 
     def contents(self) -> dict[str, object]:
-        """All that can change what is learned from it, which the rows' labels cannot."""
-        return {name: part for name, part in vars(self).items() if name != "index"}
+        """All that can change what a simulation learns from it."""
+        return {x: part for x, part in vars(self).items() if x not in ("index", "arm_features")}
 
     def __repr__(self) -> str:
         return (
             f"BanditLog({len(self):,} rows; {len(self.arms):,} arms: {listing(self.arms, 5)}; "
-            f"{self.encoding.n_features:,} features; "
+            f"{self.encoding.n_features:,} features; {'arm features; ' * bool(self.arm_features)}"
             f"{'no' if self.propensities is None else 'with'} propensities{_note(self.dropped)})"
         )
 

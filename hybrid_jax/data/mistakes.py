@@ -10,7 +10,7 @@ import numpy as np
 from jaxtyping import Float
 
 from hybrid_jax.core.logs import Label
-from hybrid_jax.data.labels import loose_key
+from hybrid_jax.data.labels import MISSING, OTHER, loose_key
 from hybrid_jax.data.log import EpisodicLog
 from hybrid_jax.data.tables.caller import warn
 from hybrid_jax.data.tables.labels import Coded
@@ -46,9 +46,10 @@ DATE_ADVICE = "Use its weekday or hour, or the days since some start"
 
 def warn_of_odd_labels(table: Table, index: int, labels: Coded) -> None:
     """Labels are kept as given, though "Red" beside "red" may be a mistake, and "NA" a hole."""
-    if all(isinstance(label, int) for label in labels.levels):
+    levels = [label for label in labels.levels if label not in (MISSING, OTHER)]
+    if all(isinstance(label, int) for label in levels):
         return
-    if found := next(_oddities(labels.levels, untyped=table.kinds[index] == "cell"), None):
+    if found := next(_oddities(levels, untyped=table.kinds[index] == "cell"), None):
         warn(f"{table.names[index]!r} holds {found}")
 
 

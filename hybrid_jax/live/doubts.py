@@ -7,6 +7,7 @@ import xarray as xr
 
 from hybrid_jax.core.trajectory import Trajectory
 from hybrid_jax.live.base import BaseLearner
+from hybrid_jax.live.features import Features
 from hybrid_jax.live.history import SAMPLE_ROWS, History, no_rows
 
 
@@ -20,13 +21,15 @@ class Doubts:
         """Saved doubts stand until a new sample is as telling as the one behind them."""
         self._due = max(min(n_rows, SAMPLE_ROWS), 1)
 
-    def all(self, learner: BaseLearner, history: History) -> list[str]:
-        return _ask(learner, no_rows(learner.spec.n_features)) + self.of_rows(learner, history)
+    def all(self, learner: BaseLearner, history: History, inputs: Features) -> list[str]:
+        return _ask(learner, no_rows(learner.spec.n_features)) + self.of_rows(
+            learner, history, inputs
+        )
 
-    def of_rows(self, learner: BaseLearner, history: History) -> list[str]:
+    def of_rows(self, learner: BaseLearner, history: History, inputs: Features) -> list[str]:
         """Those that the state alone does not show."""
         if history.n_rows >= self._due:
-            sample = history.sample(learner.spec.n_features)
+            sample = inputs.observed(history.sample(inputs.width))
             others = _ask(learner, sample.take(slice(0)))
             self._of_rows = [doubt for doubt in _ask(learner, sample) if doubt not in others]
             self._due = history.n_rows * 5 // 4 + 1

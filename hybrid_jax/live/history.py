@@ -13,6 +13,7 @@ import numpy as np
 from jaxtyping import Float, Int, UInt64
 
 from hybrid_jax.core.trajectory import Trajectory
+from hybrid_jax.live.journal import widened
 
 SAMPLE_ROWS, SAMPLE_ENTRIES = 4_096, 2**18
 SKETCH_SIZE = 2_048
@@ -81,7 +82,7 @@ class History:
     def sample(self, n_features: int) -> Trajectory:
         """Rows spread evenly over those."""
         self._flush()
-        return _widened(self._sample or no_rows(n_features), n_features)
+        return widened(self._sample or no_rows(n_features), no_rows(n_features))
 
     def add_pull(self, features: Float[np.ndarray, " d"], arm: int, reward: float) -> None:
         self._pending.append((features.copy(), arm, reward))
@@ -153,15 +154,6 @@ def row_hashes(steps: Trajectory) -> UInt64[np.ndarray, " n"]:
 @functools.lru_cache(8)
 def _weights(n: int) -> Float[np.ndarray, " n"]:
     return np.random.RandomState(0).uniform(1, 2, n)
-
-
-def _widened(steps: Trajectory, n_features: int) -> Trajectory:
-    more = n_features - steps.observation.shape[1]
-    return (
-        steps._replace(observation=np.pad(steps.observation, ((0, 0), (0, more))))
-        if more
-        else steps
-    )
 
 
 def _count(counts: Int[np.ndarray, "2 hashes"], ours: int, theirs: int) -> int:

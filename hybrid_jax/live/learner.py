@@ -1,28 +1,28 @@
 """Algorithm 1 for a live contextual bandit."""
 
-import math
-import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Self
 
 import numpy as np
 import xarray as xr
-from jaxtyping import Float, Shaped
+from jaxtyping import Shaped
 
 from hybrid_jax.core import checks
+from hybrid_jax.core.compiled_agent import make_agent
 from hybrid_jax.core.files import StrPath
 from hybrid_jax.core.logs import Label, Log, as_log
 from hybrid_jax.core.oracle import Oracle
 from hybrid_jax.core.records import Json
 from hybrid_jax.core.trajectory import Trajectory
-from hybrid_jax.data.encoding import MAX_FEATURES, Encoding
+from hybrid_jax.data.encoding import MAX_FEATURES
 from hybrid_jax.data.log import BanditLog
 from hybrid_jax.data.order import warn_of_other_orders
 from hybrid_jax.families.linear.spec import LinearSpec
 from hybrid_jax.live import storage
 from hybrid_jax.live.base import BaseLearner, locked
 from hybrid_jax.live.doubts import Doubts, with_doubts
-from hybrid_jax.live.history import History
+from hybrid_jax.live.features import Features
+from hybrid_jax.live.history import History, no_rows
 from hybrid_jax.live.inputs import (
     Encoder,
     Sliced,
@@ -34,9 +34,6 @@ from hybrid_jax.live.tabular import TabularLearner
 from hybrid_jax.live.vocabulary import Labels, Vocabulary
 from hybrid_jax.maths.arrays import CHUNK_ENTRIES, Array, chunks
 from hybrid_jax.maths.choice import aside, with_epsilon
-
-MAX_ENTRIES = 25_000_000
-MAX_LATER_LEVELS = 100
 
 
 class Learner(BaseLearner[LinearSpec]):
@@ -69,19 +66,18 @@ class Learner(BaseLearner[LinearSpec]):
         shared: bool = False,
     ) -> None:
         self._arms = Vocabulary("arms", arms)
-        self._encoding: Encoding | None = None
-        self._encoder, self._history = Encoder(), History()
-        self._doubts = Doubts()
+        self._encoder, self._history, self._doubts = Encoder(), History(), Doubts()
         n_features = checks.integer("n_features", n_features, 1, MAX_FEATURES)
-        spec = LinearSpec(len(self._arms), n_features, not checks.flag("shared", shared))
-        super().__init__(oracle, _within_limit(spec), seed)
+        self._inputs = Features(n_features, checks.flag("shared", shared))
+        super().__init__(oracle, self._inputs.spec(len(self._arms)), seed)
 
     @classmethod
     def from_log(
         cls, log: Log, oracle: Oracle | None = None, *, seed: int = 0, **options: Any
     ) -> Any:
-        """A disjoint learner with the log as offline data. It keeps the log's encoding, so it
-        takes contexts as the table held them: a data frame, a dict or a list of dicts.
+        """A learner with the log as offline data. It keeps the log's encoding, so it takes
+        contexts as the table held them: a data frame, a dict or a list of dicts. Each arm has its
+        own parameter, unless the log has arm features.
 
         An episodic log gives a `TabularLearner`, and `options` go to its `from_log`.
         """
@@ -92,8 +88,8 @@ class Learner(BaseLearner[LinearSpec]):
     def _from_decisions(cls, log: BanditLog, oracle: Oracle, seed: int, **options: object) -> Self:
         if options:
             raise TypeError(f"from_log takes no {min(options)}= for a bandit log")
-        learner = cls(log.arms, log.encoding.n_features, oracle, seed=seed)
-        learner._encoding = log.encoding
+        inputs = Features(log.n_features, False, log.encoding, log.arm_features)
+        learner = cls._with_inputs(log.arms, inputs, oracle, seed)
         learner.update(log, offline=True)
         return learner
 
@@ -128,7 +124,7 @@ class Learner(BaseLearner[LinearSpec]):
         try:
             for rows in self._chunks(features):
                 allowed = None if mask is None else mask[rows]
-                preference, propensity = agent.explore(self._offers(features[rows]), rng)
+                preference, propensity = agent.explore(self._inputs.offers(features[rows]), rng)
                 picks[rows] = preference.choose(allowed, rng, epsilon)
                 if return_probability:
                     evenly = 1 / (len(self._arms) if allowed is None else allowed.sum(axis=1))
@@ -146,7 +142,7 @@ class Learner(BaseLearner[LinearSpec]):
         features, rng = self._features(contexts), aside(self._rng)
         mask, picks = self._arms.mask(available, len(features)), np.empty(len(features), np.intp)
         for rows in self._chunks(features):
-            preference = self._agent.recommend(self._offers(features[rows]))
+            preference = self._agent.recommend(self._inputs.offers(features[rows]))
             picks[rows] = preference.choose(None if mask is None else mask[rows], rng)
         return self._arms.array[picks]
 
@@ -159,10 +155,12 @@ class Learner(BaseLearner[LinearSpec]):
         features, names = self._features(contexts), ("estimate", "lower", "upper")
         table = np.empty((len(names), len(features), len(self._arms)))
         for rows in self._chunks(features):
-            table[:, rows] = self._agent.bounds(self._offers(features[rows]))[:3]
+            table[:, rows] = self._agent.bounds(self._inputs.offers(features[rows]))[:3]
         variables = {name: (("row", "arm"), part) for name, part in zip(names, table, strict=True)}
         coords = {"row": range(len(features)), "arm": self._arms.array.copy()}
-        return with_doubts(xr.Dataset(variables, coords), self._doubts.all(self, self._history))
+        return with_doubts(
+            xr.Dataset(variables, coords), self._doubts.all(self, self._history, self._inputs)
+        )
 
     @locked
     def has_learned_from(self, log: BanditLog) -> bool:
@@ -171,7 +169,7 @@ class Learner(BaseLearner[LinearSpec]):
         Its own choices look better on such rows than they are.
         """
         known = np.array([self._arms.find(arm) for arm in log.arms])
-        if not self.spec.disjoint or not self._n_rows:
+        if self._inputs.shared or not self._n_rows:
             return False
         batches = self._batches(self._features(log), known[log.actions], log.rewards)
         return self._history.holds_some_of(batches)
@@ -205,34 +203,39 @@ class Learner(BaseLearner[LinearSpec]):
                 warn_of_other_orders(contexts=contexts, arms=arms, rewards=rewards)
         features = self._features(contexts, pulled)
         one_each("arms", pulled, len(features))
-        rewards = one_each("rewards", read_rewards(rewards, self._encoding), len(features))
-        if self._encoding is None or self._encoder.knows_all(self._encoding, contexts, features):
+        inputs, agent = self._inputs, self._agent
+        rewards = one_each("rewards", read_rewards(rewards, inputs.encoding), len(features))
+        if inputs.encoding is None or self._encoder.knows_all(inputs.encoding, contexts, features):
             return self._learn(features, pulled, rewards, offline)
-        before = self._agent, self._encoding
         try:
-            self._add_levels(self._encoding, contexts)
+            rows = contexts.contexts() if isinstance(contexts, BanditLog) else contexts
+            self._enlarge(self._arms, inputs.with_levels_of(rows, self.spec))
             self._learn(self._features(contexts), pulled, rewards, offline)
         except BaseException:
-            self._agent, self._encoding = before
+            self._agent, self._inputs = agent, inputs
             raise
 
     @locked
     def add_arms(self, arms: Label | Iterable[Label]) -> None:
-        """Add one label, or several, after the others. A new disjoint arm starts with no data."""
-        extended = self._arms.extended(arms)
-        spec = _within_limit(self.spec.replace(n_arms=len(extended)))
-        self._agent, self._arms = self._agent.enlarged(spec), extended
+        """Add one label, or several, after the others. A new disjoint arm starts with no data.
+
+        If the arms have features, give a data frame indexed by the labels, or a dict of dicts.
+        Such an arm starts from what similar ones have taught.
+        """
+        labels, values = self._inputs.described_arms(arms)
+        self._enlarge(self._arms.extended(labels), self._inputs.with_arms(values))
 
     @classmethod
-    def load(cls, path: StrPath, oracle: Oracle | None = None) -> Any:
+    def load(cls, path: StrPath, oracle: Oracle | None = None, *, seed: int | None = None) -> Any:
         """Read a saved `Learner` or `TabularLearner`.
 
         Args:
             path: A file from `save`.
             oracle: The oracle, if it is one of your own. Loading never imports code.
+            seed: A new one, so that several workers do not all explore alike.
         """
         builders = {cls.kind: cls._from_settings, TabularLearner.kind: TabularLearner}
-        return storage.load(path, builders, oracle)  # type: ignore[arg-type]
+        return storage.load(path, builders, oracle, seed)  # type: ignore[arg-type]
 
     def __repr__(self) -> str:
         spec = self.spec
@@ -242,43 +245,54 @@ class Learner(BaseLearner[LinearSpec]):
         )
 
     def _learn(self, features: Array, pulled: Array, rewards: Array, offline: bool) -> None:
-        if len(rewards) == 1 and offline is False:
+        if len(rewards) == 1 and offline is False and self._inputs.arms is None:
             pull = features[:1][0], pulled.item(), rewards.item()
             self._agent.learn_pull(*pull)
             self._history.add_pull(*pull)
+            self._n_rows += 1
         elif len(rewards):
-            history = self._history.copy()
+            self._learn_batches(self._batches(features, pulled, rewards), len(rewards), offline)
+        self._journal.note(len(rewards), self._batches(features, pulled, rewards), offline)
 
-            def noted() -> Iterator[Trajectory]:
-                for steps in self._batches(features, pulled, rewards):
-                    history.add(steps)
-                    yield steps
+    def _learn_steps(self, steps: Trajectory, offline: bool) -> None:
+        self._learn_batches(self._batches(*steps[:3]), len(steps.reward), offline)
 
-            self._agent.learn(noted(), checks.flag("offline", offline))
-            self._history = history
-        self._n_rows += len(rewards)
+    def _learn_batches(self, batches: Iterable[Trajectory], n_rows: int, offline: bool) -> None:
+        history = self._history.copy()
 
-    def _add_levels(self, encoding: Encoding, contexts: object) -> None:
-        """Give each new category a feature, lest it be taken for all others that are new."""
-        rows = contexts.contexts() if isinstance(contexts, BanditLog) else contexts
-        widest = min(MAX_FEATURES, math.isqrt(MAX_ENTRIES // self.spec.n_models))
-        room = min(MAX_LATER_LEVELS - len(encoding.later), widest - encoding.n_features)
-        levels = encoding.new_levels(rows, room + 1)
-        if len(levels) > room:
-            warnings.warn(
-                f"the learner has no room for more new levels of {levels[-1][0]!r}, so it takes "
-                "them all for one. Group rare levels, or start again from a log that holds them",
-                stacklevel=4,
-            )
-        if levels[:room]:
-            self._encoding = encoding.including(levels[:room])
-            spec = self.spec.replace(n_features=self._encoding.n_features)
-            self._agent = self._agent.enlarged(spec)
+        def noted() -> Iterator[Trajectory]:
+            for steps in batches:
+                history.add(steps)
+                yield self._inputs.observed(steps)
+
+        self._agent.learn(noted(), checks.flag("offline", offline))
+        self._history, self._n_rows = history, self._n_rows + n_rows
+
+    def _enlarge(self, arms: Vocabulary, inputs: Features) -> None:
+        if (len(arms), inputs.width) != (len(self._arms), self._inputs.width):
+            self._agent = self._agent.enlarged(inputs.spec(len(arms)))
+            self._arms, self._inputs = arms, inputs
+
+    def _adopt(self, other: Self) -> Callable[[Trajectory], Trajectory]:
+        arms = self._arms.including(other.arms)
+        numbers = arms.places(other.arms)
+        inputs, columns = self._inputs.including(other._inputs, numbers >= len(self._arms))
+        self._enlarge(arms, inputs)
+
+        def translate(steps: Trajectory) -> Trajectory:
+            features = np.zeros((len(steps.reward), inputs.width))
+            features[:, columns] = steps.observation
+            return steps._replace(observation=features, action=numbers[steps.action])
+
+        return translate
+
+    def _no_steps(self) -> Trajectory:
+        return no_rows(self._inputs.width)
 
     def _features(self, contexts: Any, pulled: Array = None) -> np.ndarray | Sliced:
         """Rows of features that can be sliced. Given `pulled`, of those arms alone."""
-        if self._encoding is not None:
-            return self._encoder(self._encoding, contexts)
+        if self._inputs.encoding is not None:
+            return self._encoder(self._inputs.encoding, contexts)
         return plain_features(self._agent.spec, contexts, pulled)
 
     def _batches(self, features: Array, pulled: Array, rewards: Array) -> Iterable[Trajectory]:
@@ -287,22 +301,12 @@ class Learner(BaseLearner[LinearSpec]):
         for rows in chunks(len(rewards), d, max(CHUNK_ENTRIES, self.spec.n_models * d**2)):
             yield Trajectory.pulls(features[rows], pulled[rows], rewards[rows])
 
-    def _offers(self, features: np.ndarray) -> Float[np.ndarray, "rows d #arms"]:
-        """Rows of features, as policies read them."""
-        return features[..., None] if features.ndim == 2 else features.mT
-
     def _chunks(self, features: np.ndarray | Sliced) -> Iterable[slice]:
-        spec = self._agent.spec
-        return chunks(len(features), spec.n_arms * spec.n_features)
+        return chunks(len(features), self._agent.row_entries)
 
     def _settings(self) -> dict[str, Json]:
-        return {
-            "arms": self.arms,
-            "n_features": self.spec.n_features,
-            "shared": not self.spec.disjoint,
-            "encoding": None if self._encoding is None else self._encoding.to_dict(),
-            "doubts": self._doubts.of_rows(self, self._history),
-        }
+        doubts = self._doubts.of_rows(self, self._history, self._inputs)
+        return {"arms": self.arms, "doubts": doubts} | self._inputs.to_dict()
 
     def _learned(self) -> dict[str, object]:
         return super()._learned() | {"history": self._history.sketch}
@@ -313,18 +317,16 @@ class Learner(BaseLearner[LinearSpec]):
         self._doubts.keep_for(self._n_rows)
 
     @classmethod
-    def _from_settings(cls, encoding: Json, doubts: Json = (), **settings: Json) -> Self:
-        learner = cls(**settings)
+    def _from_settings(cls, arms: Json, oracle: Oracle, doubts: Json = (), **inputs: Json) -> Self:
+        learner = cls._with_inputs(arms, Features.from_dict(**inputs), oracle, 0)
         learner._doubts = Doubts(doubts)
-        learner._encoding = None if encoding is None else Encoding.from_dict(encoding)
         return learner
 
-
-def _within_limit(spec: LinearSpec) -> LinearSpec:
-    models, d = spec.n_models, spec.n_features
-    if models * d**2 > MAX_ENTRIES:
-        raise ValueError(
-            f"arms × n_features² is {models:,} × {d:,}² = {models * d**2:,}, "
-            f"and the limit is {MAX_ENTRIES:,}"
-        )
-    return spec
+    @classmethod
+    def _with_inputs(cls, arms: Labels, inputs: Features, oracle: Oracle, seed: int) -> Self:
+        shared = inputs.shared or inputs.arms is not None
+        learner = cls(arms, inputs.width, oracle, seed=seed, shared=shared)
+        if inputs.arms is not None:
+            learner._agent = make_agent(learner.oracle, inputs.spec(len(arms)))
+        learner._inputs = inputs
+        return learner

@@ -14,6 +14,10 @@ from hybrid_jax.maths.arrays import overlay
 from hybrid_jax.maths.frame import rounding
 
 FIRST_LOOK, LAST_LOOK = 256, 2**15  # transitions
+UNKNOWN_SCALE = (
+    "every reward so far is the same, so their scale is unknown, and the bounds assume that "
+    "another would be higher by 1: pass reward_range=(low, high) to the learner"
+)
 
 
 class Outlook(NamedTuple):

@@ -20,6 +20,7 @@ from hybrid_jax.core.files import StrPath, atomic_path
 from hybrid_jax.core.oracle import Oracle
 from hybrid_jax.core.records import Json, as_stored, by_path, describe, differences, from_paths
 from hybrid_jax.live.format_1 import upgrade
+from hybrid_jax.live.journal import Journal
 from hybrid_jax.maths.compiler import precision
 
 if TYPE_CHECKING:
@@ -45,7 +46,8 @@ DAMAGE = (
 LearnerT = TypeVar("LearnerT", bound="BaseLearner")
 
 
-def save(path: StrPath, learner: "BaseLearner") -> None:
+def save(path: StrPath, learner: "BaseLearner", mergeable: bool) -> None:
+    journal, rows = learner._journal.stored(mergeable, learner._no_steps())
     saved = {
         "format": FORMAT,
         "version": VERSION,
@@ -54,22 +56,27 @@ def save(path: StrPath, learner: "BaseLearner") -> None:
         "oracle": describe(learner.oracle),
         "custom": not _is_built_in(learner.oracle),
         "random": learner._rng.bit_generator.state,
+        "journal": journal,
     }
     with (
         atomic_path(path) as scratch,
         zipfile.ZipFile(scratch, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive,
     ):
         archive.writestr(SETTINGS, json.dumps(saved))
-        for name, array in by_path(learner._learned()).items():
+        for name, array in by_path(learner._learned() | {"journal": rows}).items():
             with archive.open(f"{name}.npy", "w") as member:
                 by_rows = np.asarray(array, order="C")
                 np.lib.format.write_array(member, by_rows, version=(1, 0), allow_pickle=False)
 
 
 def load(
-    path: StrPath, builders: Mapping[str, Callable[..., LearnerT]], oracle: Oracle | None
+    path: StrPath,
+    builders: Mapping[str, Callable[..., LearnerT]],
+    oracle: Oracle | None,
+    seed: int | None,
 ) -> LearnerT:
     """Build an empty learner of the file's kind, which checks the settings, and then fill it."""
+    seed = None if seed is None else checks.integer("seed", seed)
     with open(path, "rb") as file:  # noqa: PTH123
         try:
             archive = zipfile.ZipFile(file)
@@ -88,6 +95,8 @@ def load(
     if oracle and (changes := "; ".join(differences(saved["oracle"], describe(oracle), "oracle"))):
         warnings.warn(f"{path} was saved with another oracle: {changes}", stacklevel=3)
         learner.agent.learn([], offline=False)
+    if seed is not None:
+        learner._reseed(seed)
     return learner
 
 
@@ -155,6 +164,8 @@ def _fill(learner: "BaseLearner", archive: zipfile.ZipFile, saved: dict[str, Jso
     blank = learner._learned()
     if saved["version"] < 3:
         del blank["history"]
+    if "journal" in saved:
+        blank["journal"] = Journal.blank_rows(saved["journal"], learner._no_steps())
     wanted, held = by_path(blank), {name.removesuffix(".npy") for name in archive.namelist()}
     if saved["version"] == 1:
         arrays = upgrade(saved, wanted, read)
@@ -164,4 +175,8 @@ def _fill(learner: "BaseLearner", archive: zipfile.ZipFile, saved: dict[str, Jso
         arrays = {name: read(name, like) for name, like in wanted.items()}
     learner._rng.bit_generator.state = saved["random"]
     with precision("float64"):
-        learner._restore(from_paths(blank, arrays))
+        learner._restore(learned := from_paths(blank, arrays))
+    # Copies of an older file know each other by its contents.
+    origin = "-".join(f"{member.CRC:x}" for member in archive.infolist())
+    older = {"counts": {origin: learner.n_rows}, "entries": []}
+    learner._journal = Journal.restored(saved.get("journal", older), learned.get("journal"))

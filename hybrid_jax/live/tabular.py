@@ -1,7 +1,8 @@
 """Algorithm 1 for a live MDP with few enough states and actions to count."""
 
 import warnings
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -22,25 +23,23 @@ from hybrid_jax.live import storage
 from hybrid_jax.live.base import BaseLearner, locked
 from hybrid_jax.live.doubts import with_doubts
 from hybrid_jax.live.inputs import one_each, real_numbers
-from hybrid_jax.live.outlook import EndingWatch, Outlook
+from hybrid_jax.live.outlook import UNKNOWN_SCALE, EndingWatch, Outlook
 from hybrid_jax.live.transitions import (
+    NO_STEPS,
     is_loose,
+    relabelled,
     rewards_within,
     stages,
     step_numbers,
     whole_numbers,
+    within_limit,
 )
 from hybrid_jax.live.vocabulary import Labels, Vocabulary
 from hybrid_jax.maths.arrays import chunks
 from hybrid_jax.maths.choice import Preference, aside, at
 
 MAX_HORIZON = 10_000
-MAX_ENTRIES = 50_000_000
 BATCH_ROWS = 2**20
-UNKNOWN_SCALE = (
-    "every reward so far is the same, so their scale is unknown, and the bounds assume that "
-    "another would be higher by 1: pass reward_range=(low, high) to the learner"
-)
 
 
 class TabularLearner(BaseLearner[TabularSpec]):
@@ -90,7 +89,7 @@ class TabularLearner(BaseLearner[TabularSpec]):
             stationary=checks.flag("stationary", stationary),
             has_endings=True,
         )
-        super().__init__(oracle, _within_limit(spec), seed)
+        super().__init__(oracle, within_limit(spec), seed)
         self._plan: Preference | None = None
         self._watch = EndingWatch()
         self._show(Outlook.blank(spec, self._oracle.is_scale_free))
@@ -248,7 +247,8 @@ class TabularLearner(BaseLearner[TabularSpec]):
         if n_rows:
             if steps.stage is None:
                 steps = steps._replace(stage=episodes.places(steps, self.horizon))
-            self._learn(steps, checks.flag("offline", offline))
+            self._learn_steps(steps, checks.flag("offline", offline))
+            self._journal.note(n_rows, [steps], offline)
             if not isinstance(log, EpisodicLog):  # a log was looked at when it was made
                 self._watch.add(self.spec, steps)
 
@@ -263,9 +263,9 @@ class TabularLearner(BaseLearner[TabularSpec]):
         self._enlarge(self._states, self._actions.extended(actions))
 
     @classmethod
-    def load(cls, path: StrPath, oracle: Oracle | None = None) -> Self:
-        """Read a saved learner. Pass its `oracle` if that is one of your own."""
-        return storage.load(path, {cls.kind: cls}, oracle)
+    def load(cls, path: StrPath, oracle: Oracle | None = None, *, seed: int | None = None) -> Self:
+        """Read a saved learner, as `Learner.load` does."""
+        return storage.load(path, {cls.kind: cls}, oracle, seed)
 
     def __repr__(self) -> str:
         return (
@@ -273,7 +273,7 @@ class TabularLearner(BaseLearner[TabularSpec]):
             f"horizon {self.horizon:,}; {self.n_rows:,} transitions; {self.oracle!r})"
         )
 
-    def _learn(self, steps: Trajectory, offline: bool) -> None:
+    def _learn_steps(self, steps: Trajectory, offline: bool) -> None:
         if self._n_rows + len(steps.reward) > MAX_COUNT:
             raise ValueError(f"a learner can count at most {MAX_COUNT:,} transitions")
         agent, before = self._agent, self._outlook
@@ -300,10 +300,23 @@ class TabularLearner(BaseLearner[TabularSpec]):
         return values.tolist()[0] if self._states.is_one(states) else values
 
     def _enlarge(self, states: Vocabulary, actions: Vocabulary) -> None:
-        spec = _within_limit(self.spec.replace(n_states=len(states), n_actions=len(actions)))
+        spec = within_limit(self.spec.replace(n_states=len(states), n_actions=len(actions)))
         self._agent, self._plan = self._agent.enlarged(spec), None
         self._states, self._actions = states, actions
         self._show(self._outlook.enlarged(spec))
+
+    def _adopt(self, other: Self) -> Callable[[Trajectory], Trajectory]:
+        grown = self._states.including(other.states), self._actions.including(other.actions)
+        if grown != (self._states, self._actions):
+            self._enlarge(*grown)
+        return partial(relabelled, grown[0].places(other.states), grown[1].places(other.actions))
+
+    def _no_steps(self) -> Trajectory:
+        return NO_STEPS
+
+    def _reseed(self, seed: int) -> None:
+        super()._reseed(seed)
+        self._plan = None
 
     def _places(self, states: Labels, step: object) -> tuple[np.ndarray, np.ndarray]:
         places = self._states.positions("states", states)
@@ -337,13 +350,3 @@ class TabularLearner(BaseLearner[TabularSpec]):
             self._plan = Preference(plan["scores"], bool(plan["is_stochastic"]))
         fixed = Outlook.blank(self.spec, False)._replace(extremes=learned["reward_range"])
         self._show(learned.get("history", fixed))
-
-
-def _within_limit(spec: TabularSpec) -> TabularSpec:
-    for name, entries in [
-        ("stages × states² × actions", spec.n_stages * spec.n_states**2 * spec.n_actions),
-        ("horizon × states × actions", spec.horizon * spec.n_states * spec.n_actions),
-    ]:
-        if entries > MAX_ENTRIES:
-            raise ValueError(f"{name} is {entries:,}, and the limit is {MAX_ENTRIES:,}")
-    return spec

@@ -4,9 +4,29 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from hybrid_jax.core.spec import MAX_COUNT
+from hybrid_jax.core.trajectory import Trajectory
 from hybrid_jax.data.log import EpisodicLog
 from hybrid_jax.families.tabular.spec import TabularSpec
 from hybrid_jax.live.inputs import one_each, real_numbers
+
+MAX_ENTRIES = 50_000_000
+NO_STEPS = Trajectory(*(np.zeros(0, kind) for kind in (int, int, float, bool, int, int, bool)))
+
+
+def within_limit(spec: TabularSpec) -> TabularSpec:
+    for name, entries in [
+        ("stages × states² × actions", spec.n_stages * spec.n_states**2 * spec.n_actions),
+        ("horizon × states × actions", spec.horizon * spec.n_states * spec.n_actions),
+    ]:
+        if entries > MAX_ENTRIES:
+            raise ValueError(f"{name} is {entries:,}, and the limit is {MAX_ENTRIES:,}")
+    return spec
+
+
+def relabelled(states: np.ndarray, actions: np.ndarray, steps: Trajectory) -> Trajectory:
+    """Steps under other numbers, given the new number of each old one."""
+    here, there = states[steps.observation], states[steps.next_observation]
+    return steps._replace(observation=here, action=actions[steps.action], next_observation=there)
 
 
 def step_numbers(spec: TabularSpec, step: object, n_rows: int) -> Int[np.ndarray, " rows"]:

@@ -23,6 +23,7 @@ MAX_LABELS = 100_000
 MANY_ROWS = 1_000
 MASK_ADVICE = "A mask must hold True and False"
 COMPOSITE = re.compile(r"[(\[].*[)\]]")
+FRACTION = re.compile(r"-?[0-9]+\.[0-9]+")
 PUNCTUATION = re.compile(r"""[\s()\[\]"']|,(?=\)$)""")
 
 
@@ -44,9 +45,12 @@ class Vocabulary:
         self.kind = kind
         # A set's order changes from one process to the next, and ties would follow it.
         self.labels = in_order(clean) if isinstance(labels, Set) else clean
-        self._position = {label: index for index, label in enumerate(self.labels)}
-        if len(self._position) < len(clean):
+        places: dict[Any, int] = {label: index for index, label in enumerate(self.labels)}
+        if len(places) < len(clean):
             raise ValueError(f"{kind} would hold {Counter(clean).most_common(1)[0][0]!r} twice")
+        # A table's arm 0.1 is the label "0.1", and may come back as a number.
+        fractions = (x for x in self.labels if isinstance(x, str) and FRACTION.fullmatch(x))
+        self._position: dict[Any, int] = {float(x): places[x] for x in fractions} | places
         # A tuple is stored as text, which a CSV file and a JSON file spell differently.
         texts = (x for x in self.labels if isinstance(x, str) and COMPOSITE.fullmatch(x))
         self._composite = {PUNCTUATION.sub("", text): self._position[text] for text in texts}
@@ -62,6 +66,15 @@ class Vocabulary:
         if self._composite and isinstance(labels, tuple) and not isinstance(more[0], tuple):
             more = [labels]  # type: ignore[list-item]
         return Vocabulary(self.kind, [*self.labels, *more])
+
+    def including(self, labels: Iterable[Label]) -> "Vocabulary":
+        """With those of these labels that it lacks. It is itself, if there are none."""
+        new = [label for label in labels if label not in self._position]
+        return Vocabulary(self.kind, [*self.labels, *new]) if new else self
+
+    def places(self, labels: Iterable[Label]) -> Int[np.ndarray, " n"]:
+        """The positions of labels that are spelled as its own are."""
+        return np.array([self._position[label] for label in labels])
 
     def find(self, label: Labels) -> int:
         """The position of one label, or −1."""

@@ -3,7 +3,6 @@
 import json
 import math
 import os
-from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -12,6 +11,7 @@ import jax
 import numpy as np
 
 import hybrid_jax
+from hybrid_jax.core import components
 from hybrid_jax.core.files import atomic_path
 from hybrid_jax.runner.settings import DIMS, Settings
 
@@ -36,8 +36,8 @@ def to_dataset(settings: Settings, values: np.ndarray, oracles: Iterable[object]
     import xarray as xr  # a run loads it while its programs compile
 
     labels = (
-        _labels(oracles),
-        _labels(settings.behaviors),
+        components.labels(oracles),
+        components.labels(settings.behaviors),
         list(settings.n_offline),
         np.arange(settings.trials),
         settings.checkpoints,
@@ -87,13 +87,3 @@ def versions() -> dict[str, str]:
         "xla_flags": os.environ.get("XLA_FLAGS", ""),
         **{name: str(getattr(jax.config, name)) for name in JAX_SETTINGS},
     }
-
-
-def _labels(components: Iterable[object]) -> list[str]:
-    """Each component as it prints, numbered if an earlier one prints the same."""
-    seen: Counter[str] = Counter()
-    labels = []
-    for label in map(repr, components):
-        seen[label] += 1
-        labels.append(label if seen[label] == 1 else f"{label} #{seen[label]}")
-    return labels

@@ -240,8 +240,8 @@ def test_labels_that_are_plainly_meant_draw_no_warning(source, labels):
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
-        ({"context": "session"}, "'session' has at least 3,000 different values.*like an id"),
-        ({"context": "userId"}, "'userId' has at least 3,000 different values.*like an id"),
+        ({"context": "session"}, "'session' has 3,000 different values.*like an id"),
+        ({"context": "userId"}, "'userId' has 3,000 different values.*like an id"),
         ({"action": "session"}, "'session' has at least 3,000 .*limit is 1,000"),
         ({"arms": range(1001)}, "1,001 arms, and the limit is 1,000"),
         ({"context": ["zip", "town"]}, "1,101 features.*limit is 1,000. 'zip' alone makes 600"),

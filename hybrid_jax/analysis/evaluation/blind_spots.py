@@ -136,7 +136,8 @@ def _by_leftovers(log: BanditLog, weighed: Weighed, usual: float) -> BlindSpot:
     if share <= 0.5 / np.sqrt(effective_size(np.minimum(weighed.weights, usual))):
         return BlindSpot(0.0, "")
     most = round(float(levels[is_blind].max()), 9)
-    return BlindSpot(share, f"where the logger gave its arm a chance of at most {most:.2g}")
+    chance = f"a chance of at most {most:.2g}" if most else "no chance"
+    return BlindSpot(share, f"where the logger gave its arm {chance}")
 
 
 def _ceilings(log: BanditLog) -> Float[np.ndarray, "n arms"]:

@@ -38,7 +38,7 @@ def of_weights(
             f"never logged ({listing(log.arms[arm] for arm in np.flatnonzero(unlogged))}): "
             "the intervals allow those any reward"
         )
-    elif not (mean := mean_weight(log, weights, 1 - SURPRISE)).lower <= 1 <= mean.upper:
+    elif max((mean := mean_weight(log, weights, 1 - SURPRISE)).lower - 1, 1 - mean.upper) > 1e-9:
         yield (
             f"the weights average {mean.value:.3g}, and should average 1: the policy takes "
             "decisions that the logger could not, was fitted to these rows, or the propensities "
@@ -67,15 +67,16 @@ def of_counts(log: BanditLog, weighed: Weighed) -> Iterator[str]:
 def of_columns(determined: list[str], others: list[str]) -> Iterator[str]:
     if determined:
         yield (
-            f"the logged arm determines the context's {listing(determined, 5)}, so 'dr' does "
-            "without it. A policy that reads it sees the logger's choice: keep in context= only "
+            f"the logged arm determines the context's {listing(determined, 5)}, so the doubly "
+            "robust estimate does without it. "
+            "A policy that reads it sees the logger's choice: keep in context= only "
             "what was known before the arm was chosen"
         )
     if others:
         yield (
             f"the context's {listing(others, 5)} differs between arms by more than the "
             "propensities explain. If the arm affects it, leave it out of context=, as it biases "
-            "'dr'. If the logger used it, the propensities are wrong, and only 'dr' can be right"
+            "models of the reward. If the logger used it, the propensities are wrong"
         )
 
 

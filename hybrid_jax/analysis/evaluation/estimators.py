@@ -70,15 +70,15 @@ def evaluate(
     >>> float(evaluate(log, "uniform").sel(estimator="snips")["value"])
     0.5
     """
-    _check_log(log)
+    check_log(log)
     confidence = checks.number("confidence", confidence, 0, 1, exclusive=True)
-    spec = LinearSpec(len(log.arms), log.n_features, disjoint=True)
+    spec = LinearSpec.of(len(log.arms), log.n_features, log.arm_features)
     if oracle is None and ridge is not None:
         oracle = LinUCB(beta=0, ridge=ridge)
     oracle = as_oracle(spec, oracle, "a bandit log")
     seed = checks.integer("seed", seed, 0, 2**32 - 1)
     given = checks.optional_interval("reward_range", reward_range)
-    rewards, limits = log.rewards, _reward_range(log.rewards, given)
+    rewards, limits = log.rewards, reward_limits(log.rewards, given)
     # A stream of its own: a log simulated from the same seed must not share these draws.
     rng = np.random.default_rng(np.random.SeedSequence(seed, spawn_key=tuple(b"evaluate")))
     most = min(CHECKED_ROWS, CHECKED_ENTRIES / max(spec.n_arms, spec.n_features))
@@ -133,7 +133,7 @@ def evaluate(
     )
 
 
-def _check_log(log: object) -> None:
+def check_log(log: object) -> None:
     if not isinstance(log, BanditLog):
         raise TypeError(f"log must be a bandit log from read_log, not {type(log).__name__}")
     if not len(log):
@@ -148,7 +148,7 @@ def _check_log(log: object) -> None:
                 "rows), so replay would be biased. Name the column of each logged arm's "
                 "probability with read_log(propensity=...). Learning from the log needs none"
             )
-    elif n_arms * d**2 > MAX_MODEL_ENTRIES:
+    elif not log.arm_features and n_arms * d**2 > MAX_MODEL_ENTRIES:
         raise ValueError(
             f"the reward model of {n_arms:,} arms and {d:,} features is too large: the limit on "
             f"arms × features² is {MAX_MODEL_ENTRIES:,}. Read the log with fewer context columns"
@@ -161,7 +161,7 @@ def _check_log(log: object) -> None:
         )
 
 
-def _reward_range(rewards: PerRow, given: Range | None) -> Range:
+def reward_limits(rewards: PerRow, given: Range | None) -> Range:
     seen = float(rewards.min()), float(rewards.max())
     if given is None:
         return (0.0, 1.0) if {*seen} <= {0, 1} else seen

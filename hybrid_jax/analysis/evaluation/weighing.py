@@ -69,7 +69,7 @@ def weigh(
             sampled[sample.searchsorted(rows[kept])] = chances[kept]
             weights[rows] = chances[logged] / propensities[rows]
             if log.propensities is not None:
-                means = np.clip(offset + model.estimates(log.features(rows)[..., None]), *limits)
+                means = np.clip(offset + model.estimates(log.offers(rows)), *limits)
                 errors = log.rewards[rows] - means[logged]
                 robust[rows] = np.vecdot(chances, means) + weights[rows] * errors
     terms = None if log.propensities is None else robust
@@ -80,7 +80,7 @@ def _fit_rewards(model: Agent, log: BanditLog, training: Rows) -> float:
     """Fit around the mean reward, so that a model shrinks to that and not to 0. Return it."""
     offset = float(log.rewards[training].mean()) if len(training) else 0.0
     pulls = (
-        Trajectory.pulls(log.features(rows), log.actions[rows], log.rewards[rows] - offset)
+        Trajectory.pulls(log.pulled(rows), log.actions[rows], log.rewards[rows] - offset)
         for rows in _batches(log, training)
     )
     model.learn(pulls, offline=True)
@@ -88,5 +88,6 @@ def _fit_rewards(model: Agent, log: BanditLog, training: Rows) -> float:
 
 
 def _batches(log: BanditLog, rows: Rows) -> Iterator[Rows]:
-    size = BATCH_ENTRIES // max(len(log.arms), log.n_features)
+    wide = len(log.arms) * log.arm_features.n_features if log.arm_features else log.n_features
+    size = BATCH_ENTRIES // max(len(log.arms), wide)
     return (rows[start : start + size] for start in range(0, len(rows), size))

@@ -4,11 +4,13 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from typing import ClassVar, NamedTuple
 
+import jax
 import numpy as np
 import pandas as pd
 from jaxtyping import Float, Int
 
-from hybrid_jax.audit.findings import HeldOut
+from hybrid_jax.audit.findings import HeldOut, Model
+from hybrid_jax.audit.fit.worlds import OneOf
 from hybrid_jax.core.environment import Environment
 from hybrid_jax.core.logs import Label, Log
 from hybrid_jax.core.oracle import Oracle, as_oracle, has_bounds
@@ -78,8 +80,9 @@ class Case(ABC):
     returns: Float[np.ndarray, " episodes"]
     posterior: Posterior
     model_entries: int
-    design_work: int
+    design_work: float
     description: str
+    model: Model
 
     def __init__(self, log: Log, spec: Spec, request: Request) -> None:
         self.log, self.size, self.spec = log, log.n_episodes, spec
@@ -93,6 +96,11 @@ class Case(ABC):
                 f"{self.oracle} gives no bounds, so those shown are the default oracle's. The "
                 "recommendations, their held-out value and the forecast are its own."
             )
+
+    def worlds(self, count: int, random: np.random.Generator) -> Environment:
+        """So many that could have made the log."""
+        models = [self.posterior.draw(random) for _ in range(count)]
+        return OneOf(jax.tree.map(lambda *parts: np.stack(parts), *models), self.spec)
 
     @abstractmethod
     def steps(self) -> Iterator[Trajectory]:

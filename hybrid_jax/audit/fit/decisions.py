@@ -1,4 +1,4 @@
-"""A bandit log, fitted by a disjoint linear model."""
+"""A bandit log, fitted by a linear, a logistic or a kernel model."""
 
 import warnings
 from collections.abc import Iterator
@@ -7,27 +7,31 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Float, Int
 
+from hybrid_jax.analysis.evaluation.balance import unbalanced_columns
 from hybrid_jax.analysis.evaluation.estimators import evaluate
 from hybrid_jax.audit import limits
-from hybrid_jax.audit.findings import CONFIDENCE, HeldOut, Range
+from hybrid_jax.audit.findings import CONFIDENCE, HeldOut, Model, Range
 from hybrid_jax.audit.fit.case import Case, Cells, Doubts, Ratings, Request
+from hybrid_jax.audit.fit.models import ORACLES, choose_model, estimates, modelled
 from hybrid_jax.audit.phrases import count, number, sentence
 from hybrid_jax.audit.read import trim_decisions
 from hybrid_jax.core.checks import listing
+from hybrid_jax.core.environment import Environment
 from hybrid_jax.core.logs import some_rows
 from hybrid_jax.core.trajectory import Trajectory
-from hybrid_jax.data.log import BanditLog
+from hybrid_jax.data.log import BATCH_ENTRIES, BanditLog
 from hybrid_jax.families.linear import doubts
 from hybrid_jax.families.linear.environments.disjoint import DisjointBandit
-from hybrid_jax.families.linear.fitted import BanditPosterior, pulls
+from hybrid_jax.families.linear.fitted import BanditPosterior
 from hybrid_jax.families.linear.spec import LinearSpec
+from hybrid_jax.live.history import no_rows
 from hybrid_jax.live.learner import Learner
 from hybrid_jax.maths.arrays import chunks
 from hybrid_jax.maths.bootstrap import average
 from hybrid_jax.maths.tails import has_heavy_tail
 
 MODEL_CONTEXTS, PILOT_CONTEXTS = 500, 200
-SHOWN_CONTEXTS = 8
+SHOWN_CONTEXTS, VALUED_ROWS = 8, 2000
 
 DRIFT = (
     "What the arms pay changes from the first rows to the last. If the rows are in order of time, "
@@ -55,25 +59,49 @@ class Decisions(Case):
         had_intercept = log.has_intercept
         log = trim_decisions(log, is_scale_free, request.random, request.notes)
         n_arms, d = len(log.arms), log.n_features
-        super().__init__(log, LinearSpec(n_arms, d, disjoint=True), request)
+        spec, random = LinearSpec.of(n_arms, d, log.arm_features), request.random
+        self._held = np.zeros(len(log), bool)
+        most = min(len(log) // 2, limits.bounded_rows(spec, spec.work))
+        self._held[some_rows(len(log), most, random)] = True
+        if request.oracle is None:
+            self.model = choose_model(spec, log.take(~self._held), log.take(self._held), random)
+        else:
+            name = getattr(request.oracle, "model", None)
+            self.model = Model(name if name in [*ORACLES] else "linear", request.oracle, {})
+        super().__init__(log, spec, request._replace(oracle=self.model.oracle))
+        self._most_rows = limits.bounded_rows(spec, self.oracle.step_work(spec))
+
         given = d - (log.has_intercept and not had_intercept)  # the features, as the user counts
-        self.actions, self.n_unknowns, self.returns = log.arms, n_arms * given, log.rewards
-        self._rows = np.bincount(log.actions, minlength=n_arms)
-        self._learners = self._learn(log)
-        contexts = log.features(some_rows(len(log), MODEL_CONTEXTS, self._random))
-        self.posterior = BanditPosterior(log, contexts)
-        self.model_entries = 2 * len(contexts) * (n_arms + d)
-        self.design_work = (PILOT_CONTEXTS + d) * self.spec.work
+        self.actions, self.returns = log.arms, log.rewards
+        self.n_unknowns = (
+            spec.n_features - len(spec.effects) if log.arm_features else n_arms * given
+        )
+        self._rows, self._learners = np.bincount(log.actions, minlength=n_arms), self._learn(log)
+        self._contexts = some_rows(len(log), MODEL_CONTEXTS, random)
+        self.posterior = BanditPosterior(log, log.features(self._contexts))
+        self.model_entries = 2 * len(self._contexts) * (n_arms + d)
+        # The design, like the posterior, knows only a line for each arm.
+        self._is_plain = self.model.name == "linear" and log.arm_features is None
+        self.design_work = (PILOT_CONTEXTS + d) * spec.work if self._is_plain else np.inf
         self.description = (
             f"{count(self.size, 'row')}, {count(n_arms, 'arm')}, {count(given, 'feature')}, "
             f"{'no' if log.propensities is None else 'with'} propensities"
         )
 
     def steps(self) -> Iterator[Trajectory]:
-        return pulls(self.log)
+        for rows in chunks(self.size, self.spec.n_features, BATCH_ENTRIES):
+            yield Trajectory.pulls(
+                self.log.pulled(rows), self.log.actions[rows], self.returns[rows]
+            )
+
+    def worlds(self, count: int, random: np.random.Generator) -> Environment:
+        if self._is_plain:
+            return super().worlds(count, random)
+        sample = self.log.take(self._contexts)
+        return modelled(self.model.name, self.log, sample, count, random)
 
     def cells(self) -> Cells:
-        rows = self._sample(limits.bounded_rows(self.spec), "What is undecided")
+        rows = self._sample(self._most_rows, "What is undecided")
         in_one_group = _ratings(*self._learners, self.log.take(rows)).at(np.s_[:, None])
         labels = pd.Index(self.log.arms, name="arm", dtype=object)
         return Cells(labels, self.log.actions, in_one_group, np.ones((len(rows), 1)))
@@ -88,10 +116,8 @@ class Decisions(Case):
         return pd.MultiIndex.from_frame(shown), ratings
 
     def hold_out(self, cautions: list[str]) -> HeldOut:
-        held = np.zeros(self.size, bool)
-        most = min(self.size // 2, limits.bounded_rows(self.spec))
-        held[some_rows(self.size, most, self._random)] = True
-        learners, log = self._learn(self.log.take(~held)), self.log.take(held)
+        learners, log = self._learn(self.log.take(~self._held)), self.log.take(self._held)
+        log = log.take(some_rows(len(log), self._most_rows, self._random))
         lower, _, policy = _ratings(*learners, log)
         extremes = (self.returns.min(), self.returns.max())
         warned: tuple[str, ...] = ()
@@ -101,34 +127,37 @@ class Decisions(Case):
             snips, warned = found.sel(estimator="snips"), tuple(found.warnings.splitlines())
             method, value = "snips", Range(*(float(snips[name]) for name in Range._fields))
         else:
-            method = "model"
+            method, name = "model", self.model.name
             value = Range(*np.clip(self._modelled_value(log, policy), *extremes).tolist())
             cause = "no propensities" if log.propensities is None else "no row that matches it"
             cautions.append(
-                f"With {cause}, the policy was judged by a linear model. That is wrong if rewards "
-                "are far from linear, or if the logger knew something that the context leaves out."
+                f"With {cause}, the policy was judged by a {name} model. That is wrong if rewards "
+                f"are far from {'smooth' if name == 'kernel' else name}, or if the logger knew "
+                "something that the context leaves out."
             )
+            warned = tuple(_tied_to_arms(log)) if log.propensities is None else ()
         logged = Range(*average(log.rewards, extremes, CONFIDENCE).within(extremes)[:3])
         lower = lower.clip(*self.possible)
         promised = float(np.vecdot(policy, np.where(policy > 0, lower, 0)).mean())
         return HeldOut(value, logged, promised, len(log), method, learners[0], doubts=warned)
 
     def doubts(self) -> Doubts:
-        most = min(limits.bounded_rows(self.spec), limits.TESTED_ROWS)
+        most, name = min(self._most_rows, limits.TESTED_ROWS), self.model.name
         log = self.log.take(some_rows(self.size, most, self._random))
         sample = Trajectory.pulls(log.features(), log.actions, log.rewards)
-        fit = doubts.LeastSquares.of(*sample[:3])
+        fitted = 0 if name == "linear" else estimates(self._learners[1], log)
+        fit = doubts.LeastSquares.of(sample.observation, log.actions, log.rewards - fitted)
         curved = [log.encoding.names[feature] for feature in fit.curved_features()]
-        misfit = [_not_linear(curved)] * bool(curved)
+        misfit = [_not_linear(curved, name)] * bool(curved)
         misfit += [DRIFT] * (fit.drifts() and not _is_sorted_by_reward(log))
 
         # The rows have just been tested, so the oracle is asked only about its state.
         bounder = self._learners[1]
-        own = [*bounder.oracle.doubts(bounder.spec, bounder.state, sample.take(slice(0)))]
+        own = [*bounder.oracle.doubts(bounder.spec, bounder.state, no_rows(self.spec.n_features))]
         is_heavy = not curved and has_heavy_tail(log.rewards) and fit.has_heavy_residuals()
         cautions = [*map(sentence, own + [doubts.HEAVY_TAILS] * is_heavy), *self._origin_caution()]
         cautions += [HIDDEN_REASONS] * _has_hidden_reasons(log)
-        of_forecast = [ARMS_ALIKE] * (not self.posterior.tells_arms_apart)
+        of_forecast = [ARMS_ALIKE] * (self._is_plain and not self.posterior.tells_arms_apart)
         of_forecast += [HEAVY_TAILS] * is_heavy
         return Doubts(tuple(misfit), tuple(cautions), tuple(of_forecast))
 
@@ -163,6 +192,16 @@ class Decisions(Case):
         return model, smoothed_behavior(features, self.log.actions[rows], self._rows / self.size)
 
     def _modelled_value(self, log: BanditLog, policy: Float[np.ndarray, "rows arms"]) -> Range:
+        if not self._is_plain:
+            rows = some_rows(len(log), VALUED_ROWS, self._random)
+            means = modelled(
+                self.model.name, log, log.take(rows), limits.FEWEST_DRAWS, self._random
+            )
+            values = np.vecdot(means.possible, policy[rows])
+            errors = self._random.normal(
+                0, values.mean(axis=0).std() / len(rows) ** 0.5, len(values)
+            )
+            return Range.of_draws(values.mean(axis=1) + errors, CONFIDENCE)
         posterior, features = BanditPosterior(log, log.features(slice(1))), log.features()
         # A policy's value depends on the contexts only through each arm's mean features.
         usage = policy.T @ features / len(log)
@@ -204,19 +243,28 @@ def smoothed_behavior(
 
 def _ratings(learner: Learner, bounder: Learner, log: BanditLog) -> Ratings:
     ratings = np.empty((len(Ratings._fields), len(log), len(log.arms)))
-    for rows in chunks(len(log), len(log.arms) * log.n_features):
-        contexts = log.features(rows)[..., None]
+    for rows in chunks(len(log), bounder.agent.row_entries):
+        contexts = log.offers(rows)
         bounds = bounder.agent.bounds(contexts)
         ratings[:, rows] = bounds.lower, bounds.upper, learner.agent.recommend(contexts).shares()
     return Ratings(*ratings)
 
 
-def _not_linear(features: list[str]) -> str:
+def _not_linear(features: list[str], model: str) -> str:
+    fault = "Rewards are not linear" if model == "linear" else f"The {model} model misses a pattern"
     return (
-        f"Rewards are not linear in {listing(features, 5)}, so the learner's bounds are too narrow "
+        f"{fault} in {listing(features, 5)}, so the learner's bounds are too narrow "
         "and the forecast is too hopeful. Cut a curved column into ranges and read them as "
         "categories, or add the product of columns that act together."
     )
+
+
+def _tied_to_arms(log: BanditLog) -> Iterator[str]:
+    if determined := unbalanced_columns(log.take(slice(limits.TESTED_ROWS)))[0]:
+        yield (
+            f"the logged arm all but determines {listing(determined, 5)}, so the log cannot show "
+            "what another arm would have paid. If the arm sets it, leave it out of the context"
+        )
 
 
 def _is_sorted_by_reward(log: BanditLog) -> bool:

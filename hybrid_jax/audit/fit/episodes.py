@@ -9,7 +9,7 @@ import pandas as pd
 from jaxtyping import Float
 
 from hybrid_jax.audit import limits
-from hybrid_jax.audit.findings import CONFIDENCE, HeldOut, Range
+from hybrid_jax.audit.findings import CONFIDENCE, HeldOut, Model, Range
 from hybrid_jax.audit.fit import memory
 from hybrid_jax.audit.fit.case import Case, Cells, Doubts, Ratings, Request
 from hybrid_jax.audit.phrases import count
@@ -55,7 +55,7 @@ class Episodes(Case):
         self.n_unknowns = int(visits.any(axis=-1).sum()) * self.spec.n_actions
         self.returns = np.bincount(log.episodes, log.rewards)
         self.model_entries = 2 * (visits.size * self.spec.n_states + horizon * visits[0].size)
-        self.design_work = self.spec.work
+        self.design_work, self.model = self.spec.work, Model("tabular", self.oracle, {})
         self.description = (
             f"{count(self.size, 'episode')}, {count(len(log), 'row')}, "
             f"{count(len(log.state_labels), 'state')}, {count(self.spec.n_actions, 'action')}, "

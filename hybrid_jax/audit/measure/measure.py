@@ -61,6 +61,7 @@ def measure(
 
     return Findings(
         decision=Decision(*verdict, 0 if is_settled else size, pd.Series(rows, table.index)),
+        model=case.model,
         title=title,
         description=case.description,
         episodic=case.episodic,

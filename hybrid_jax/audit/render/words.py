@@ -3,7 +3,15 @@
 import math
 import textwrap
 
-from hybrid_jax.audit.findings import DEPLOY, EXPLORE, FORECAST_RANGE, Findings, Forecast, Range
+from hybrid_jax.audit.findings import (
+    DEPLOY,
+    EXPLORE,
+    FORECAST_RANGE,
+    Findings,
+    Forecast,
+    Model,
+    Range,
+)
 from hybrid_jax.audit.phrases import count, number
 
 LONGEST_LABEL = 40
@@ -73,6 +81,7 @@ def answers(found: Findings) -> dict[str, str]:
         {"Safe now": _safe_now(found), "Worth": _worth(found)}
         | simulated
         | {"Coverage": _coverage(found)}
+        | ({"Model": _model(found.model)} if found.model.errors else {})
     )
 
 
@@ -166,6 +175,16 @@ def _coverage(found: Findings) -> str:
     )
 
 
+def _model(model: Model) -> str:
+    step = max(model.errors.values()) - min(model.errors.values())
+    errors = ", ".join(f"{name} {number(error, step)}" for name, error in model.errors.items())
+    why = "clearly best" if model.name != next(iter(model.errors)) else "not clearly beaten"
+    return (
+        f"The {model.name} model was chosen, as it was {why} on held-out rows. Typical errors: "
+        f"{errors}. To serve it, give a learner hj.{model.oracle}."
+    )
+
+
 def _safe_now(found: Findings) -> str:
     if (held := found.held_out) is None:
         return UNKNOWN
@@ -179,7 +198,8 @@ def _safe_now(found: Findings) -> str:
     if not held.comparable:
         return text
     if held.beats_log:
-        return f"{text} That beats the {logged} that the logged decisions earned."
+        beats = "beats" if found.decision.action == DEPLOY else "seems to beat"
+        return f"{text} That {beats} the {logged} that the logged decisions earned."
     if held.policy.upper < held.logged.lower:
         return f"{text} The logged decisions earned more, {logged}: keep the present policy."
     return f"{text} The logged decisions earned {logged}, and the difference may be chance."

@@ -12,7 +12,13 @@ from jaxtyping import Bool, Float, Int
 
 from hybrid_jax.data.tables.caller import warn
 from hybrid_jax.data.tables.labels import Coded, Coder, Labels, nested_advice
-from hybrid_jax.data.tables.numbers import DOTTED_DATE, HOLES, Notation, looks_numeric
+from hybrid_jax.data.tables.numbers import (
+    DOTTED_DATE,
+    HOLES,
+    Notation,
+    looks_numeric,
+    may_be_thousands,
+)
 from hybrid_jax.data.tables.table import SAMPLE_ROWS, Fit, Table
 
 
@@ -22,6 +28,7 @@ class Numbers:
 
     Attributes:
         digits_only: Refuse percentages and words such as "yes".
+        may_lack: Read a hole as NaN.
     """
 
     index: int
@@ -29,6 +36,7 @@ class Numbers:
     at_most: float = math.inf
     digits_only: bool = False
     advice: str = ""
+    may_lack: bool = False
 
 
 @dataclass(frozen=True)
@@ -75,7 +83,8 @@ def read_columns(
     if decimal is None:
         samples = _samples(table, [column.index for column in numbers])
         cells = [cell for column in samples.values() for cell in column]
-        notation = Notation.infer(cells, expect_commas=table.expect_commas)
+        is_grouped = table.expect_commas or any(map(may_be_thousands, samples.values()))
+        notation = Notation.infer(cells, expect_commas=is_grouped)
     else:
         notation = Notation(decimal, certain=True)
     expressions = [
@@ -100,6 +109,7 @@ def read_columns(
         values = chunk.iloc[:, : len(numbers)].to_numpy(np.float64, na_value=np.nan)
         texts = [coder.factorize(chunk.iloc[:, len(numbers) + i]) for i, coder in enumerate(coders)]
         holes = np.column_stack([np.isnan(values), *(codes < 0 for codes, _ in texts)])
+        holes[:, [column.may_lack for column in asked]] = False
         if holes.any() and not drop_holes:
             table.account(None)
             row, column = _first(holes)

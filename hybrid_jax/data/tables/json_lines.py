@@ -7,7 +7,7 @@ from pathlib import Path
 import duckdb
 
 from hybrid_jax.data.tables.names import fold
-from hybrid_jax.data.tables.table import SAMPLE_ROWS, Table, literal
+from hybrid_jax.data.tables.table import SAMPLE_ROWS, NoRowsError, Table, literal
 
 OBJECTS = "read_json_objects($path, format = 'auto')"
 LISTED = 100  # keys that are not read serve only for messages
@@ -24,7 +24,7 @@ def open_json(
     if not wanted <= set(map(fold, found)):
         found |= _find_keys(connection, path, "")
     if not found:
-        raise ValueError(f"{name} is empty")
+        raise NoRowsError(f"{name} is empty")
     names = tuple(key for i, key in enumerate(found) if i < LISTED or fold(key) in wanted)
     pointers = ["".join(map(_escaped, found[key])) for key in names]
     columns = ", ".join(f"cells[{i + 1}] AS c{i}" for i in range(len(names)))

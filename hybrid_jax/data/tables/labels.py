@@ -4,13 +4,14 @@ import json
 import math
 import re
 import unicodedata
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 from jaxtyping import Int
 
-from hybrid_jax.data.labels import as_label
+from hybrid_jax.data.labels import MISSING, as_label
 from hybrid_jax.data.tables.table import Table
 
 # Data frames write the integers of a column with holes as 7.0, or 7,0.
@@ -25,12 +26,14 @@ class Labels:
 
     Attributes:
         nested: Whether a list or an object is one label, and not an error.
+        may_lack: Whether a hole is the label `MISSING`.
     """
 
     index: int
     limit: float = math.inf
     advice: str = ""
     nested: bool = True
+    may_lack: bool = False
 
 
 @dataclass(frozen=True)
@@ -39,6 +42,16 @@ class Coded:
 
     levels: tuple[str | int, ...]
     codes: Int[np.ndarray, " n"]
+
+
+def joined(parts: Sequence[Coded]) -> Coded:
+    """The labels of several files. If 7 is text in one, beside a word, it is so in all."""
+    kinds = [{type(level) for level in part.levels if level != MISSING} for part in parts]
+    spell = str if {str} in kinds and {int} in kinds else lambda level: level
+    known: dict[str | int, int] = {}
+    places = [[known.setdefault(spell(x), len(known)) for x in part.levels] for part in parts]
+    codes = [np.array(own, np.int32)[part.codes] for own, part in zip(places, parts, strict=True)]
+    return Coded(tuple(known), np.concatenate(codes))
 
 
 class Coder:
@@ -59,7 +72,7 @@ class Coder:
         return np.where(holes[codes], -1, codes), levels
 
     def add(self, codes: Int[np.ndarray, " n"], levels: list[str | int]) -> None:
-        codes, used = pd.factorize(codes)
+        (codes, used), levels = pd.factorize(codes), [*levels, MISSING]
         known = [self.known.setdefault(levels[i], len(self.known)) for i in used.tolist()]
         if len(self.known) > self.column.limit:
             raise ValueError(
@@ -71,8 +84,10 @@ class Coder:
     def finish(self) -> Coded:
         levels, codes = tuple(self.known), np.frombuffer(self.buffer, self.dtype)
         # Untyped cells are integers only if all are, and if no two would become one.
-        if self.kind == "cell" and all(INTEGER.fullmatch(str(level)) for level in levels):
-            integers = tuple(int(re.split("[.,]", str(level))[0]) for level in levels)
+        if self.kind == "cell" and all(x == MISSING or INTEGER.fullmatch(str(x)) for x in levels):
+            integers = tuple(
+                x if x == MISSING else int(re.split("[.,]", str(x))[0]) for x in levels
+            )
             if len(set(integers)) == len(integers):
                 return Coded(integers, codes)
         return Coded(levels, codes)

@@ -109,6 +109,12 @@ def looks_numeric(cells: Iterable[str]) -> bool:
     return filled <= BOOLEANS.keys() or 2 * numeric >= len(filled)
 
 
+def may_be_thousands(cells: Collection[str]) -> bool:
+    """Whoever writes 1.200 with its zeros for one and a fifth does not write 950 with none."""
+    padded = (cell for cell in cells if THOUSANDS.fullmatch(cell) and cell.endswith("0"))
+    return any(padded) and any(cell.isdigit() and len(cell) == 3 for cell in cells)
+
+
 def _are_codes(cells: Collection[str]) -> bool:
     """Whether cells are digits padded with zeros to one width, as postcodes are."""
     return (

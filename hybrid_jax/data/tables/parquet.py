@@ -38,9 +38,14 @@ def open_parquet(connection: duckdb.DuckDBPyConnection, name: str, path: Path) -
         for i, ((_, sql, _), kind) in enumerate(zip(columns, kinds, strict=True))
     )
     rows = f"(SELECT {', '.join(selected)} FROM {file} AS t({', '.join(stored)}))"
-    declared = _categories(connection, parameters)
+    declared, levels = _pandas_notes(connection, parameters)
     categorical = [i for i, column in enumerate(names) if column in declared]
-    return Table(connection, name, names, kinds, rows, parameters, categorical=categorical)
+    table = Table(connection, name, names, kinds, rows, parameters, categorical=categorical)
+    if index := [f"c{names.index(level)}" for level in levels if level in names]:
+        table.index = (
+            table.fetch(index, 2**62).set_index(index).index.set_names([None] * len(index))
+        )
+    return table
 
 
 def _tree(schema: Iterator[tuple[str, int | None]]) -> _Field:
@@ -58,16 +63,19 @@ def _parts(name: str, field: _Field, sql: str, of: Any) -> Iterator[tuple[str, s
             yield from _parts(path, part, extracted, inner)
 
 
-def _categories(connection: duckdb.DuckDBPyConnection, parameters: dict[str, str]) -> set[str]:
-    """The columns that pandas wrote as categories."""
+def _pandas_notes(
+    connection: duckdb.DuckDBPyConnection, parameters: dict[str, str]
+) -> tuple[set[str], list[object]]:
+    """The columns that pandas wrote as categories, and those of its index."""
     query = "SELECT value FROM parquet_kv_metadata($path) WHERE key = 'pandas'"
     notes = [json.loads(note) for (note,) in connection.execute(query, parameters).fetchall()]
-    return {
+    categories = {
         column.get("field_name", column.get("name"))
         for note in notes
         for column in note.get("columns", [])
         if column.get("pandas_type") == "categorical"
     }
+    return categories, [level for note in notes for level in note.get("index_columns", [])]
 
 
 def _kind(sql_type: str) -> Kind:

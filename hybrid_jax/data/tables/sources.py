@@ -18,18 +18,27 @@ from hybrid_jax.data.tables.frames import open_frame
 from hybrid_jax.data.tables.parquet import open_parquet
 from hybrid_jax.data.tables.table import Table
 from hybrid_jax.data.tables.text import open_text
+from hybrid_jax.data.tables.workbook import write_sheet
 
 
 @contextmanager
 def open_table(
-    source: Any, expect: Collection[str], *, encoding: str = "utf-8", encoding_advice: str = ""
+    source: Any,
+    expect: Collection[str],
+    *,
+    encoding: str = "utf-8",
+    encoding_advice: str = "",
+    sheet: str | None = None,
+    every_column: bool = False,
 ) -> Iterator[Table]:
-    """Open a data frame, or one local file: Parquet, JSON Lines or separated text, maybe gzipped.
+    """Open a data frame, or one local file: Parquet, xlsx, JSON Lines or separated text.
 
     Args:
         expect: The names of the columns to be read. They mark the header, below any title.
         encoding: Of a text file.
         encoding_advice: A sentence to end the error about a file in another encoding.
+        sheet: Of a workbook, if more than one has those columns.
+        every_column: Whether a data frame's other columns may be read too.
     """
     is_file = isinstance(source, str | os.PathLike)
     name = Path(source).name if is_file else "the data frame"
@@ -38,9 +47,9 @@ def open_table(
         try:
             if is_file:
                 path = Path(source).expanduser()
-                table = _open_file(connection, path, expect, encoding, copy)
+                table = _open_file(connection, path, expect, encoding, copy, sheet)
             else:
-                table = open_frame(connection, name, source, expect)
+                table = open_frame(connection, name, source, [*source] if every_column else expect)
             try:
                 yield table
             except duckdb.Error:
@@ -80,6 +89,7 @@ def _open_file(
     expect: Collection[str],
     encoding: str,
     copy: Path,
+    sheet: str | None,
 ) -> Table:
     if path.exists() and not path.is_file():
         found = "a folder" if path.is_dir() else "not a regular file"
@@ -90,8 +100,13 @@ def _open_file(
     with opener(path, "rb") as file:
         magic = file.read(4)
         file.seek(0)
-        if magic in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
-            raise ValueError(f"{path.name} is a workbook or a zip archive. Save the table as CSV")
+        if magic == b"\xd0\xcf\x11\xe0":
+            raise ValueError(f"{path.name} is an old or a locked workbook. Save it as xlsx or CSV")
+        if magic == b"PK\x03\x04":
+            with copy.with_suffix(".csv").open("w+", encoding="utf-8") as cells:
+                write_sheet(path.name, file, cells, expect, sheet)
+                cells.seek(0)
+                return open_text(connection, path.name, cells, expect, copy)
         if magic != b"PAR1":
             with _decoded(file, encoding) as text:
                 return open_text(connection, path.name, text, expect, copy)

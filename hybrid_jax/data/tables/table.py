@@ -24,6 +24,10 @@ CHUNK_CELLS = 2**20
 Kind = Literal["cell", "string", "number", "json"]
 
 
+class NoRowsError(ValueError):
+    """A table is empty, which one part of a folder may well be."""
+
+
 class Fit(IntEnum):
     """How a row's cells compare with the header's."""
 

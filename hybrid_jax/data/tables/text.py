@@ -16,7 +16,7 @@ from hybrid_jax.data.tables.caller import warn
 from hybrid_jax.data.tables.json_lines import open_json
 from hybrid_jax.data.tables.lines import Copy, Lines, write_copy
 from hybrid_jax.data.tables.shape import RowShape, split_numbers
-from hybrid_jax.data.tables.table import Fit, Table, literal
+from hybrid_jax.data.tables.table import Fit, NoRowsError, Table, literal
 
 HEAD_LINES = 200
 LINE_BYTES = 2_000_000  # DuckDB's buffers grow with this, so it is raised only for longer lines
@@ -39,7 +39,7 @@ def open_text(
         return open_json(connection, name, path, expect)
     found = layout.find_layout(head, expect)
     if found is None:
-        raise ValueError(f"{name} is empty")
+        raise NoRowsError(f"{name} is empty")
     lines = Lines(name, path, found.separator, RowShape.of(found.sample))
     _warn_of_slips(head, found, lines, expect)
     # Blanking the title and header, instead of cutting them, keeps the lines' numbers.

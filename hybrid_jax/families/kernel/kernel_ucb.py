@@ -171,10 +171,10 @@ class KernelUCB(Oracle[LinearSpec, KernelState]):
             )
             yield from doubts.of_rows(spec, sample, self.reward_range is not None, fitted, MISFIT)
 
-    def trust(self, spec: LinearSpec, state: KernelState) -> Array:
+    def log_trust(self, spec: LinearSpec, state: KernelState) -> Array:
         return None if self.max_bias is None else state.regression.trust
 
-    def work(self, spec: LinearSpec) -> int:
+    def step_work(self, spec: LinearSpec) -> int:
         return spec.n_arms * (spec.n_features + self._n_landmarks(spec)) ** 2
 
     def numpy_agent(self, spec: LinearSpec) -> Agent:

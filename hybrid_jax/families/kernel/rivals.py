@@ -4,7 +4,6 @@ That is so where one arm is right and the rest are wrong, and it lets every win 
 """
 
 from types import ModuleType
-from hybrid_jax.families.linear.spec import LinearSpec
 from typing import Any
 
 from jaxtyping import Float
@@ -12,6 +11,7 @@ from jaxtyping import Float
 from hybrid_jax.core.trajectory import Trajectory
 from hybrid_jax.families.linear import ridge, standard
 from hybrid_jax.families.linear.regression import Columns, LinUCBState, Values
+from hybrid_jax.families.linear.spec import LinearSpec
 from hybrid_jax.families.linear.standard import StandardFit
 from hybrid_jax.families.linear.standardised import Standardised
 from hybrid_jax.maths.arrays import Array, Scalar, namespace

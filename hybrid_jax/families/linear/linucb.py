@@ -140,7 +140,7 @@ class LinUCB(Oracle[LinearSpec, LinUCBState]):
     def faults(self, spec: LinearSpec, state: LinUCBState) -> Faults:
         return self.regression.faults(state)
 
-    def trust(self, spec: LinearSpec, state: Any) -> Array:
+    def log_trust(self, spec: LinearSpec, state: Any) -> Array:
         return state.trust if isinstance(self.max_bias, str) else None
 
     def enlarge_state(

@@ -24,7 +24,7 @@ from hybrid_jax.maths.arrays import (
     namespace,
     overlay,
 )
-from hybrid_jax.maths.linalg import LARGE, solve
+from hybrid_jax.maths.linalg import solve
 from hybrid_jax.maths.products import diagonal, outer, symmetric_times, times
 from hybrid_jax.maths.sums import Sum
 
@@ -32,6 +32,9 @@ ILL_CONDITIONED = (
     "the features are too nearly collinear for this precision: "
     'pass dtype="float64", rescale the features, or raise ridge'
 )
+
+# Past so many features, a product for each model beats an outer product for each row.
+WIDE = 64
 
 Moments = Float[Array, "models d+1 d+1"]
 #: Like `add_at`: (array, model, values) to the array with the values added to that model's part.
@@ -80,7 +83,7 @@ def absorb_rows(
     xp, models = namespace(fit.theta, rows), len(fit.theta)
     if models == 1:
         moments = fit.moments.add(rows.T @ rows)
-    elif xp is jnp and rows.shape[1] > LARGE:
+    elif xp is jnp and rows.shape[1] > max(models, WIDE):
         each = lax.map(lambda arm: (rows.T * (arms == arm)) @ rows, jnp.arange(models))
         moments = fit.moments.add(each)
     elif xp is jnp:

@@ -42,6 +42,13 @@ class LinearSpec(Spec):
     disjoint: bool = static(default=False)
     effects: tuple[int, ...] = static(default=())
 
+    @classmethod
+    def of(cls, n_arms: int, n_features: int, arm_features: Any) -> "LinearSpec":
+        """For a log's contexts: a model for each arm or, if they have features, one for all."""
+        if arm_features is None:
+            return cls(n_arms, n_features, disjoint=True)
+        return cls(n_arms, arm_features.n_features, effects=arm_features.effects)
+
     @property
     def n_models(self) -> int:
         """How many parameter vectors there are."""

@@ -15,7 +15,7 @@ from hybrid_jax.families.linear import ridge
 from hybrid_jax.families.linear.ridge import Ridge
 from hybrid_jax.families.linear.sample import Sample
 from hybrid_jax.families.linear.spec import LinearSpec
-from hybrid_jax.maths.arrays import Array, Scalar, namespace, overlay
+from hybrid_jax.maths.arrays import Array, namespace, overlay
 from hybrid_jax.maths.compiler import repeat, when
 from hybrid_jax.maths.frame import Frame
 from hybrid_jax.maths.sums import Sum

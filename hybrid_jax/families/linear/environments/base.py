@@ -97,7 +97,7 @@ class ClickBandit(TableBandit):
         super()._tabulate(columns, means, noise)
 
     def pay(self, mean: Float[Array, ""], noise: Float[Array, ""]) -> Float[Array, ""]:
-        return (noise < 2 * mean - 1).astype(float)
+        return click(mean, noise)
 
     def truth(self) -> LinearTruth:
         """Concentrability and design take the model to be linear in its features."""
@@ -140,6 +140,11 @@ class DrawnBandit(Environment[LinearSpec, FeatureDraw]):
     def _pull(self, arm: Int[Array, ""], means: Array, draw: FeatureDraw) -> Trajectory:
         columns, noise = draw
         return Trajectory.pull(columns[:, arm], arm, means[arm] + noise)
+
+
+def click(chance: Float[Array, ""], noise: Float[Array, ""]) -> Float[Array, ""]:
+    """1 or 0, from noise that is uniform on ±1."""
+    return (noise < 2 * chance - 1).astype(float)
 
 
 def losses_of(means: Float[Array, "*contexts arms"]) -> Float[Array, "*contexts arms"]:

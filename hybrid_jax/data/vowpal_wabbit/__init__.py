@@ -1,0 +1,1 @@
+"""Vowpal Wabbit's contextual bandit formats: `cb`, `cb_adf` and dsjson."""
