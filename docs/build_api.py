@@ -11,17 +11,20 @@ import hybrid_jax as hj
 TOPICS = {
     "Experiments": "run simulate plot reproduce NumericalError",
     "Environments": "LinearBandit DisjointBandit FreshLinearBandit HardInstance TabularMDP "
-    "MountainCar Sampled movielens_factors",
-    "Oracles": "LinUCB UCBVI PosteriorSampling",
+    "MountainCar LogisticBandit LabelledBandit Sampled movielens_factors",
+    "Oracles": "LinUCB KernelUCB LogisticUCB UCBVI PosteriorSampling",
     "Behaviors": "Boltzmann ProbabilityTable PoolMixture",
     "Analysis": "concentrability concentrability_bracket design_behavior",
-    "Logs": "read_log example_log BanditLog EpisodicLog evaluate fit_model audit",
+    "Logs": "read_log example_log BanditLog EpisodicLog evaluate replay fit_model audit",
     "Live learners": "Learner TabularLearner",
     "Protocols": "Oracle Wrapper Bounds Greedy Environment Behavior Spec LinearSpec TabularSpec "
     "Trajectory static derived check_conformance",
 }
 # Whatever the manual shows stays supported, and these are the package's own.
-INTERNAL = "interval plan exploring_plan estimate agent features_for has_intercept checked_horizon"
+INTERNAL = (
+    "interval plan exploring_plan estimate agent features_for has_intercept checked_horizon of pay "
+    "learning regression bias_bound limits extend possible_means offers pulled pulls contents"
+)
 HEADING = """# API reference
 
 Every name is an attribute of `hybrid_jax`, which the manual imports as `hj`. Examples also use

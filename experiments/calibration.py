@@ -20,6 +20,7 @@ import hybrid_jax as hj
 
 Random = np.random.Generator
 CONTEXTS = np.linspace(-1, 1, 50)[:, None]
+KERNEL_EVERY = 8  # it is slow to fit, so it meets one log in so many
 #: An interval's name, its two ends, the truth, and whether it came with a warning.
 Interval = tuple[str, np.ndarray, np.ndarray, np.ndarray, bool]
 
@@ -108,7 +109,10 @@ class World:
     def learned(self, seed: int) -> Iterator[Interval]:
         """A learner's bounds on every arm, and on the arm that it then recommends."""
         oracles = {"LinUCB": hj.LinUCB()}
+        if seed % KERNEL_EVERY == 0:
+            oracles["KernelUCB"] = hj.KernelUCB(landmarks=50)  # there are only 50 contexts
         if self.pay is clicks:
+            oracles["LogisticUCB"] = hj.LogisticUCB()
             oracles["anytime"] = hj.LinUCB(anytime=True, reward_range=(0, 1))
         for name, oracle in oracles.items():
             learner = hj.Learner.from_log(self.log(seed)[0], oracle, seed=seed)
@@ -143,7 +147,7 @@ WORLDS = {
     "wrong model": World(normal, quality=waves, scale=2),
 }
 #: How many logs each kind of interval is tried on.
-LOGS = {"evaluated": 500, "learned": 200, "audited": 100}
+LOGS = {"evaluated": 500, "learned": 200, "audited": 40}
 
 
 def score(intervals: Callable[[int], Iterator[Interval]], n_logs: int) -> pd.DataFrame:

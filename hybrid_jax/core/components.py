@@ -168,7 +168,9 @@ def _keep_new_defaults(cls: Any) -> None:
 
 
 def _is_default(value: object, default: object) -> bool:
-    return np.isscalar(value) and value == default if default is not None else value is None
+    if default is None or isinstance(default, tuple):
+        return value is None or (isinstance(value, tuple) and value == default)
+    return np.isscalar(value) and value == default
 
 
 def _brief(value: Any) -> str:

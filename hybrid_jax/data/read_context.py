@@ -17,6 +17,7 @@ from hybrid_jax.data.tables.labels import Coded, Labels
 from hybrid_jax.data.tables.table import Table
 
 MAX_LEVELS, USUAL_LEVELS = 1_000_000, 100
+ID_SHARE = 0.9  # with more levels than this for each row, a column is an id
 ID_NAME = re.compile(r"(?i:(^|[\W_])(user|item|session|[gu]?u)?id)$|[a-z](Id|ID)$")
 ID_ADVICE = (
     "It looks like an id, which says nothing about new rows: leave it out of context. "
@@ -91,7 +92,7 @@ class ContextReader:
     def _category(self, index: int, coded: Coded) -> tuple[Category, Int[np.ndarray, " n"]]:
         name, most, n_levels = self.names[index], self.context.max_levels, len(coded.levels)
         if most is None and n_levels >= MAX_FEATURES:
-            if n_levels == len(coded.codes):
+            if n_levels > ID_SHARE * len(coded.codes):
                 raise ValueError(f"{name!r} has {n_levels:,} different values. {ID_ADVICE}")
             most = USUAL_LEVELS
             warn(

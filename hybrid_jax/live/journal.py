@@ -85,9 +85,9 @@ class Journal:
                 known[entry.writer] = entry.end
         if lost := sum(max(n - known.get(writer, 0), 0) for writer, n in self.counts.items()):
             raise ValueError(
-                f"the other learner no longer holds {lost:,} of the rows that it learned since they "
-                f"parted. It keeps the latest {MAX_NUMBERS:,} numbers, and a file holds them only "
-                "if that learner was itself loaded, or was saved with mergeable=True"
+                f"the other learner no longer holds {lost:,} of the rows that it learned since "
+                f"they parted. It keeps the latest {MAX_NUMBERS:,} numbers, and a file holds them "
+                "only if that learner was itself loaded, or was saved with mergeable=True"
             )
         return news
 

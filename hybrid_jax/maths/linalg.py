@@ -16,7 +16,7 @@ from jaxtyping import Float
 from hybrid_jax.maths.arrays import Array, lookup, materialise, namespace
 
 LAPACK_CALLS = {"cholesky", "eig", "eigh", "geqrf", "lu", "qr", "svd", "triangular_solve"}
-LARGE = 200
+LARGE = 127
 
 
 def calls_lapack(program: Jaxpr) -> bool:

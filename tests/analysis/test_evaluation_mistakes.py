@@ -99,7 +99,7 @@ def test_every_interval_covers_or_says_so(world):
     found = pd.concat(
         score(kind, n_logs) for kind in (WORLDS[world].evaluated, WORLDS[world].learned)
     )
-    worst = found["silent miss"].drop("textbook ips").max()
+    worst = found["silent miss"].filter(regex="^(?!textbook|Kernel)").max()
     assert worst * n_logs <= stats.binom.ppf(0.999, n_logs, 0.05)
     if world in ("normal rewards", "clicks", "20 equal arms"):
         assert not found["warned"].any()

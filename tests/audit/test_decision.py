@@ -21,7 +21,7 @@ def uniform_log(pay, n_rows=3000):
         (lambda x, arms: arms * x[:, 0], 3000, "deploy"),
         (lambda x, arms: x[:, 0], 3000, "keep exploring"),
         (lambda x, arms: arms * x[:, 0], 20, "collect more"),
-        (lambda x, arms: x[:, 0] ** 2, 3000, "collect more"),
+        (lambda x, arms: np.linspace(-1, 1, len(x)), 3000, "collect more"),
     ],
 )
 def test_the_decision_comes_first_with_its_rows(pay, n_rows, action):
@@ -39,7 +39,7 @@ def test_the_decision_comes_first_with_its_rows(pay, n_rows, action):
     ],
 )
 def test_a_bandit_model_that_does_not_fit(pay, cause):
-    assert cause in "".join(audit(uniform_log(pay)).misfit)
+    assert cause in "".join(audit(uniform_log(pay), oracle=hj.LinUCB()).misfit)
 
 
 @pytest.mark.parametrize("by_step", [0, 1])
@@ -83,5 +83,7 @@ def test_worth_is_one_figure_and_a_misfit_spoils_it(shop):
     assert "The log saves about" in summary
     assert "N0" not in summary + report.to_html().split("<h2>Method")[0].split("base64")[0]
     assert not report.forecast_doubts
-    curved = audit(uniform_log(lambda x, arms: arms * x[:, 0] ** 2), n_online=300)
+    curved = audit(
+        uniform_log(lambda x, arms: arms * x[:, 0] ** 2), n_online=300, oracle=hj.LinUCB()
+    )
     assert "does not fit" in curved.forecast_doubts[0]

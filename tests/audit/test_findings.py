@@ -81,7 +81,7 @@ def test_only_rewards_that_are_not_linear_get_that_caution(pay, curved):
     random = np.random.default_rng(0)
     contexts, arms = random.normal(size=(1000, 2)), random.integers(5, size=1000)
     log = hj.BanditLog.from_arrays(contexts, arms, pay(contexts, random), standardize=True)
-    found = [text for text in audit(log).cautions if "not linear" in text]
+    found = [text for text in audit(log, oracle=hj.LinUCB()).cautions if "not linear" in text]
     assert len(found) == curved
     assert all("not linear in 'x1'," in text for text in found)
 

@@ -267,5 +267,5 @@ def test_open_bandit_is_read_as_pandas_reads_it(outside_file, name):
     position = (frame["position"] - frame["position"].mean()) / frame["position"].std(ddof=0)
     expected = np.column_stack([np.ones(len(frame)), position, pd.get_dummies(frame[users])])
     np.testing.assert_allclose(log.features(), expected)
-    with pytest.raises(ValueError, match=r"'timestamp' has at least .* different values"):
+    with pytest.raises(ValueError, match=r"'timestamp' has .* different values"):
         hj.read_log(path, **columns, context="timestamp")

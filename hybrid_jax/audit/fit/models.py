@@ -63,7 +63,7 @@ def modelled(
 ) -> Modelled:
     """So many worlds over the contexts of a sample, drawn from a model's fit to a log."""
     learner, offers = Learner.from_log(log, ORACLES[name]), sample.offers(slice(None))
-    draw = partial(learner.oracle.possible_means, learner.spec, learner.state, offers, random)  # type: ignore[attr-defined]
+    draw = partial(learner.oracle.possible_means, learner.spec, learner.state, offers, random)
     noise = np.sqrt(3 * np.mean((sample.rewards - estimates(learner, sample)) ** 2))
     is_clicks = bool(np.isin(log.rewards, (0, 1)).all())
     return Modelled(

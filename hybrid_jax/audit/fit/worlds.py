@@ -75,4 +75,4 @@ class Modelled(TableBandit):
     def pay(self, mean: Float[Array, ""], noise: Float[Array, ""]) -> Float[Array, ""]:
         return click(mean, noise) if self.is_clicks else mean + noise
 
-    gap = OneOf.gap  # type: ignore[assignment]
+    gap = OneOf.gap

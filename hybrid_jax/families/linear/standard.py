@@ -120,6 +120,7 @@ def absorb(fit: StandardFit, steps: Trajectory, weights: Float[Array, "n"] = Non
         stand_in = xp.where(fit.rows == 0, values[valid.argmax()], fit.frame.origin)
         values = xp.where(valid, values, stand_in)
         frame = fit.frame.reaching(values, fit.rows == 0)
+        frame = frame._replace(slack=xp.where(valid.any(), frame.slack, fit.frame.slack))
         rows = xp.concatenate([valid, valid * (values - frame.origin) * frame.gain], axis=1)
     signed = (sign * steps.reward for sign in (1, -1))
     extremes = xp.stack([xp.min(x, where=steps.valid, initial=xp.inf) for x in signed])

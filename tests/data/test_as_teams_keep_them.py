@@ -1,0 +1,156 @@
+"""Several files, workbooks, costs, holes, wide categories and arm features."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import hybrid_jax as hj
+
+pytestmark = pytest.mark.filterwarnings("error::UserWarning")
+
+TABLE = hj.example_log(300)
+COLUMNS = {"action": "offer", "reward": "profit", "context": ["age", "device"]}
+
+
+def assert_whole(log):
+    expected = hj.read_log(TABLE, **COLUMNS)
+    assert (log.arms, log.encoding.names) == (expected.arms, expected.encoding.names)
+    np.testing.assert_array_equal(log.actions, expected.actions)
+    np.testing.assert_allclose(
+        np.c_[log.features(), log.rewards], np.c_[expected.features(), expected.rewards]
+    )
+
+
+def test_a_folder_a_pattern_or_a_list(tmp_path):
+    (tmp_path / "day=9").mkdir()
+    files = [
+        tmp_path / name for name in ("day=9/a.csv", "part2.parquet", "part3.csv", "part10.csv")
+    ]
+    TABLE[:5].to_csv(files[0], sep=";", decimal=",")
+    TABLE[5:99].to_parquet(files[1])
+    TABLE[:0].to_csv(files[2])
+    TABLE[99:].iloc[:, ::-1].rename(columns=str.upper).to_csv(files[3])
+    (tmp_path / "_SUCCESS").touch()
+    for source in tmp_path, files, f"{tmp_path}/**/*.*":
+        assert_whole(hj.read_log(source, **COLUMNS))
+    TABLE.drop(columns="age").to_csv(files[2])
+    for source, cause in [(files, "part3.csv has no column 'age'"), (files[:1] * 2, "named twice")]:
+        with pytest.raises(ValueError, match=cause):
+            hj.read_log(source, **COLUMNS)
+    with pytest.raises(FileNotFoundError, match="no file matches"):
+        hj.read_log(tmp_path / "*.tsv", **COLUMNS)
+
+
+def test_a_label_is_one_label_in_every_file(tmp_path):
+    (tmp_path / "1.csv").write_text("arm,r\n7,1\n8,0\n")
+    (tmp_path / "2.csv").write_text("arm,r\n7,1\nnone,0\n")
+    log = hj.read_log(tmp_path, action="arm", cost="r")
+    assert (log.arms, log.rewards.tolist()) == (("7", "8", "none"), [-1, 0, -1, 0])
+
+
+def test_a_workbook(tmp_path):
+    path = tmp_path / "log.xlsx"
+    with pd.ExcelWriter(path) as book:
+        pd.DataFrame({"about": ["Offers"]}).to_excel(book, sheet_name="Notes")
+        TABLE.to_excel(book, sheet_name="May", startrow=3, startcol=1)
+        book.sheets["May"]["A1"] = "Offers in May"
+    assert_whole(hj.read_log(path, **COLUMNS))
+    with pd.ExcelWriter(path, mode="a") as book:
+        TABLE[:9].to_excel(book, sheet_name="June")
+    assert_whole(hj.read_log(path, **COLUMNS, sheet="may"))
+    with pytest.raises(ValueError, match="'May', 'June': name one with sheet="):
+        hj.read_log(path, **COLUMNS)
+
+
+@pytest.mark.parametrize("through_file", [True, False])
+def test_holes_are_filled_in_a_log_and_at_serving(through_file, tmp_path):
+    rows = TABLE.assign(age=TABLE["age"].where(TABLE.index % 3 > 0), shop=TABLE.index % 2)
+    rows.loc[rows.index % 5 == 0, "device"] = None
+    rows["profit"] += 10 * rows["age"].isna()
+    rows.to_csv(tmp_path / "log.csv")
+    columns = COLUMNS | {"context": ["age", "device", "shop"], "missing": "fill"}
+    log = hj.read_log(tmp_path / "log.csv" if through_file else rows, **columns)
+    assert (len(log), log.encoding.numbers[0].mean) == (300, pytest.approx(rows["age"].mean()))
+    for same in rows, rows.to_dict("records"), log.contexts(), rows[columns["context"]].to_numpy():
+        np.testing.assert_allclose(log.encoding.encode(same), log.features())
+    hj.Learner.from_log(log).save(tmp_path / "saved")
+    served = [{"age": 40, "device": "phone", "shop": None}, {"device": "phone"}]
+    found = hj.Learner.load(tmp_path / "saved").bounds(served)["estimate"].sel(arm="discount")
+    assert float(found[1] - found[0]) == pytest.approx(10, abs=1.5)
+    with pytest.raises(ValueError, match="'profit' is missing in row 1"):
+        hj.read_log(rows.assign(profit=rows["age"]), **columns)
+
+
+def test_a_category_of_100_000_levels():
+    shop = np.r_[np.arange(100_000), np.arange(50_000) % 10]
+    rows = {"shop_id": shop, "arm": 0, "r": 1.0 * (shop == 3)}
+    with pytest.warns(UserWarning, match="100,000 levels, so all but the 100 commonest"):
+        hj.read_log(rows, action="arm", reward="r", context="shop_id")
+    log = hj.read_log(rows, action="arm", reward="r", context="shop_id", max_levels=10)
+    assert log.encoding.categories[0].levels == (*range(10), "(other)")
+    learner = hj.Learner.from_log(log)
+    learner.update({"shop_id": -1}, 0, 0.0)
+    assert learner.spec.n_features == 12
+    found = learner.bounds({"shop_id": [3, 77_777, -2]})["estimate"]
+    np.testing.assert_allclose(found[:, 0], [1, 0, 0], atol=1e-3)
+
+
+def catalogue(own=0.0):
+    """Dear items suit the old. Only the item 0 pays more than its attributes say."""
+    random = np.random.default_rng(0)
+    items = pd.DataFrame({"price": random.normal(size=30), "kind": ["hat", "shoe"] * 15})
+    item, age = random.integers(29, size=3000), random.normal(size=3000)
+    means = items["price"].to_numpy() * age[:, None] + (items["kind"] == "hat").to_numpy()
+    paid = random.normal(means[np.arange(3000), item] + own * (item == 0), 0.5)
+    return items, pd.DataFrame({"item": item, "age": age, "r": paid, "p": 1 / 29}), means
+
+
+def read(rows, items):
+    return hj.read_log(
+        rows, action="item", reward="r", context="age", propensity="p", arm_features=items
+    )
+
+
+@pytest.mark.parametrize("own", [0, 2])
+def test_a_new_item_starts_from_what_similar_ones_taught(own, tmp_path):
+    items, rows, means = catalogue(own)
+    hj.Learner.from_log(read(rows, items)).save(tmp_path / "saved")
+    learner = hj.Learner.load(tmp_path / "saved")
+    learner.add_arms({"new": {"price": 2.0, "kind": "hat"}})
+    found = learner.bounds({"age": [1.0]})["estimate"][0]
+    assert float(found[-1]) == pytest.approx(3, abs=0.1 + own / 5)
+    assert float(found[29]) == pytest.approx(items["price"][29], abs=0.1 + own / 5)
+    assert float(found[0]) == pytest.approx(items["price"][0] + 1 + own, abs=0.3)
+    learner.update({"age": 1.0}, "new", 3.0)
+    with pytest.raises(TypeError, match="the arms have features"):
+        learner.add_arms("bare")
+    estimate = hj.evaluate(read(rows, items), 4).sel(estimator="dr")
+    assert estimate["lower"] < means[:, 4].mean() < estimate["upper"]
+
+
+def test_arm_features_in_any_form(tmp_path):
+    items, rows, _ = catalogue()
+    items.rename_axis("Item").reset_index()[::-1].to_csv(tmp_path / "items.csv")
+    for same in tmp_path / "items.csv", items.to_dict("index"):
+        np.testing.assert_allclose(read(rows, same).pulled([0]), read(rows, items).pulled([0]))
+    for wrong, cause in [(items[1:], "no row for 0"), (items.iloc[[0, *range(30)]], "more than")]:
+        with pytest.raises(ValueError, match=cause):
+            read(rows, wrong)
+
+
+@pytest.mark.parametrize("column", [np.float32([0.1, 0.2]), [b"x", b"y"]])
+def test_a_parquet_file_s_own_rows_are_known_to_its_learner(column, tmp_path):
+    rows = pd.DataFrame({"kind": column, "arm": 0.1, "r": [0, 1]}, index=[9, 4])
+    rows.to_parquet(tmp_path / "log")
+    log = hj.read_log(
+        tmp_path / "log", action="arm", reward="r", context="kind", categorical="kind"
+    )
+    np.testing.assert_array_equal(log.encoding.encode(rows), log.features())
+    hj.Learner.from_log(log).update(rows, rows["arm"], rows["r"])
+    assert log.index.tolist() == [9, 4]
+
+
+def test_dots_that_may_mark_thousands(tmp_path):
+    (tmp_path / "log.tsv").write_text("arm\tr\na\t950\nb\t1.200\na\t2.450\n")
+    with pytest.raises(ValueError, match="decimal mark is unclear"):
+        hj.read_log(tmp_path / "log.tsv", action="arm", reward="r")

@@ -1,0 +1,232 @@
+"""The kernel and logistic oracles, a learned trust and forgetting, against plain references."""
+
+import jax
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy import optimize, special, stats
+from scipy.spatial.distance import cdist
+
+import hybrid_jax as hj
+from hybrid_jax.core.compiled_agent import CompiledAgent, make_agent
+from hybrid_jax.families.kernel.basis import Basis
+from hybrid_jax.families.kernel.search import left_out_errors
+from hybrid_jax.families.linear import standard, trust
+from hybrid_jax.families.logistic import laplace
+
+pytestmark = pytest.mark.filterwarnings("ignore:the (arms look|rewards|log-odds|kernel)|every")
+
+ORACLES = {
+    "kernel": hj.KernelUCB(landmarks=24),
+    "logistic": hj.LogisticUCB(),
+    "learn": hj.LinUCB(max_bias="learn"),
+    "learn, beta": hj.LinUCB(beta=1, max_bias="learn", half_life=300),
+    "forget": hj.LinUCB(half_life=100),
+    "all": hj.KernelUCB(landmarks=8, max_bias="learn", half_life=500),
+}
+
+
+def clicks(n_rows, seed=0):
+    random = np.random.default_rng(seed)
+    x, arms = random.normal(size=(n_rows, 2)), random.integers(3, size=n_rows)
+    return x, arms, 1.0 * random.binomial(1, special.expit(x[:, 0] * (arms - 1) - x[:, 1] ** 2))
+
+
+def played(oracle, unit=1.0, origin=0.0):
+    learner = hj.Learner(3, 2, oracle)
+    x, arms, rewards = clicks(130)
+    learner.update(x[:70] * unit + origin, arms[:70], rewards[:70], offline=True)
+    for row in zip(x[70:] * unit + origin, arms[70:], rewards[70:], strict=True):
+        learner.update(*row)
+    return learner
+
+
+def table(learner, x):
+    return learner.bounds(x).to_array().values
+
+
+def test_landmarks_give_the_kernel_of_the_ranks():
+    rows = np.random.default_rng(0).permuted(np.tile(np.arange(17.0) ** 3, (2, 1)), axis=1).T
+    basis = Basis.blank(2, 17, np).placed(rows, 17).scaled(np.array([1.0, 2.0]), 3.0)
+    ranks = (stats.rankdata(rows, axis=0) - 1) / 16
+    np.testing.assert_allclose(basis.ranks(rows), ranks)
+    apart, psi = cdist(ranks * basis.scale, ranks * basis.scale), basis.features(rows)[:, :17]
+    np.testing.assert_allclose(psi @ psi.T, (1 + apart) * np.exp(-apart), atol=2e-3)
+    assert np.sqrt((apart**2).mean()) == pytest.approx(3)
+
+
+def test_left_out_errors_are_those_of_refitting():
+    x, arms, rewards = clicks(30)
+    steps = hj.Trajectory.pulls(x, arms, rewards)
+    fit = standard.refit(standard.absorb(standard.empty(hj.LinearSpec(3, 2, True), np), steps))
+    z, y = fit.scores(x.T).T, fit.frame.take(-1).scores(rewards)
+    for i, error in enumerate(left_out_errors(fit, steps)):
+        rest = (arms == arms[i]) & (np.arange(30) != i)
+        theta = np.linalg.solve(z[rest].T @ z[rest] + np.diag(fit.penalty), z[rest].T @ y[rest])
+        assert error == pytest.approx(y[i] - z[i] @ theta)
+
+
+@pytest.mark.parametrize("are_rivals", [True, False])
+def test_the_kernel_learns_a_ring_and_finds_out_whether_arms_are_rivals(are_rivals):
+    random = np.random.default_rng(0)
+    x, arms = random.normal(size=(1200, 2)), random.integers(2, size=1200)
+    is_inside = (x**2).sum(axis=1) < 1.4
+    learner = hj.Learner(2, 2, hj.KernelUCB(landmarks=48))
+    learner.update(x[:800], arms[:800], ((arms if are_rivals else 1) == is_inside)[:800])
+    assert (learner.state.rivalry > 0) == are_rivals
+    assert ((table(learner, x[800:])[0, :, 1] > 0.5) == is_inside[800:]).mean() > 0.93
+
+
+def test_a_kernel_s_state_never_grows():
+    learner = hj.Learner(3, 2, ORACLES["kernel"])
+    before = jax.tree.map(np.shape, learner.state)
+    learner.update(*clicks(3000))
+    assert jax.tree.map(np.shape, learner.state) == before
+
+
+@pytest.mark.parametrize("kept", [8192, 100], ids=["all rows kept", "older rows folded"])
+def test_logistic_estimates_are_those_of_maximum_likelihood(kept, monkeypatch):
+    monkeypatch.setattr(laplace, "SAMPLE_ROWS", kept)
+    random = np.random.default_rng(0)
+    x = np.c_[np.ones(3000), random.normal(size=(3000, 2))]
+    paid = random.binomial(1, special.expit(x @ [-2, 1, -0.5]))
+    theta = optimize.minimize(lambda t: np.logaddexp(0, (1 - 2 * paid) * (x @ t)).sum(), [0] * 3).x
+    p = special.expit(x @ theta)
+    error = np.sqrt(np.vecdot(x[:9] @ np.linalg.inv((x.T * p * (1 - p)) @ x), x[:9]))
+    learner = hj.Learner(1, 3, hj.LogisticUCB())
+    for rows in np.array_split(np.arange(3000), 120):
+        learner.update(x[rows], [0] * len(rows), paid[rows])
+    estimate, _, upper = special.logit(table(learner, x[:9])[..., 0])
+    assert (abs(estimate - x[:9] @ theta) < (0.25 if kept > 100 else 0.6) * error).all()
+    np.testing.assert_allclose(upper - estimate, np.sqrt(2 * np.log(20)) * error, rtol=0.1)
+
+
+def test_logistic_refuses_other_rewards_and_keeps_to_0_and_1():
+    learner = hj.Learner(2, 1, hj.LogisticUCB())
+    with pytest.raises(ValueError, match="a reward is 2, outside"):
+        learner.update([1, 2], [0, 1], [0, 2])
+    learner.update(np.arange(-50, 50), [0] * 100, np.arange(-50, 50) > 0)  # separable
+    found = table(learner, [-1e9, -3, 3, 1e9])
+    assert 0 <= found.min() <= found.max() <= 1
+    assert found[0, 1, 0] < 0.5 < found[0, 2, 0]
+
+
+@given(st.integers(0, 999), st.floats(0.01, 5))
+def test_a_discounted_log_is_the_posterior_with_its_bias_integrated_out(seed, spread):
+    random, penalty = np.random.default_rng(seed), np.array([0.5, 2.0])
+    z = random.normal(size=(12, 3))
+    x, y, is_logged = z[:, :2], z[:, 2], np.arange(12) < 8
+    log, online = ((z[rows].T @ z[rows])[None] for rows in (is_logged, ~is_logged))
+
+    def covariance(spread):
+        biased = x * is_logged[:, None]
+        return np.eye(12) + (x / penalty) @ x.T + spread / penalty[0] * biased @ biased.T
+
+    def likelihood(spread):
+        matrix = covariance(spread)
+        return -np.linalg.slogdet(matrix)[1] / 2 - 6 * np.log(y @ np.linalg.solve(matrix, y))
+
+    sums = (trust.discounted(log, penalty, spread)[0] + online)[0]
+    theta = np.linalg.solve(sums[:2, :2] + np.diag(penalty), sums[:2, 2])
+    np.testing.assert_allclose(theta, (x / penalty).T @ np.linalg.solve(covariance(spread), y))
+    found = [trust.evidence(log, online, penalty, each, 12) for each in (spread, 1e-3)]
+    assert found[0] - found[1] == pytest.approx(likelihood(spread) - likelihood(1e-3), abs=0.02)
+
+
+@pytest.mark.parametrize("oracle", [hj.LinUCB(max_bias="learn"), hj.KernelUCB(8, max_bias="learn")])
+@pytest.mark.parametrize(("sign", "least", "most"), [(1, 0.3, 1), (-1, 0, 0.02)])
+def test_a_learner_reports_how_far_it_trusts_its_log(oracle, sign, least, most):
+    random, learner = np.random.default_rng(0), hj.Learner(2, 1, oracle)
+    x, arms = random.normal(size=2000), random.integers(2, size=2000)
+    learner.update(x[:1000], arms[:1000], random.normal(sign * x * arms)[:1000], offline=True)
+    learner.update(x[1000:], arms[1000:], random.normal(x * arms)[1000:])
+    assert least <= learner.trust <= most
+    assert table(learner, [1.0])[0, 0, 1] == pytest.approx(1, abs=0.2)
+    assert hj.Learner(2, 1).trust is None
+
+
+@pytest.mark.parametrize("batch", [1, 400])
+def test_a_row_counts_half_after_a_half_life(batch):
+    learner, rewards = (
+        hj.Learner(1, 1, hj.LinUCB(beta=0, ridge=1e-9, half_life=100)),
+        np.arange(400) < 300,
+    )
+    for rows in np.split(rewards, 400 // batch):
+        learner.update(np.ones(batch), [0] * batch, rows)
+    expected = np.average(rewards, weights=0.5 ** (np.arange(400)[::-1] / 100))
+    assert table(learner, [1.0])[0].item() == pytest.approx(expected, abs=0.02)
+
+
+@pytest.mark.parametrize("name", ORACLES)
+def test_each_saves_exactly_and_grows(name, tmp_path):
+    learner, (x, arms, rewards) = played(ORACLES[name]), clicks(20, seed=1)
+    learner.save(tmp_path / "saved")
+    loaded, before = hj.Learner.load(tmp_path / "saved"), table(learner, x)
+    assert repr(loaded.oracle) == repr(learner.oracle)
+    for each in (learner, loaded):
+        each.add_arms(3)
+        np.testing.assert_allclose(table(each, x)[0, :, :3], before[0], atol=0.2)
+        each.update(x, arms + 1, rewards)
+    np.testing.assert_array_equal(table(loaded, x), table(learner, x))
+
+
+@pytest.mark.parametrize("name", ORACLES)
+def test_each_takes_in_a_new_level(name):
+    rows = pd.DataFrame({"city": ["Oslo", "Lyon"] * 30, "arm": 0, "r": [0, 0, 0, 1] * 15})
+    learner = hj.Learner.from_log(
+        hj.read_log(rows, action="arm", reward="r", context="city"), ORACLES[name]
+    )
+    learner.update({"city": ["Rome"] * 100}, [0] * 100, [1] * 100)
+    oslo, rome = table(learner, {"city": ["Oslo", "Rome"]})[0, :, 0]
+    assert oslo < 0.5 < rome
+
+
+@pytest.mark.parametrize("name", ["kernel", "logistic", "learn", "forget"])
+@settings(max_examples=3)
+@given(st.sampled_from([1e-6, -3.0, 1e6]), st.sampled_from([0, 1e3]))
+def test_no_unit_or_origin_changes_the_bounds(name, unit, origin):
+    x, origin = clicks(9, seed=1)[0], origin * unit
+    moved = table(played(ORACLES[name], unit, origin), x * unit + origin)
+    np.testing.assert_allclose(
+        moved, table(played(ORACLES[name]), x), atol=0.03 if unit < 0 else 1e-5
+    )
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["kernel", "logistic", "learn"])
+def test_each_conforms_and_is_the_same_compiled(name):
+    oracle, spec, (x, arms, rewards) = ORACLES[name], hj.LinearSpec(3, 2, True), clicks(130)
+    hj.check_conformance(hj.LogisticBandit.random(20, 3, 2, rate=0.3), oracle)
+    found = []
+    for agent in make_agent(oracle, spec), CompiledAgent.start(oracle, spec):
+        agent.learn([hj.Trajectory.pulls(x[:70], arms[:70], rewards[:70])], offline=True)
+        for row in zip(x[70:], arms[70:], rewards[70:], strict=True):
+            agent.learn_pull(*row)
+        agent.learn([], offline=False)
+        found.append(agent.bounds(x[:9, :, None])[:3])
+    np.testing.assert_allclose(*found, atol=0.02)
+
+
+def test_a_logistic_bandit_has_its_rate():
+    env = hj.LogisticBandit.random(100, 4, 3, rate=0.02, spread=1.5)
+    assert env.means.mean() == pytest.approx(0.02)
+    np.testing.assert_allclose(env.means, special.expit(env.features @ env.theta.T))
+    log = hj.Boltzmann(0).collect(env, jax.random.key(0), 0, 50_000)
+    assert set(np.unique(log.reward)) == {0, 1}
+    assert log.reward.mean() == pytest.approx(0.02, abs=0.003)
+
+
+def test_a_labelled_table():
+    frame = pd.DataFrame({"size": [1.0, 3.0, 2.0], "colour": ["red", "red", "blue"], "same": 7})
+    env = hj.LabelledBandit(frame, pd.Series(["b", "a", "b"]))
+    assert (env.arms, env.spec.n_features) == (("a", "b"), 5)
+    assert env.replace(contexts=frame[["size"]]).means.tolist() == [[0, 1], [1, 0], [0, 1]]
+    for contexts, labels, cause in [
+        (frame.assign(size=[1, None, 2]), "aab", "no 'size' in row 1"),
+        (frame, "ab", "labels has 2 rows"),
+        (frame, ["a", None, "b"], r"labels\[1\] is missing"),
+    ]:
+        with pytest.raises(ValueError, match=cause):
+            hj.LabelledBandit(contexts, list(labels))
