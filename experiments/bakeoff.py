@@ -91,7 +91,7 @@ def vowpal_wabbit(task: Task) -> Played:
 
     def lines(row: int, arm: int = -1, chance: float = 1) -> list[str]:
         label = f"0:{-float(arm == task.labels[row])}:{chance} "
-        arms = (f"{label * (each == arm)}|a arm{each}" for each in range(task.n_arms))
+        arms = (f"{label if each == arm else ''}|a arm{each}" for each in range(task.n_arms))
         return [f"shared |s {shared[row]}", *arms]
 
     def play(options: str) -> Played:
