@@ -9,10 +9,12 @@ from pathlib import Path
 import hybrid_jax as hj
 
 TOPICS = {
-    "Experiments": "run simulate plot reproduce NumericalError",
+    "Experiments": "run simulate grid best_setting compare plot reproduce NumericalError",
     "Environments": "LinearBandit DisjointBandit FreshLinearBandit HardInstance TabularMDP "
-    "MountainCar LogisticBandit LabelledBandit Sampled movielens_factors",
-    "Oracles": "LinUCB KernelUCB LogisticUCB UCBVI PosteriorSampling",
+    "LinearMDP MountainCar LogisticBandit LabelledBandit Sampled movielens_factors",
+    "Oracles": "LinUCB KernelUCB LogisticUCB UCBVI LSVIUCB PosteriorSampling",
+    "Baselines and feedback": "Uniform EpsilonGreedy ExploreThenCommit OfflineOnly QLearning "
+    "HybridQ Batched Delayed",
     "Behaviors": "Boltzmann ProbabilityTable PoolMixture",
     "Analysis": "concentrability concentrability_bracket design_behavior",
     "Logs": "read_log example_log BanditLog EpisodicLog evaluate replay fit_model audit",

@@ -1,3 +1,5 @@
+from .analysis.comparison.compare import compare as compare
+from .analysis.comparison.selection import best_setting as best_setting
 from .analysis.concentrability import concentrability as concentrability
 from .analysis.concentrability import concentrability_bracket as concentrability_bracket
 from .analysis.design.behavior import design_behavior as design_behavior
@@ -5,6 +7,11 @@ from .analysis.evaluation.estimators import evaluate as evaluate
 from .analysis.evaluation.replay import replay as replay
 from .analysis.fitted import fit_model as fit_model
 from .audit.audit import audit as audit
+from .core.baselines import EpsilonGreedy as EpsilonGreedy
+from .core.baselines import ExploreThenCommit as ExploreThenCommit
+from .core.baselines import HybridQ as HybridQ
+from .core.baselines import OfflineOnly as OfflineOnly
+from .core.baselines import Uniform as Uniform
 from .core.behaviors import Behavior as Behavior
 from .core.behaviors import Boltzmann as Boltzmann
 from .core.behaviors import ProbabilityTable as ProbabilityTable
@@ -12,6 +19,8 @@ from .core.components import derived as derived
 from .core.components import static as static
 from .core.environment import Environment as Environment
 from .core.environment import Sampled as Sampled
+from .core.feedback import Batched as Batched
+from .core.feedback import Delayed as Delayed
 from .core.oracle import Oracle as Oracle
 from .core.policies import Bounds as Bounds
 from .core.policies import Greedy as Greedy
@@ -33,11 +42,14 @@ from .families.linear.environments.hard import HardInstance as HardInstance
 from .families.linear.environments.shared import LinearBandit as LinearBandit
 from .families.linear.linucb import LinUCB as LinUCB
 from .families.linear.spec import LinearSpec as LinearSpec
+from .families.linear_mdp.lsvi import LSVIUCB as LSVIUCB
+from .families.linear_mdp.mdp import LinearMDP as LinearMDP
 from .families.logistic.bandit import LogisticBandit as LogisticBandit
 from .families.logistic.logistic_ucb import LogisticUCB as LogisticUCB
 from .families.tabular.environments.mdp import TabularMDP as TabularMDP
 from .families.tabular.environments.mountain_car import MountainCar as MountainCar
 from .families.tabular.pools import PoolMixture as PoolMixture
+from .families.tabular.q_learning import QLearning as QLearning
 from .families.tabular.spec import TabularSpec as TabularSpec
 from .families.tabular.ucbvi import UCBVI as UCBVI
 from .live.learner import Learner as Learner
@@ -46,6 +58,7 @@ from .paper.figures.plot import plot as plot
 from .paper.movielens.factors import movielens_factors as movielens_factors
 from .paper.reproduce import reproduce as reproduce
 from .runner.conformance.check import check_conformance as check_conformance
+from .runner.names import grid as grid
 from .runner.run import run as run
 
 __version__: str

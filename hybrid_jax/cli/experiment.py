@@ -18,6 +18,7 @@ from typing import Any
 import hybrid_jax as hj
 from hybrid_jax.cli.arrays import load_array
 from hybrid_jax.core import checks
+from hybrid_jax.core.components import numbered
 
 MAX_BYTES = 20_000_000
 MAX_SWEEP = 10_000
@@ -27,12 +28,17 @@ ENVIRONMENTS = (
     *("DisjointBandit", "DisjointBandit.random", "MovieLens"),
     *("LogisticBandit", "LogisticBandit.random", "LabelledBandit"),
     *("TabularMDP", "TabularMDP.random", "TabularMDP.paper", "TabularMDP.from_gymnasium"),
-    *("MountainCar", "HardInstance"),
+    *("LinearMDP", "LinearMDP.random", "MountainCar", "HardInstance"),
+)
+ORACLES = (
+    *("LinUCB", "UCBVI", "LSVIUCB", "PosteriorSampling", "KernelUCB", "LogisticUCB", "QLearning"),
+    *("Uniform", "EpsilonGreedy", "ExploreThenCommit", "OfflineOnly", "HybridQ"),
+    *("Batched", "Delayed"),
 )
 TYPES = {
     "env": ENVIRONMENTS,
     "log_env": ENVIRONMENTS,
-    "oracle": ("LinUCB", "UCBVI", "PosteriorSampling", "KernelUCB", "LogisticUCB"),
+    "oracle": ORACLES,
     "behavior": ("Boltzmann", "ProbabilityTable", "PoolMixture", "read_log"),
 }
 SETTINGS = tuple(
@@ -43,9 +49,12 @@ SETTINGS = tuple(
 PATHS = {"resume", "source", "ratings", "arm_features"}
 ARRAYS = {
     *("features", "theta", "contexts", "arm_parameters", "labels"),
-    *("transitions", "rewards", "start", "terminal", "table"),
+    *("transitions", "rewards", "start", "terminal", "table", "measures"),
 }
-SWEPT = {"k", "alpha", "beta", "bonus_cap", "ridge", "confidence", "max_bias", "half_life"}
+SWEPT = {
+    *("k", "alpha", "beta", "bonus_cap", "ridge", "confidence", "max_bias", "half_life"),
+    *("epsilon", "episodes", "size", "seed"),
+}
 
 Table = dict[str, Any]
 
@@ -77,17 +86,35 @@ def _quote(text: str, error: Exception) -> str:
 def _argument(key: str, value: Any, folder: Path) -> Any:
     if key not in TYPES:
         return _resolve(key, value, folder)
-    may_sweep = key in ("oracle", "behavior")
-    is_list = may_sweep and isinstance(value, list)
-    built = []
+    is_list, is_named, entries = isinstance(value, list), False, []
     for number, table in enumerate(value if is_list else [value], 1):
         with _within(f"[[{key}]] number {number}" if is_list else f"[{key}]"):
-            built += _build(key, table, folder)
-    return built if may_sweep else built[0]
+            is_named |= isinstance(table, dict) and "name" in table
+            entries += _entries(key, table, folder)
+    names, built = zip(*entries, strict=True) if entries else ((), ())
+    if is_named:
+        return dict(zip(numbered(names), built, strict=True))
+    return list(built) if is_list or len(built) > 1 or "env" not in key else built[0]
 
 
-def _build(section: str, table: object, folder: Path) -> list[Any]:
-    """The components of one table: several if it sweeps."""
+def _entries(section: str, table: Any, folder: Path) -> list[tuple[str, Any]]:
+    """What one table gives, by name. `name` and `grid` are for the run, not for the constructor."""
+    own = ("name", "grid") if section == "oracle" else ("name",)
+    extra = {key: table[key] for key in own if key in table} if isinstance(table, dict) else {}
+    plain = {key: value for key, value in table.items() if key not in own} if extra else table
+    if "name" in extra and str(table.get("type")).lower() == "probabilitytable":
+        plain["name"] = extra["name"]
+    entries = []
+    for point, built in _build(section, plain, folder):
+        name = ", ".join([str(extra["name"]), *point]) if "name" in extra else repr(built)
+        if "grid" in extra and not isinstance(extra["grid"], dict):
+            raise ValueError("grid must be a table of lists, such as { beta = [1, 2] }")
+        entries.append((name, hj.grid(built, **extra["grid"]) if "grid" in extra else built))
+    return entries
+
+
+def _build(section: str, table: object, folder: Path) -> list[tuple[list[str], Any]]:
+    """The components of one table, several if it sweeps, each with the values that were swept."""
     if not isinstance(table, dict) or "type" not in table:
         for key in table if isinstance(table, dict) else ():
             if difflib.get_close_matches(key.lower(), ["type"], cutoff=0.7):
@@ -96,14 +123,13 @@ def _build(section: str, table: object, folder: Path) -> list[Any]:
     constructor = _constructor(str(table["type"]), TYPES[section])
     given = {key: value for key, value in table.items() if key != "type"}
     _check_keys(given, *_parameters(constructor))
-    options = [
-        value if key in SWEPT and isinstance(value, list) else [_resolve(key, value, folder)]
-        for key, value in given.items()
-    ]
+    swept = [key for key, value in given.items() if key in SWEPT and isinstance(value, list)]
+    options = [x if key in swept else [_resolve(key, x, folder)] for key, x in given.items()]
     sweep = list(itertools.islice(itertools.product(*options), MAX_SWEEP + 1))
     if not 0 < len(sweep) <= MAX_SWEEP:
         raise ValueError(f"its lists must give between 1 and {MAX_SWEEP:,} settings")
-    return [constructor(**dict(zip(given, values, strict=True))) for values in sweep]
+    calls = (dict(zip(given, values, strict=True)) for values in sweep)
+    return [([f"{key}={call[key]}" for key in swept], constructor(**call)) for call in calls]
 
 
 def _constructor(typed: str, names: Collection[str]) -> Callable[..., Any]:
@@ -146,6 +172,12 @@ def _check_keys(table: Table, known: Collection[str], required: Collection[str])
 
 def _resolve(key: str, value: object, folder: Path) -> Any:
     """Paths are relative to the TOML file."""
+    if key == "inner":
+        with _within("inner"):
+            [(_, inner), *more] = _build("oracle", value, folder)
+            if more:
+                raise ValueError("it cannot sweep: put its lists in the outer table's grid")
+        return inner
     if key in ARRAYS and isinstance(value, str):
         return load_array(key, value, folder)
     if key in PATHS:

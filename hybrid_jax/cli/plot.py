@@ -29,6 +29,17 @@ def plot(
     theory: Annotated[
         bool, typer.Option("--theory", help="Draw linear or tabular against the theorems.")
     ] = False,
+    metric: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="A variable to draw. Repeatable.")
+    ] = None,
+    panels: Annotated[
+        list[str] | None, typer.Option(metavar="DIM", help="A panel for each value. Repeatable.")
+    ] = None,
+    xscale: Annotated[str | None, typer.Option(metavar="linear|log")] = None,
+    yscale: Annotated[str | None, typer.Option(metavar="linear|log")] = None,
+    width: Annotated[
+        str | None, typer.Option(metavar="column|page", help="Size it for a paper.")
+    ] = None,
 ) -> None:
     """Draw a saved result."""
     file = file.expanduser()
@@ -39,7 +50,16 @@ def plot(
         raise ValueError(f"--out must end in one of {', '.join(SUFFIXES)}, not {target.suffix}")
     result = _load(file)
     output.writable_file(target)
-    save_figure(hj.plot(result, theory=theory), target)
+    figure = hj.plot(
+        result,
+        metric=metric or None,
+        panels=panels or None,
+        xscale=xscale,
+        yscale=yscale,
+        width=width,
+        theory=theory,
+    )
+    save_figure(figure, target)
 
 
 def save_figure(figure: "Figure", path: Path) -> None:

@@ -56,16 +56,22 @@ def _summary(result: "xr.Dataset") -> str:
     from hybrid_jax.maths.estimates import estimate
     from hybrid_jax.paper.verdicts import brief
 
+    unit = "trials"
+    if result.sizes.get("env", 1) > 1:
+        result, unit = result.mean("trial", keep_attrs=True).rename(env="trial"), "environments"
+    result = result.isel(env=0, missing_dims="ignore")
     cells = result.isel(episode=-1).stack(cell=("oracle", "behavior", "n_offline"))
     rows = [("oracle", "behavior", "n_offline", *map(str, cells.data_vars))]
     for index, (oracle, behavior, n_offline) in enumerate(cells["cell"].values):
         if n_offline or behavior == result["behavior"][0]:
             estimates = (estimate(values[:, index]) for values in cells.data_vars.values())
             shown = (f"{brief(mean)} +/- {brief(high - mean)}" for mean, _, high in estimates)
-            rows.append((oracle, behavior if n_offline else "no log", f"{n_offline:,}", *shown))
+            rows.append(
+                (str(oracle), str(behavior) if n_offline else "no log", f"{n_offline:,}", *shown)
+            )
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     title = (
         f"After {int(cells['episode']):,} online episodes, with 95% intervals "
-        f"(trials: {result.sizes['trial']:,}, seed: {result.attrs['seed']})"
+        f"({unit}: {result.sizes['trial']:,}, seed: {result.attrs['seed']})"
     )
     return "\n".join([title, *("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)])

@@ -143,14 +143,14 @@ def by_label(name: str, given: Any, check: Callable[[Any], Item]) -> dict[str, I
             raise ValueError(f"{name} has two names that print alike: {checks.listing(given)}")
         return {str(label): check(each) for label, each in given.items()}
     items = list(map(check, given if is_many else [given]))
-    return dict(zip(labels(items), items, strict=True))
+    return dict(zip(numbered(map(repr, items)), items, strict=True))
 
 
-def labels(components: Iterable[object]) -> list[str]:
-    """Each component as it prints, numbered if an earlier one prints the same."""
+def numbered(labels: Iterable[str]) -> list[str]:
+    """Each label, with a number if an earlier one is the same."""
     seen: Counter[str] = Counter()
     found = []
-    for label in map(repr, components):
+    for label in labels:
         seen[label] += 1
         found.append(label if seen[label] == 1 else f"{label} #{seen[label]}")
     return found

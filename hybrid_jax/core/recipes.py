@@ -34,3 +34,12 @@ class KeyedState:
 def random_source(seed: Seed) -> np.random.RandomState | KeyedState:
     is_keyed = is_key(seed) or getattr(seed, "shape", None) == (2,)
     return KeyedState(as_key(seed)) if is_keyed else checks.random_state(seed)
+
+
+def flat_dirichlet(
+    random: np.random.RandomState | KeyedState, shape: tuple[int, ...]
+) -> Float[Array, "*shape"]:
+    """Distributions along the last axis, with all of them equally likely."""
+    weights = random.exponential(size=shape)
+    weights /= weights.sum(axis=-1, keepdims=True)
+    return weights

@@ -72,6 +72,10 @@ class Spec(Component):
         """The policy that takes the action with the highest score."""
         raise TypeError(f"an oracle for {type(self).__name__} must define `policy`")
 
+    def stochastic_policy(self, chances: Callable[[Context], Array]) -> Policy:
+        """The policy that takes each action with these probabilities."""
+        raise TypeError(f"{type(self).__name__} must define `stochastic_policy` for this oracle")
+
     def apply_policy(self, policy: Policy, context: Context) -> Array:
         """What a policy does in a context: its actions, or their probabilities."""
         return policy

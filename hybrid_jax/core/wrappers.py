@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Iterator
-from typing import Any, Generic, NamedTuple, NoReturn, TypeVar
+from typing import Any, Generic, NamedTuple, NoReturn, TypeVar, cast
 
 from jaxtyping import PRNGKeyArray
 
@@ -86,6 +86,18 @@ class Forwarding(Oracle[SpecT, Any]):
 
     def _wrap(self, state: Any, inner: Any) -> Any:
         return state._replace(inner=inner) if self._has_own else inner
+
+
+class Default(Forwarding[SpecT]):
+    """Each family's default oracle, for a run whose environments are of several."""
+
+    is_scale_free = True
+
+    def target(self, spec: SpecT) -> Oracle:
+        return cast(Oracle, spec.default_oracle())
+
+    def check_spec(self, spec: SpecT) -> bool:
+        return spec.default_oracle() is not None
 
 
 class Wrapper(Forwarding[SpecT]):

@@ -12,6 +12,7 @@ import zlib
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, TypeVar
 
+import jax
 import numpy as np
 
 import hybrid_jax
@@ -135,7 +136,9 @@ def _is_built_in(oracle: Oracle) -> bool:
     name, fields = type(oracle).__name__, dataclasses.fields(oracle)
     inner = (x for field in fields if isinstance(x := getattr(oracle, field.name), Oracle))
     is_public = name in hybrid_jax.__all__ and getattr(hybrid_jax, name) is type(oracle)
-    return is_public and all(map(_is_built_in, inner))
+    # A file has only the digest of a setting that is an array.
+    has_arrays = any(map(np.ndim, jax.tree.leaves(oracle)))
+    return is_public and not has_arrays and all(map(_is_built_in, inner))
 
 
 def _built_in(described: Json) -> Json:

@@ -6,7 +6,7 @@ import numpy as np
 import xarray as xr
 from jaxtyping import Float
 from numpy.typing import ArrayLike
-from scipy.special import stdtrit
+from scipy.special import stdtr, stdtrit
 
 from hybrid_jax.maths.arrays import Array
 
@@ -19,7 +19,7 @@ class Estimate(NamedTuple):
     high: Array
 
 
-def estimate(samples: ArrayLike) -> Estimate:
+def estimate(samples: ArrayLike, level: float = LEVEL) -> Estimate:
     """The mean along the first axis, with Student's interval. One trial's interval is everything.
 
     >>> np.round(estimate([1, 2, 3]), 2)
@@ -29,8 +29,27 @@ def estimate(samples: ArrayLike) -> Estimate:
     count, mean = len(values), values.mean(axis=0)
     if count == 1:
         return Estimate(mean, mean - np.inf, mean + np.inf)
-    margin = stdtrit(count - 1, (1 + LEVEL) / 2) * values.std(axis=0, ddof=1) / np.sqrt(count)
+    margin = stdtrit(count - 1, (1 + level) / 2) * values.std(axis=0, ddof=1) / np.sqrt(count)
     return Estimate(mean, mean - margin, mean + margin)
+
+
+def p_value(samples: Float[np.ndarray, "count *tests"]) -> Float[np.ndarray, "*tests"]:
+    """Of Student's two-sided test that the mean along the first axis is 0."""
+    mean, error = abs(samples.mean(axis=0)), samples.std(axis=0, ddof=1) / np.sqrt(len(samples))
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return np.where(mean > 0, 2 * stdtr(len(samples) - 1, -mean / error), 1.0)
+
+
+def holm(p_values: Float[np.ndarray, " tests"]) -> Float[np.ndarray, " tests"]:
+    """Adjusted so that, however the tests depend on each other, the chance that any true null
+    falls below a level is at most that level.
+
+    >>> holm(np.array([0.04, 0.01, 0.03]))
+    array([0.06, 0.03, 0.06])
+    """
+    order = np.argsort(p_values)
+    adjusted = np.maximum.accumulate(p_values[order] * np.arange(len(order), 0, -1))
+    return adjusted.clip(max=1)[np.argsort(order)]
 
 
 def mean_over_episodes(values: xr.DataArray) -> xr.DataArray:

@@ -1,4 +1,4 @@
-"""The settings of the paper's four experiments.
+"""The settings of the paper's four experiments, and of one beyond it.
 
 The text leaves out k, β, λ and N1, so those are the ones in the authors' code. That code caps the
 bonus at 1 everywhere but in the linear gap experiment.
@@ -15,6 +15,8 @@ from hybrid_jax.core.oracle import Oracle
 from hybrid_jax.families.linear.environments.disjoint import DisjointBandit
 from hybrid_jax.families.linear.environments.shared import LinearBandit
 from hybrid_jax.families.linear.linucb import LinUCB
+from hybrid_jax.families.linear_mdp.lsvi import LSVIUCB
+from hybrid_jax.families.linear_mdp.mdp import LinearMDP
 from hybrid_jax.families.tabular.environments.mdp import TabularMDP
 from hybrid_jax.families.tabular.environments.mountain_car import MountainCar
 from hybrid_jax.families.tabular.pools import PoolMixture
@@ -71,6 +73,22 @@ def tabular() -> Experiment:
         [Boltzmann(k) for k in (math.inf, 2, 0)],
         log_sizes=(500, 1000, 2000),
         n_online=20_000,
+        trials=100,
+        has_theory=True,
+    )
+
+
+def linear_mdp() -> Experiment:
+    """The paper has no such experiment. This one has the tabular one's logs, at an oracle's
+    defaults, so that nothing is chosen to suit the claims."""
+    return Experiment(
+        "Linear MDP, beyond the paper",
+        LinearMDP.random(horizon=5, n_states=20, n_actions=5, n_features=8),
+        LSVIUCB(),
+        # Its actions differ by about a fifth as much, so the middle k is five times as large.
+        [Boltzmann(k) for k in (math.inf, 10, 0)],
+        log_sizes=(500, 1000, 2000),
+        n_online=5000,
         trials=100,
         has_theory=True,
     )

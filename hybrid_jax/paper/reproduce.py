@@ -36,7 +36,8 @@ def reproduce(
     """Run one of the paper's experiments, and judge its claims.
 
     Args:
-        name: "linear", "tabular", "movielens", "mountain-car" or "lower-bound".
+        name: "linear", "tabular", "movielens", "mountain-car" or "lower-bound". Or
+            "linear-mdp", which puts the same claims to a model beyond the paper.
         out: A folder for the figures (PNG and PDF), the data (netCDF), a CSV summary and the
             verdicts. Without it nothing is written.
         quick: Run a few trials of 500 episodes, to see that everything works.
@@ -93,7 +94,9 @@ def _experiment(name: str, quick: bool, ratings: StrPath | None) -> paper.Experi
         return paper.movielens(ratings)
     if name == "mountain-car":
         return paper.mountain_car(quick)
-    return paper.linear() if name == "linear" else paper.tabular()
+    return {"linear": paper.linear, "tabular": paper.tabular, "linear-mdp": paper.linear_mdp}[
+        name
+    ]()
 
 
 def _writable_folder(out: object) -> Path:

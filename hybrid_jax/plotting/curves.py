@@ -17,6 +17,8 @@ from hybrid_jax.plotting import style
 WIDE_RANGE = 30
 # That axis turns linear this far below its top at the latest, so that a gap of 0 has a place.
 MAX_DECADES = 4
+# Few points each get a marker. Otherwise markers are this share of a panel's diagonal apart.
+FEW_POINTS, MARKER_SPACING = 12, 0.3
 
 
 class Curve(NamedTuple):
@@ -26,20 +28,33 @@ class Curve(NamedTuple):
     values: xr.DataArray
     colour: ColorType = style.BLACK
     dashed: bool = False
+    marker: str | None = None
+    weight: float = 1.5
 
     @property
     def line_style(self) -> dict[str, Any]:
-        return {"color": self.colour, "linestyle": "--" if self.dashed else "-", "linewidth": 1.5}
+        line = {"color": self.colour, "linestyle": "--" if self.dashed else "-"}
+        face = "white" if self.dashed else self.colour
+        marks = {"marker": self.marker, "markersize": 3 * self.weight, "markerfacecolor": face}
+        return line | marks | {"linewidth": self.weight, "markeredgewidth": self.weight / 2}
 
 
-def draw(panels: Mapping[Axes, Sequence[Curve]], *, is_gap: bool = False) -> None:
+def draw(
+    panels: Mapping[Axes, Sequence[Curve]],
+    *,
+    is_gap: bool = False,
+    xscale: str | None = None,
+    yscale: str | None = None,
+) -> None:
     """Draw each panel's curves, all to one scale. A gap moves most early on and near 0, so both of
-    its axes are stretched there."""
-    bands = [band for axes, own in panels.items() for band in _draw_panel(axes, own, is_gap)]
+    its axes are stretched there, unless a scale is given."""
+    bands = [x for axes, own in panels.items() for x in _draw_panel(axes, own, is_gap, xscale)]
     first, *others = panels
     for axes in others:
-        axes.sharey(first)
-    _fit_height(first, bands, is_gap)
+        if not axes.get_shared_y_axes().get_siblings(axes)[1:]:
+            axes.sharey(first)
+    for axes in [first, *(x for x in others if not x.get_shared_y_axes().joined(x, first))]:
+        _fit_height(axes, bands, is_gap and yscale is None, yscale)
 
 
 def legend(owner: Any, curves: Sequence[Curve], **options: Any) -> None:
@@ -47,8 +62,8 @@ def legend(owner: Any, curves: Sequence[Curve], **options: Any) -> None:
     style.legend(owner, handles, [curve.label for curve in curves], **options)
 
 
-def caption(trials: int) -> str:
-    return "one trial" if trials == 1 else f"means of {trials:,} trials, with 95% intervals"
+def caption(count: int, unit: str = "trial") -> str:
+    return f"one {unit}" if count == 1 else f"means of {count:,} {unit}s, with 95% intervals"
 
 
 def _band(values: xr.DataArray) -> Estimate:
@@ -59,7 +74,9 @@ def _band(values: xr.DataArray) -> Estimate:
     return Estimate(mean, low if (samples < 0).any() else low.clip(0), high)
 
 
-def _draw_panel(axes: Axes, curves: Sequence[Curve], is_gap: bool) -> list[Estimate]:
+def _draw_panel(
+    axes: Axes, curves: Sequence[Curve], is_gap: bool, xscale: str | None
+) -> list[Estimate]:
     episodes = curves[0].values["episode"].values
     bands = [_band(curve.values) for curve in curves]
     if len(episodes) == 1:
@@ -70,25 +87,43 @@ def _draw_panel(axes: Axes, curves: Sequence[Curve], is_gap: bool) -> list[Estim
         axes.set(xticks=[], xlim=(-1, len(curves)), xlabel=f"after {episodes[0]:,} online episodes")
         return bands
 
-    for curve, (mean, low, high) in zip(curves, bands, strict=True):
+    first = episodes[episodes > 0].min()
+    if xscale == "log":
+        episodes, bands = (
+            episodes[episodes > 0],
+            [_band(x.values.isel(episode=episodes > 0)) for x in curves],
+        )
+    for number, (curve, (mean, low, high)) in enumerate(zip(curves, bands, strict=True)):
         # Joining runs that have different checkpoints leaves holes.
         x, y, low, high = (part[np.isfinite(mean)] for part in (episodes, mean, low, high))
-        axes.plot(x, y, marker="o" if len(x) <= 12 else None, markersize=3.5, **curve.line_style)
+        # Staggered, so that curves that lie on each other still show their markers.
+        every: Any = (MARKER_SPACING * (number + 0.5) / len(curves), MARKER_SPACING)
+        if len(x) <= FEW_POINTS:
+            curve, every = curve._replace(marker=curve.marker or "o"), None
+        axes.plot(x, y, markevery=every if curve.marker else None, **curve.line_style)
         axes.fill_between(x, low, high, color=curve.colour, alpha=style.BAND_ALPHA, linewidth=0)
-    first = episodes[episodes > 0].min()
-    if is_gap and episodes.max() > WIDE_RANGE * first:
+    if xscale == "log":
+        axes.set_xscale("log")
+    elif is_gap and xscale is None and episodes.max() > WIDE_RANGE * first:
         axes.set_xscale("symlog", linthresh=_decade(first), linscale=0.4)
     else:
-        axes.xaxis.set_major_locator(MaxNLocator(5, integer=True, steps=[1, 2, 5, 10]))
+        axes.xaxis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]))
+    axes.xaxis.set_minor_formatter("")
     axes.xaxis.set_major_formatter(style.tick_label)
     axes.set(xlabel="online episodes", xlim=(episodes.min(), episodes.max()))
     return bands
 
 
-def _fit_height(axes: Axes, bands: Sequence[Estimate], is_gap: bool) -> None:
+def _fit_height(axes: Axes, bands: Sequence[Estimate], is_gap: bool, yscale: str | None) -> None:
     means, lows, _ = np.concatenate(bands, axis=1)
     positive = means[means > 0]
-    if is_gap and positive.size and positive.max() > WIDE_RANGE * positive.min():
+    if yscale == "log":
+        if not positive.size:
+            raise ValueError('yscale="log" has nothing to show, since no mean is above 0')
+        axes.set_yscale("log")
+        axes.set_ylim(positive.min() / 1.5, 1.5 * positive.max())
+        style.log_ticks(axes.yaxis)
+    elif is_gap and positive.size and positive.max() > WIDE_RANGE * positive.min():
         smallest = max(positive.min(), positive.max() / 10**MAX_DECADES)
         axes.set_yscale("symlog", linthresh=_decade(smallest), linscale=0.4)
         # A gap of 0 would hide behind the axis if that were the bottom.

@@ -11,6 +11,7 @@ import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
+from matplotlib.colors import LinearSegmentedColormap, to_hex
 from matplotlib.legend import Legend
 from matplotlib.ticker import LogLocator, NullLocator
 from matplotlib.typing import ColorType
@@ -19,6 +20,12 @@ from matplotlib.typing import ColorType
 BLUE, ORANGE, GREEN, VERMILION = "#0072B2", "#E69F00", "#009E73", "#D55E00"
 PURPLE, SKY, YELLOW, BLACK = "#CC79A7", "#56B4E9", "#F0E442", "#000000"
 PALETTE = (BLUE, ORANGE, GREEN, VERMILION, PURPLE, SKY, YELLOW)
+# Paul Tol's muted colours do the same for nine.
+MUTED = (
+    *("#332288", "#CC6677", "#117733", "#88CCEE", "#882255"),
+    *("#DDCC77", "#44AA99", "#AA4499", "#999933", BLACK),
+)
+MARKERS = "osD^vPX*<>h"
 GREY = "#6B6B6B"
 BAND_ALPHA = 0.18
 
@@ -34,6 +41,11 @@ class Figure(matplotlib.figure.Figure):
         picture = io.BytesIO()
         self.savefig(picture, format="png")
         return picture.getvalue()
+
+    def savefig(self, *arguments: Any, **options: Any) -> None:
+        """With TrueType fonts, since many publishers refuse the default of Type 3."""
+        with mpl.rc_context({"pdf.fonttype": 42, "ps.fonttype": 42}):
+            super().savefig(*arguments, **options)
 
     def show(self, warn: bool = True) -> None:
         """Hand the figure to pyplot, which opens a window."""
@@ -59,10 +71,18 @@ def panels(
 
 
 def colours(count: int) -> Sequence[ColorType]:
-    """The palette or, for more than it holds, an ordered scale that is just as safe."""
-    if count <= len(PALETTE):
-        return PALETTE[:count]
-    return list(mpl.colormaps["viridis"](np.linspace(0, 0.9, count)))
+    """For things with no order. Yellow is too faint for a line, and past ten they repeat."""
+    return (
+        PALETTE[:count] if count < len(PALETTE) else [MUTED[i % len(MUTED)] for i in range(count)]
+    )
+
+
+def ramp(count: int, hue: ColorType | None = None) -> Sequence[ColorType]:
+    """For things in order, from dark to light: viridis, or shades of one colour."""
+    if hue is None:
+        return list(map(to_hex, mpl.colormaps["viridis"](np.linspace(0, 0.85, count))))
+    shades = LinearSegmentedColormap.from_list("", [BLACK, hue, "white"])
+    return [hue] if count == 1 else list(map(to_hex, shades(np.linspace(0.3, 0.75, count))))
 
 
 def tick_label(value: float, _place: object = None) -> str:
@@ -96,7 +116,7 @@ def legend(
     """A legend whose labels stand as written, even with a "$" or a leading "_"."""
     box = owner.legend(handles, ["-"] * len(labels), **{"frameon": False, "fontsize": 9} | options)
     for text, label in zip(box.get_texts(), labels, strict=True):
-        text.set(text=wrap(label, 90), **PLAIN)
+        text.set(text=label if "\n" in label else wrap(label, 90), **PLAIN)
     return box
 
 

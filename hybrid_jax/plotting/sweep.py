@@ -1,154 +1,240 @@
-"""The figure for any result of `run`: a column for each variable, and a curve for each cell."""
+"""The figure for any result of `run`: its panels laid out, with their titles and a legend."""
 
 import itertools
 import math
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Sequence
+from typing import Any, NamedTuple
 
+import numpy as np
 import xarray as xr
-from matplotlib.typing import ColorType
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 
-from hybrid_jax.plotting import curves, style
+from hybrid_jax.core import checks
+from hybrid_jax.plotting import curves, panels, style
 from hybrid_jax.plotting.curves import Curve
+from hybrid_jax.plotting.panels import Panel
 from hybrid_jax.plotting.style import coefficient_label
-from hybrid_jax.runner.settings import DIMS
+from hybrid_jax.runner.settings import DIMS, ENV
 
-SWEPT = DIMS[:3]
-MAX_ROWS, MAX_LEGEND_ENTRIES = 12, 24
+#: In inches, as in the two-column styles of ICML and UAI.
+WIDTHS = {"column": 3.25, "page": 6.75}
+MAX_PANELS, MAX_LEGEND_ENTRIES = 64, 24
+# A letter's width and a legend row's height, in inches for each point of the font's size.
+LETTER, ROW = 0.0082, 0.0225
 
-Place = dict[str, int]
+
+class Options(NamedTuple):
+    """The arguments of `plot` that lay a figure out."""
+
+    metric: str | Sequence[str] | None = None
+    panels: str | Sequence[str] | None = None
+    xscale: str | None = None
+    yscale: str | None = None
+    width: str | float | None = None
+    ax: Any = None
 
 
-def draw_sweep(result: xr.Dataset) -> style.Figure:
-    if "log_size" in result.dims and "n_offline" not in result.coords:
-        result = result.rename(log_size="n_offline")
-    variables = _variables(result)
-    cells = _with_all_dims(result[variables])
-    if "concentrability" in result and "behavior" in result.dims:
-        pairs = zip(result["behavior"].values, result["concentrability"], strict=True)
-        cells["behavior"] = [f"{name}, {coefficient_label(value)}" for name, value in pairs]
-    places = _places(cells)
-    row_dims = _row_dims(places)
-    curve_dims = [dim for dim in SWEPT if dim not in row_dims and len(places[dim]) > 1]
-    rows = list(_product(places, row_dims))
+def draw_sweep(result: xr.Dataset, options: Options) -> Figure:
+    scales = {
+        name: scale if scale is None else checks.choice(name, scale, ("linear", "log"))
+        for name, scale in [("xscale", options.xscale), ("yscale", options.yscale)]
+    }
+    given, width = _given_axes(options), _inches(options.width)
+    cells, names = _cells(result, options)
+    if options.panels is None and len(given) != 1:
+        names = panels.usual_panels(cells)
+    unit = "trial"
+    if ENV in cells.dims and not any(cells[name].dims == (ENV,) for name in names):
+        cells, unit = _over_environments(cells)
+    is_usual = options.panels is None and cells.sizes["oracle"] <= panels.FEW
+    parts, variables = panels.split(cells, names, keeps_baseline=is_usual), list(cells.data_vars)
+    if len(parts) > MAX_PANELS:
+        raise ValueError(f"{len(parts):,} panels are more than {MAX_PANELS}: select some of them")
+    if options.metric is None and len(given) == len(parts) and "regret" in variables:
+        variables = ["regret"]
 
-    figure, grid = style.panels(len(rows), len(variables), size=(4.8, 3.2))
-    for name, column in zip(variables, grid.T, strict=True):
-        drawn = {}
-        for row, axes in zip(rows, column, strict=True):
-            own = places | {dim: [place] for dim, place in row.items()}
-            drawn[axes] = _curves(cells[name], own, curve_dims)
-            axes.set_ylabel(style.wrap(cells[name].attrs.get("long_name", name), 40), **style.PLAIN)
-            axes.set_title(style.wrap(_label(cells, row), 55), fontsize=10, **style.PLAIN)
-        curves.draw(drawn, is_gap=str(name).startswith("gap"))
-
-    shared = {dim: own[0] for dim, own in places.items() if len(own) == 1}
-    if not cells["n_offline"].values.any():
-        shared.pop("behavior", None)
-    width = 55 * len(variables)
-    lines = [result.attrs.get("env"), _label(cells, shared)]
-    if "trial" in result.coords:
-        lines.append(curves.caption(cells.sizes["trial"]))
-    title = "\n".join(style.wrap(line, width) for line in lines if line)
-    figure.suptitle(title, fontsize=10, **style.PLAIN)
-    figure.set_figheight(figure.get_figheight() + 0.3)
-    if len(drawn[axes]) > 1:
-        _add_legend(figure, drawn[axes], width)
+    font = 7.0 if width else 9.0
+    grid = _fitted(given, parts, variables) if given else _new_axes(parts, variables, width, font)
+    figure, looks = grid[0, 0].figure.figure, panels.Looks(parts, weight=1.0 if width else 1.5)
+    entries: dict[str, Curve] = {}
+    for name, own in zip(variables, grid, strict=True):
+        drawn = {x: looks.curves(_flat(y.cells[name])) for x, y in zip(own, parts, strict=True)}
+        curves.draw(drawn, is_gap=str(name).startswith("gap"), **scales)
+        entries |= {curve.label: curve for each in drawn.values() for curve in each}
+        for axes, part in zip(own, parts, strict=True):
+            _name_axes(axes, cells[name], part.title, font if width else None)
+    if given:
+        _add_legend(grid[-1, -1], entries, ncols=1 + (len(entries) > 6), fontsize="small")
+        return figure
+    _share_labels(grid)
+    if not width:
+        has_trials = "trial" in result.coords or unit != "trial"
+        caption = curves.caption(cells.sizes["trial"], unit) if has_trials else None
+        _add_title(figure, [result.attrs.get("env"), panels.shared_label(cells), caption])
+    _add_legend_below(figure, entries, font)
     return figure
 
 
-def _variables(result: xr.Dataset) -> list[Hashable]:
+def _cells(result: xr.Dataset, options: Options) -> tuple[xr.Dataset, list[str]]:
+    """The variables to draw, over all of a run's dimensions, and what to make panels by."""
+    if "log_size" in result.dims and "n_offline" not in result.coords:
+        result = result.rename(log_size="n_offline")
+    known = [x for x in {**result.sizes, **result.coords} if result[x].ndim == 1 and x != "episode"]
+    names = [checks.choice("panels", x, list(map(str, known))) for x in _listed(options.panels)]
+    allowed = {ENV, *DIMS, *(result[name].dims[0] for name in names)}
+    cells = result[_variables(result, allowed, options.metric)]
+    # Put back the dimensions that `.sel` or `.mean` took away. An unknown label is empty.
+    for dim in DIMS:
+        if dim not in cells.dims:
+            cells = cells.expand_dims(dim if dim in cells.coords else {dim: [""]})
+    for dim in (dim for dim, size in cells.sizes.items() if size == 0):
+        raise ValueError(f"result is empty: its {dim} dimension has no entries")
+    if "concentrability" in result and "behavior" in result.dims:
+        pairs = zip(result["behavior"].values, result["concentrability"], strict=True)
+        cells["behavior"] = [f"{name}, {coefficient_label(value)}" for name, value in pairs]
+    numbered = {
+        dim: np.arange(size) for dim, size in cells.sizes.items() if dim not in cells.coords
+    }
+    return cells.assign_coords(numbered).sortby("episode"), names
+
+
+def _variables(result: xr.Dataset, dims: set[Hashable], wanted: object) -> list[Hashable]:
     """The gap, the regret and any metrics, without whatever else a study has stored."""
+    chosen = [checks.choice("metric", x, list(map(str, result.data_vars))) for x in _listed(wanted)]
     names = [
         name
-        for name, values in result.data_vars.items()
-        if "episode" in values.coords and set(values.dims) <= set(DIMS) and values.dtype.kind == "f"
+        for name, values in (result[chosen] if chosen else result).data_vars.items()
+        if "episode" in values.coords and set(values.dims) <= dims and values.dtype.kind == "f"
     ]
-    if not names:
-        others = "".join(f". Select along {dim}" for dim in result.dims if dim not in DIMS)
+    if len(names) < max(len(set(chosen)), 1):
+        others = "".join(
+            f". Select along {dim}, or make panels by it" for dim in result.dims if dim not in dims
+        )
         raise ValueError(
             "result has nothing to plot: it needs a variable such as regret or gap, over "
             f"({', '.join(DIMS)}) or a selection from those that keeps the episode{others}"
         )
     # After a slice down to single values, only their names tell a run's variables from the rest.
     most = max(result[name].ndim for name in names)
-    names = [name for name in names if result[name].ndim == most]
-    return sorted(names, key=lambda name: name != "gap")
+    fullest = (name for name in names if result[name].ndim == most)
+    return names if chosen else sorted(fullest, key=lambda name: name != "gap")
 
 
-def _with_all_dims(cells: xr.Dataset) -> xr.Dataset:
-    """Put back the dimensions that `.sel` or `.mean` took away. An unknown label is empty."""
-    for dim in DIMS:
-        if dim not in cells.dims:
-            cells = cells.expand_dims(dim if dim in cells.coords else {dim: [""]})
-        if cells.sizes[dim] == 0:
-            raise ValueError(f"result is empty: its {dim} dimension has no entries")
-    return cells.sortby("episode")
+def _listed(names: object) -> Sequence[object]:
+    return [] if names is None else names if isinstance(names, list | tuple) else [names]
 
 
-def _places(cells: xr.Dataset) -> dict[str, list[int]]:
-    """The places along each swept dimension, but for N0 = 0, which is every panel's baseline."""
-    places = {dim: list(range(cells.sizes[dim])) for dim in SWEPT}
-    logged = [place for place, size in enumerate(cells["n_offline"].values) if size != 0]
-    return places | ({"n_offline": logged} if logged else {"behavior": [0]})
+def _over_environments(cells: xr.Dataset) -> tuple[xr.Dataset, str]:
+    """Several environments take the trials' place, as the units behind each band."""
+    if cells.sizes[ENV] == 1:
+        return cells.isel({ENV: 0}), "trial"
+    return cells.mean("trial", keep_attrs=True).rename({ENV: "trial"}), "environment"
 
 
-def _row_dims(places: Mapping[str, Sequence[int]]) -> list[str]:
-    """Spread the shortest dimensions over rows, until a panel's curves fit the palette."""
-    chosen: list[str] = []
-    rows, n_curves = 1, math.prod(map(len, places.values()))
-    swept = [dim for dim in ("oracle", "n_offline", "behavior") if len(places[dim]) > 1]
-    for dim in sorted(swept, key=lambda dim: len(places[dim]))[:-1]:
-        size = len(places[dim])
-        if n_curves >= len(style.PALETTE) and rows * size <= MAX_ROWS:
-            chosen.append(dim)
-            rows, n_curves = rows * size, n_curves // size
-    return chosen
+def _flat(values: xr.DataArray) -> xr.DataArray:
+    return values.squeeze([dim for dim in values.dims if dim not in DIMS])
 
 
-def _product(places: Mapping[str, Sequence[int]], dims: Sequence[str]) -> Iterator[Place]:
-    for indices in itertools.product(*(places[dim] for dim in dims)):
-        yield dict(zip(dims, indices, strict=True))
+def _inches(width: object) -> float | None:
+    if isinstance(width, str):
+        return WIDTHS[checks.choice("width", width, WIDTHS)]
+    return None if width is None else checks.number("width", width, 2, 100)
 
 
-def _curves(
-    values: xr.DataArray, places: Mapping[str, Sequence[int]], named: Sequence[str]
-) -> list[Curve]:
-    sizes, cells = values["n_offline"].values.tolist(), list(_product(places, SWEPT))
-    baselines = []
-    if 0 in sizes and any(sizes):
-        no_log = {**places, "behavior": [0], "n_offline": [sizes.index(0)]}
-        baselines = list(_product(no_log, SWEPT))
-
-    def curve(cell: Place, dims: Sequence[str], colour: ColorType, dashed: bool) -> Curve:
-        label = _label(values, {dim: cell[dim] for dim in dims}) or "with the log"
-        return Curve(label, values.isel(cell), colour, dashed)
-
-    palette = style.colours(len(cells))
-    drawn = [curve(cell, named, own, False) for cell, own in zip(cells, palette, strict=True)]
-    if len(baselines) == 1:
-        return [*drawn, curve(baselines[0], ["n_offline"], style.BLACK, True)]
-    # Each oracle's baseline takes the colour of that oracle's first curve.
-    firsts = palette[:: len(cells) // len(places["oracle"])]
-    pairs = zip(baselines, firsts, strict=False)
-    return drawn + [curve(cell, ["oracle", "n_offline"], own, True) for cell, own in pairs]
+def _given_axes(options: Options) -> list[Axes]:
+    if options.ax is None:
+        return []
+    given = list(np.ravel(options.ax))
+    if not given or not all(isinstance(each, Axes) for each in given):
+        raise TypeError(f"ax must be matplotlib Axes, not {checks.kind_of(options.ax)}")
+    if options.width is not None:
+        raise ValueError("width is for a new figure, and ax has one already: give one or the other")
+    return given
 
 
-def _label(cells: xr.Dataset | xr.DataArray, place: Place) -> str:
-    parts = []
-    for dim, index in place.items():
-        value = cells[dim].values[index]
-        if dim == "n_offline" and not isinstance(value, str):
-            value = f"N₀ = {value:,}" if value else "no log"
-        parts.append(str(value))
-    return ", ".join(filter(None, parts))
+def _fitted(given: list[Axes], parts: Sequence[Panel], variables: Sequence[Hashable]) -> np.ndarray:
+    if len(given) != len(parts) * len(variables):
+        raise ValueError(
+            f"ax has {len(given)} Axes, and the figure needs {len(parts)} for each of "
+            f"{checks.listing(variables)}: choose with metric= and panels="
+        )
+    return np.reshape(np.array(given, object), (len(parts), len(variables))).T
 
 
-def _add_legend(figure: style.Figure, drawn: list[Curve], width: int) -> None:
-    title = None
-    if len(drawn) > MAX_LEGEND_ENTRIES:
-        step = math.ceil(len(drawn) / MAX_LEGEND_ENTRIES)
-        title, drawn = f"one in {step} of {len(drawn):,} curves", drawn[::step]
-    drawn = [curve._replace(label=style.wrap(curve.label, width)) for curve in drawn]
-    columns = max(1, min(width // (max(len(curve.label) for curve in drawn) + 6), len(drawn)))
-    curves.legend(figure, drawn, loc="outside lower center", ncols=columns, title=title)
-    figure.set_figheight(figure.get_figheight() + 0.22 * math.ceil(len(drawn) / columns))
+def _new_axes(
+    parts: Sequence[Panel], variables: Sequence[Hashable], width: float | None, font: float
+) -> np.ndarray:
+    """Axes over [variables, panels]. Panels of one variable stand side by side if they fit."""
+    fit = 3 if width is None else max(int(width / 1.6), 1)
+    is_across = len(variables) == 1 or (width is not None and len(parts) <= fit)
+    is_across &= len(parts) > 1 or fit < 2 * len(variables)
+    lines = math.ceil(len(parts) / fit)
+    columns = math.ceil(len(parts) / lines) if is_across else len(variables)
+    rows = math.ceil(len(parts) * len(variables) / columns)
+    across = 4.8 if width is None else width / columns
+    height = 3.2 if width is None else min(max(across / 1.8, 1.45), 2.6)
+    figure, grid = style.panels(rows, columns, size=(across, height))
+    for axes in grid.flat[len(parts) * len(variables) :]:
+        axes.remove()
+    if width:
+        figure.set_figheight(rows * height + 0.25)
+        figure.set_layout_engine("constrained", w_pad=0.02, h_pad=0.02)
+        for axes in figure.axes:
+            axes.tick_params(labelsize=font, length=2, pad=1.5)
+    used = grid.ravel()[: len(parts) * len(variables)]
+    return used.reshape(len(variables), -1) if is_across else used.reshape(len(parts), -1).T
+
+
+def _name_axes(axes: Axes, values: xr.DataArray, title: str, font: float | None) -> None:
+    name = values.attrs.get("long_name", values.name)
+    size: dict[str, Any] = {} if font is None else {"fontsize": font + 1}
+    axes.set_ylabel(style.wrap(name, 40 if font is None else 22), **size, **style.PLAIN)
+    axes.set_xlabel(axes.get_xlabel(), **size)
+    if title:
+        text = style.wrap(title, 55 if font is None else 24)
+        axes.set_title(text, **{"fontsize": 10} | size, **style.PLAIN)
+
+
+def _share_labels(grid: np.ndarray) -> None:
+    """A panel beside another of the same variable needs no scale of its own."""
+    for own in grid:
+        for before, axes in itertools.pairwise(own):
+            if before.get_subplotspec().rowspan == axes.get_subplotspec().rowspan:
+                axes.set_ylabel("")
+                axes.tick_params(labelleft=False)
+
+
+def _add_title(figure: Figure, lines: Sequence[str | None]) -> None:
+    letters = int(11.5 * figure.get_figwidth())
+    title = "\n".join(style.wrap(line, letters) for line in lines if line)
+    figure.suptitle(title, fontsize=10, **style.PLAIN)
+    figure.set_figheight(figure.get_figheight() + 0.3)
+
+
+def _add_legend_below(figure: Figure, entries: dict[str, Curve], font: float) -> None:
+    letters = int(figure.get_figwidth() / (LETTER * font))
+    wrapped = {style.wrap(name, letters - 6): curve for name, curve in entries.items()}
+    longest = max(len(line) for name in wrapped for line in name.split("\n"))
+    count = min(len(entries), MAX_LEGEND_ENTRIES)
+    columns = max(1, min(letters // (longest + 5), count))
+    columns = math.ceil(count / math.ceil(count / columns))
+    tight = {"handlelength": 1.6, "handletextpad": 0.4, "columnspacing": 0.9, "borderpad": 0}
+    options = {"loc": "outside lower center", "ncols": columns, "fontsize": font, **tight}
+    if _add_legend(figure, entries, letters - 6, **options):
+        lines = max(name.count("\n") + 1 for name in wrapped) * math.ceil(count / columns)
+        figure.set_figheight(figure.get_figheight() + ROW * font * lines)
+
+
+def _add_legend(owner: Any, entries: dict[str, Curve], letters: int = 40, **options: Any) -> bool:
+    """One entry stands for the dashed curves of all oracles. Say whether there was any need."""
+    shown = sorted(entries.values(), key=lambda curve: curve.dashed)
+    shown = [x._replace(colour=style.BLACK, marker=None) if x.dashed else x for x in shown]
+    if len(shown) > MAX_LEGEND_ENTRIES:
+        step = math.ceil(len(shown) / MAX_LEGEND_ENTRIES)
+        options["title"], shown = f"one in {step} of {len(shown):,} curves", shown[::step]
+    if len(shown) > 1:
+        curves.legend(
+            owner, [x._replace(label=style.wrap(x.label, letters)) for x in shown], **options
+        )
+    return len(shown) > 1

@@ -3,7 +3,6 @@
 import json
 import math
 import os
-from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -11,9 +10,9 @@ import jax
 import numpy as np
 
 import hybrid_jax
-from hybrid_jax.core import components
 from hybrid_jax.core.files import atomic_path
-from hybrid_jax.runner.settings import DIMS, Settings
+from hybrid_jax.maths.arrays import Array
+from hybrid_jax.runner.settings import DIMS, ENV, Settings
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -31,30 +30,26 @@ JAX_SETTINGS = (
 LONG_NAMES = {"regret": "cumulative regret", "gap": "gap of the pessimistic policy"}
 
 
-def to_dataset(settings: Settings, values: np.ndarray, oracles: Iterable[object]) -> "xr.Dataset":
-    """`oracles` are the caller's own, which give the labels."""
+def to_dataset(settings: Settings, values: np.ndarray) -> "xr.Dataset":
     import xarray as xr  # a run loads it while its programs compile
 
-    labels = (
-        components.labels(oracles),
-        components.labels(settings.behaviors),
-        list(settings.n_offline),
-        np.arange(settings.trials),
-        settings.checkpoints,
-    )
+    names = settings.names
+    cells = (names.oracle, names.behavior, list(settings.n_offline))
+    labels: dict[str, Array] = {} if names.env is None else {ENV: names.env}
+    labels |= zip(DIMS, (*cells, np.arange(settings.trials), settings.checkpoints), strict=True)
     described = settings.describe() | {"checkpoints": settings.checkpoints.tolist()}
     variables, first = {}, 0
     for name, shape in settings.variables.items():
         own, first = values[first : first + math.prod(shape)], first + math.prod(shape)
-        dims = (*DIMS, *(f"{name}_dim_{axis}" for axis in range(len(shape))))
-        own = np.moveaxis(own, 0, -1).reshape(*settings.shape, *shape)
+        dims = (*labels, *(f"{name}_dim_{axis}" for axis in range(len(shape))))
+        own = np.moveaxis(own, 0, -1).reshape(*map(len, labels.values()), *shape)
         variables[name] = (dims, own, {"long_name": LONG_NAMES.get(name, name)})
     return xr.Dataset(
         variables,
-        coords=dict(zip(DIMS, labels, strict=True)),
+        coords=labels | {name: ("oracle", each) for name, each in names.of_grids.items()},
         attrs={
             "format_version": FORMAT_VERSION,
-            "env": repr(settings.env),
+            "env": "; ".join(dict.fromkeys(map(repr, settings.envs))),
             "n_online": settings.n_online,
             "trials": settings.trials,
             "seed": settings.seed,

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import filelock
 import jax
+import numpy as np
 
 from hybrid_jax.core.files import atomic_path
 from hybrid_jax.core.records import Json, as_stored, differences
@@ -19,7 +20,7 @@ from hybrid_jax.runner.processes import digest
 from hybrid_jax.runner.settings import Settings
 from hybrid_jax.runner.sizing import Sizes
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 MANIFEST = "hybrid-jax-run.json"
 SAVED_FILES = re.compile(r"progress-\d+\.npz|values-\d+\.bin")
 # Locks, scratch files, and what file managers leave behind.
@@ -63,7 +64,8 @@ def claim(path: Path, settings: Settings, sizes: Sizes) -> Iterator[Folder]:
                 "so the result may differ from that of an unbroken run",
                 stacklevel=2,
             )
-        cuts = manifest["sizes"] | {"batches": tuple(manifest["sizes"]["batches"])}
+        # A folder before format 3 has one environment, and bare numbers for its blocks.
+        cuts: Json = {name: tuple(np.ravel(x).tolist()) for name, x in manifest["sizes"].items()}
         yield Folder(path, manifest["sha256"], dataclasses.replace(sizes, **cuts))
     finally:
         lock.release()

@@ -187,11 +187,11 @@ class Journal:
 
 
 def _numbers(task: Task) -> tuple[int, ...]:
-    return task.oracle, task.behavior, task.n_offline, task.trials.start, task.trials.stop
+    return task.pairing, task.behavior, task.n_offline, task.trials.start, task.trials.stop
 
 
-def _task(oracle: int, behavior: int, n_offline: int, *trials: int) -> Task:
-    return Task(oracle, behavior, n_offline, range(*trials))
+def _task(pairing: int, behavior: int, n_offline: int, *trials: int) -> Task:
+    return Task(pairing, behavior, n_offline, range(*trials))
 
 
 def _layouts(arrays: dict[str, np.ndarray]) -> dict[str, tuple[object, ...]]:

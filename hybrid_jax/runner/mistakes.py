@@ -7,9 +7,9 @@ from hybrid_jax.runner.settings import Settings
 
 
 def cautions(settings: Settings, has_log_size: bool) -> Iterator[str]:
-    if (truth := known_truth(settings.env)) is not None:
-        for oracle in settings.oracles:
+    for truth in map(known_truth, settings.envs):
+        for oracle in () if truth is None else settings.oracles:
             yield from truth.cautions(oracle)
-    wants_log = len(settings.behaviors) > 1 or settings.log_env is not settings.env
+    wants_log = len(settings.behaviors) > 1 or settings.log_envs != settings.envs
     if wants_log and not has_log_size and settings.n_offline == (0,):
         yield "n_offline is 0 by default, so there is no log: give it a size"

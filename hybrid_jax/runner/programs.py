@@ -31,8 +31,13 @@ class Batch(NamedTuple):
     is_wanted: Bool[np.ndarray, "trials"]
 
     @classmethod
-    def of(cls, seed: int, numbers: Int[np.ndarray, "trials"], n_trials: float = np.inf) -> Self:
+    def of(
+        cls, seed: int, numbers: Int[np.ndarray, "trials"], n_trials: float = np.inf, env: int = 0
+    ) -> Self:
+        """Each later environment has a root of its own, from a number that no trial has."""
         root, numbers = np.array(divmod(seed, 2**32), "uint32"), np.asarray(numbers, "uint32")
+        if env:
+            root = threefry.offspring(root, np.array([2**32 - env], "uint32"))[0]
         if threefry.is_in_force():
             trials = threefry.offspring(root, numbers)
             keys = threefry.offspring(trials, range(len(Streams._fields)))

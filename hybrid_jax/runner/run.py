@@ -3,19 +3,19 @@
 import warnings
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import jax
 
 from hybrid_jax.core.environment import Environment
 from hybrid_jax.core.files import StrPath
 from hybrid_jax.core.oracle import Oracle
-from hybrid_jax.core.replay import prepare
 from hybrid_jax.maths.compiler import precision, promotion
 from hybrid_jax.maths.disk_cache import keeping_programs
 from hybrid_jax.runner import mistakes, processes
 from hybrid_jax.runner.dataset import to_dataset, versions
 from hybrid_jax.runner.folder import as_begun, claim, describe_sizes
+from hybrid_jax.runner.names import Grid
 from hybrid_jax.runner.programs import Metric
 from hybrid_jax.runner.schedule import execute
 from hybrid_jax.runner.settings import as_folder, check_settings
@@ -25,10 +25,13 @@ from hybrid_jax.runner.tasks import Components
 if TYPE_CHECKING:
     import xarray as xr
 
+Worlds = Environment | Sequence[Environment] | Mapping[Any, Environment]
+Oracles = Oracle | Grid | None
+
 
 def run(
-    env: Environment,
-    oracle: Oracle | Sequence[Oracle] | None = None,
+    env: Worlds,
+    oracle: Oracles | Sequence[Oracles] | Mapping[Any, Oracles] = None,
     *,
     behavior: object = None,
     n_offline: int | Sequence[int] | None = None,
@@ -38,32 +41,34 @@ def run(
     explore: str = "optimism",
     checkpoints: Sequence[int] | None = None,
     dtype: object = None,
-    log_env: Environment | None = None,
+    log_env: Worlds | None = None,
     metrics: Mapping[str, Metric] | None = None,
     resume: StrPath | None = None,
     progress: bool | None = None,
 ) -> "xr.Dataset":
-    """Run Algorithm 1 for every oracle, behavior and log size, on all cores.
+    """Run Algorithm 1 for every environment, oracle, behavior and log size, on all cores.
 
     After `jax.distributed.initialize`, make the same call in every process. They share the work,
     and each returns the whole result.
 
     Args:
-        env: The world of the online episodes.
-        oracle: One oracle or a list. By default `LinUCB()` or `UCBVI()`, whichever fits.
+        env: The world of the online episodes. A list or dict of them adds the dimension `env`.
+            Each has noise of its own, and those of one shape compile once.
+        oracle: One oracle or `grid`, a list, or a dict by name. By default `LinUCB()`, `UCBVI()`
+            or `LSVIUCB()`, whichever fits.
         behavior: What makes the log: a `Behavior`, a table of probabilities, a real log from
-            `read_log`, or a list of those. Uniform by default.
+            `read_log`, or a list or dict of those. Uniform by default.
         n_offline: N0, the episodes in the log: one size or a list. By default all of a real log,
             and otherwise 0. A smaller log is the start of a larger one.
         n_online: N1, the episodes played online.
-        trials: Independent repeats. All cells of the sweep share each trial's random numbers.
+        trials: Independent repeats. Within an env, all cells share each trial's random numbers.
         seed: The same seed gives the same result.
         explore: "optimism" plays V̂ + Û, as Algorithm 1 does. "uncertainty" plays Û alone.
         checkpoints: The numbers of finished online episodes to report at. By default 0,
             `n_online` and about 200 between.
         dtype: "float32" or "float64". By default float32, unless that would blur the env's
             features or rewards, as it would a Unix time, for an oracle that needs no units.
-        log_env: The world that the log comes from, if not `env`.
+        log_env: The world that the log comes from, if not `env`. Or one for each env.
         metrics: More to record at checkpoints, as `{name: function(env, oracle, state)}`. Each
             function is JAX code for one trial, and returns a number or an array.
         resume: A folder to save progress in. After Ctrl-C or a crash, the same call goes on from
@@ -72,7 +77,8 @@ def run(
 
     Returns:
         Cumulative `regret`, the pessimistic policy's `gap` and any metrics, over
-        (oracle, behavior, n_offline, trial, episode), with the settings as attributes.
+        (oracle, behavior, n_offline, trial, episode), after `env` if there are several. The
+        settings are its attributes.
 
     Raises:
         ValueError, TypeError: For a bad argument, before anything compiles.
@@ -101,20 +107,16 @@ def run(
             log_env=log_env,
             metrics=metrics,
         )
-        given = settings.oracles
         if resume is not None:
             settings = as_begun(as_folder("resume", resume), settings, has_dtype=dtype is not None)
-        for caution in mistakes.cautions(settings, has_log_size=n_offline is not None):
+        for caution in dict.fromkeys(mistakes.cautions(settings, n_offline is not None)):
             warnings.warn(caution, stacklevel=2)
         stack.enter_context(precision(settings.dtype))
-        sizes, folder = choose_sizes(settings), None
-        longest = max(settings.n_offline)
-        behaviors = tuple(prepare(each, settings.log_env, longest) for each in settings.behaviors)
-        components = Components(settings.env, settings.log_env, settings.oracles, behaviors)
+        sizes, components, folder = choose_sizes(settings), Components.of(settings), None
         if jax.process_count() > 1:
             processes.agree(settings.identity() | versions() | {"resume": resume is None})
         if resume is not None:
             folder = stack.enter_context(claim(as_folder("resume", resume), settings, sizes))
             sizes = folder.sizes
         processes.agree(describe_sizes(sizes))
-        return to_dataset(settings, execute(settings, sizes, components, folder, progress), given)
+        return to_dataset(settings, execute(settings, sizes, components, folder, progress))

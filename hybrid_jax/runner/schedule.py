@@ -40,7 +40,8 @@ def execute(
     values = np.zeros((len(settings.columns), *settings.shape), settings.dtype)
     # Long tasks go first, so that workers end together and processes get like shares.
     tasks = sorted(
-        list_tasks(settings, sizes), key=lambda task: (task.oracle, -count_episodes(settings, task))
+        list_tasks(settings, sizes),
+        key=lambda task: (task.pairing, -count_episodes(settings, task)),
     )
     shares = [tasks[index :: jax.process_count()] for index in range(jax.process_count())]
     journal = None if folder is None else Journal(folder, values)

@@ -3,11 +3,11 @@
 import dataclasses
 import math
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import jax
 import numpy as np
@@ -22,19 +22,31 @@ from hybrid_jax.core.records import Json, describe, without_addresses
 from hybrid_jax.core.replay import as_behavior
 from hybrid_jax.core.simulate import EXPLORING_RULES
 from hybrid_jax.core.trial import Streams, Trial, world_at
+from hybrid_jax.core.wrappers import Default
 from hybrid_jax.maths.arrays import Array
+from hybrid_jax.runner.names import Name, Names, named, named_oracles
 from hybrid_jax.runner.programs import Metric
 
+ENV = "env"
 DIMS = ("oracle", "behavior", "n_offline", "trial", "episode")
 DTYPES: tuple[Literal["float32", "float64"], ...] = ("float32", "float64")
 
 
-@dataclass(frozen=True)
-class Settings:
-    """Everything that decides a result."""
+class Pairing(NamedTuple):
+    """An oracle in one of the environments, which has the place `number`."""
 
+    number: int
     env: Environment
     log_env: Environment
+    oracle: Oracle
+
+
+@dataclass(frozen=True)
+class Settings:
+    """Everything that decides a result, and its labels."""
+
+    envs: tuple[Environment, ...]
+    log_envs: tuple[Environment, ...]
     oracles: tuple[Oracle, ...]
     behaviors: tuple[Behavior, ...]
     n_offline: tuple[int, ...]
@@ -45,10 +57,17 @@ class Settings:
     checkpoints: Int[np.ndarray, "checkpoints"]
     dtype: str
     metrics: Mapping[str, Metric]
+    names: Names
+
+    @cached_property
+    def pairings(self) -> list[Pairing]:
+        """Every oracle in the first environment, then in the second, and so on."""
+        worlds = enumerate(zip(self.envs, self.log_envs, strict=True))
+        return [Pairing(number, *own, oracle) for number, own in worlds for oracle in self.oracles]
 
     @property
     def shape(self) -> tuple[int, ...]:
-        cells = (len(self.oracles), len(self.behaviors), len(self.n_offline))
+        cells = (len(self.envs) * len(self.oracles), len(self.behaviors), len(self.n_offline))
         return (*cells, self.trials, len(self.checkpoints))
 
     @cached_property
@@ -56,9 +75,11 @@ class Settings:
         """The shape of each thing that is recorded at a checkpoint."""
         shapes: dict[str, tuple[int, ...]] = {"regret": (), "gap": ()}
         for name, metric in self.metrics.items():
-            found = {metric_shape(name, metric, self.env, oracle) for oracle in self.oracles}
+            found = {metric_shape(name, metric, own.env, own.oracle) for own in self.pairings}
             if len(found) > 1:
-                raise ValueError(f"metric {name!r} must have one shape for all oracles: {found}")
+                raise ValueError(
+                    f"metric {name!r} must have one shape for all oracles and envs: {found}"
+                )
             shapes[name] = found.pop()
         return shapes
 
@@ -69,8 +90,13 @@ class Settings:
 
     def describe(self) -> dict[str, Json]:
         """The settings as JSON data, with a digest in place of each array."""
-        own = {"log_env": None} if self.log_env is self.env else {}
-        return describe({f.name: getattr(self, f.name) for f in dataclasses.fields(self)} | own)
+        pairs = zip(self.envs, self.log_envs, strict=True)
+        worlds = {"env": self.envs, "log_env": [None if log is env else log for env, log in pairs]}
+        if self.names.env is None:
+            worlds = {name: each[0] for name, each in worlds.items()}
+        return describe(
+            worlds | {f.name: getattr(self, f.name) for f in dataclasses.fields(self)[2:-1]}
+        )
 
     def identity(self) -> dict[str, Json]:
         """What two calls must share to be the same run, whichever process makes them."""
@@ -94,38 +120,71 @@ def check_settings(
     log_env: object,
     metrics: object,
 ) -> Settings:
-    env = as_environment("env", env)
-    spec = env.spec
-    behaviors = tuple(map(as_behavior, _sweep("behavior", behavior, _is_behavior_sweep(behavior))))
-    n_online = checks.integer("n_online", n_online, 0, spec.max_episodes)
-    log_env = as_log_environment(env, log_env)
-    oracles = tuple(
-        as_oracle(spec, each, f"the env {type(env).__name__}")
-        for each in _sweep("oracle", oracle, isinstance(oracle, list | tuple))
-    )
+    env_names, envs = _environments("env", env)
+    longest = min(each.spec.max_episodes for each in envs)
+    is_sweep = isinstance(behavior, Mapping) or _is_behavior_sweep(behavior)
+    behaviors = named("behavior", behavior if is_sweep else [behavior], as_behavior)
+    n_online = checks.integer("n_online", n_online, 0, longest)
+    log_envs = _log_environments(log_env, env_names, envs)
+    oracles, of_grids = named_oracles(oracle, partial(_fitting_all, env_names, envs))
+    for name in of_grids.keys() & {*DIMS, ENV, "regret", "gap"}:
+        raise ValueError(f"a grid cannot vary {name!r}, since the result has that name already")
     return Settings(
-        env=env,
-        log_env=log_env,
-        oracles=oracles,
-        behaviors=behaviors,
-        n_offline=_log_sizes(n_offline, behaviors, spec.max_episodes - n_online),
+        envs=envs,
+        log_envs=log_envs,
+        oracles=tuple(oracles.values()),
+        behaviors=tuple(behaviors.values()),
+        n_offline=_log_sizes(n_offline, list(behaviors.values()), longest - n_online),
         n_online=n_online,
         trials=checks.integer("trials", trials, 1, 2**31 - 1),
         seed=checks.integer("seed", seed, 0, 2**63 - 1),
         explore=checks.choice("explore", explore, EXPLORING_RULES),
         checkpoints=_checkpoints(checkpoints, n_online),
-        dtype=_enough_precision(env, oracles) if dtype is None else as_dtype(dtype),
-        metrics=_metrics(metrics),
+        dtype=_enough_precision(envs, oracles.values()) if dtype is None else as_dtype(dtype),
+        metrics=_metrics(metrics, taken=[*of_grids, *([ENV] if env_names else [])]),
+        names=Names(env_names, list(oracles), list(behaviors), of_grids),
     )
+
+
+def _environments(what: str, given: object) -> tuple[list[Name] | None, tuple[Environment, ...]]:
+    """Those of a list go by their places, since instances of one recipe print alike."""
+    if not isinstance(given, list | tuple | Mapping):
+        return None, (as_environment(what, given),)
+    places = given if isinstance(given, Mapping) or not given else dict(enumerate(given))
+    found = named(what, places, partial(as_environment, f"each {what}"))
+    return list(found), tuple(found.values())
+
+
+def _log_environments(
+    given: object, names: list[Name] | None, envs: tuple[Environment, ...]
+) -> tuple[Environment, ...]:
+    if names is None or not isinstance(given, list | tuple | Mapping):
+        return tuple(as_log_environment(env, given) for env in envs)
+    own = dict(zip(*_environments("log_env", given), strict=True))  # type: ignore[arg-type]
+    if own.keys() != set(names):
+        raise ValueError(
+            f"log_env must be one environment, or one for each of env's {checks.listing(names)}, "
+            f"not for {checks.listing(own)}"
+        )
+    return tuple(as_log_environment(env, own[name]) for name, env in zip(names, envs, strict=True))
+
+
+def _fitting_all(names: list[Name] | None, envs: Sequence[Environment], oracle: object) -> Oracle:
+    worlds = [type(envs[0]).__name__] if names is None else map(repr, names)
+    found = [
+        as_oracle(env.spec, oracle, f"the env {world}")
+        for env, world in zip(envs, worlds, strict=True)
+    ]
+    return found[0] if len(set(map(type, found))) == 1 else Default()
 
 
 def as_dtype(dtype: object) -> str:
     return checks.choice("dtype", getattr(dtype, "__name__", str(dtype)), DTYPES)
 
 
-def _enough_precision(env: Environment, oracles: Sequence[Oracle]) -> str:
-    truth = known_truth(env) if any(oracle.is_scale_free for oracle in oracles) else None
-    return "float32" if truth is None or truth.fits_float32 else "float64"
+def _enough_precision(envs: Sequence[Environment], oracles: Iterable[Oracle]) -> str:
+    truths = map(known_truth, envs if any(oracle.is_scale_free for oracle in oracles) else ())
+    return "float32" if all(each is None or each.fits_float32 for each in truths) else "float64"
 
 
 def as_folder(name: str, path: object) -> Path:
@@ -176,12 +235,12 @@ def _checkpoints(checkpoints: object, n_online: int) -> Int[np.ndarray, "checkpo
     return episodes
 
 
-def _metrics(metrics: object) -> dict[str, Metric]:
+def _metrics(metrics: object, taken: Sequence[str]) -> dict[str, Metric]:
     metrics = {} if metrics is None else metrics
     if not isinstance(metrics, Mapping) or not all(map(callable, metrics.values())):
         raise TypeError("metrics must map names to functions of (env, oracle, state)")
     for name in metrics:
-        if not str(name).isidentifier() or name in ("regret", "gap", *DIMS):
+        if not str(name).isidentifier() or name in ("regret", "gap", *DIMS, *taken):
             raise ValueError(f"metrics cannot have the name {name!r}: use a new, plain identifier")
     return dict(metrics)
 

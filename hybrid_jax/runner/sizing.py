@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import partial
 
 import jax
 import numpy as np
@@ -30,43 +31,47 @@ class Sizes:
     """How a run is cut up.
 
     Attributes:
-        batches: The trials in a batch, for each oracle.
+        online_block, log_block: The episodes in a block, for each environment.
+        batches: The trials in a batch, for each pairing.
         max_workers: How many batches fit in memory at once.
     """
 
-    online_block: int
-    log_block: int
+    online_block: tuple[int, ...]
+    log_block: tuple[int, ...]
     batches: tuple[int, ...]
     max_workers: int
 
 
 def choose_sizes(settings: Settings) -> Sizes:
     """Raise if the run cannot fit in memory. Nothing is compiled or allocated here."""
-    state_bytes = [_state_bytes(settings.env, oracle) for oracle in settings.oracles]
-    batches = tuple(_batch_size(settings, each) for each in state_bytes)
+    envs = [own.env for own in settings.pairings]
+    state_bytes = [_state_bytes(own.env, own.oracle) for own in settings.pairings]
+    batches = tuple(map(partial(_batch_size, settings), envs, state_bytes))
     largest = max(zip(state_bytes, batches, strict=True), key=math.prod)
-    blocks = block_sizes(settings.env, settings.log_env)
-    return Sizes(*blocks, batches, _workers_that_fit(settings, *largest))
+    online, log = zip(*map(block_sizes, settings.envs, settings.log_envs), strict=True)
+    return Sizes(online, log, batches, _workers_that_fit(settings, *largest))
 
 
-def _batch_size(settings: Settings, state_bytes: int) -> int:
+def _batch_size(settings: Settings, env: Environment, state_bytes: int) -> int:
     """It ignores this machine's cores and what is already compiled, lest those change rounding."""
     if jax.default_backend() != "cpu":
         most = min(ACCELERATOR_BATCH_TRIALS, ACCELERATOR_BATCH_BYTES // max(state_bytes, 1))
         count = math.ceil(settings.trials / max(most, 1))
         return math.ceil(settings.trials / (count + -count % jax.device_count()))
-    if not settings.env.spec.lockstep or settings.trials == 1:
+    if not env.spec.lockstep or settings.trials == 1:
         return 1
     most = max(min(CPU_BATCH_TRIALS, CPU_BATCH_BYTES // max(state_bytes, 1)), 1)
     usual = min(USUAL_BATCH_TRIALS, most)
-    if _idle_seconds(settings, usual, state_bytes) < IDLE_SECONDS:
+    if _idle_seconds(settings, env, usual, state_bytes) < IDLE_SECONDS:
         return usual
-    return math.ceil(settings.trials / _even(math.ceil(settings.trials / most)))
+    count = math.ceil(settings.trials / most)
+    # An even count keeps two cores busy to the end, and so do many environments.
+    return math.ceil(settings.trials / (_even(count) if len(settings.envs) == 1 else count))
 
 
-def _idle_seconds(settings: Settings, batch: int, state_bytes: int) -> float:
+def _idle_seconds(settings: Settings, env: Environment, batch: int, state_bytes: int) -> float:
     """Roughly the time that two cores would spend on padding, or on waiting for each other."""
-    env, cells = settings.env, math.prod(settings.shape[:3])
+    cells = math.prod(settings.shape[:3])
     tasks = cells * math.ceil(settings.trials / batch)
     idle_trials = _even(tasks) * batch - cells * settings.trials
     # An episode draws about as many numbers as it takes steps.

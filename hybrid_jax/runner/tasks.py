@@ -14,25 +14,26 @@ from jaxtyping import Float
 from hybrid_jax.core.behaviors import Behavior
 from hybrid_jax.core.environment import Environment
 from hybrid_jax.core.oracle import Faults, Oracle
+from hybrid_jax.core.replay import prepare
 from hybrid_jax.core.simulate import NOT_FINITE, NumericalError
 from hybrid_jax.maths.arrays import Array
 from hybrid_jax.runner import programs
 from hybrid_jax.runner.settings import Settings
 from hybrid_jax.runner.sizing import Sizes
 
-Values = Float[np.ndarray, "variables oracles behaviors n_offline trials checkpoints"]
+Values = Float[np.ndarray, "variables pairings behaviors n_offline trials checkpoints"]
 
 
 class Task(NamedTuple):
     """A cell, by its place in the sweep, and a batch of its trials."""
 
-    oracle: int
+    pairing: int
     behavior: int
     n_offline: int
     trials: range
 
     def part_of(self, values: Values) -> Float[np.ndarray, "variables trials checkpoints"]:
-        cell = values[:, self.oracle, self.behavior, self.n_offline]
+        cell = values[:, self.pairing, self.behavior, self.n_offline]
         return cell[:, self.trials.start : self.trials.stop]
 
 
@@ -53,32 +54,47 @@ class Progress:
 
 
 class Components(NamedTuple):
-    """What the compiled programs read."""
+    """What the compiled programs read. The behaviors are prepared for each environment."""
 
-    env: Environment
-    log_env: Environment
+    envs: tuple[Environment, ...]
+    log_envs: tuple[Environment | None, ...]
     oracles: tuple[Oracle, ...]
-    behaviors: tuple[Behavior, ...]
+    behaviors: tuple[tuple[Behavior, ...], ...]
+
+    @classmethod
+    def of(cls, settings: Settings) -> "Components":
+        longest, pairs = max(settings.n_offline), zip(settings.envs, settings.log_envs, strict=True)
+        behaviors = tuple(
+            tuple(prepare(each, world, longest) for each in settings.behaviors)
+            for world in settings.log_envs
+        )
+        others = tuple(None if log is env else log for env, log in pairs)
+        return cls(settings.envs, others, settings.oracles, behaviors)
 
     def on(self, device: object) -> "Components":
         """A copy on a device, in the thread's precision."""
-        own = self._replace(log_env=None) if self.log_env is self.env else self  # type: ignore[arg-type]
         # A k too large for float32 is as good as ∞.
         with np.errstate(over="ignore"):
-            placed = jax.device_put(jax.tree.map(np.asarray, own), device)
-        return placed._replace(log_env=placed.log_env or placed.env)
+            return jax.device_put(jax.tree.map(np.asarray, self), device)
+
+    def for_task(self, task: Task) -> tuple[Environment, Environment, Oracle, Behavior]:
+        number, oracle = divmod(task.pairing, len(self.oracles))
+        env, log_env = self.envs[number], self.log_envs[number]
+        return env, log_env or env, self.oracles[oracle], self.behaviors[number][task.behavior]
 
     def kind_of(self, task: Task, settings: Settings) -> object:
         """Tasks of one kind are likely to share their programs."""
-        behavior = self.behaviors[task.behavior] if settings.n_offline[task.n_offline] else None
-        return jax.tree.structure((self.oracles[task.oracle], behavior))
+        env, _, oracle, behavior = self.for_task(task)
+        behavior_used = behavior if settings.n_offline[task.n_offline] else None
+        leaves, structure = jax.tree.flatten((env, oracle, behavior_used))
+        return structure, tuple(leaf.shape for leaf in leaves)
 
 
 def list_tasks(settings: Settings, sizes: Sizes) -> list[Task]:
     """All tasks. With no log the behavior plays no part, so the first stands for them all."""
     return [
-        Task(oracle, behavior, n_offline, range(first, min(first + batch, settings.trials)))
-        for oracle, batch in enumerate(sizes.batches)
+        Task(pairing, behavior, n_offline, range(first, min(first + batch, settings.trials)))
+        for pairing, batch in enumerate(sizes.batches)
         for first in range(0, settings.trials, batch)
         for behavior, n_offline in itertools.product(*map(range, settings.shape[1:3]))
         if behavior == 0 or settings.n_offline[n_offline] > 0
@@ -93,18 +109,19 @@ class Driver:
     """Feeds one task's blocks to the compiled programs. Use it under `precision`."""
 
     def __init__(self, settings: Settings, sizes: Sizes, placed: Components, task: Task) -> None:
-        self.settings, self.sizes, self.task = settings, sizes, task
-        self.env, self.log_env = placed.env, placed.log_env
-        self.oracle, self.behavior = placed.oracles[task.oracle], placed.behaviors[task.behavior]
+        self.settings, self.task = settings, task
+        self.env, self.log_env, self.oracle, self.behavior = placed.for_task(task)
+        self.env_number = number = settings.pairings[task.pairing].number
+        self.online_size, self.log_size = sizes.online_block[number], sizes.log_block[number]
         self.metrics = tuple(settings.metrics.values())
         self.n_offline = settings.n_offline[task.n_offline]
-        self.log_blocks = math.ceil(self.n_offline / sizes.log_block)
+        self.log_blocks = math.ceil(self.n_offline / self.log_size)
         # With no episode to play, one empty block measures what the log has taught.
-        online_blocks = max(math.ceil(settings.checkpoints[-1] / sizes.online_block), 1)
+        online_blocks = max(math.ceil(settings.checkpoints[-1] / self.online_size), 1)
         self.n_blocks = self.log_blocks + online_blocks
         # A short last batch is filled up with trials that are thrown away.
-        numbers = task.trials.start + np.arange(sizes.batches[task.oracle])
-        self.batch = programs.Batch.of(settings.seed, numbers, task.trials.stop)
+        numbers = task.trials.start + np.arange(sizes.batches[task.pairing])
+        self.batch = programs.Batch.of(settings.seed, numbers, task.trials.stop, number)
 
     def begin(self) -> Progress:
         shape = (len(self.settings.columns), len(self.task.trials), self.settings.shape[-1])
@@ -142,30 +159,30 @@ class Driver:
 
     def episodes_done(self, progress: Progress) -> int:
         """Logged and online episodes, over all of the task's trials."""
-        logged = min(progress.blocks * self.sizes.log_block, self.n_offline)
-        online = max(progress.blocks - self.log_blocks, 0) * self.sizes.online_block
+        logged = min(progress.blocks * self.log_size, self.n_offline)
+        online = max(progress.blocks - self.log_blocks, 0) * self.online_size
         return len(self.task.trials) * (logged + min(online, int(self.settings.checkpoints[-1])))
 
     def checkpoints_done(self, progress: Progress) -> int:
-        online = (progress.blocks - self.log_blocks) * self.sizes.online_block
+        online = (progress.blocks - self.log_blocks) * self.online_size
         return int(np.searchsorted(self.settings.checkpoints, online, "right")) * (online > 0)
 
     def _arguments(self, state: object) -> dict[str, Any]:
         return {"env": self.env, "oracle": self.oracle, "batch": self.batch, "state": state}
 
     def _log_arguments(self, state: object, block: int) -> dict[str, Any]:
-        log = {"log_env": self.log_env, "behavior": self.behavior, "size": self.sizes.log_block}
+        log = {"log_env": self.log_env, "behavior": self.behavior, "size": self.log_size}
         place = {"block": np.int32(block), "n_offline": np.int32(self.n_offline)}
         return self._arguments(state) | log | place
 
     def _online_arguments(self, state: object, block: int, due: Array, end: int) -> dict[str, Any]:
-        stops = programs.Stops.of(due, end, self.sizes.online_block)
+        stops = programs.Stops.of(due, end, self.online_size)
         static = {"rule": self.settings.explore, "metrics": self.metrics}
         return self._arguments(state) | static | {"block": np.int32(block), "stops": stops}
 
     def _log_block(self, progress: Progress, block: int) -> None:
         progress.state, faults = programs.log_block(**self._log_arguments(progress.state, block))
-        logged = min((block + 1) * self.sizes.log_block, self.n_offline)
+        logged = min((block + 1) * self.log_size, self.n_offline)
         self._raise_faults(faults, f"by episode {logged:,} of the log")
 
     def _measure_offline(self, progress: Progress) -> None:
@@ -173,7 +190,7 @@ class Driver:
         self._record(progress, slice(0, 1), self._own(measures)[:, None])
 
     def _online_block(self, progress: Progress, block: int) -> None:
-        checkpoints, size = self.settings.checkpoints, self.sizes.online_block
+        checkpoints, size = self.settings.checkpoints, self.online_size
         first, last = block * size, min((block + 1) * size, int(checkpoints[-1]))
         due = slice(*np.searchsorted(checkpoints, [first + (block > 0), last + 1]))
         stops, played = checkpoints[due] - first, range(first + 1, last + 1)
@@ -214,9 +231,10 @@ class Driver:
                 raise self._failure(row, when, problem)
 
     def _failure(self, row: int, when: str, problem: str) -> NumericalError:
-        oracle = self.settings.oracles[self.task.oracle]
-        behavior = self.settings.behaviors[self.task.behavior]
+        names = self.settings.names
+        oracle = names.oracle[self.task.pairing % len(names.oracle)]
+        env = "" if names.env is None else f"env {names.env[self.env_number]!r}, "
         return NumericalError(
-            f"trial {self.task.trials[row]} failed {when} ({oracle}, {behavior}, "
-            f"n_offline={self.n_offline}): {problem}"
+            f"trial {self.task.trials[row]} failed {when} ({env}{oracle}, "
+            f"{names.behavior[self.task.behavior]}, n_offline={self.n_offline}): {problem}"
         )

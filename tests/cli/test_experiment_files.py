@@ -158,3 +158,16 @@ def test_any_typing_mistake_is_read_or_refused_by_name(tmp_path_factory, start, 
     except ValueError as error:
         outcome = str(error).split(": ")[0]
     assert outcome in ("LinearBandit", str(file))
+
+
+def test_a_study_has_names_grids_wrappers_and_instances(read):
+    arguments = read((ROOT / "experiments" / "baselines.toml").read_text("utf-8"))
+    assert len({env.features.tobytes() for env in arguments["env"]}) == 10
+    assert {name: repr(oracle) for name, oracle in arguments["oracle"].items()} == {
+        "LinUCB": "[LinUCB(beta=0.5), LinUCB(beta=1), LinUCB(beta=2)]",
+        "ε-greedy": "EpsilonGreedy(inner=LinUCB(beta=0))",
+        "greedy": "HybridQ()",
+        "uniform": "Uniform()",
+    }
+    text = 'env = [{ name = "a", type = "HardInstance", radius = 0.5 }, { type = "MountainCar" }]'
+    assert list(read(text)["env"]) == ["a", "MountainCar()"]

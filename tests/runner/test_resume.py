@@ -150,8 +150,8 @@ def test_files_of_another_run_are_refused(folder, tmp_path):
 
 
 def test_a_newer_format_is_refused(folder):
-    (folder / FILES[0]).write_text(json.dumps({"format_version": 3}))
-    assert_refused(folder, "format 3.*upgrade")
+    (folder / FILES[0]).write_text(json.dumps({"format_version": 4}))
+    assert_refused(folder, "format 4.*upgrade")
 
 
 def test_other_software_gets_a_warning(folder, monkeypatch):
@@ -197,7 +197,7 @@ def counting_run(folder):
 
 
 @pytest.mark.filterwarnings("ignore:resume folder .* other software")
-@pytest.mark.parametrize("sample", ["format_1", "format_2"])
+@pytest.mark.parametrize("sample", ["format_1", "format_2", "format_3"])
 def test_a_folder_in_each_format_can_be_finished(tmp_path, begun_at, sample):
     folder = shutil.copytree(Path(__file__).with_name(sample), tmp_path / "run")
     result = counting_run(folder).squeeze()

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-LINEAR_BETA, TABULAR_BETA, DISJOINT_BETA = 5.0, 15**0.5, 1.0
+LINEAR_BETA, TABULAR_BETA, DISJOINT_BETA, LSVI_BETA = 5.0, 15**0.5, 1.0, 1.0
 
 
 def linear(contexts: int = 20, arms: int = 100, d: int = 10) -> tuple[np.ndarray, np.ndarray]:
@@ -23,6 +23,15 @@ def disjoint(contexts: int = 943, arms: int = 20, d: int = 3) -> tuple[np.ndarra
     """Contexts and the arms' parameters, in the sizes of the MovieLens experiment."""
     random = np.random.RandomState(0)
     return _unit(random.random_sample((contexts, d))), _unit(random.random_sample((arms, d)))
+
+
+def linear_mdp(
+    horizon: int = 5, states: int = 20, actions: int = 5, d: int = 8
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Features, measures and θ."""
+    random = np.random.RandomState(0)
+    features = random.dirichlet(np.ones(d), (states, actions))
+    return features, random.dirichlet(np.ones(states), (horizon, d)), random.rand(horizon, d)
 
 
 def _unit(vectors: np.ndarray) -> np.ndarray:

@@ -93,7 +93,41 @@ def tabular_log(moves: np.ndarray, rewards: np.ndarray, rng: np.random.Generator
         yield None
 
 
+def lsvi(
+    features: np.ndarray, measures: np.ndarray, theta: np.ndarray, rng: np.random.Generator
+) -> Iterator[float]:
+    """With the same sufficient statistics and rank-one updates as the package has."""
+    moves, rewards = np.einsum("sad,hdt->hsat", features, measures), (features @ theta.T).T.mT
+    (horizon, d, n_states), rows = measures.shape, features.reshape(-1, features.shape[-1])
+    states, thresholds, optimal = np.arange(n_states), moves.cumsum(axis=-1), np.zeros(n_states)
+    for step in reversed(range(horizon)):
+        optimal = (rewards[step] + moves[step] @ optimal).max(axis=1)
+    inverse, paid = np.tile(np.eye(d), (horizon, 1, 1)), np.zeros((horizon, d))
+    arrivals, policy = np.zeros(measures.shape), np.zeros((horizon, n_states), int)
+    most = rewards.max()
+    while True:
+        upper = value = np.zeros(n_states)
+        bonus = instances.LSVI_BETA * np.sqrt(np.einsum("hrd,rd->hr", rows @ inverse, rows))
+        for step in reversed(range(horizon)):
+            weights = inverse[step] @ (paid[step] + arrivals[step] @ upper)
+            scores = (rows @ weights + bonus[step]).reshape(n_states, -1)
+            policy[step] = scores.argmax(axis=1)
+            chosen = step, states, policy[step]
+            upper = np.minimum(scores[chosen[1:]], (horizon - step) * most)
+            value = rewards[chosen] + moves[chosen] @ value
+        state = rng.integers(n_states)
+        for step in range(horizon):
+            pair = step, state, policy[step, state]
+            phi, state = features[pair[1:]], thresholds[pair][:-1].searchsorted(rng.random())
+            direction = inverse[step] @ phi
+            inverse[step] -= direction[:, None] * (direction / (1 + direction @ phi))
+            paid[step] += rewards[pair] * phi
+            arrivals[step, :, state] += phi
+        yield (optimal - value).mean()
+
+
 LOOPS = {
+    ("linear_mdp", False): lsvi,
     ("linear", False): linucb,
     ("linear", True): linear_log,
     ("tabular", False): ucbvi,

@@ -81,6 +81,8 @@ def _build(env: str, shape: list[int]) -> tuple[Any, Any]:
     if env == "tabular":
         oracle = hj.UCBVI(beta=instances.TABULAR_BETA, bonus_cap=1.0)
         return hj.TabularMDP(*instances.tabular(*shape)), oracle
+    if env == "linear_mdp":
+        return hj.LinearMDP(*instances.linear_mdp(*shape)), hj.LSVIUCB(beta=instances.LSVI_BETA)
     if env == "disjoint":
         return hj.DisjointBandit(*instances.disjoint()), hj.LinUCB(beta=instances.DISJOINT_BETA)
     return hj.MountainCar(), hj.UCBVI(beta=0.2, bonus_cap=1.0)

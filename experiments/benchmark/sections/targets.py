@@ -60,7 +60,8 @@ def _reproduce(bench: Bench) -> Iterator[Row]:
 
     commands = {"`reproduce`": ["reproduce"]}
     if bench.ratings:
-        commands["`reproduce all`"] = ["reproduce", "all", "--ratings", bench.ratings]
+        names = ["linear", "tabular", "movielens", "mountain-car", "lower-bound"]
+        commands["all of the paper"] = ["reproduce", *names, "--ratings", bench.ratings]
     for work, arguments in commands.items():
         print(f"measuring {work}", file=sys.stderr)
         seconds = {name: side(arguments, own) for name, own in bench.versions().items()}
@@ -76,6 +77,8 @@ def _published(bench: Bench) -> Iterator[Row]:
         now, *others = zip(sides, _in_turn(bench, *sides.values()), strict=True)
         for other in others:
             yield _ratio(bench, f"the paper's oracle, {env}", dict([now, other]), micros, target)
+    sides = {"now": _episode(bench, "linear_mdp"), "NumPy": _numpy(bench, "linear_mdp")}
+    yield _lead(bench, "LSVI-UCB", sides, micros, 20)
     sizes = {"trials": 2, "n_online": bench.size(20_000, 100), "oracle": "paper"}
     sides = _versions(bench, "simulator.steady", "episode", env="mountain-car", **sizes)
     yield _lead(bench, "Mountain Car", sides, micros, 2)

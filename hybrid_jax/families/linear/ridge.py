@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
-from jax import lax
+from jax import lax, vmap
 from jaxtyping import Bool, Float, Int
 
 from hybrid_jax.core.trajectory import Trajectory
@@ -19,6 +19,7 @@ from hybrid_jax.maths.arrays import (
     Array,
     Scalar,
     add_at,
+    column_sums,
     lookup,
     materialise,
     namespace,
@@ -155,6 +156,15 @@ def update(fit: Ridge, pull: Trajectory) -> Ridge:
     """Add a bandit's one step, if it is valid."""
     model, add = place(fit, pull)
     return add_row(fit, model, as_rows(pull)[0], add, pull.valid.sum())[0]
+
+
+def update_all(fit: Ridge, pulls: Trajectory) -> Ridge:
+    """Add the valid steps, in JAX, where no two of them belong to one model."""
+    is_own = pulls.action == jnp.arange(len(fit.theta))[:, None]
+    rows = materialise(column_sums(jnp.where(is_own[..., None], as_rows(pulls), 0)))
+    inverse, theta, _ = vmap(sherman_morrison)(fit.inverse, fit.theta, rows[:, :-1], rows[:, -1])
+    moments, count = fit.moments.add(vmap(outer)(rows)), pulls.valid.sum()
+    return Ridge(moments, fit.rows + count, fit.inverse + inverse, fit.theta + theta)
 
 
 def place(fit: Ridge, pull: Trajectory) -> tuple[Int[Array, ""], Add]:

@@ -71,6 +71,9 @@ class LinearSpec(Spec):
     def greedy_policy(self, scores: Callable[[Context], Array]) -> Greedy:
         return Greedy(scores)
 
+    def stochastic_policy(self, chances: Callable[[Context], Array]) -> Policy:
+        return chances
+
     def apply_policy(self, policy: Policy, context: Context) -> Array:
         return policy(context) if callable(policy) else None
 

@@ -119,3 +119,17 @@ def zero_if_ended(spec: TabularSpec, values: Float[Array, "pairs"]) -> Float[Arr
 
 def visits_or_one(here: Counts) -> Float[Array, "pairs"]:
     return namespace(here.visits).maximum(here.visits, 1).astype(float)
+
+
+def return_range(spec: TabularSpec, step: Scalar) -> tuple[Scalar, Scalar]:
+    """The least and the most that can be earned from a step on."""
+    (low, high), left = spec.reward_range, steps_left(spec, step)
+    if spec.has_origin:
+        xp = namespace(low, high, left)
+        low, high = xp.minimum(low, 0), xp.maximum(high, 0)
+    return left * low, left * high
+
+
+def hoeffding_width(span: Scalar, confidence: Scalar) -> Scalar:
+    """How far one outcome in a range of this length can be from its mean, in Hoeffding's bound."""
+    return span * jnp.sqrt(-jnp.log1p(-confidence) / 2)

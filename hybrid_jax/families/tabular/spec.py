@@ -14,7 +14,7 @@ from hybrid_jax.core.replay import StoredEpisodes
 from hybrid_jax.core.spec import MAX_COUNT, Layout, Spec
 from hybrid_jax.core.trajectory import Trajectory
 from hybrid_jax.families.tabular import episodes, replay
-from hybrid_jax.maths.arrays import Array, Scalar
+from hybrid_jax.maths.arrays import Array, Scalar, namespace
 from hybrid_jax.maths.choice import best
 from hybrid_jax.maths.sampling import choose
 
@@ -90,6 +90,10 @@ class TabularSpec(Spec):
 
     def greedy_policy(self, scores: Callable[[Context], Array]) -> Int[Array, "steps states"]:
         return best(scores(None))[1]
+
+    def stochastic_policy(self, chances: Callable[[Context], Array]) -> Array:
+        shape = (*self.action_layout()[1].shape, self.n_actions)
+        return namespace(table := chances(None)).broadcast_to(table, shape)
 
     def is_stochastic(self, policy: Policy) -> bool:
         return getattr(policy, "ndim", 0) == 3

@@ -1,6 +1,11 @@
 """One call that draws any result."""
 
+from collections.abc import Sequence
+
+import numpy as np
 import xarray as xr
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 
 from hybrid_jax.core import checks
 from hybrid_jax.paper.cells import has_all_cells
@@ -9,23 +14,41 @@ from hybrid_jax.paper.figures.lower_bound import draw_lower_bound
 from hybrid_jax.paper.figures.theory import draw_theory
 from hybrid_jax.paper.floors import has_whole_grid
 from hybrid_jax.paper.theory import has_coefficients
-from hybrid_jax.plotting.style import Figure
-from hybrid_jax.plotting.sweep import draw_sweep
+from hybrid_jax.plotting.sweep import Options, draw_sweep
 from hybrid_jax.runner.dataset import FORMAT_VERSION
 
 
-def plot(result: xr.Dataset | xr.DataArray, *, theory: bool = False) -> Figure:
+def plot(
+    result: xr.Dataset | xr.DataArray,
+    *,
+    metric: str | Sequence[str] | None = None,
+    panels: str | Sequence[str] | None = None,
+    xscale: str | None = None,
+    yscale: str | None = None,
+    width: str | float | None = None,
+    ax: Axes | Sequence[Axes] | np.ndarray | None = None,
+    theory: bool = False,
+) -> Figure:
     """Draw a result: the means over trials, with 95% bands and the no-log baseline.
 
     Args:
         result: What `run` or `reproduce` returned, any selection from it, or one of its variables.
-            A whole result of `reproduce` gives that experiment's own figure.
-        theory: Draw the curves against Theorems 3.1 and 3.2 instead. For the "linear" and
-            "tabular" results of `reproduce`.
+            A whole result of `reproduce`, with no options, gives that experiment's own figure.
+        metric: The variables to draw. By default the gap, the regret and any metrics.
+        panels: Dimensions, or coordinates along them, with a panel for each value. By default
+            enough to keep the curves apart. Environments that share a panel are averaged, and the
+            band is then over them.
+        xscale, yscale: "linear" or "log". By default a gap's axes are stretched near 0.
+        width: "column" (3.25 inches), "page" (6.75) or inches. The figure then has fonts of 7 and
+            8 points at that size, and leaves its title to your caption.
+        ax: Your own Axes to draw in, panel by panel. One Axes for each panel shows the regret.
+        theory: Draw the curves against Theorems 3.1 and 3.2 instead. For the "linear", "tabular"
+            and "linear-mdp" results of `reproduce`.
 
     Returns:
-        A matplotlib figure, which pyplot does not hold. A notebook shows it as the value of a
-        cell. Elsewhere, call its `savefig` or `show`.
+        A matplotlib figure: that of `ax`, or else one that pyplot does not hold, whose PDF has no
+        Type 3 fonts. A notebook shows it as the value of a cell. Elsewhere, call its `savefig` or
+        `show`.
 
     >>> import hybrid_jax as hj
     >>> result = hj.run(hj.LinearBandit([[[0.5], [1.0]]], [1.0]), hj.LinUCB(beta=1), trials=2)
@@ -45,10 +68,15 @@ def plot(result: xr.Dataset | xr.DataArray, *, theory: bool = False) -> Figure:
             f"result has format version {version}, and this hybrid_jax reads up to "
             f"{FORMAT_VERSION}: upgrade it"
         )
+    options = Options(metric, panels, xscale, yscale, width, ax)
+    if given := [name for name, value in options._asdict().items() if value is not None]:
+        if checks.flag("theory", theory):
+            raise ValueError(f"theory=True has a layout of its own: leave out {', '.join(given)}")
+        return draw_sweep(result, options)
     if checks.flag("theory", theory):
         if not (has_all_cells(result) and has_coefficients(result)):
             raise ValueError('theory=True needs a whole result of reproduce("linear" or "tabular")')
         return draw_theory(result)
     if has_all_cells(result):
         return draw_experiment(result)
-    return draw_lower_bound(result) if has_whole_grid(result) else draw_sweep(result)
+    return draw_lower_bound(result) if has_whole_grid(result) else draw_sweep(result, options)

@@ -1,58 +1,28 @@
 """How well a log covers the policies of a linear bandit, shared or disjoint."""
 
 import numpy as np
-from jaxtyping import Bool, Float
+from jaxtyping import Float
 from scipy.special import erf
 
 from hybrid_jax.core.truth import Table, ratio
 from hybrid_jax.families.linear.coverage import bracket
+from hybrid_jax.families.linear.coverage.geometry import ROUNDING, Geometry
 from hybrid_jax.families.linear.truth import LinearTruth
 
-# A direction whose spread in the log is below this share of the largest counts as never seen.
-# Dividing by anything smaller would blow rounding errors up past one part in a million.
-UNSEEN = 1e-10
-# A part of a mean feature that is below this share of its terms is rounding error.
-ROUNDING = 1e-8
 MONTE_CARLO_TRIALS = 200
 
 
-class LinearCoverage:
-    """The log's geometry, in coordinates where Σ_ρ is the identity on its range.
-
-    Attributes:
-        whitened: Each row's features in those coordinates.
-        unseen: What is left of each row outside the range of Σ_ρ.
-    """
-
+class LinearCoverage(Geometry):
     def __init__(self, truth: LinearTruth, behavior: Table) -> None:
         self.truth, self.behavior = truth, behavior
-        self.logged = truth.by_model(truth.occupancy(behavior))
-        rows = truth.feature_rows
-        # C does not depend on the features' units, and so neither may the rank.
-        units = abs(rows).max(axis=0)
-        rows = rows / np.where(units > 0, units, 1)
-        # Factorising the rows, not Σ_ρ, keeps twice as many digits.
-        _, spread, axes = np.linalg.svd(np.sqrt(self.logged)[..., None] * rows, full_matrices=False)
-        seen = spread > UNSEEN * spread[:, :1]
-        along = rows @ axes.mT * seen[:, None]
-        self.whitened = along / np.where(seen, spread, 1)[:, None]
-        self.unseen = rows - along @ axes
-        self.lengths = np.linalg.norm(rows, axis=-1)
+        super().__init__(truth.feature_rows, self._weights(behavior))
         self.own = self._squared_error(behavior)
 
     def mean_feature(self, policy: Table) -> Float[np.ndarray, "models d"]:
-        """φ̄, whitened."""
-        return np.einsum("mr,mrd->md", self._weights(policy), self.whitened)
+        return self.mean(self._weights(policy))
 
     def covers(self, policy: Table) -> bool:
-        """Whether φ̄ is in the range of Σ_ρ, so that the log can tell the policy's value."""
-        weights = self._weights(policy)
-        outside = np.linalg.norm(np.einsum("mr,mrd->md", weights, self.unseen), axis=-1)
-        return bool((outside <= ROUNDING * weights @ self.lengths).all())
-
-    def uncovered(self) -> Bool[np.ndarray, "models rows"]:
-        """The rows that reach outside the range of Σ_ρ."""
-        return np.linalg.norm(self.unseen, axis=-1) > ROUNDING * self.lengths
+        return bool(self.spans(self._weights(policy)))
 
     def closed_form(self, policy: Table) -> float:
         if not self.covers(policy):
@@ -61,13 +31,7 @@ class LinearCoverage:
         return 1.0 if error == self.own else float(ratio(error, self.own))
 
     def classical(self, policy: Table) -> float:
-        """The largest eigenvalue of Σ_π relative to Σ_ρ."""
-        weights = self._weights(policy)
-        if (self.uncovered() & (weights > 0)).any():
-            return np.inf
-        with np.errstate(over="ignore"):
-            rows = np.sqrt(weights)[..., None] * self.whitened
-            return float(np.linalg.matrix_norm(rows, ord=2).max() ** 2)
+        return self.largest_ratio(self._weights(policy))
 
     def monte_carlo(
         self, policy: Table, n_offline: int, trials: int | None, random: np.random.Generator

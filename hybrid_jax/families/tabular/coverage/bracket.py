@@ -30,13 +30,13 @@ def bound(log: TabularCoverage) -> float:
     """Bound one factor d^π of W, and each variance, over all policies. What is left is linear in
     d^π, so planning finds its maximum."""
     truth, reach = log.truth, _most_reach(log.truth)[..., None]
-    if (log.needs_data & (reach > 0) & (log.logged == 0)).any():
+    if (log.blind_spots() & (reach > 0)).any():
         return np.inf
     if len(truth.rewards) == 1:
         reach = (reach > 0) * np.minimum(reach.sum(axis=0), len(reach))
 
     def largest(variances: Table) -> np.ndarray:
-        terms = ratio(reach * variances * log.live[:, None], log.logged)
+        terms = log.costs(reach, variances)
         if np.isinf(terms).any():
             return np.array(np.inf)
         return truth.start @ _plan(truth, terms)[1][0].max(axis=-1)

@@ -38,8 +38,19 @@ class TabularCoverage:
 
     def covers(self, policy: Table) -> Bool[np.ndarray, "*batch"]:
         """Whether the log shows every step that the policy's value depends on."""
-        missing = (self.truth.occupancy(policy) > 0) & self.needs_data & (self.logged == 0)
-        return ~missing.any(axis=(-3, -2, -1))
+        return ~((self.truth.occupancy(policy) > 0) & self.blind_spots()).any(axis=(-3, -2, -1))
+
+    def blind_spots(self) -> Bool[np.ndarray, "horizon states actions"]:
+        return self.needs_data & (self.logged == 0)
+
+    def influence(self, policy: Table) -> Table:
+        """How far the estimate of the policy's value moves with each pair's mean outcome."""
+        return self.truth.occupancy(policy)
+
+    def costs(self, reach: Table, variances: Table) -> Table:
+        """Numbers whose sum over a policy's visits is at least its W, given bounds on any
+        policy's visits and variances."""
+        return ratio(reach * variances * self.live[:, None], self.logged)
 
     def closed_form(self, policy: Table) -> Float[np.ndarray, "*batch"]:
         return np.where(self.covers(policy), self.relative(*self._squared_errors(policy)), np.inf)
@@ -82,7 +93,7 @@ class TabularCoverage:
     def _squared_errors(self, policy: Table) -> tuple[np.ndarray, np.ndarray]:
         """W(π), and what reward noise of variance 1 would add to it."""
         truth = self.truth
-        visits, future = truth.occupancy(policy), truth.next_values(policy)
+        visits, future = self.influence(policy), truth.next_values(policy)
         if len(truth.rewards) == 1:
             # One sample serves every step, so its errors add up before they are squared.
             stakes = np.moveaxis(visits, -3, -1)[..., None, :, :, :] @ future[..., None, None, :, :]

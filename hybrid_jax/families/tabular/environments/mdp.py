@@ -14,7 +14,7 @@ from hybrid_jax.core.behaviors import Behavior
 from hybrid_jax.core.components import derived, static
 from hybrid_jax.core.environment import Environment
 from hybrid_jax.core.logs import MAX_HORIZON
-from hybrid_jax.core.recipes import Seed, random_source
+from hybrid_jax.core.recipes import Seed, flat_dirichlet, random_source
 from hybrid_jax.core.trajectory import Trajectory
 from hybrid_jax.core.truth import Table
 from hybrid_jax.families.tabular.spec import TabularSpec
@@ -153,9 +153,7 @@ class TabularMDP(Environment[TabularSpec, TabularDraw]):
             horizon=horizon, n_states=n_states, n_actions=n_actions, n_next_states=n_states
         )
         random = random_source(seed)
-        weights = random.exponential(size=shape)
-        weights /= weights.sum(axis=-1, keepdims=True)
-        return cls(weights, random.random_sample(shape[:3]), **options)
+        return cls(flat_dirichlet(random, shape), random.random_sample(shape[:3]), **options)
 
     @classmethod
     def paper(cls) -> Self:

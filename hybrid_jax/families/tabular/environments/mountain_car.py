@@ -11,12 +11,12 @@ from jaxtyping import Float, Int, PRNGKeyArray
 from hybrid_jax.core import checks
 from hybrid_jax.core.behaviors import Behavior
 from hybrid_jax.core.components import static
-from hybrid_jax.core.environment import Environment
+from hybrid_jax.core.environment import GAP_DRAWS, Environment
 from hybrid_jax.core.trajectory import Trajectory
 from hybrid_jax.families.tabular.spec import TabularSpec
 from hybrid_jax.maths import threefry
 from hybrid_jax.maths.arrays import Array, lookup, materialise
-from hybrid_jax.maths.sampling import pick, thresholds
+from hybrid_jax.maths.sampling import is_distribution, pick, thresholds
 
 LEFT_WALL, RIGHT_WALL, FLAG = -1.2, 0.6, 0.5
 MAX_SPEED, FORCE, GRAVITY = 0.07, 0.001, 0.0025
@@ -87,10 +87,22 @@ class MountainCar(Environment[TabularSpec, Float[Array, "*episodes"]]):
         in_range = ((actions >= 0) & (actions < N_ACTIONS)).all()
         return trajectory, jnp.where(in_range, 1 - trajectory.reward.sum(), jnp.nan)
 
+    def play_stochastic(
+        self, policy: Float[Array, "1 states actions"], draw: Float[Array, ""], key: PRNGKeyArray
+    ) -> tuple[Trajectory, Float[Array, ""]]:
+        trajectory = _sampled_rollout(policy[0], draw, key)
+        is_sound = is_distribution(policy).all()
+        return trajectory, jnp.where(is_sound, 1 - trajectory.reward.sum(), jnp.nan)
+
     def follow(self, behavior: Behavior, draw: Float[Array, ""], key: PRNGKeyArray) -> Trajectory:
-        table = thresholds(behavior.probabilities(jnp.zeros((N_STATES, N_ACTIONS))))
-        uniform = threefry.uniform(key, (HORIZON,))
-        return _rollout(lambda step, state: pick(lookup(table, state), uniform[step]), draw)
+        return _sampled_rollout(behavior.probabilities(jnp.zeros((N_STATES, N_ACTIONS))), draw, key)
+
+    def stochastic_gap(self, policy: Float[Array, "1 states actions"]) -> Float[Array, ""]:
+        starts, keys = (
+            self.draw(key := jax.random.key(0), GAP_DRAWS),
+            threefry.split(key, GAP_DRAWS),
+        )
+        return jax.vmap(lambda *own: self.play_stochastic(policy, *own)[1])(starts, keys).mean()
 
     def gap(self, policy: Int[Array, "1 states"]) -> Float[Array, ""]:
         if not self.random_start:
@@ -114,6 +126,13 @@ def observe(position: Array, velocity: Array) -> Int[Array, "..."]:
     speed = jnp.floor(velocity * (BINS / (2 * MAX_SPEED))) + BINS // 2
     cell = BINS * jnp.clip(place, 0, BINS - 1) + jnp.clip(speed, 0, BINS - 1)
     return jnp.where(position >= FLAG, GOAL, cell).astype("int32")
+
+
+def _sampled_rollout(
+    policy: Float[Array, "states actions"], start: Float[Array, ""], key: PRNGKeyArray
+) -> Trajectory:
+    table, uniform = thresholds(policy), threefry.uniform(key, (HORIZON,))
+    return _rollout(lambda step, state: pick(lookup(table, state), uniform[step]), start)
 
 
 def _rollout(act: Callable[[Array, Array], Array], start: Float[Array, ""]) -> Trajectory:

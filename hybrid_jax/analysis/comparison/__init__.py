@@ -1,0 +1,1 @@
+"""Comparing the oracles of one result."""

@@ -1,0 +1,1 @@
+"""MDPs whose transitions and rewards are linear in known features."""
