@@ -85,7 +85,7 @@ def linear_mdp() -> Experiment:
         "Linear MDP, beyond the paper",
         LinearMDP.random(horizon=5, n_states=20, n_actions=5, n_features=8),
         LSVIUCB(),
-        # Its actions differ by about a fifth as much, so the middle k is five times as large.
+        # Its actions differ by about a quarter as much as that one's, so the middle k is larger.
         [Boltzmann(k) for k in (math.inf, 10, 0)],
         log_sizes=(500, 1000, 2000),
         n_online=5000,

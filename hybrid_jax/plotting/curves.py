@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
+from matplotlib.legend import Legend
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 from matplotlib.typing import ColorType
@@ -17,6 +18,7 @@ from hybrid_jax.plotting import style
 WIDE_RANGE = 30
 # That axis turns linear this far below its top at the latest, so that a gap of 0 has a place.
 MAX_DECADES = 4
+TICK_INCHES = 0.55
 # Few points each get a marker. Otherwise markers are this share of a panel's diagonal apart.
 FEW_POINTS, MARKER_SPACING = 12, 0.3
 
@@ -57,9 +59,9 @@ def draw(
         _fit_height(axes, bands, is_gap and yscale is None, yscale)
 
 
-def legend(owner: Any, curves: Sequence[Curve], **options: Any) -> None:
+def legend(owner: Any, curves: Sequence[Curve], **options: Any) -> Legend:
     handles = [Line2D([], [], **curve.line_style) for curve in curves]
-    style.legend(owner, handles, [curve.label for curve in curves], **options)
+    return style.legend(owner, handles, [curve.label for curve in curves], **options)
 
 
 def caption(count: int, unit: str = "trial") -> str:
@@ -87,7 +89,7 @@ def _draw_panel(
         axes.set(xticks=[], xlim=(-1, len(curves)), xlabel=f"after {episodes[0]:,} online episodes")
         return bands
 
-    first = episodes[episodes > 0].min()
+    first, alpha = episodes[episodes > 0].min(), style.BAND_ALPHA * min(4 / len(curves), 1) ** 0.7
     if xscale == "log":
         episodes, bands = (
             episodes[episodes > 0],
@@ -100,14 +102,17 @@ def _draw_panel(
         every: Any = (MARKER_SPACING * (number + 0.5) / len(curves), MARKER_SPACING)
         if len(x) <= FEW_POINTS:
             curve, every = curve._replace(marker=curve.marker or "o"), None
-        axes.plot(x, y, markevery=every if curve.marker else None, **curve.line_style)
-        axes.fill_between(x, low, high, color=curve.colour, alpha=style.BAND_ALPHA, linewidth=0)
+        # The first method is usually the one that the figure is about.
+        layer = 2.5 if curve.marker and not number else 2
+        axes.plot(x, y, markevery=every if curve.marker else None, zorder=layer, **curve.line_style)
+        axes.fill_between(x, low, high, color=curve.colour, alpha=alpha, linewidth=0)
     if xscale == "log":
         axes.set_xscale("log")
     elif is_gap and xscale is None and episodes.max() > WIDE_RANGE * first:
         axes.set_xscale("symlog", linthresh=_decade(first), linscale=0.4)
     else:
-        axes.xaxis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]))
+        bins = int(np.clip(axes.bbox.width / axes.figure.dpi / TICK_INCHES, 2, 5))
+        axes.xaxis.set_major_locator(MaxNLocator(bins, integer=True, steps=[1, 2, 5, 10]))
     axes.xaxis.set_minor_formatter("")
     axes.xaxis.set_major_formatter(style.tick_label)
     axes.set(xlabel="online episodes", xlim=(episodes.min(), episodes.max()))

@@ -80,11 +80,13 @@ def label(name: str, value: object) -> str:
     return f"no {name}" if np.isnan(value) else f"{name} = {style.tick_label(float(value))}"
 
 
-def shared_label(cells: xr.Dataset) -> str:
+def shared_label(cells: xr.Dataset, titled: Sequence[str]) -> str:
     """What all curves with a log have in common."""
     dims = [dim for dim in SWEPT if dim != "behavior" or cells["n_offline"].values.any()]
     alone = [(dim, own[0]) for dim in dims if len(own := _places(cells, dim)) == 1]
-    return _joined([label(dim, cells[dim].values[place]) for dim, place in alone])
+    return _joined(
+        [label(dim, cells[dim].values[place]) for dim, place in alone if dim not in titled]
+    )
 
 
 class Looks:

@@ -9,6 +9,7 @@ import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.legend import Legend
 
 from hybrid_jax.core import checks
 from hybrid_jax.plotting import curves, panels, style
@@ -19,9 +20,9 @@ from hybrid_jax.runner.settings import DIMS, ENV
 
 #: In inches, as in the two-column styles of ICML and UAI.
 WIDTHS = {"column": 3.25, "page": 6.75}
-MAX_PANELS, MAX_LEGEND_ENTRIES = 64, 24
-# A letter's width and a legend row's height, in inches for each point of the font's size.
-LETTER, ROW = 0.0082, 0.0225
+MAX_PANELS, MAX_ENTRIES = 64, 24
+# A letter's width, in inches for each point of the font's size.
+LETTER = 0.0082
 
 
 class Options(NamedTuple):
@@ -71,7 +72,7 @@ def draw_sweep(result: xr.Dataset, options: Options) -> Figure:
     if not width:
         has_trials = "trial" in result.coords or unit != "trial"
         caption = curves.caption(cells.sizes["trial"], unit) if has_trials else None
-        _add_title(figure, [result.attrs.get("env"), panels.shared_label(cells), caption])
+        _add_title(figure, [result.attrs.get("env"), panels.shared_label(cells, names), caption])
     _add_legend_below(figure, entries, font)
     return figure
 
@@ -213,28 +214,32 @@ def _add_title(figure: Figure, lines: Sequence[str | None]) -> None:
 
 
 def _add_legend_below(figure: Figure, entries: dict[str, Curve], font: float) -> None:
-    letters = int(figure.get_figwidth() / (LETTER * font))
-    wrapped = {style.wrap(name, letters - 6): curve for name, curve in entries.items()}
-    longest = max(len(line) for name in wrapped for line in name.split("\n"))
-    count = min(len(entries), MAX_LEGEND_ENTRIES)
-    columns = max(1, min(letters // (longest + 5), count))
-    columns = math.ceil(count / math.ceil(count / columns))
-    tight = {"handlelength": 1.6, "handletextpad": 0.4, "columnspacing": 0.9, "borderpad": 0}
-    options = {"loc": "outside lower center", "ncols": columns, "fontsize": font, **tight}
-    if _add_legend(figure, entries, letters - 6, **options):
-        lines = max(name.count("\n") + 1 for name in wrapped) * math.ceil(count / columns)
-        figure.set_figheight(figure.get_figheight() + ROW * font * lines)
+    """In as few rows as fit, with the figure made taller to hold them."""
+    letters, count = int(figure.get_figwidth() / (LETTER * font)), len(entries)
+    tight = {"handlelength": 1.6, "handletextpad": 0.4, "columnspacing": 0.9, "borderpad": 0.3}
+    options = {"loc": "outside lower center", "fontsize": font, **tight}
+    for columns in dict.fromkeys(
+        math.ceil(min(count, MAX_ENTRIES) / n) for n in range(1, count + 1)
+    ):
+        if (legend := _add_legend(figure, entries, letters - 6, ncols=columns, **options)) is None:
+            return
+        width, height = legend.get_window_extent().size / figure.dpi
+        if width < figure.get_figwidth() - 0.1 or columns == 1:
+            figure.set_figheight(figure.get_figheight() + height)
+            return
+        legend.remove()
 
 
-def _add_legend(owner: Any, entries: dict[str, Curve], letters: int = 40, **options: Any) -> bool:
-    """One entry stands for the dashed curves of all oracles. Say whether there was any need."""
-    shown = sorted(entries.values(), key=lambda curve: curve.dashed)
-    shown = [x._replace(colour=style.BLACK, marker=None) if x.dashed else x for x in shown]
-    if len(shown) > MAX_LEGEND_ENTRIES:
-        step = math.ceil(len(shown) / MAX_LEGEND_ENTRIES)
+def _add_legend(
+    owner: Any, entries: dict[str, Curve], letters: int = 40, **options: Any
+) -> Legend | None:
+    """One entry stands for the dashed curves of all oracles. A single curve needs none."""
+    shown = [
+        x._replace(colour=style.BLACK, marker=None) if x.dashed else x
+        for x in sorted(entries.values(), key=lambda curve: curve.dashed)
+    ]
+    if len(shown) > MAX_ENTRIES:
+        step = math.ceil(len(shown) / MAX_ENTRIES)
         options["title"], shown = f"one in {step} of {len(shown):,} curves", shown[::step]
-    if len(shown) > 1:
-        curves.legend(
-            owner, [x._replace(label=style.wrap(x.label, letters)) for x in shown], **options
-        )
-    return len(shown) > 1
+    shown = [curve._replace(label=style.wrap(curve.label, letters)) for curve in shown]
+    return curves.legend(owner, shown, **options) if len(shown) > 1 else None
