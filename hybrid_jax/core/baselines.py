@@ -87,12 +87,10 @@ class ExploreThenCommit(Wrapper[Spec]):
     def init_own(self, spec: Spec) -> Int[Array, ""]:
         return jnp.int32(0)
 
-    def explore(
-        self, spec: Spec, state: WrapperState, rule: Rule, key: PRNGKeyArray
-    ) -> tuple[Policy, WrapperState]:
+    def explore(self, spec: Spec, state: Any, rule: Rule, key: PRNGKeyArray) -> tuple[Policy, Any]:
         return _nearly_greedy(self.inner, spec, state.inner, 1 * (state.own < self.episodes)), state
 
-    def update(self, spec: Spec, state: WrapperState, trajectory: Trajectory) -> WrapperState:
+    def update(self, spec: Spec, state: Any, trajectory: Trajectory) -> Any:
         def learn(inner: object) -> object:
             inner = self.inner.update(spec, inner, trajectory)
             # Left to the end of a block, the refresh could change the policy after the commitment.

@@ -109,7 +109,7 @@ class Component:
             )
         return type(self)(**arguments | changes)
 
-    def _arguments(self) -> dict[str, object]:
+    def _arguments(self) -> dict[str, Any]:
         """What builds this component again. A default that was worked out is left open."""
         values = {f.name: getattr(self, f.name) for f in dataclasses.fields(self) if f.init}
         return values | dict.fromkeys(vars(self).get("_left_open", ()))

@@ -1,7 +1,7 @@
 """Feedback that comes late, around any oracle."""
 
 from abc import abstractmethod
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -48,7 +48,7 @@ class Withholding(Wrapper[Spec]):
         }
         return Queue(jnp.int32(0), Trajectory(**parts))
 
-    def update(self, spec: Spec, state: WrapperState, trajectory: Trajectory) -> WrapperState:
+    def update(self, spec: Spec, state: Any, trajectory: Trajectory) -> Any:
         if state.own is None:
             return super().update(spec, state, trajectory)
         played, waiting = state.own

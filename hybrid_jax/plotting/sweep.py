@@ -89,8 +89,8 @@ def _cells(result: xr.Dataset, options: Options) -> tuple[xr.Dataset, list[str]]
     for dim in DIMS:
         if dim not in cells.dims:
             cells = cells.expand_dims(dim if dim in cells.coords else {dim: [""]})
-    for dim in (dim for dim, size in cells.sizes.items() if size == 0):
-        raise ValueError(f"result is empty: its {dim} dimension has no entries")
+    for empty in (dim for dim, size in cells.sizes.items() if size == 0):
+        raise ValueError(f"result is empty: its {empty} dimension has no entries")
     if "concentrability" in result and "behavior" in result.dims:
         pairs = zip(result["behavior"].values, result["concentrability"], strict=True)
         cells["behavior"] = [f"{name}, {coefficient_label(value)}" for name, value in pairs]
@@ -194,7 +194,7 @@ def _name_axes(axes: Axes, values: xr.DataArray, title: str, font: float | None)
     axes.set_xlabel(axes.get_xlabel(), **size)
     if title:
         text = style.wrap(title, 55 if font is None else 24)
-        axes.set_title(text, **{"fontsize": 10} | size, **style.PLAIN)
+        axes.set_title(text, fontsize=size.get("fontsize", 10), **style.PLAIN)
 
 
 def _share_labels(grid: np.ndarray) -> None:
@@ -223,7 +223,7 @@ def _add_legend_below(figure: Figure, entries: dict[str, Curve], font: float) ->
     ):
         if (legend := _add_legend(figure, entries, letters - 6, ncols=columns, **options)) is None:
             return
-        width, height = legend.get_window_extent().size / figure.dpi
+        width, height = np.divide(legend.get_window_extent().size, figure.dpi)
         if width < figure.get_figwidth() - 0.1 or columns == 1:
             figure.set_figheight(figure.get_figheight() + height)
             return

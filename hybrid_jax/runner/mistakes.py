@@ -7,8 +7,8 @@ from hybrid_jax.runner.settings import Settings
 
 
 def cautions(settings: Settings, has_log_size: bool) -> Iterator[str]:
-    for truth in map(known_truth, settings.envs):
-        for oracle in () if truth is None else settings.oracles:
+    for truth in filter(None, map(known_truth, settings.envs)):
+        for oracle in settings.oracles:
             yield from truth.cautions(oracle)
     wants_log = len(settings.behaviors) > 1 or settings.log_envs != settings.envs
     if wants_log and not has_log_size and settings.n_offline == (0,):

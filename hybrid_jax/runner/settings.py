@@ -91,7 +91,10 @@ class Settings:
     def describe(self) -> dict[str, Json]:
         """The settings as JSON data, with a digest in place of each array."""
         pairs = zip(self.envs, self.log_envs, strict=True)
-        worlds = {"env": self.envs, "log_env": [None if log is env else log for env, log in pairs]}
+        worlds: Json = {
+            "env": self.envs,
+            "log_env": [None if log is env else log for env, log in pairs],
+        }
         if self.names.env is None:
             worlds = {name: each[0] for name, each in worlds.items()}
         return describe(
