@@ -106,7 +106,9 @@ def _entries(section: str, table: Any, folder: Path) -> list[tuple[str, Any]]:
         plain["name"] = extra["name"]
     entries = []
     for point, built in _build(section, plain, folder):
-        name = ", ".join([str(extra["name"]), *point]) if "name" in extra else repr(built)
+        # Instances of one recipe print alike.
+        stem = extra.get("name", table["type"] if "env" in section else None)
+        name = repr(built) if stem is None else ", ".join([str(stem), *point])
         if "grid" in extra and not isinstance(extra["grid"], dict):
             raise ValueError("grid must be a table of lists, such as { beta = [1, 2] }")
         entries.append((name, hj.grid(built, **extra["grid"]) if "grid" in extra else built))

@@ -15,7 +15,7 @@ from hybrid_jax.core.trajectory import Trajectory
 from hybrid_jax.core.wrappers import Wrapper, WrapperState
 from hybrid_jax.maths.arrays import IN_RANGE, Array, lookup
 
-DTYPES = {"floats": float, "integers": "int32", "booleans": bool}
+DTYPES: dict[str, Any] = {"floats": float, "integers": "int32", "booleans": bool}
 
 
 class Queue(NamedTuple):

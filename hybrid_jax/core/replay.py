@@ -108,7 +108,7 @@ def as_behavior(behavior: object) -> Behavior:
         return Boltzmann(0.0)
     if isinstance(behavior, Behavior):
         return behavior
-    if callable(behavior):
+    if callable(behavior) or isinstance(behavior, Component):
         kind = checks.kind_of(behavior)
         raise TypeError(f"behavior must be a Behavior such as Boltzmann(0), not {kind}")
     return Recorded(behavior) if isinstance(behavior, Log) else ProbabilityTable(behavior)

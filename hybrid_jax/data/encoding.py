@@ -13,7 +13,7 @@ from hybrid_jax.core.checks import choice, listing, unmasked
 from hybrid_jax.core.logs import Label
 from hybrid_jax.data.context_columns import UNSEEN, Category, Number, is_missing_number
 from hybrid_jax.data.labels import as_label
-from hybrid_jax.data.tables.names import find, fold
+from hybrid_jax.data.live_rows import entries_or_holes, entry, is_one_row, is_sequence
 
 MAX_FEATURES = 1_000
 FORMAT_VERSION = 2
@@ -210,9 +210,9 @@ class Encoding:
         """Each column's values and their number, which is None for one row of plain values."""
         if isinstance(rows, Mapping | pd.Series):
             values = self._pick(rows)
-            if not any(map(_is_sequence, values or dict(rows).values())):
+            if not any(map(is_sequence, values or dict(rows).values())):
                 return values, None
-            return values, max(len(v) for v in values or dict(rows).values() if _is_sequence(v))
+            return values, max(len(v) for v in values or dict(rows).values() if is_sequence(v))
         if isinstance(rows, pd.DataFrame):
             return self._pick(rows), len(rows)
         table = np.atleast_2d(_as_array(rows))
@@ -229,9 +229,10 @@ class Encoding:
         try:
             return self._filled([named[column.name] for column in self.given])
         except KeyError:
-            may_lack = self.flagged is not None and isinstance(named, Mapping)
-            may_lack = may_lack and not any(map(_is_sequence, named.values()))
-            return self._filled([_entry(named, column.name, may_lack) for column in self.given])
+            names = [column.name for column in self.given]
+            if self.flagged is not None and is_one_row(named):
+                return self._filled(entries_or_holes(named, names, self.is_sparse))
+            return self._filled([entry(named, name) for name in names])
 
     def _filled(self, values: list[Any]) -> list[Any]:
         """Each given column's value or values with its holes filled, and then the flags."""
@@ -239,7 +240,7 @@ class Encoding:
             return values
 
         def each(change: Callable[[object], object], given: Any) -> Any:
-            return list(map(change, given)) if _is_sequence(given) else change(given)
+            return list(map(change, given)) if is_sequence(given) else change(given)
 
         named = {column.name: given for column, given in zip(self.given, values, strict=True)}
         columns = (
@@ -279,26 +280,9 @@ class Encoding:
         )
 
 
-def _entry(named: Any, name: str, may_lack: bool = False) -> Any:
-    """A column by its name in any letter case, or by a dotted path into nested dicts."""
-    keys, (outer, dot, inner) = list(named.keys()), str(name).partition(".")
-    if dot and name not in keys and outer in keys:
-        if isinstance(nested := named[outer], Mapping):
-            return _entry(nested, inner, may_lack)
-        if _is_sequence(nested) and all(isinstance(each, Mapping) for each in nested):
-            return [_entry(each, inner, may_lack) for each in nested]
-    if may_lack and fold(name) not in map(fold, keys):
-        return None
-    return named[keys[find(name, keys, "the context")]]
-
-
 def _are_records(rows: Any) -> bool:
     is_list = type(rows) is not dict and isinstance(rows, Sequence)
     return is_list and all(isinstance(row, Mapping) for row in rows)
-
-
-def _is_sequence(value: object) -> bool:
-    return type(value) not in (str, float, int) and pd.api.types.is_list_like(value)
 
 
 def _as_array(values: object) -> np.ndarray:

@@ -17,6 +17,8 @@ from hybrid_jax.core.trajectory import Trajectory
 from hybrid_jax.data.encoding import MAX_FEATURES
 from hybrid_jax.data.log import BanditLog
 from hybrid_jax.data.order import warn_of_other_orders
+from hybrid_jax.data.tables.caller import warn
+from hybrid_jax.families.linear.memory import UNTESTED
 from hybrid_jax.families.linear.spec import LinearSpec
 from hybrid_jax.live import storage
 from hybrid_jax.live.base import BaseLearner, locked
@@ -141,6 +143,10 @@ class Learner(BaseLearner[LinearSpec]):
         """The pessimistic arm for each row. Asking changes nothing in the learner."""
         features, rng = self._features(contexts), aside(self._rng)
         mask, picks = self._arms.mask(available, len(features)), np.empty(len(features), np.intp)
+        if self.trust is not None and UNTESTED in self._oracle.doubts(
+            self.spec, self.state, self._no_steps()
+        ):
+            warn(UNTESTED)
         for rows in self._chunks(features):
             preference = self._agent.recommend(self._inputs.offers(features[rows]))
             picks[rows] = preference.choose(None if mask is None else mask[rows], rng)

@@ -52,6 +52,10 @@ def draw(
     its axes are stretched there, unless a scale is given."""
     bands = [x for axes, own in panels.items() for x in _draw_panel(axes, own, is_gap, xscale)]
     first, *others = panels
+    corners = np.concatenate([axes.dataLim.corners() for axes in panels])
+    for axes in panels:
+        axes.update_datalim(corners, updatex=False)
+        axes.autoscale(axis="y")
     for axes in others:
         if not axes.get_shared_y_axes().get_siblings(axes)[1:]:
             axes.sharey(first)
@@ -85,7 +89,14 @@ def _draw_panel(
         for place, (curve, (mean, low, high)) in enumerate(zip(curves, bands, strict=True)):
             face = "white" if curve.dashed else curve.colour
             spread = [mean - low, high - mean]
-            axes.errorbar(place, mean, spread, fmt="o", color=curve.colour, markerfacecolor=face)
+            axes.errorbar(
+                place,
+                mean,
+                spread,
+                fmt=curve.marker or "o",
+                color=curve.colour,
+                markerfacecolor=face,
+            )
         axes.set(xticks=[], xlim=(-1, len(curves)), xlabel=f"after {episodes[0]:,} online episodes")
         return bands
 
@@ -112,7 +123,9 @@ def _draw_panel(
         axes.set_xscale("symlog", linthresh=_decade(first), linscale=0.4)
     else:
         bins = int(np.clip(axes.bbox.width / axes.figure.dpi / TICK_INCHES, 2, 5))
-        axes.xaxis.set_major_locator(MaxNLocator(bins, integer=True, steps=[1, 2, 5, 10]))
+        axes.xaxis.set_major_locator(
+            MaxNLocator(bins, integer=True, steps=[1, 2, 5, 10], min_n_ticks=3)
+        )
     axes.xaxis.set_minor_formatter("")
     axes.xaxis.set_major_formatter(style.tick_label)
     axes.set(xlabel="online episodes", xlim=(episodes.min(), episodes.max()))

@@ -82,7 +82,7 @@ def ramp(count: int, hue: ColorType | None = None) -> Sequence[ColorType]:
     if hue is None:
         return list(map(to_hex, mpl.colormaps["viridis"](np.linspace(0, 0.85, count))))
     shades = LinearSegmentedColormap.from_list("", [BLACK, hue, "white"])
-    return [hue] if count == 1 else list(map(to_hex, shades(np.linspace(0.4, 0.82, count))))
+    return [hue] if count == 1 else list(map(to_hex, shades(np.linspace(0.38, 0.76, count))))
 
 
 def tick_label(value: float, _place: object = None) -> str:

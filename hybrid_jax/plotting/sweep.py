@@ -16,6 +16,7 @@ from hybrid_jax.plotting import curves, panels, style
 from hybrid_jax.plotting.curves import Curve
 from hybrid_jax.plotting.panels import Panel
 from hybrid_jax.plotting.style import coefficient_label
+from hybrid_jax.runner.dataset import along_oracle
 from hybrid_jax.runner.settings import DIMS, ENV
 
 #: In inches, as in the two-column styles of ICML and UAI.
@@ -81,6 +82,7 @@ def _cells(result: xr.Dataset, options: Options) -> tuple[xr.Dataset, list[str]]
     """The variables to draw, over all of a run's dimensions, and what to make panels by."""
     if "log_size" in result.dims and "n_offline" not in result.coords:
         result = result.rename(log_size="n_offline")
+    result = along_oracle(result)
     known = [x for x in {**result.sizes, **result.coords} if result[x].ndim == 1 and x != "episode"]
     names = [checks.choice("panels", x, list(map(str, known))) for x in _listed(options.panels)]
     allowed = {ENV, *DIMS, *(result[name].dims[0] for name in names)}
@@ -139,7 +141,7 @@ def _flat(values: xr.DataArray) -> xr.DataArray:
 
 def _inches(width: object) -> float | None:
     if isinstance(width, str):
-        return WIDTHS[checks.choice("width", width, WIDTHS)]
+        return WIDTHS[checks.choice("width, if it is not a number of inches,", width, WIDTHS)]
     return None if width is None else checks.number("width", width, 2, 100)
 
 
@@ -193,7 +195,9 @@ def _name_axes(axes: Axes, values: xr.DataArray, title: str, font: float | None)
     axes.set_ylabel(style.wrap(name, 40 if font is None else 22), **size, **style.PLAIN)
     axes.set_xlabel(axes.get_xlabel(), **size)
     if title:
-        text = style.wrap(title, 55 if font is None else 24)
+        text = style.wrap(
+            title, min(int(axes.bbox.width / axes.figure.dpi / (LETTER * (font or 9))), 55), 3
+        )
         axes.set_title(text, fontsize=size.get("fontsize", 10), **style.PLAIN)
 
 

@@ -62,6 +62,12 @@ def to_dataset(settings: Settings, values: np.ndarray) -> "xr.Dataset":
     )
 
 
+def along_oracle(result: "xr.Dataset") -> "xr.Dataset":
+    """With `oracle` as a dimension again, if a grid's setting was swapped in for it."""
+    dims = result["oracle"].dims if "oracle" in result.coords else ()
+    return result.swap_dims({dims[0]: "oracle"}) if len(dims) == 1 else result
+
+
 def write_netcdf(result: "xr.Dataset", path: Path) -> None:
     """Atomically. netCDF hides the system's reason for a failure, so the likely one is named."""
     try:

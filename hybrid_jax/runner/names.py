@@ -25,7 +25,7 @@ class Grid(list[Oracle]):
 
     def __init__(self, oracle: Oracle, points: list[dict[str, float]]) -> None:
         super().__init__(_with_settings(oracle, point) for point in points)
-        self.name, self.points = repr(oracle), points
+        self.name, self.points = type(oracle).__name__, points
 
 
 def grid(oracle: Oracle, **settings: Sequence[float]) -> Grid:

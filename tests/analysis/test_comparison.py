@@ -135,3 +135,19 @@ def test_the_best_setting_is_chosen_on_some_trials_and_reported_on_the_others():
 def test_mistakes(call, message):
     with pytest.raises((TypeError, ValueError), match=message):
         call()
+
+
+def test_without_a_grid_only_settings_of_one_oracle_compete():
+    names = ["LinUCB(beta=1)", "LinUCB(beta=2)", "ours", "uniform"]
+    best = hj.best_setting(study(np.array([[2, 0], [1, 5], [0, 0], [9, 9]]), names))
+    assert best["chosen"].values.tolist() == names[1:]
+    with pytest.raises(ValueError, match="already"):
+        hj.best_setting(best)
+
+
+def test_a_reshaped_table_still_escapes():
+    table = hj.compare(sweep(oracles=["a", "b_c"], behaviors="p"))
+    latex = table.pivot(index="oracle", columns="n_offline", values="difference").to_latex()
+    assert r"b\_c & $" in latex
+    assert r"n\_offline" in latex
+    assert "b_c" in table.to_latex(escape=False)

@@ -170,4 +170,4 @@ def test_a_study_has_names_grids_wrappers_and_instances(read):
         "uniform": "Uniform()",
     }
     text = 'env = [{ name = "a", type = "HardInstance", radius = 0.5 }, { type = "MountainCar" }]'
-    assert list(read(text)["env"]) == ["a", "MountainCar()"]
+    assert list(read(text)["env"]) == ["a", "MountainCar"]

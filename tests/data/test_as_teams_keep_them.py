@@ -154,3 +154,27 @@ def test_dots_that_may_mark_thousands(tmp_path):
     (tmp_path / "log.tsv").write_text("arm\tr\na\t950\nb\t1.200\na\t2.450\n")
     with pytest.raises(ValueError, match="decimal mark is unclear"):
         hj.read_log(tmp_path / "log.tsv", action="arm", reward="r")
+
+
+def test_a_misspelt_key_is_not_taken_for_a_hole_in_silence():
+    encoding = hj.read_log(TABLE, **COLUMNS, missing="fill").encoding
+    hole = encoding.encode({"device": "phone", "visitor": 7})
+    with pytest.warns(UserWarning, match="has 'agee' and no 'age'"):
+        np.testing.assert_array_equal(encoding.encode({"agee": 40, "device": "phone"}), hole)
+
+
+def test_a_sparse_row_is_served_as_its_line_was_read(tmp_path):
+    (tmp_path / "log.vw").write_text("1:0:0.5 |user age:40 dev=pc\n2:1:0.5 |user age:9 dev=tv\n")
+    log = hj.read_log(tmp_path / "log.vw")
+    for row in {"user": {"age": 40, "dev": "pc"}}, {"user.age": 40, "user.dev=pc": 1, "new": 1}:
+        np.testing.assert_array_equal(log.encoding.encode(row), log.features([0]))
+    with pytest.warns(UserWarning, match="has 'age' and no 'user.age'"):
+        log.encoding.encode({"age": 40})
+
+
+def test_an_untested_log_recommends_with_a_warning():
+    learner = hj.Learner.from_log(hj.read_log(TABLE, **COLUMNS), hj.LinUCB(max_bias="learn"))
+    with pytest.warns(UserWarning, match="until online rows have tested it"):
+        learner.recommend(TABLE[:1])
+    learner.update(TABLE[:40], TABLE["offer"][:40], TABLE["profit"][:40])
+    learner.recommend(TABLE[:1])

@@ -98,7 +98,7 @@ def test_your_own_axes_with_log_scales():
     [
         ({"panels": "oracles"}, "Did you mean 'oracle'"),
         ({"metric": "loss"}, "metric must be one of"),
-        ({"width": "wide"}, "width must be one of"),
+        ({"width": "wide"}, "inches, must be one of"),
         ({"yscale": True}, "yscale must be one of"),
         ({"ax": "left"}, "ax must be matplotlib Axes"),
         ({"ax": mpl.figure.Figure().subplots(3)}, "ax has 3 Axes"),
@@ -108,3 +108,10 @@ def test_your_own_axes_with_log_scales():
 def test_mistakes(options, message):
     with pytest.raises((TypeError, ValueError), match=message):
         hj.plot(NINE, **options)
+
+
+@pytest.mark.parametrize("own_axes", [False, True])
+def test_every_panel_shows_all_of_its_curves(own_axes):
+    ax = mpl.figure.Figure().subplots(3, sharey=True) if own_axes else None
+    for axes in hj.plot(many(3), metric="regret", ax=ax).axes:
+        assert max(line.get_ydata().max() for line in axes.lines) < axes.get_ylim()[1]

@@ -3,10 +3,11 @@
 import numpy as np
 import xarray as xr
 
-from hybrid_jax.analysis.comparison.scores import final_scores
+from hybrid_jax.analysis.comparison.scores import as_result, final_scores
 from hybrid_jax.analysis.comparison.table import Table
 from hybrid_jax.core import checks
 from hybrid_jax.maths.estimates import estimate, holm, p_value
+from hybrid_jax.runner.names import METHOD
 from hybrid_jax.runner.settings import ENV
 
 
@@ -33,7 +34,8 @@ def compare(
     Returns:
         A pandas DataFrame with `oracle`, `difference`, `lower`, `upper` and `p_adjusted`, which is
         two-sided and adjusted over all rows by Holm's method. `behavior` and `n_offline` are
-        columns too where they vary. Its `to_latex` and `to_markdown` escape the names.
+        columns too where they vary. Its `to_latex` and `to_markdown` escape the names,
+        and its `attrs` say what was compared.
 
     >>> import hybrid_jax as hj
     >>> env = hj.LinearBandit([[[0.5], [1.0]]], theta=[1.0], noise=0)
@@ -44,11 +46,15 @@ def compare(
     0   late         1.5    1.5    1.5         0.0
     """
     confidence = checks.number("confidence", confidence, 0, 1, exclusive=True)
-    scores = final_scores(result, metric, episode)
+    scores = final_scores(as_result(result), metric, episode)
     unit = ENV if scores.sizes.get(ENV, 1) > 1 else "trial"
     scores = scores.mean([dim for dim in (ENV, "trial") if dim != unit and dim in scores.dims])
     if scores.sizes.get(unit, 1) < 2:
         raise ValueError("result must have at least two trials, or two environments")
+    if METHOD in scores.coords and str(against) in set(scores[METHOD].values) - {
+        *scores["oracle"].values
+    }:
+        raise ValueError(f"{against!r} is a grid: compare hj.best_setting(result) instead")
     place = _place_of(against, scores["oracle"].values.tolist())
     others = scores.isel(oracle=np.arange(scores.sizes["oracle"]) != place)
     differences = (others - scores.isel(oracle=place, drop=True)).transpose(unit, "oracle", ...)
@@ -64,7 +70,10 @@ def compare(
         table = table.assign(behavior=behavior) if varies else table.drop(columns="behavior")
     same = [x for x in ("behavior", "n_offline") if x in table and table[x].nunique() == 1]
     table = table.drop(columns=same).assign(p_adjusted=holm(table["p_adjusted"].to_numpy()))
-    return Table(table.reset_index(drop=True))
+    table = Table(table.reset_index(drop=True))
+    about = {"metric": metric, "against": scores["oracle"].values.tolist()[place]}
+    table.attrs = about | {"unit": unit, "units": len(samples), "confidence": confidence}
+    return table
 
 
 def _place_of(against: object, names: list[object]) -> int:

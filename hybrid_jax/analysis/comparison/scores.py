@@ -4,13 +4,20 @@ import numpy as np
 import xarray as xr
 
 from hybrid_jax.core import checks
+from hybrid_jax.runner.dataset import along_oracle
 from hybrid_jax.runner.settings import DIMS, ENV
 
 
-def final_scores(result: object, metric: str, episode: int | None) -> xr.DataArray:
-    """A variable at one checkpoint, by default the last, in float64."""
+def as_result(result: object) -> xr.Dataset:
+    if isinstance(result, xr.DataArray) and result.name:
+        result = result.to_dataset()
     if not isinstance(result, xr.Dataset):
         raise TypeError(f"result must be the Dataset from run, not {checks.kind_of(result)}")
+    return along_oracle(result)
+
+
+def final_scores(result: xr.Dataset, metric: str, episode: int | None) -> xr.DataArray:
+    """A variable at one checkpoint, by default the last, in float64."""
     values = result[checks.choice("metric", metric, list(map(str, result.data_vars)))]
     for dim in set(values.dims) - {ENV, *DIMS}:
         raise ValueError(f"{metric} must be one number for each trial: select along {dim}")

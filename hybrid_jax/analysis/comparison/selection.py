@@ -1,9 +1,11 @@
 """Choosing a setting on some trials, to report it on the others."""
 
+import re
+
 import numpy as np
 import xarray as xr
 
-from hybrid_jax.analysis.comparison.scores import final_scores
+from hybrid_jax.analysis.comparison.scores import as_result, final_scores
 from hybrid_jax.core import checks
 from hybrid_jax.runner.names import METHOD
 from hybrid_jax.runner.settings import ENV
@@ -23,7 +25,8 @@ def best_setting(
     chosen for each behavior and log size, and serves all environments.
 
     Args:
-        result: What `run` returned. If it has no `grid`, its oracles are taken as one.
+        result: What `run` returned. If it has no `grid`, oracles are of one method if their labels
+            differ only in settings, as do "LinUCB(beta=1)" and "LinUCB(beta=2)", or are numbers.
         metric: What to choose by.
         trials: How many of the first trials choose. By default half.
         episode: The checkpoint to choose at. By default the last.
@@ -40,6 +43,8 @@ def best_setting(
     >>> best["epsilon"].item(), best["trial"].values.tolist()
     (0.1, [5, 6, 7, 8, 9])
     """
+    if "chosen" in (result := as_result(result)).coords:
+        raise ValueError("result has been through best_setting already: pass what run returned")
     scores = final_scores(result, metric, episode)
     if (count := scores.sizes.get("trial", 1)) < 2:
         raise ValueError("result must have at least two trials: one to choose, and one to report")
@@ -47,7 +52,9 @@ def best_setting(
     means = scores.isel(trial=slice(trials)).mean([x for x in (ENV, "trial") if x in scores.dims])
     losses = (-means if checks.flag("maximise", maximise) else means).reset_coords(drop=True)
 
-    methods = result[METHOD].values if METHOD in result.coords else np.full(len(losses), "best")
+    methods = (
+        result[METHOD].values if METHOD in result.coords else _methods(result["oracle"].values)
+    )
     names = list(dict.fromkeys(methods.tolist()))
     belongs = xr.DataArray(np.equal.outer(names, methods), dims=("winner", "oracle"))
     places = losses.where(belongs).argmin("oracle").transpose("winner", ...)
@@ -55,3 +62,13 @@ def best_setting(
     best = best.drop_vars(METHOD, errors="ignore").rename(oracle="chosen").rename(winner="oracle")
     order = ["oracle", *(dim for dim in result[metric].dims if dim not in (ENV, "oracle"))]
     return best.assign_coords(oracle=names).transpose(ENV, *order, ..., missing_dims="ignore")
+
+
+def _methods(labels: np.ndarray) -> np.ndarray:
+    """
+    >>> _methods(np.array(["LinUCB(beta=1)", "LinUCB()", "ours, beta=1", "ours (fast)"])).tolist()
+    ['LinUCB', 'LinUCB', 'ours', 'ours (fast)']
+    """
+    if np.issubdtype(labels.dtype, np.number):
+        return np.full(len(labels), "best")
+    return np.array([re.split(r"(?:\b\(|, )\w+=|\(\)$", str(label))[0] for label in labels])

@@ -27,6 +27,18 @@ LATEX = {
 }
 
 
+class Column(pd.Series):
+    """Reshaping, as by `pivot`, goes through a series, which must lead back to a `Table`."""
+
+    @property
+    def _constructor(self) -> type["Column"]:
+        return Column
+
+    @property
+    def _constructor_expanddim(self) -> type["Table"]:
+        return Table
+
+
 class Table(pd.DataFrame):
     """A DataFrame whose `to_latex` and `to_markdown` escape text, round, and drop row numbers."""
 
@@ -34,15 +46,22 @@ class Table(pd.DataFrame):
     def _constructor(self) -> type["Table"]:
         return Table
 
+    @property
+    def _constructor_sliced(self) -> type[Column]:
+        return Column
+
     def to_latex(self, buf: Any = None, **options: Any) -> str | None:
-        """With rules from the booktabs package."""
-        options = {"index": self._has_names, "float_format": _latex_number} | options
-        shown = self._escaped(_latex)[list(map(_latex, options.pop("columns", None) or self))]
-        # What pandas would escape is escaped already.
-        return _written(shown.to_latex(**options | {"escape": False}), buf)
+        """With rules from the booktabs package. `escape=False` is for names that hold LaTeX."""
+        options.setdefault("index", self._has_names)
+        options.setdefault("float_format", _latex_number)
+        chosen, is_escaped = options.pop("columns", None), options.pop("escape", None) is not False
+        shown = self if chosen is None else self[list(chosen)]
+        shown = shown._escaped(_latex) if is_escaped else pd.DataFrame(shown)
+        return _written(shown.to_latex(escape=False, **options), buf)
 
     def to_markdown(self, buf: Any = None, **options: Any) -> str | None:
-        options = {"index": self._has_names, "floatfmt": ".4g"} | options
+        options.setdefault("index", self._has_names)
+        options.setdefault("floatfmt", ".4g")
         shown = self._escaped(_markdown)
         # A name such as "1e5" is not a number to round.
         texts = [not pd.api.types.is_numeric_dtype(kind) for kind in shown.dtypes]
@@ -61,7 +80,9 @@ class Table(pd.DataFrame):
 
 
 def _latex(text: Any) -> Any:
-    return " ".join(text.split()).translate(str.maketrans(LATEX)) if isinstance(text, str) else text
+    if not isinstance(text, str):
+        return text
+    return unicodedata.normalize("NFC", " ".join(text.split())).translate(str.maketrans(LATEX))
 
 
 def _markdown(text: Any) -> Any:

@@ -28,9 +28,13 @@ def find_sources(source: object) -> list[object]:
         return [source]
     given: Any = source if isinstance(source, list | tuple) else [source]
     files = [file for each in given for file in _files(Path(each).expanduser())]
-    for file, count in Counter(file.resolve() for file in files).most_common(1):
+    for file, count in Counter(
+        str(file.resolve()).removesuffix(".gz") for file in files
+    ).most_common(1):
         if count > 1:
-            raise ValueError(f"{file} is named twice, so its rows would count twice")
+            raise ValueError(
+                f"{file} is named twice, gzipped or not, so its rows would count twice"
+            )
     return list(files)
 
 

@@ -69,10 +69,14 @@ def as_table(sources: Sequence[Any], encoding: str, context: Sequence[str]) -> F
     width = 1 + pd.get_dummies(frame.head(0)).shape[1] if frame.shape[1] else 1
     arguments: dict[str, Any] = {"action": ACTION, "cost": COST, "propensity": PROBABILITY}
     arguments["context"] = list(frame)
-    frame[[ACTION, COST, PROBABILITY]] = pd.DataFrame(labels)
+    frame = pd.concat([frame, pd.DataFrame(labels, columns=[ACTION, COST, PROBABILITY])], axis=1)
     arms: Iterable[Label] = known or range(min(frame[ACTION].min(), 1), frame[ACTION].max() + 1)
     if len(set(map(frozenset, menus))) > 1:
-        warn("not every action was on offer in every decision, which a log does not record")
+        warn(
+            f"not every action was on offer in every decision, which a log does not record. It "
+            f"has {len(known):,} actions: one with no tag is known by its features, so if those "
+            "change, give each a tag"
+        )
     room = (MAX_FEATURES - len(known)) // width // 2  # a category also has a level for its holes
     if shared := _shared(known):
         attributes = _frame(shared, (), room, "the actions").set_axis(list(known))

@@ -164,7 +164,9 @@ class KernelUCB(Oracle[LinearSpec, KernelState]):
         yield from self._rivals(state).doubts(state.regression)
         if state.rivalry > 0:
             yield RIVALS
-        if len(sample.reward):
+        yield from memory.doubts(state.regression)
+        # The fit is not meant to follow the rows of a log that it distrusts.
+        if len(sample.reward) and (self.max_bias is None or state.regression.trust > 0.5):
             columns = state.basis.features(sample.observation).T
             fitted = of_pulls(
                 self._rivals(state).estimates(state.regression, columns), sample.action

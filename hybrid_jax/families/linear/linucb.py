@@ -169,6 +169,7 @@ class LinUCB(Oracle[LinearSpec, LinUCBState]):
         return Greedy(scores, fallback if rule == "pessimism" else None)
 
     def doubts(self, spec: LinearSpec, state: LinUCBState, sample: Trajectory) -> Iterator[str]:
+        yield from memory.doubts(state)
         if self.beta is None:  # a number for β claims no level
             yield from self.regression.doubts(state)
             if len(sample.reward):

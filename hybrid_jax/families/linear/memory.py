@@ -4,6 +4,7 @@ Either only changes the sums behind a fit. So rows are rank-one updates as ever,
 review weighs the sums anew.
 """
 
+from collections.abc import Iterator
 from types import ModuleType
 from typing import Any, NamedTuple
 
@@ -24,6 +25,12 @@ from hybrid_jax.maths.sums import Sum
 
 # A review comes after so many rows at most, a quarter more online rows, or 1/16 of a half-life.
 LONGEST_WAIT, GROWTH, STEPS_TO_HALVE = 1000, 4, 16
+
+FEWEST_ONLINE_ROWS = 30
+UNTESTED = (
+    'under max_bias="learn" the log counts for little until online rows have tested it, and there '
+    f"are fewer than {FEWEST_ONLINE_ROWS}: for what the log alone says, use an oracle without it"
+)
 
 
 @jax.tree_util.register_static
@@ -69,6 +76,12 @@ class Remembered(NamedTuple):
     @property
     def online(self) -> None:
         """There is no fit to the online rows alone, as there is under a number for `max_bias`."""
+
+
+def doubts(state: Any) -> Iterator[str]:
+    is_learning = getattr(state, "log", None) is not None
+    if is_learning and state.online_rows < FEWEST_ONLINE_ROWS < state.log_rows:
+        yield UNTESTED
 
 
 def learning(inner: Regression, max_bias: object, half_life: Scalar | None) -> Learning:

@@ -83,11 +83,7 @@ class LSVIUCB(Oracle[TabularSpec, LSVIState]):
         return self.beta is None and self.bonus_cap is None and self.ridge is None
 
     def check_spec(self, spec: TabularSpec) -> bool:
-        return (
-            super().check_spec(spec)
-            and spec.discount is None
-            and (self.features is not None or hasattr(spec, "features"))
-        )
+        return super().check_spec(spec) and spec.discount is None
 
     def init(self, spec: TabularSpec) -> LSVIState:
         d = self._features(spec).shape[-1]
@@ -162,7 +158,9 @@ class LSVIUCB(Oracle[TabularSpec, LSVIState]):
         return pulls, state.arrivals.add_at((stage, following), phi)
 
     def _features(self, spec: TabularSpec) -> Float[Array, "states actions d"]:
-        features = vars(spec)["features"] if self.features is None else self.features
+        features = getattr(spec, "features", None) if self.features is None else self.features
+        if features is None:
+            raise TypeError("LSVIUCB needs a LinearMDP, or else features=[S, A, d] of its own")
         if features.shape[:2] != (spec.n_states, spec.n_actions):
             raise ValueError(
                 f"features must have shape [S={spec.n_states}, A={spec.n_actions}, d], "

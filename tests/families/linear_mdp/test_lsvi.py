@@ -159,7 +159,7 @@ def test_a_tabular_learner_serves_it(tmp_path):
         (lambda: ENV.replace(measures=2 * ENV.measures), r"features @ measures\) must sum to 1"),
         (lambda: hj.LinearMDP([[[1]], [[1]]], [[[2, -1]]], [[0]]), "must not be negative"),
         (lambda: ENV.replace(theta=ENV.theta[1:]), r"theta must have shape \[H=3, d=4\]"),
-        (lambda: hj.run(hj.TabularMDP.paper(), hj.LSVIUCB()), "does not fit"),
+        (lambda: hj.run(hj.TabularMDP.paper(), hj.LSVIUCB()), "needs a LinearMDP"),
         (lambda: hj.run(hj.TabularMDP.paper(), hj.LSVIUCB(features=ENV.features)), "S=5, A=10"),
         (lambda: hj.design_behavior(ENV, n_offline=10, n_online=10), "env.tabular"),
     ],
