@@ -227,9 +227,10 @@ def main() -> None:
     parser.add_argument("--quick", action="store_true", help="two worlds and a few logs")
     parser.add_argument("--world", action="append", choices=WORLDS, help="by default, all")
     parser.add_argument("--seed", type=int, default=1000, help="of the first log")
+    parser.add_argument("--forecasts", type=int, default=25, help="of the 50 logs of each world")
     arguments = parser.parse_args()
     names = arguments.world or (["shop", "random MDP"] if arguments.quick else list(WORLDS))
-    n_logs, n_forecasts = (3, 1) if arguments.quick else (50, 25)
+    n_logs, n_forecasts = (3, 1) if arguments.quick else (50, arguments.forecasts)
 
     seeds, means = range(arguments.seed, arguments.seed + n_logs), {}
     for name in names:
