@@ -101,5 +101,5 @@ def test_every_interval_covers_or_says_so(world):
     )
     worst = found["silent miss"].filter(regex="^(?!textbook|Kernel)").max()
     assert worst * n_logs <= stats.binom.ppf(0.999, n_logs, 0.05)
-    if world in ("normal rewards", "clicks", "20 equal arms"):
+    if world in ("normal rewards", "clicks", "20 equal arms", "34 equal rare clicks"):
         assert not found["warned"].any()

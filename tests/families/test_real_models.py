@@ -103,6 +103,15 @@ def test_logistic_estimates_are_those_of_maximum_likelihood(kept, monkeypatch):
     np.testing.assert_allclose(upper - estimate, np.sqrt(2 * np.log(20)) * error, rtol=0.1)
 
 
+@pytest.mark.parametrize("oracle", [hj.LogisticUCB(), hj.KernelUCB(landmarks=8)], ids=repr)
+def test_an_arm_with_no_click_among_the_tested_rows_is_no_sign_of_a_wrong_model(oracle):
+    random = np.random.default_rng(0)
+    points, arms = random.uniform(size=(10_000, 1)), random.integers(30, size=10_000)
+    log = hj.BanditLog.from_arrays(points, arms, random.binomial(1, 0.005, 10_000))
+    learner = hj.Learner.from_log(log, oracle)
+    assert not learner.bounds(points[:1]).attrs
+
+
 def test_logistic_refuses_other_rewards_and_keeps_to_0_and_1():
     learner = hj.Learner(2, 1, hj.LogisticUCB())
     with pytest.raises(ValueError, match="a reward is 2, outside"):

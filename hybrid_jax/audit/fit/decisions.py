@@ -146,7 +146,7 @@ class Decisions(Case):
         log = self.log.take(some_rows(self.size, most, self._random))
         sample = Trajectory.pulls(log.features(), log.actions, log.rewards)
         fitted = 0 if name == "linear" else estimates(self._learners[1], log)
-        fit = doubts.LeastSquares.of(sample.observation, log.actions, log.rewards - fitted)
+        fit = doubts.LeastSquares.of(sample.observation, log.actions, log.rewards, fitted)
         curved = [log.encoding.names[feature] for feature in fit.curved_features()]
         misfit = [_not_linear(curved, name)] * bool(curved)
         misfit += [DRIFT] * (fit.drifts() and not _is_sorted_by_reward(log))

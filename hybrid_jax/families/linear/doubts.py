@@ -46,8 +46,7 @@ def of_rows(
     fitted: Array = 0,
     misfit: str = NOT_LINEAR,
 ) -> Iterator[str]:
-    """`fitted` are the estimates of a model that is not linear. What it leaves over is tested."""
-    fit = LeastSquares.of(sample.observation, sample.action * spec.disjoint, sample.reward - fitted)
+    fit = LeastSquares.of(sample.observation, sample.action * spec.disjoint, sample.reward, fitted)
     if fit.curved_features():
         yield misfit
     elif not has_range and has_heavy_tail(sample.reward) and fit.has_heavy_residuals():
@@ -74,9 +73,14 @@ class LeastSquares(NamedTuple):
         features: Float[np.ndarray, "n all"],
         models: Int[np.ndarray, " n"],
         rewards: Float[np.ndarray, " n"],
+        fitted: Array = 0,
     ) -> "LeastSquares":
+        """`fitted` are the estimates of a model that is not linear. What it leaves is fitted."""
         columns, scores = standard_scores(features)
-        _, rewards = standard_scores(rewards[:, None])
+        # An arm with no click here shows no noise, and beside none any curve is a pattern.
+        _, first, model = np.unique(models, return_index=True, return_inverse=True)
+        varies = np.isin(model, model[rewards != rewards[first][model]])
+        _, rewards = standard_scores((rewards - varies * fitted)[:, None])
         kept = (np.bincount(models)[models] >= len(columns) + SPARE_ROWS) & bool(rewards.size)
         scores, rewards = scores[kept], rewards[kept].ravel()
         models, residuals = np.unique(models[kept], return_inverse=True)[1], np.empty(len(scores))
