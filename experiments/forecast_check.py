@@ -4,7 +4,7 @@
 
 Each log is audited. The lower bound is then set against the true value of the policy that it is
 about, and the forecast against the regret of a live learner that really plays in the true world,
-once from the log and once from nothing, with the same luck.
+with the oracle that the audit chose, once from the log and once from nothing, with the same luck.
 """
 
 import argparse
@@ -49,8 +49,8 @@ class Bandit:
         table, means = self.visit(20_000, random)
         return means[np.arange(len(means)), learner.recommend(table)].mean()
 
-    def regret(self, log: hj.BanditLog, random: Random) -> float:
-        learner, lost = hj.Learner.from_log(log, seed=random.integers(2**31)), 0.0
+    def regret(self, log: hj.BanditLog, oracle: hj.Oracle, random: Random) -> float:
+        learner, lost = hj.Learner.from_log(log, oracle, seed=random.integers(2**31)), 0.0
         table, means = self.visit(self.n_online, random)
         for row, mean in zip(table.to_dict("records"), means, strict=True):
             arm = learner.act(row)
@@ -99,8 +99,9 @@ class Process:
             values = worth[states, learner.recommend(states, step)].reshape(len(values), -1).mean(1)
         return self.env.start @ values
 
-    def regret(self, log: hj.EpisodicLog, random: Random) -> float:
-        learner = hj.TabularLearner.from_log(log, horizon=self.horizon, seed=random.integers(2**31))
+    def regret(self, log: hj.EpisodicLog, oracle: hj.Oracle, random: Random) -> float:
+        seed = random.integers(2**31)
+        learner = hj.TabularLearner.from_log(log, oracle=oracle, horizon=self.horizon, seed=seed)
         best, lost = self.env.action_values, 0.0
         for _ in range(self.n_online):
             steps = self._episode(learner.act, random)
@@ -206,12 +207,14 @@ def check(world: Bandit | Process, seed: int, forecast: bool) -> dict[str, float
         "bound holds": float(report.held_out.policy.lower <= value),
         "own bound holds": float(report.held_out.promised <= value),
         "deploy": float(report.decision.action == "deploy"),
+        "kernel chosen": float(isinstance(report.held_out.learner.oracle, hj.KernelUCB)),
         "called a misfit": float(bool(report.misfit)),
     }
     if not forecast:
         return found
     without, with_log = (
-        world.regret(start, np.random.default_rng([seed, 2])) for start in (log.take(slice(0)), log)
+        world.regret(start, report.held_out.learner.oracle, np.random.default_rng([seed, 2]))
+        for start in (log.take(slice(0)), log)
     )
     truths = {"without_log": without, "with_log": with_log, "saved": without - with_log}
     for name, real in truths.items():
