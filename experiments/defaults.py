@@ -7,6 +7,7 @@ Each check is printed with its target, and as met or missed.
 
 import argparse
 import math
+import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -205,6 +206,7 @@ def random_instance(family: str, index: int) -> Any:
 
 def check_coverage(family: str, oracle: hj.Oracle, instances: int) -> Iterator[Check]:
     """Coverage while the oracle itself chooses the data, with no log and after a Boltzmann one."""
+    warnings.filterwarnings("ignore", "anytime=True has no guarantee")  # hence this measurement
     shares = xr.concat(
         [
             hj.run(
