@@ -54,7 +54,8 @@ class Withholding(Wrapper[Spec]):
         played, waiting = state.own
 
         def store(ring: Array, new: Array) -> Array:
-            return ring.at[played % self.capacity].set(new.astype(ring.dtype), **IN_RANGE)
+            kept = jnp.where(trajectory.valid, new.T, 0).T  # padding leaves no trace
+            return ring.at[played % self.capacity].set(kept.astype(ring.dtype), **IN_RANGE)
 
         def deliver(number: Int[Array, ""], inner: object) -> object:
             episode = jax.tree.map(lambda ring: lookup(ring, number % self.capacity), waiting)
