@@ -89,7 +89,11 @@ def _summaries(arms: Coded, rewards: Rewards, set_apart: int) -> Iterator[str]:
         means = rest / (counts[seen] - 1)
         if several and _is_rounded(own, means) and all(_is_new(i, ordered, values) for i in rows):
             yield f"the {end} reward of each arm is the mean of its others"
-        if _near(value, sums[arm] - value) and _is_plain_sum(value, values[ordered == arm][1:]):
+        if (
+            _near(value, sums[arm] - value)
+            and _is_plain_sum(value, values[ordered == arm][1:])
+            and value not in values[1:]  # or it is a usual reward, such as a rare top prize
+        ):
             yield f"the {end} reward is the sum of its arm's others"
         if (
             counts[arm] > 1
