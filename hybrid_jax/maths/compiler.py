@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from types import ModuleType
 from typing import Any, Generic, ParamSpec, TypeVar
 
@@ -37,6 +37,8 @@ CPU_OPTIONS = {
 }
 # The older emitters compile a third sooner, and some of their kernels take twice as long.
 QUICK_OPTIONS = {"xla_cpu_use_fusion_emitters": False}
+# They change a run's numbers, and JAX lets each thread have its own.
+THREAD_SETTINGS = ("threefry_partitionable", "default_prng_impl", "disable_jit")
 
 #: True in a program that is traced for these options, in which `materialise` is sure to hold.
 keeps_barriers = jax.make_user_context(False)
@@ -150,6 +152,20 @@ def promotion() -> Iterator[None]:
     """Broadcast and promote as NumPy does, even if the caller's own code may not."""
     with jax.numpy_rank_promotion("allow"), jax.numpy_dtype_promotion("standard"):
         yield
+
+
+def with_callers_settings(function: Callable[P, R]) -> Callable[P, R]:
+    """For another thread, which would not see a `with` block around this call."""
+    names = [name for name in THREAD_SETTINGS if hasattr(jax, name)]
+    values = {name: getattr(jax.config, f"jax_{name}") for name in names}
+
+    def call(*args: P.args, **kwargs: P.kwargs) -> R:
+        with ExitStack() as stack:
+            for name, value in values.items():
+                stack.enter_context(getattr(jax, name)(value))
+            return function(*args, **kwargs)
+
+    return call
 
 
 @functools.cache

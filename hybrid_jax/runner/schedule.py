@@ -19,7 +19,7 @@ import jax
 import numpy as np
 from tqdm import tqdm
 
-from hybrid_jax.maths.compiler import precision
+from hybrid_jax.maths.compiler import precision, with_callers_settings
 from hybrid_jax.runner import processes
 from hybrid_jax.runner.folder import Folder
 from hybrid_jax.runner.journal import Journal
@@ -83,9 +83,9 @@ class Workers:
             self.pending.put(task)
         if placed:
             self._compile(placed[0])
-        pool = ThreadPoolExecutor(n_workers + 1)
+        pool, serve = ThreadPoolExecutor(n_workers + 1), with_callers_settings(self._serve)
         try:
-            workers = [pool.submit(self._serve, placed[i % len(placed)]) for i in range(n_workers)]
+            workers = [pool.submit(serve, placed[i % len(placed)]) for i in range(n_workers)]
             savers = [pool.submit(self.journal.keep_saving, self.stop)] if self.journal else []
             self._watch(workers, savers, bar)
         finally:
