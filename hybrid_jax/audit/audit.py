@@ -20,6 +20,7 @@ from hybrid_jax.core import checks
 from hybrid_jax.core.files import StrPath
 from hybrid_jax.core.logs import Log
 from hybrid_jax.core.oracle import Oracle
+from hybrid_jax.maths.compiler import promotion
 
 MAX_ONLINE = 1_000_000
 #: What reads and fits each kind of log.
@@ -73,7 +74,7 @@ def audit(
     dropped = f"Left out for missing values, or as totals: {count(log.dropped, 'row')}."
     request = Request(oracle, horizon, stationary, random, [dropped] if log.dropped else [])
 
-    with collected_warnings() as warned:
+    with collected_warnings() as warned, promotion():
         case = CASES[log.kind](log, request)
         found = measure(case, request, str(title), n_online, future, False if quiet else None)
     cautions = dict.fromkeys([*map(sentence, given + warned), *found.cautions])

@@ -15,6 +15,7 @@ from hybrid_jax.core.policies import Bounds, Context, Policy, Rule
 from hybrid_jax.core.spec import Spec
 from hybrid_jax.core.trajectory import Trajectory
 from hybrid_jax.maths.arrays import Array, overlay
+from hybrid_jax.maths.compiler import promotion
 
 if TYPE_CHECKING:
     from hybrid_jax.core.agent import Agent
@@ -183,6 +184,7 @@ def pointing_to_conformance() -> Iterator[None]:
         raise
 
 
+@promotion()
 def has_bounds(oracle: Oracle[SpecT, StateT], spec: SpecT) -> bool:
     """Whether the oracle gives `Bounds`. An older one may have a helper of that name."""
 

@@ -76,6 +76,6 @@ def test_a_newcomers_first_command(cli):
     command = [sys.executable, "-m", "hybrid_jax", "audit", "--example"]
     done = subprocess.run(command, capture_output=True, text=True, check=False)
     assert (done.returncode, done.stderr) == (0, "")
-    for phrase in ("not fitted to", "N0/C", "A simulation", "log more of 'gift card'"):
+    for phrase in ("Deploy", "not fitted to", "The log saves", "A simulation", "for 'gift card'"):
         assert phrase in " ".join(done.stdout.split())
     assert Path("example-audit.html").read_text("utf-8").count("<img") == 5

@@ -57,11 +57,15 @@ def test_a_result_records_the_setting_that_changed_its_numbers():
 
 @pytest.mark.slow
 def test_strict_promotion_changes_nothing():
+    log = hj.read_log(hj.example_log(300), action="offer", reward="profit", context=["age"])
     jobs = [
         lambda: hj.run(hj.LinearBandit.random(3, 4, 2), n_offline=9, n_online=9, trials=2),
         lambda: hj.run(hj.TabularMDP.random(2, 3, 2), n_offline=9, n_online=9, trials=2),
-        lambda: hj.design_behavior(hj.LinearBandit.random(3, 4, 2), n_offline=50).table,
+        lambda: (
+            hj.design_behavior(hj.LinearBandit.random(3, 4, 2), n_offline=50, n_online=50).table
+        ),
         lambda: hj.check_conformance(hj.LinearBandit.random(3, 4, 2)),
+        lambda: hj.audit(log, oracle=hj.LinUCB(), n_online=0, quiet=True),
     ]
     with jax.numpy_rank_promotion("raise"), jax.numpy_dtype_promotion("strict"):
         strict = [job() for job in jobs]

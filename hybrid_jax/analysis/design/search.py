@@ -20,6 +20,7 @@ from scipy.special import softmax
 from hybrid_jax.core.choices import Choices
 from hybrid_jax.core.truth import Table
 from hybrid_jax.maths.arrays import Array, Scalar, namespace
+from hybrid_jax.maths.compiler import promotion
 from hybrid_jax.maths.disk_cache import keeping_programs
 
 PHASES = 3
@@ -60,7 +61,7 @@ def optimise(problem: Problem, shape: tuple[int, ...], weight: float, steps: int
     logits, zeros = np.zeros(shape), np.zeros((PHASES, *problem.choices.loss.shape))
     weights = np.array([1 - weight, weight])
     rates = LEARNING_RATE * (1 + np.cos(np.linspace(0, np.pi, steps, endpoint=False))) / 2
-    with jax.enable_x64(), keeping_programs():
+    with jax.enable_x64(), promotion(), keeping_programs():
         fixed, search = jax.device_put((problem, Search(logits, ADAM.init(logits), zeros, zeros)))
         for rate in np.zeros(SETTLING_STEPS):
             search, uniform_costs = _step(fixed, search, weights, rate)
