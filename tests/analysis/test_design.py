@@ -56,6 +56,7 @@ def test_the_weight_trades_regret_for_the_gap_in_simulation():
     assert gap[2] < gap[3] / 10
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "weight"), [("regret", 0), ("gap", 1.0)])
 def test_names_are_the_ends_of_the_weight(name, weight):
     np.testing.assert_array_equal(design(MDP, objective=name), design(MDP, objective=weight))

@@ -157,6 +157,7 @@ def test_every_cut_to_a_large_log_is_noted(shop, monkeypatch):
     assert "3 of the 4 states" in notes[1]
 
 
+@pytest.mark.slow
 def test_the_seed_fixes_the_audit(shop):
     first, again, other = (audit(shop, seed=seed).to_dict() for seed in (1, 1, 2))
     assert first == again != other

@@ -37,6 +37,7 @@ def test_uniform_has_its_exact_regret():
     assert regrets(ARMS, hj.Uniform(), [1000]).mean() == pytest.approx(300, abs=4)
 
 
+@pytest.mark.slow
 def test_epsilon_greedy_loses_its_share_once_it_knows_the_best():
     oracle = hj.EpsilonGreedy(hj.UCBVI(), epsilon=0.3)
     best = np.eye(2)[MDP.action_values.argmax(axis=-1)]
@@ -57,6 +58,7 @@ def test_explore_then_commit_is_uniform_and_then_never_changes():
     np.testing.assert_allclose(found[:, 2] - found[:, 1], 2500 * losses, atol=2e-3)
 
 
+@pytest.mark.slow
 def test_offline_only_pays_the_logs_gap_for_ever():
     oracles = [hj.OfflineOnly(hj.UCBVI()), hj.UCBVI()]
     result = hj.run(MDP, oracles, n_offline=5, n_online=1500, checkpoints=[0, 1500])

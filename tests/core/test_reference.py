@@ -105,6 +105,7 @@ def test_shared_linucb(kind, d, rule):
     check(run, expected, part=kind is hj.LinearBandit)
 
 
+@pytest.mark.slow
 def test_disjoint_linucb_with_clipped_bounds_breaks_ties_for_the_first_arm():
     random = np.random.default_rng(1)
     contexts, parameters = random.random((4, 3)), random.random((5, 3)) / 2
@@ -130,6 +131,7 @@ def test_ucbvi(kind, horizon, noise):
     check(run, plain_mdp(env), part=kind is hj.TabularMDP)
 
 
+@pytest.mark.slow
 def test_ucbvi_by_uncertainty_takes_a_best_action_at_every_step():
     # Equal counts make scores that only rounding tells apart, so the reference follows the run.
     env = TellingMDP.random(3, 4, 3, seed=2)

@@ -37,6 +37,7 @@ def test_a_trial_of_run_is_simulate_with_that_trials_key(env, oracle, options):
     np.testing.assert_allclose(result["gap"][1, -1], np.asarray(trial.gap), atol=1e-12)
 
 
+@pytest.mark.slow
 def test_vmapped_over_keys_and_betas_it_is_each_call_alone():
     def regret(key, beta):
         return hj.simulate(SHARED, hj.LinUCB(beta=beta), key, n_online=50).regret
@@ -54,6 +55,7 @@ def test_the_gradient_of_regret_in_a_policy_is_its_losses():
     np.testing.assert_allclose(jax.grad(regret)(jnp.full(6, 1 / 6)), SHARED.losses.mean(0), 1e-5)
 
 
+@pytest.mark.slow
 def test_the_gradient_of_regret_in_the_world():
     def regret(theta):
         env = hj.LinearBandit([[[0.0], [1.0]]], theta[None])

@@ -60,6 +60,7 @@ def uphill(key):
     return hj.LinearBandit([[[0.0], [1.0]]], jax.random.uniform(key, (1,)), noise=0)
 
 
+@pytest.mark.slow
 def test_each_trial_has_its_own_instance_which_its_log_and_all_cells_share():
     metrics = {
         "theta": lambda env, oracle, state: env.theta[0],
@@ -101,6 +102,7 @@ def test_many_worlds_have_no_one_concentrability():
         hj.concentrability(hj.Sampled(uphill), hj.Boltzmann(0))
 
 
+@pytest.mark.slow
 def test_a_table_of_probabilities_is_a_tabular_policy():
     env = hj.TabularMDP.random(3, 4, 2)
     table, values = np.random.default_rng(0).dirichlet([1, 1], (3, 4)), np.zeros(4)
@@ -121,6 +123,7 @@ def test_a_vector_is_a_metric(tmp_path):
     result.to_netcdf(tmp_path / "result.nc")
 
 
+@pytest.mark.slow
 def test_a_resume_folder_tells_two_makers_of_one_name_apart(tmp_path):
     def worlds(noise):
         return hj.Sampled(lambda key: hj.LinearBandit.random(2, 3, 2, seed=key, noise=noise))

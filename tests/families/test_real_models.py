@@ -218,6 +218,7 @@ def test_each_conforms_and_is_the_same_compiled(name):
     np.testing.assert_allclose(*found, atol=0.02)
 
 
+@pytest.mark.slow
 def test_a_logistic_bandit_has_its_rate():
     env = hj.LogisticBandit.random(100, 4, 3, rate=0.02, spread=1.5)
     assert env.means.mean() == pytest.approx(0.02)

@@ -78,6 +78,7 @@ def test_run(arguments, message):
         hj.run(**{"env": LINEAR} | arguments)
 
 
+@pytest.mark.slow
 def test_an_oracle_too_large_for_memory_is_refused():
     env = hj.LinearBandit(np.ones((1, 1, 10**6)), np.ones(10**6))
     with pytest.raises(ValueError, match="env is too large"):

@@ -108,6 +108,7 @@ def test_each_program_is_traced_and_compiled_once():
     assert sorted(compiled) == ["jit(log_block)", "jit(online_block)"]
 
 
+@pytest.mark.slow
 def test_a_table_of_probabilities_is_the_behavior_that_it_spells_out():
     table = np.eye(4)[(LINEAR.features @ LINEAR.theta).argmax(axis=1)]
     result = sweep(behavior=[hj.Boltzmann(math.inf), table, hj.Boltzmann(1e300)])["regret"].values
@@ -140,6 +141,7 @@ def test_other_values_do_not_compile_again(env, oracle):
         jax.monitoring.unregister_event_duration_listener(listener)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "env",
     [

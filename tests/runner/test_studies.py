@@ -68,6 +68,7 @@ def test_names_and_grids_label_a_result_that_saves(tmp_path):
     np.testing.assert_array_equal(result["regret"][0, 1], alone["regret"][0])
 
 
+@pytest.mark.slow
 def test_a_study_resumes(tmp_path, begun_at):
     study = {"env": {"a": FIRST, "b": SECOND}, "oracle": hj.grid(ORACLE, beta=[1, 2])}
     study |= {"n_online": 5000}

@@ -75,6 +75,7 @@ def test_it_matches_the_plain_algorithm(seed, beta, ridge):
 COLLECT = jax.jit(lambda env, seed: hj.Boltzmann(0).collect(env, jax.random.key(seed), 0, 40))
 
 
+@pytest.mark.slow
 def test_one_step_is_linucb():
     env, lsvi = hj.LinearMDP.random(1, 5, 4, 3, noise=0.3), hj.LSVIUCB(beta=0.4, ridge=2)
     log, linucb = episodes(env, 60), hj.LinUCB(beta=0.4, ridge=2, clip=env.spec.reward_range)
@@ -97,6 +98,7 @@ def as_linear(mdp, **options):
     return hj.LinearMDP(one_hot(mdp), *flat, **options)
 
 
+@pytest.mark.slow
 def test_one_hot_features_give_the_tabular_model():
     mdp = hj.TabularMDP.random(3, 3, 2, noise=1.0)
     env, lsvi, ucbvi = as_linear(mdp, noise=1.0), hj.LSVIUCB(0.3, ridge=1e-7), hj.UCBVI(beta=0.3)
@@ -107,6 +109,7 @@ def test_one_hot_features_give_the_tabular_model():
     np.testing.assert_array_equal(found[1], expected[1])
 
 
+@pytest.mark.slow
 def test_given_features_serve_a_stationary_model_with_endings():
     lake = hj.TabularMDP.from_gymnasium("FrozenLake-v1", horizon=8, known_rewards=False)
     oracle, log = hj.LSVIUCB(0.0, ridge=1e-7, features=one_hot(lake)), episodes(lake, 3000)
@@ -122,6 +125,7 @@ def test_given_features_serve_a_stationary_model_with_endings():
     np.testing.assert_allclose(found[0], expected, atol=1e-5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("count", [10, 1000])
 def test_the_default_covers_and_has_no_units(count):
     scales = np.array([1e-3, 1, 40, -2])

@@ -86,6 +86,7 @@ def test_with_a_random_start_the_gap_is_the_share_of_starts_that_fail():
     assert gap == pytest.approx(failed, abs=0.075)
 
 
+@pytest.mark.slow
 def test_with_no_log_regret_is_near_the_authors():
     result = hj.run(
         hj.MountainCar(),
