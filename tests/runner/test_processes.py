@@ -5,7 +5,9 @@ import re
 from contextlib import contextmanager
 
 import pytest
+import xarray as xr
 
+from hybrid_jax.cli.main import execute
 from tests.runner.jobs import (
     PATIENCE_SECONDS,
     TINY_FILE,
@@ -21,6 +23,13 @@ pytestmark = [
     pytest.mark.slow,
     pytest.mark.skipif(os.name != "posix", reason="JAX has no CPU collectives there"),
 ]
+
+STUDY = """
+n_online = 100
+trials = 2
+env = { type = "LinearBandit.random", n_contexts = 2, n_arms = 3, n_features = 2, seed = [0, 1, 2] }
+oracle = [{ name = "ours", type = "LinUCB", grid = { beta = [0.5, 2] } }]
+"""
 
 
 @contextmanager
@@ -50,6 +59,17 @@ def test_losing_a_process_ends_the_other_and_the_pair_goes_on_to_equal_one_proce
     assert min(blocks) > 0
     assert sum(blocks) < all_blocks
     assert_holds_the_tiny_run(tmp_path / "tiny.nc")
+
+
+def test_two_processes_share_a_study_of_several_environments(tmp_path):
+    study = tmp_path / "study.toml"
+    study.write_text(STUDY)
+    with pair("--out", tmp_path / "two", files=(study, study)) as processes:
+        assert [finish(each)[0] for each in processes] == [0, 0]
+    assert execute(["run", str(study), "--out", str(tmp_path / "one")]) == 0
+    one, two = (xr.load_dataset(tmp_path / name / "study.nc") for name in ("one", "two"))
+    assert (one.sizes["env"], one.sizes["oracle"]) == (3, 2)
+    xr.testing.assert_identical(one, two)
 
 
 def test_losing_the_coordinator_ends_the_other(tmp_path):
