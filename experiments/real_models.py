@@ -23,14 +23,18 @@ def cases() -> Iterator[Case]:
     env, axes = hj.LinearBandit.paper(), np.eye(10)
     plain = [hj.LinUCB(beta=2), hj.LinUCB()]
     learning = [oracle.replace(max_bias="learn") for oracle in plain]
+    kernel = hj.KernelUCB(landmarks=32, max_bias="learn")
     yield "no log", env, plain, {"trials": 100}
+    yield "no log, kernel", env, [kernel], {"trials": 25}
     for name, theta in [
         ("sound", axes[0]),
         ("sideways", axes[0] + 0.8 * axes[1]),
         ("zero", 0 * axes[0]),
+        ("opposite", -axes[0]),
     ]:
         log = {"log_env": env.replace(theta=theta), "n_offline": 8000, "trials": 100}
         yield f"{name} log", env, plain + learning, log
+        yield f"{name} log, kernel", env, [kernel], log | {"trials": 25}
     for spread in (1, 1.5, 2):
         clicks = hj.LogisticBandit.random(500, 5, 4, spread=spread, seed=SEED)
         sizes = {"n_online": 20_000, "n_offline": [0, 10_000], "trials": 50}
