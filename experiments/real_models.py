@@ -59,7 +59,7 @@ def main() -> None:
             for own in regret:
                 error = float(own.std(ddof=1)) / own.size**0.5
                 rows.append((name, oracle, int(own["n_offline"]), float(own.mean()), error, micros))
-                print("{:18}{!s:36}{:7} {:8.1f} ± {:<5.1f}{:8.1f} µs".format(*rows[-1]), flush=True)
+                print("{:22}{!s:42}{:7} {:8.1f} ± {:<5.1f}{:8.1f} µs".format(*rows[-1]), flush=True)
     columns = ["case", "oracle", "n_offline", "regret", "standard error", "CPU µs an episode"]
     arguments.out.mkdir(parents=True, exist_ok=True)
     pd.DataFrame(rows, columns=columns).to_csv(arguments.out / "real-models.csv", index=False)
