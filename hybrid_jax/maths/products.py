@@ -7,15 +7,19 @@ runs along the columns. Anything else is the plain matrix product, which tests c
 import functools
 import itertools
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+import scipy
 from jaxtyping import Float
 
 from hybrid_jax.maths.arrays import (
     UNROLL_LIMIT,
     Array,
+    Scalar,
+    chunks,
     column_sums,
     materialise,
     namespace,
@@ -25,6 +29,9 @@ from hybrid_jax.maths.arrays import (
 
 # From this many features and columns on, a quadratic form reads one triangle in bands of rows.
 BANDED_SIZE, BANDS = 64, 4
+# OpenBLAS multiplies so few on the calling thread. Once woken, SciPy's threads and NumPy's would
+# fight for the cores, which is also why a rank-one change does not use `dger`.
+UNTHREADED_ENTRIES = 2**18
 
 Matrices = Float[Array, "models d d"]
 Columns = Float[Array, "d n"]
@@ -67,6 +74,25 @@ def symmetric_times(matrix: Float[Array, "d d"], vector: Float[Array, "d"]) -> F
 def outer(vector: Float[Array, "d"]) -> Float[Array, "d d"]:
     column = vector[:, None]
     return column.dot(column.T) if type(vector) is np.ndarray else column * vector
+
+
+class RankOne(NamedTuple):
+    """weight·vvᵀ, not yet formed."""
+
+    weight: Scalar
+    vector: Float[Array, "d"]
+
+    def formed(self) -> Float[Array, "d d"]:
+        return self.weight * outer(self.vector)
+
+    def add_to(self, matrix: Float[np.ndarray, "d d"]) -> None:
+        """In place, without the temporary matrices of `+= formed()`."""
+        row = self.vector[None]
+        for rows in chunks(len(matrix), len(matrix), UNTHREADED_ENTRIES):
+            # BLAS works on a copy of a matrix in another order. Assigning one to itself is free.
+            matrix[rows] = scipy.linalg.blas.dgemm(
+                self.weight, row.T, row[:, rows], 1.0, matrix[rows].T, overwrite_c=True
+            ).T
 
 
 def column_dots(a: Float[Array, "*models d n"], b: Float[Array, "*#models d n"]) -> Array:

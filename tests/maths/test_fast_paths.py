@@ -79,3 +79,14 @@ def test_products_are_matrix_products(models, d, n):
     in_numpy = zip(*map(all_of_them, matrices, features), strict=True)
     for wanted, *found in zip(expected, compiled, in_numpy, strict=True):
         np.testing.assert_allclose(found, [wanted] * 2, rtol=1e-9, atol=1e-11)
+
+
+@pytest.mark.parametrize("order", ["C", "F"])
+@pytest.mark.parametrize(("weight", "d"), [(-0.3, 70), (0.0, 70), (1.0, 600)])
+def test_a_rank_one_change_in_place_is_the_sum_with_an_outer_product(weight, d, order):
+    random = np.random.default_rng(0)
+    before, vector = random.normal(size=(3, d, d)), random.normal(size=d)
+    matrices = before.copy(order)
+    products.RankOne(weight, vector).add_to(matrices[1])
+    before[1] += weight * np.outer(vector, vector)
+    np.testing.assert_allclose(matrices, before, atol=1e-14)

@@ -67,7 +67,7 @@ def test_sherman_morrison_is_a_fresh_solve(random):
     inverse = np.linalg.inv(gram)
     changes = in_jax(ridge.sherman_morrison, inverse, inverse @ moment, phi, reward)
     after = np.linalg.inv(gram + np.outer(phi, phi))
-    np.testing.assert_allclose(inverse + changes[0], after, atol=1e-11)
+    np.testing.assert_allclose(inverse + changes[0].formed(), after, atol=1e-11)
     np.testing.assert_allclose(inverse @ moment + changes[1], after @ (moment + reward * phi))
 
 

@@ -26,7 +26,7 @@ from hybrid_jax.maths.arrays import (
     overlay,
 )
 from hybrid_jax.maths.linalg import solve
-from hybrid_jax.maths.products import diagonal, outer, symmetric_times, times
+from hybrid_jax.maths.products import RankOne, diagonal, outer, symmetric_times, times
 from hybrid_jax.maths.sums import Sum
 
 ILL_CONDITIONED = (
@@ -34,7 +34,7 @@ ILL_CONDITIONED = (
     'pass dtype="float64", rescale the features, or raise ridge'
 )
 
-# Past so many features, a product for each model beats an outer product for each row.
+# Past so many features, it pays never to form a row's outer product.
 WIDE = 64
 
 Moments = Float[Array, "models d+1 d+1"]
@@ -126,15 +126,16 @@ class Surprise(NamedTuple):
 
 def sherman_morrison(
     inverse: Float[Array, "d d"], theta: Float[Array, "d"], phi: Float[Array, "d"], reward: Scalar
-) -> tuple[Float[Array, "d d"], Float[Array, "d"], Surprise]:
+) -> tuple[RankOne, Float[Array, "d"], Surprise]:
     """The changes to Λ⁻¹ and θ̂ from one more row.
 
-    >>> sherman_morrison(np.eye(1), np.zeros(1), np.ones(1), 2.0)[:2]
+    >>> inverse, theta, _ = sherman_morrison(np.eye(1), np.zeros(1), np.ones(1), 2.0)
+    >>> inverse.formed(), theta
     (array([[-0.5]]), array([1.]))
     """
     direction = materialise(symmetric_times(inverse, phi))
     gain, error = materialise((1 / (1 + direction.dot(phi)), reward - theta.dot(phi)))
-    return -gain * outer(direction), gain * error * direction, Surprise(gain, error)
+    return RankOne(-gain, direction), gain * error * direction, Surprise(gain, error)
 
 
 def add_row(
@@ -145,11 +146,25 @@ def add_row(
     count: Int[Array, ""] = 1,
 ) -> tuple[Ridge, Surprise]:
     """Add z = (φ, r) to one model, keeping it current in O(d²)."""
+    inverse, theta, surprise = solution_with(fit, model, row, add)
+    recent = _add_rank_one(fit.moments.recent, model, RankOne(1.0, row), add)
+    return Ridge(Sum(fit.moments.settled, recent), fit.rows + count, inverse, theta), surprise
+
+
+def solution_with(
+    fit: Ridge, model: Int[Array, ""], row: Float[Array, "d+1"], add: Add
+) -> tuple[Float[Array, "models d d"], Float[Array, "models d"], Surprise]:
+    """Λ⁻¹ and θ̂ once one model has one more row."""
     inverse, theta = lookup(fit.inverse, model), lookup(fit.theta, model)
     inverse, theta, surprise = sherman_morrison(inverse, theta, row[:-1], row[-1])
-    moments = Sum(fit.moments.settled, add(fit.moments.recent, model, outer(row)))
-    inverse, theta = add(fit.inverse, model, inverse), add(fit.theta, model, theta)
-    return Ridge(moments, fit.rows + count, inverse, theta), surprise
+    return _add_rank_one(fit.inverse, model, inverse, add), add(fit.theta, model, theta), surprise
+
+
+def _add_rank_one(matrices: Moments, model: Int[Array, ""], change: RankOne, add: Add) -> Moments:
+    if add is add_in_place and len(change.vector) > WIDE:
+        change.add_to(matrices[model])
+        return matrices
+    return add(matrices, model, change.formed())
 
 
 def update(fit: Ridge, pull: Trajectory) -> Ridge:
@@ -164,7 +179,8 @@ def update_all(fit: Ridge, pulls: Trajectory) -> Ridge:
     rows = materialise(column_sums(jnp.where(is_own[..., None], as_rows(pulls), 0)))
     inverse, theta, _ = vmap(sherman_morrison)(fit.inverse, fit.theta, rows[:, :-1], rows[:, -1])
     moments, count = fit.moments.add(vmap(outer)(rows)), pulls.valid.sum()
-    return Ridge(moments, fit.rows + count, fit.inverse + inverse, fit.theta + theta)
+    inverse = fit.inverse + vmap(RankOne.formed)(inverse)
+    return Ridge(moments, fit.rows + count, inverse, fit.theta + theta)
 
 
 def place(fit: Ridge, pull: Trajectory) -> tuple[Int[Array, ""], Add]:

@@ -84,9 +84,7 @@ def update(fit: LogisticFit, pull: Trajectory) -> LogisticFit:
     fit = absorb(fit, pull)
     model, add = ridge.place(fit.ridge, pull)
     row = _working_rows(fit, pull)[0] * (fit.recent.filled > 0)
-    inverse, theta = fit.ridge.inverse[model], fit.ridge.theta[model]
-    inverse, theta, _ = ridge.sherman_morrison(inverse, theta, row[:-1], row[-1])
-    inverse, theta = add(fit.ridge.inverse, model, inverse), add(fit.ridge.theta, model, theta)
+    inverse, theta, _ = ridge.solution_with(fit.ridge, model, row, add)
     fit = fit._replace(ridge=fit.ridge._replace(inverse=inverse, theta=theta))
     is_new = (abs(pull.observation[0] - fit.frame.origin) > fit.frame.slack).any()
     is_due = fit.ridge.rows - fit.solved_rows > fit.solved_rows // GROWTH
