@@ -1,5 +1,6 @@
 """Several files, workbooks, costs, holes, wide categories and arm features."""
 
+import duckdb
 import numpy as np
 import pandas as pd
 import pytest
@@ -39,6 +40,42 @@ def test_a_folder_a_pattern_or_a_list(tmp_path):
             hj.read_log(source, **COLUMNS)
     with pytest.raises(FileNotFoundError, match="no file matches"):
         hj.read_log(tmp_path / "*.tsv", **COLUMNS)
+
+
+def in_any_order(log):
+    rows = log.contexts().assign(arm=np.array(log.arms)[log.actions], reward=log.rewards)
+    return rows.sort_values(list(rows)).reset_index(drop=True)
+
+
+@pytest.mark.parametrize("writer", ["pandas", "csv", "parquet"])
+@pytest.mark.parametrize("by", [["offer"], ["device", "member"], ["shop", "price"]])
+def test_partitions_give_back_their_columns(writer, by, tmp_path):
+    rows = TABLE.assign(
+        device=TABLE["device"].replace({"desktop": "pc/mac = 100% 'big'", "tablet": None}),
+        member=TABLE.index % 2 == 0,
+        shop=TABLE.index % 2 + 9,
+        price=np.where(TABLE.index % 3, 0.25, -2.0),
+    )
+    if writer == "pandas":
+        rows.to_parquet(tmp_path / "log", partition_cols=by)
+    else:
+        write = getattr(duckdb.from_df(rows), f"to_{writer}")
+        write(str(tmp_path / "log"), partition_by=by, write_partition_columns=False)
+    context = ["age", "Device", "member", "shop", "price"]
+    columns = COLUMNS | {"context": context, "categorical": "shop", "missing": "fill"}
+    log, expected = (hj.read_log(source, **columns) for source in (tmp_path / "log", rows))
+    assert log.encoding.names == expected.encoding.names
+    pd.testing.assert_frame_equal(in_any_order(log), in_any_order(expected))
+
+
+def test_a_file_wins_over_its_folder_and_is_still_checked(tmp_path):
+    (folder := tmp_path / "r=5" / "arm=red").mkdir(parents=True)
+    (folder / "a.csv").write_text("r,note\n1,x\n0,y\n")
+    log = hj.read_log(tmp_path, action="arm", reward="r")
+    assert (log.arms, log.rewards.tolist()) == (("red",), [1, 0])
+    (folder / "a.csv").write_text("r,note\n1,x\n0,y,z\n")
+    with pytest.raises(ValueError, match=r"line 3\) of arm=red/a\.csv has more than 2 cells"):
+        hj.read_log(tmp_path, action="arm", reward="r")
 
 
 def test_a_label_is_one_label_in_every_file(tmp_path):

@@ -103,7 +103,7 @@ def read_columns(
         if (long := fits == Fit.LONG.value).any():
             table.account(None)
             raise ValueError(
-                f"{table.where(n_read + int(long.argmax()))} has more than {len(table.names)} "
+                f"{table.where(n_read + int(long.argmax()))} has more than {table.n_cells} "
                 "cells. A cell that holds the separator, such as a decimal comma, needs quotes"
             )
         values = chunk.iloc[:, : len(numbers)].to_numpy(np.float64, na_value=np.nan)

@@ -68,6 +68,11 @@ class Table:
     locate: Callable[[int], str] = lambda row: ""
     index: pd.Index | None = None
 
+    @property
+    def n_cells(self) -> int:
+        """In a row of separated text. They are the first columns."""
+        return self.kinds.count("cell")
+
     def find(self, name: str) -> int:
         """The position of a column."""
         return names.find(name, self.names, self.name)
@@ -78,9 +83,9 @@ class Table:
 
     def spell_out(self, row: int) -> str:
         """A row of a text file as it reads, which gives away a footer or a line of units."""
-        if "cell" not in self.kinds:
+        if not self.n_cells:
             return ""
-        cells = self.fetch([f"c{i}" for i in range(len(self.names))], 1, row).iloc[0].fillna("")
+        cells = self.fetch([f"c{i}" for i in range(self.n_cells)], 1, row).iloc[0].fillna("")
         return f", which reads {textwrap.shorten(' | '.join(cells).rstrip(' |'), 80)!r}"
 
     def text(self, index: int) -> str:
