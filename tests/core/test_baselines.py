@@ -5,6 +5,7 @@ import pytest
 
 import hybrid_jax as hj
 from hybrid_jax.core import algorithm
+from tests.families.states import moves
 
 #: Without noise, one pull of an arm shows that the last is the best.
 ARMS = hj.LinearBandit([np.eye(3)], [0.2, 0.5, 0.8], noise=0)
@@ -113,6 +114,16 @@ def test_q_learning_follows_its_update_rule():
             future = np.clip(q[h + 1, following].max(), (2 - h) * low, (2 - h) * high)
             q[h, s, a] += 4 / (3 + t) * (r + future + side * 0.4 / t**0.5 - q[h, s, a])
         np.testing.assert_allclose(found, q[:3], atol=1e-5)
+
+
+@pytest.mark.parametrize(("low", "high", "ends"), [(1, 3, (0, 3)), (-3, -1, (-3, 0))])
+def test_q_learning_by_default_has_hoeffding_s_width_on_a_return_that_may_end(low, high, ends):
+    oracle = hj.QLearning(confidence=0.9)
+    spec = hj.TabularSpec(1, 2, 1, (low, high), has_endings=True)
+    state = oracle.absorb(spec, oracle.init(spec), moves((0, 0, 0, low, 0, 1)))
+    width, found = 3 * np.sqrt(np.log(10) / 2), np.squeeze(oracle.bounds(spec, state, None)[:3]).T
+    expected = [[low, low - width, low + width], [np.mean(ends), *ends]]
+    np.testing.assert_allclose(found, expected, rtol=1e-6)
 
 
 def test_q_learning_in_a_stationary_world_teaches_every_step():

@@ -185,3 +185,30 @@ def test_an_arm_with_less_than_its_share_of_rows_keeps_one_degree_of_freedom():
     rows = np.array([[100.0, 0]] * 5 + [[3, 0]]), np.array([0] * 5 + [1]), np.arange(6.0)
     noise = bounds.scales(learner_of(2, rows).state.pooled, RIDGE).noise
     assert noise.ravel() == pytest.approx(plain_fit(2, *rows).noise)
+
+
+@pytest.mark.parametrize(
+    ("name", "low", "high", "ridge"),
+    [("reward_range", -30, 20, RIDGE), ("reward_range", -20, 30, RIDGE), ("clip", -2, 3, None)],
+)
+@pytest.mark.filterwarnings("ignore:the rewards")
+def test_the_guaranteed_bounds_are_the_formula(name, low, high, ridge):
+    """A `clip` limits the means alone, so the noise may be larger than it allows."""
+    oracle = hj.LinUCB(ridge=ridge, confidence=1 - DELTA, anytime=True, **{name: (low, high)})
+    query, ridge = np.array([0.2, 0.3]), ridge or 1.0
+    random = np.random.default_rng(0)
+    features, arms = random.normal(size=(4000, D)) * [1, 0.1], random.integers(2, size=4000)
+    rewards = features[:, 0] + random.uniform(-6, 6, 4000)
+    learner = hj.Learner(2, D, oracle)
+    learner.update(features, arms, rewards)
+    noise = bounds.scales(learner.state.pooled, ridge).noise.ravel().clip((high - low) ** 2 / 4)
+    most = max(-low, high) / np.maximum(np.sqrt((features**2).mean(axis=0)), query)
+    for arm, found in enumerate(learner.bounds(query).to_array().values[:, 0].T):
+        x, r = features[arms == arm], rewards[arms == arm]
+        gram = ridge * np.eye(D) + x.T @ x
+        moved = np.linalg.solve(gram, query)
+        evidence = 2 * np.log(2 / DELTA) + np.log(np.linalg.det(gram / ridge))
+        bonus = np.sqrt(noise[arm] * evidence * query @ moved) + ridge * abs(moved) @ most
+        expected = moved @ x.T @ r + np.array([0, -bonus, bonus])
+        assert expected[2] < high
+        np.testing.assert_allclose(found, expected.clip(low), rtol=1e-9)

@@ -8,6 +8,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 import hybrid_jax as hj
+from hybrid_jax.maths.choice import TIE
 
 pytestmark = pytest.mark.filterwarnings("ignore:anytime=True has no|the rewards")
 
@@ -72,6 +73,42 @@ def test_the_bounds_are_the_formula(anytime, limits, seed, n_arms, n_rows):
     learner.update(*rows)
     expected = np.array(list(plain_bounds(n_arms, *rows, query, anytime, limits))).T
     np.testing.assert_allclose(learner.bounds(query).to_array()[:, 0], expected, rtol=1e-7)
+
+
+def test_scores_caps_and_draws_follow_the_bounds():
+    rows, query = logged(0, 7, 400), np.array([[20, 0.1]])
+    estimate, lower, upper = np.transpose(list(plain_bounds(7, *rows, query, False, None)))
+    origin, unit, cap = rows[2].mean(), rows[2].std(), np.median(upper - estimate)
+    plain, capped = (hj.Learner(7, D, hj.LinUCB(confidence=0.9, bonus_cap=x)) for x in (None, cap))
+    for learner in plain, capped:
+        learner.update(*rows)
+    np.testing.assert_allclose(capped.bounds(query)["upper"][0], upper.clip(max=estimate + cap))
+    for rule, expected in [
+        ("optimism", upper - origin),
+        ("pessimism", lower - origin),
+        ("uncertainty", upper - estimate),
+    ]:
+        scores = plain.oracle.policy(plain.spec, plain.state, rule).scores(query.T)
+        np.testing.assert_allclose(scores * TIE * unit, expected, atol=1e-6)
+
+
+def test_a_posterior_has_the_standard_error_of_a_mean():
+    rewards = np.random.default_rng(0).normal(5, 3, 2000)
+    learner = hj.Learner(2, 1)
+    learner.update(np.ones(2000), np.arange(2000) % 2, rewards + 8 * (np.arange(2000) % 2))
+    mean, error = learner.oracle.regression.marginals(learner.state, np.ones((1, 1)))
+    np.testing.assert_allclose(8 * error / (mean[1] - mean[0]), 3 / 1000**0.5, rtol=0.05)
+
+
+def test_a_stated_range_stands_in_for_the_rewards_origin_and_unit():
+    def table(low, span):
+        learner = hj.Learner(1, 1, hj.LinUCB(reward_range=(low, low + span)))
+        before = learner.bounds([1.0]).to_array().values.ravel()
+        learner.update(np.ones(400), [0] * 400, [low] * 400)
+        return (np.append(before, learner.bounds([1.0]).to_array()) - low) / span
+
+    assert table(3, 8)[0] == 0.5
+    np.testing.assert_allclose(table(3, 8), table(-2, 0.5), atol=1e-12)
 
 
 @pytest.mark.parametrize("d", [2, 60], ids=["solved when asked", "rank-one"])

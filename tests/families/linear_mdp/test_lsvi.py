@@ -72,6 +72,26 @@ def test_it_matches_the_plain_algorithm(seed, beta, ridge):
         np.testing.assert_allclose(chosen, table.max(axis=-1), atol=1e-9)
 
 
+@pytest.mark.parametrize("cap", [None, 0.2])
+def test_the_default_bounds_are_the_formula(cap):
+    log, (low, high) = jax.device_get(COLLECT(ENV, 0)), ENV.spec.reward_range
+    oracle = hj.LSVIUCB(bonus_cap=cap, confidence=0.9)
+    found = answers(oracle, ENV.spec, taught(oracle, ENV.spec, log))[0]
+    for side, tables in [(-1, found.lower), (1, found.upper)]:
+        values = np.zeros(4)
+        for h in reversed(range(3)):
+            phi = ENV.features[log.observation[:, h], log.action[:, h]]
+            inverse = np.linalg.inv(np.diag((ENV.features**2).max(axis=(0, 1))) + phi.T @ phi)
+            least, most = low + values.min(), high + values.max()
+            middle, beta = (least + most) / 2, (most - least) * np.sqrt(np.log(10) / 2)
+            targets = log.reward[:, h] + values[log.next_observation[:, h]] - middle
+            bonus = beta * np.sqrt(np.vecdot(ENV.features @ inverse, ENV.features))
+            q = middle + ENV.features @ inverse @ phi.T @ targets + side * bonus.clip(0, cap)
+            q = q.clip((3 - h) * low, (3 - h) * high)
+            np.testing.assert_allclose(tables[h], q, atol=1e-9)
+            values = q.max(axis=1)
+
+
 COLLECT = jax.jit(lambda env, seed: hj.Boltzmann(0).collect(env, jax.random.key(seed), 0, 40))
 
 

@@ -109,3 +109,13 @@ def test_an_unvisited_pair_has_the_whole_range_at_any_confidence():
 def test_a_mean_past_the_range_gets_no_negative_bonus():
     steps = moves((0, 0, 0, 1.5, 0, 10))
     assert action_bounds(hj.UCBVI(), hj.TabularSpec(1, 1, 1), steps)[1].item() == 1.5
+
+
+@pytest.mark.parametrize("origin", [10, 1e9])
+def test_the_variance_of_rewards_far_from_0_is_at_most_what_their_range_allows(origin):
+    rewards = origin + np.repeat([0.2, 0.6], 50)
+    spec = hj.TabularSpec(1, 1, 1, (origin, origin + 1))
+    steps = moves(*[(0, 0, 0, reward, 0, 50) for reward in rewards[[0, -1]]])
+    like = rewards - origin if origin == 10 else np.repeat([0.0, 1.0], [60, 40])
+    upper = action_bounds(hj.UCBVI(confidence=1 - DELTA), spec, steps)[1].item()
+    assert upper - origin == pytest.approx(0.4 + width(like, 1, 1, np.log(2 / DELTA)), abs=1e-5)
