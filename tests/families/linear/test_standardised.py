@@ -134,6 +134,11 @@ def clicks(counts, oracle=None):
     return learner
 
 
+def test_stating_the_range_of_rare_clicks_leaves_wilson_s_upper_bound():
+    stated, plain = (clicks([(4, 400)], hj.LinUCB(reward_range=x)) for x in ((0, 1), None))
+    assert stated.bounds([1.0])["upper"] == plain.bounds([1.0])["upper"]
+
+
 def test_rewards_that_never_differ_have_no_known_scale():
     with pytest.warns(UserWarning, match="scale is unknown.*reward_range"):
         assert clicks([(0, 400)]).bounds([1.0]).attrs["doubts"]

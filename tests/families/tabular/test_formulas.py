@@ -96,9 +96,10 @@ def test_a_discounted_lower_bound_is_floored_at_the_worst_return():
     assert upper == pytest.approx(400, abs=0.01)
 
 
-def test_a_lower_bound_allows_for_an_ending_even_if_every_step_pays():
-    spec, oracle = hj.TabularSpec(1, 1, 3, (1.0, 2.0), has_endings=True), hj.UCBVI(beta=100)
-    assert not action_bounds(oracle, spec, moves())[0].any()
+@pytest.mark.parametrize(("beta", "least"), [(100, 0), (None, 1)])
+def test_a_lower_bound_allows_for_an_ending_even_if_every_step_pays(beta, least):
+    spec, oracle = hj.TabularSpec(1, 1, 3, (1.0, 2.0), has_endings=True), hj.UCBVI(beta=beta)
+    assert (action_bounds(oracle, spec, moves())[0] == least).all()
 
 
 def test_an_unvisited_pair_has_the_whole_range_at_any_confidence():
