@@ -110,7 +110,7 @@ class Episodes(Case):
             cautions.append(
                 f"{cut:.0%} of the episodes stop before step {spec.horizon:,} without terminating. "
                 "The policy is valued over the whole horizon, so it cannot be compared with "
-                "their returns. If they did end, name the column that says so."
+                "their returns. If they did end, mark their last steps as terminated."
             )
         extremes = (self.returns.min(), self.returns.max())
         returns, lower = np.bincount(log.episodes, log.rewards), lower.clip(*self.possible)
