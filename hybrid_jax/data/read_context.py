@@ -12,9 +12,9 @@ from hybrid_jax.data import mistakes
 from hybrid_jax.data.encoding import MAX_FEATURES, Category, Encoding, Number
 from hybrid_jax.data.labels import OTHER, index_labels
 from hybrid_jax.data.tables.caller import warn
-from hybrid_jax.data.tables.columns import Columns, Numbers, hold_numbers
+from hybrid_jax.data.tables.columns import Columns, Numbers
 from hybrid_jax.data.tables.labels import Coded, Labels
-from hybrid_jax.data.tables.table import Table
+from hybrid_jax.data.tables.parts import Parts
 
 MAX_LEVELS, USUAL_LEVELS = 1_000_000, 100
 ID_SHARE = 0.9  # with more levels than this for each row, a column is an id
@@ -43,20 +43,21 @@ class Context:
 class ContextReader:
     """Says which `numbers` and `labels` to read, and encodes them. They come first in `Columns`."""
 
-    def __init__(self, table: Table, context: Context) -> None:
+    def __init__(self, parts: Parts, context: Context) -> None:
         if len(context.names) >= MAX_FEATURES:
             raise ValueError(
                 f"the context makes at least {len(context.names) + 1:,} features, "
                 f"and the limit is {MAX_FEATURES:,}"
             )
-        self.table, self.context = table, context
+        self.table = table = parts.first
+        self.context = context
         self.names = names = {table.find(name): str(name) for name in context.names}
         forced = set(map(table.find, context.categorical))
         if stray := forced - names.keys():
             raise ValueError(f"{table.names[min(stray)]!r} is in categorical, but not in context")
         # Ids are labels even where they are written in digits, which only their name gives away.
         free = [i for i in names if i not in forced and not ID_NAME.search(names[i])]
-        numeric = [i for i, holds in zip(free, hold_numbers(table, free), strict=True) if holds]
+        numeric = [i for i, holds in zip(free, parts.hold_numbers(free), strict=True) if holds]
         declared = forced.union(table.categorical)
         self.guessed = set(free) - declared
         advice = "If it holds categories, name it in categorical="

@@ -47,7 +47,7 @@ def read_decisions(
     attributes: Attributes | None,
     options: dict[str, Any],
 ) -> BanditLog:
-    table, reader = parts.first, ContextReader(parts.first, context)
+    table, reader = parts.first, ContextReader(parts, context)
     numbers, paid = [*reader.numbers, Numbers(columns["reward"])], len(reader.numbers)
     if "propensity" in columns:
         numbers.append(Numbers(columns["propensity"], above=0, at_most=1))
@@ -95,7 +95,8 @@ def read_attributes(
         labels = table.find(action)
         names = [x for i, x in enumerate(table.names) if i != labels and fold(x) not in UNNAMED]
         own = [name for name in context.categorical if fold(name) in map(fold, names)]
-        reader = ContextReader(table, replace(context, names=names, categorical=own))
+        context = replace(context, names=names, categorical=own)
+        reader = ContextReader(Parts(table, [], opener), context)
         options = options | {"drop_holes": False, "hole_advice": "Fill it in, in arm_features"}
         read = read_columns(table, reader.numbers, [*reader.labels, arm_labels(labels)], **options)
         encoding, numbers, codes = reader.encoded(read)

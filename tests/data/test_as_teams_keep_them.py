@@ -1,5 +1,7 @@
 """Several files, workbooks, costs, holes, wide categories and arm features."""
 
+import warnings
+
 import duckdb
 import numpy as np
 import pandas as pd
@@ -68,13 +70,39 @@ def test_partitions_give_back_their_columns(writer, by, tmp_path):
     pd.testing.assert_frame_equal(in_any_order(log), in_any_order(expected))
 
 
+@pytest.mark.parametrize("missing", ["fill", "drop"])
+@pytest.mark.parametrize("by", ["day", "_kind"])
+@pytest.mark.parametrize(
+    "kinds", [[None, "pc", "tv"], ["1", "a", "b"], ["NA", "UK", "US"], ["10001", "01234", "00501"]]
+)
+def test_a_column_s_kind_is_judged_over_all_files(kinds, by, missing, tmp_path):
+    warnings.filterwarnings("ignore", "'_kind' holds 'NA', which counts as a label")
+    rows = pd.DataFrame({"arm": [*"xyxyxy"], "r": [1, 2, 4, 8, 3, 5], "day": [1, 1, 2, 2, 3, 3]})
+    rows["_kind"] = [kind for kind in kinds for _ in range(2)]
+    rows.to_parquet(tmp_path, partition_cols=[by])
+    columns = {"action": "arm", "reward": "r", "context": ["_kind"], "missing": missing}
+    expected = hj.read_log(rows, **columns)
+    for source in tmp_path, tmp_path / f"{by}=*":
+        log = hj.read_log(source, **columns)
+        assert (log.encoding.names, log.dropped) == (expected.encoding.names, expected.dropped)
+        np.testing.assert_array_equal(*(x.features()[x.rewards.argsort()] for x in (log, expected)))
+
+
+def test_errors_know_of_all_partitions(tmp_path):
+    TABLE.assign(age=None).to_parquet(tmp_path, partition_cols=["device"])
+    with pytest.raises(ValueError, match="each of their 300 has a missing value"):
+        hj.read_log(tmp_path, **COLUMNS, missing="drop")
+    with pytest.raises(ValueError, match=r"device=desktop/.*Did you mean 'device'"):
+        hj.read_log(tmp_path, **COLUMNS | {"context": "devise"})
+
+
 def test_a_file_wins_over_its_folder_and_is_still_checked(tmp_path):
     (folder := tmp_path / "r=5" / "arm=red").mkdir(parents=True)
     (folder / "a.csv").write_text("r,note\n1,x\n0,y\n")
     log = hj.read_log(tmp_path, action="arm", reward="r")
     assert (log.arms, log.rewards.tolist()) == (("red",), [1, 0])
     (folder / "a.csv").write_text("r,note\n1,x\n0,y,z\n")
-    with pytest.raises(ValueError, match=r"line 3\) of arm=red/a\.csv has more than 2 cells"):
+    with pytest.raises(ValueError, match=r"line 3\) of r=5/arm=red/a\.csv has more than 2 cells"):
         hj.read_log(tmp_path, action="arm", reward="r")
 
 

@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -53,13 +53,29 @@ class Columns:
         return len(self.left_out)
 
 
-def hold_numbers(table: Table, indices: Sequence[int]) -> list[bool]:
-    """Whether each column holds numbers and not categories, to judge by its first cells."""
+class Glimpse(NamedTuple):
+    """A column's first cells in one file. A column that is stored as numbers shows none."""
+
+    cells: Sequence[str]
+    is_filled: bool
+    is_categorical: bool
+
+
+def glimpses(table: Table, indices: Sequence[int]) -> list[Glimpse]:
     samples = _samples(table, indices)
-    return [
-        index not in table.categorical and (index not in samples or looks_numeric(samples[index]))
-        for index in indices
-    ]
+
+    def is_filled(index: int) -> bool:
+        if index in samples:
+            return any(cell.lower() not in HOLES for cell in samples[index])
+        return len(table.fetch(["1"], 1, where=f"c{index} IS NOT NULL")) > 0
+
+    return [Glimpse(samples.get(i, ()), is_filled(i), i in table.categorical) for i in indices]
+
+
+def holds_numbers(column: Sequence[Glimpse]) -> bool:
+    """Whether a column holds numbers and not categories, to judge by its first cells."""
+    is_declared = any(part.is_categorical for part in column)
+    return not is_declared and looks_numeric(cell for part in column for cell in part.cells)
 
 
 def read_columns(
@@ -71,6 +87,7 @@ def read_columns(
     drop_holes: bool = False,
     hole_advice: str = "",
     decimal_advice: str = "",
+    may_be_empty: bool = False,
 ) -> Columns:
     """Read every row that is not empty. The first bad cell raises an error that gives its place.
 
@@ -79,6 +96,7 @@ def read_columns(
         drop_holes: Leave out and count the rows with a missing value.
         hole_advice, decimal_advice: What the user can do about a missing value, and about a number
             whose decimal mark is unclear.
+        may_be_empty: Whether all rows may be left out, as those of one file among several may.
     """
     if decimal is None:
         samples = _samples(table, [column.index for column in numbers])
@@ -130,7 +148,7 @@ def read_columns(
         uneven.add(fits, keep, n_read)
         left_out.append(n_read + np.flatnonzero(~keep))
         n_read, n_kept = n_read + len(chunk), n_kept + int(keep.sum())
-    if n_kept == 0:
+    if n_kept == 0 and not may_be_empty:
         reason = f" left: each of its {n_read:,} has a missing value" if n_read else ""
         raise ValueError(f"{table.name} has no rows{reason}")
     uneven.report(n_kept)

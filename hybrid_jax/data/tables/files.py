@@ -13,8 +13,8 @@ from hybrid_jax.data.tables.caller import warn
 TABLE_NAME = re.compile(
     r"\.(csv|tsv|txt|dat|(nd|ds)?jsonl?|parquet|pq|xls[xm]|vw|ldf)(\.gz)?$", re.I
 )
-# Hidden files, a writer's markers such as _SUCCESS, and a spreadsheet's locks.
-NOT_DATA = re.compile(r"[._~]|readme|licen[cs]e", re.I)
+# Hidden files, a writer's markers such as _SUCCESS, and a spreadsheet's locks, but no partition.
+NOT_DATA = re.compile(r"[.~]|(_|readme|licen[cs]e)(?!.*=)", re.I)
 
 
 def is_path(source: object) -> bool:
@@ -50,7 +50,10 @@ def _files(path: Path) -> list[Path]:
     elif path.exists() or not re.search(r"[*?\[]", str(path)):
         return [path]
     else:
-        found = map(Path, glob.glob(str(path), recursive=True))  # noqa: PTH207
-        if not (tables := [file for file in found if file.is_file()]):
+        found = [*map(Path, glob.glob(str(path), recursive=True))]  # noqa: PTH207
+        tables = [file for file in found if file.is_file()]
+        if not (
+            tables := tables or [x for folder in found if folder.is_dir() for x in _files(folder)]
+        ):
             raise FileNotFoundError(f"no file matches {path}")
     return sorted(tables, key=lambda x: re.sub(r"\d+", lambda n: n[0].zfill(20), str(x)))

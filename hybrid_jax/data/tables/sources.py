@@ -16,7 +16,6 @@ import duckdb
 
 from hybrid_jax.data.tables.frames import open_frame
 from hybrid_jax.data.tables.parquet import open_parquet
-from hybrid_jax.data.tables.partitions import with_partitions
 from hybrid_jax.data.tables.table import Table
 from hybrid_jax.data.tables.text import open_text
 from hybrid_jax.data.tables.workbook import write_sheet
@@ -49,7 +48,6 @@ def open_table(
             if is_file:
                 path = Path(source).expanduser()
                 table = _open_file(connection, path, expect, encoding, copy, sheet)
-                table = with_partitions(table, path, expect)
             else:
                 table = open_frame(connection, name, source, [*source] if every_column else expect)
             try:
