@@ -61,15 +61,19 @@ class Glimpse(NamedTuple):
     is_categorical: bool
 
 
-def glimpses(table: Table, indices: Sequence[int]) -> list[Glimpse]:
+def glimpses(table: Table, indices: Sequence[int]) -> tuple[int, list[Glimpse]]:
+    """How many rows were looked at, and what each column showed."""
     samples = _samples(table, indices)
+    head = table.fetch([f"c{i} IS NOT NULL" for i in indices], SAMPLE_ROWS)
+    starts_filled = dict(zip(indices, head.any(), strict=True))
 
     def is_filled(index: int) -> bool:
         if index in samples:
             return any(cell.lower() not in HOLES for cell in samples[index])
-        return len(table.fetch(["1"], 1, where=f"c{index} IS NOT NULL")) > 0
+        return starts_filled[index] or len(table.fetch(["1"], 1, where=f"c{index} IS NOT NULL")) > 0
 
-    return [Glimpse(samples.get(i, ()), is_filled(i), i in table.categorical) for i in indices]
+    found = [Glimpse(samples.get(i, ()), is_filled(i), i in table.categorical) for i in indices]
+    return len(head), found
 
 
 def holds_numbers(column: Sequence[Glimpse]) -> bool:

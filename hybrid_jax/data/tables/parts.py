@@ -37,8 +37,7 @@ class Parts:
         """Whether each column holds numbers, as if the files were one."""
 
         def look(table: Table) -> tuple[int, list[Glimpse]]:
-            places = [self._place(index, table) for index in indices]
-            return len(table.fetch(["1"], SAMPLE_ROWS)), glimpses(table, places)
+            return glimpses(table, [self._place(index, table) for index in indices])
 
         seen, n_rows, is_filled = [], 0, np.zeros(len(indices), bool)
         for count, found in self._each(look) if indices else ():
