@@ -51,9 +51,8 @@ def _files(path: Path) -> list[Path]:
         return [path]
     else:
         found = [*map(Path, glob.glob(str(path), recursive=True))]  # noqa: PTH207
-        tables = [file for file in found if file.is_file()]
-        if not (
-            tables := tables or [x for folder in found if folder.is_dir() for x in _files(folder)]
-        ):
+        in_folders = (file for folder in found if folder.is_dir() for file in _files(folder))
+        tables = [file for file in found if file.is_file()] or [*in_folders]
+        if not tables:
             raise FileNotFoundError(f"no file matches {path}")
     return sorted(tables, key=lambda x: re.sub(r"\d+", lambda n: n[0].zfill(20), str(x)))
