@@ -9,7 +9,7 @@ import lazy_loader
 # package, or asking the command for help, does not start JAX.
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 
 class _Package(ModuleType):

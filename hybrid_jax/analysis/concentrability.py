@@ -8,6 +8,7 @@ import numpy as np
 from hybrid_jax.core import checks
 from hybrid_jax.core.behaviors import Behavior, Boltzmann
 from hybrid_jax.core.environment import Environment, as_environment
+from hybrid_jax.core.logs import Log
 from hybrid_jax.core.replay import as_behavior
 from hybrid_jax.core.spec import MAX_COUNT
 from hybrid_jax.core.truth import Table, Truth
@@ -96,6 +97,11 @@ def concentrability_bracket(env: Environment, behavior: object, epsilon: float) 
 
 def policy_table(name: str, policy: object, truth: Truth) -> Table:
     """The probabilities of a behavior or a bare table. `name` is the argument, for errors."""
+    if isinstance(policy, Log):
+        raise TypeError(
+            f"{name} must be a policy, and a log holds only a sample of one: pass its table of "
+            "probabilities, or use hj.audit(log), which estimates the log's concentrability"
+        )
     if policy is not None and not isinstance(policy, Behavior):
         policy = checks.probabilities(name, policy)
     try:

@@ -1,6 +1,6 @@
 """The methods that a new one is measured against, for bandits and MDPs alike."""
 
-from typing import Any
+from typing import Any, cast
 
 import jax.numpy as jnp
 from jaxtyping import Int, PRNGKeyArray
@@ -124,18 +124,18 @@ class OfflineOnly(Wrapper[Spec]):
 class HybridQ(Default[Spec]):
     """Hybrid Q-iteration (Song et al., 2023): greedy in a least-squares fit to all data.
 
-    It has no bonus, since it counts on the log to cover a good policy. In a table or in linear
-    features, fitted Q-iteration is the family's default oracle with β = 0.
+    It has no bonus, since it counts on the log to cover a good policy. In a table, an untried
+    action is taken to lead nowhere.
 
     >>> import hybrid_jax as hj
-    >>> HybridQ().target(hj.TabularMDP.paper().spec)
-    UCBVI(beta=0, bonus_cap=0)
+    >>> HybridQ().target(hj.LinearBandit.paper().spec)
+    LinUCB(beta=0, bonus_cap=0)
     """
 
     is_scale_free = False
 
     def target(self, spec: Spec) -> Oracle:
-        return super().target(spec).replace(beta=0.0, bonus_cap=0.0)
+        return cast(Oracle, spec.greedy_oracle())
 
     def numpy_agent(self, spec: Spec) -> Agent | None:
         return self.target(spec).numpy_agent(spec)

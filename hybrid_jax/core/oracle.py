@@ -138,9 +138,13 @@ class Oracle(Component, ABC, Generic[SpecT, StateT]):
 def as_oracle(spec: Spec, oracle: object, world: str) -> Oracle:
     """The oracle, once it is known to fit, or the default for None. `world` is for messages."""
     default = spec.default_oracle()
-    oracle = default if oracle is None else oracle
-    name = "LinUCB" if default is None else type(default).__name__
-    wanted = f"oracle must be a {name}(...) or another Oracle"
+    if oracle is None and default is None:
+        raise TypeError(
+            f"{world} has no default oracle: pass one, or define {type(spec).__name__}"
+            ".default_oracle"
+        )
+    oracle, name = default if oracle is None else oracle, type(default).__name__
+    wanted = f"oracle must be {'an' if default is None else f'a {name}(...) or another'} Oracle"
     if not isinstance(oracle, Oracle):
         raise TypeError(f"{wanted}, not {checks.kind_of(oracle)}")
     if not oracle.check_spec(spec):

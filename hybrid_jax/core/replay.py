@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections.abc import Iterable
 from typing import NoReturn, Self
 
 import jax
@@ -112,6 +113,17 @@ def as_behavior(behavior: object) -> Behavior:
         kind = checks.kind_of(behavior)
         raise TypeError(f"behavior must be a Behavior such as Boltzmann(0), not {kind}")
     return Recorded(behavior) if isinstance(behavior, Log) else ProbabilityTable(behavior)
+
+
+def default_log_size(behaviors: Iterable[Behavior], wants_log: bool) -> int:
+    """All of the shortest real log. A behavior that makes its own needs to be told a size."""
+    size = min((each.n_episodes for each in behaviors if each.n_episodes), default=0)
+    if wants_log and not size:
+        raise ValueError(
+            "behavior and log_env make a log, but n_offline does not say how many episodes it "
+            "has: pass one, such as n_offline=1000"
+        )
+    return size
 
 
 def prepare(behavior: Behavior, env: Environment, episodes: int) -> Behavior:

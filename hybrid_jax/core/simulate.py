@@ -11,12 +11,13 @@ from jaxtyping import Float, PRNGKeyArray
 
 from hybrid_jax.core import checks
 from hybrid_jax.core.behaviors import Behavior
+from hybrid_jax.core.edition import Edition, edition
 from hybrid_jax.core.environment import Environment, as_environment, as_log_environment
 from hybrid_jax.core.oracle import ADVICE, Faults, Oracle, StateT, as_oracle
 from hybrid_jax.core.policies import Rule
-from hybrid_jax.core.replay import as_behavior, prepare
+from hybrid_jax.core.replay import as_behavior, default_log_size, prepare
 from hybrid_jax.core.spec import Spec
-from hybrid_jax.core.trial import Index, Streams, Trial, block_sizes
+from hybrid_jax.core.trial import Index, Streams, Trial, block_sizes, rehearse
 from hybrid_jax.maths.arrays import Array
 from hybrid_jax.maths.compiler import promotion, tuned_jit
 from hybrid_jax.maths.disk_cache import keeping_programs
@@ -80,7 +81,7 @@ def simulate(
         n_online: N1. Like `n_offline`, it cannot be traced.
         behavior: What makes the log: a `Behavior`, a table of probabilities or a real log.
             Uniform by default.
-        n_offline: N0. By default all of a real log, and otherwise 0.
+        n_offline: N0. By default all of a real log, and 0 if there is no behavior.
         explore: "optimism" plays V̂ + Û. "uncertainty" plays Û alone.
         log_env: The world that the log comes from, if not `env`.
 
@@ -97,34 +98,34 @@ def simulate(
     >>> simulate(env, hj.LinUCB(beta=0), jax.random.key(0), n_online=3).regret.tolist()
     [0.5, 0.5, 0.5]
     """
+    wants_log = behavior is not None or log_env is not None
     env, behavior = as_environment("env", env), as_behavior(behavior)
     spec, log_env = env.spec, as_log_environment(env, log_env)
     n_online = checks.integer("n_online", n_online, 0, spec.max_episodes)
-    n_offline = (behavior.n_episodes or 0) if n_offline is None else n_offline
+    n_offline = default_log_size([behavior], wants_log) if n_offline is None else n_offline
     n_offline = checks.integer("n_offline", n_offline, 0, spec.max_episodes - n_online)
-    trial = keeping_programs()(_simulate)(
-        env,
-        as_oracle(spec, oracle, f"the env {type(env).__name__}"),
-        as_key(key),
-        log_env,
-        prepare(behavior, log_env, n_offline),
-        n_offline=n_offline,
-        n_online=n_online,
-        rule=checks.choice("explore", explore, EXPLORING_RULES),
+    oracle = as_oracle(spec, oracle, f"the env {type(env).__name__}")
+    rule = checks.choice("explore", explore, EXPLORING_RULES)
+    parts = env, log_env, oracle, prepare(behavior, log_env, n_offline)
+    code = edition(
+        lambda *parts: rehearse(rule, *parts)[1], *parts[:3], parts[3] if n_offline else None
     )
+    with keeping_programs():
+        trial = _simulate(*parts, as_key(key), code, n_offline, n_online, rule)
     for problem, failed in trial.faults.items():
         if not checks.is_traced(failed) and failed:
             raise NumericalError(f"the trial failed: {problem}")
     return trial
 
 
-@tuned_jit(may_nest=True, static_argnames=("n_offline", "n_online", "rule"))
+@tuned_jit(static_argnames=("n_offline", "n_online", "rule"))
 def _simulate(
     env: Environment,
-    oracle: Oracle[Spec, StateT],
-    key: PRNGKeyArray,
     log_env: Environment,
+    oracle: Oracle[Spec, StateT],
     behavior: Behavior,
+    key: PRNGKeyArray,
+    code: Edition,
     n_offline: int,
     n_online: int,
     rule: Rule,

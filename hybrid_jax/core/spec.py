@@ -64,6 +64,11 @@ class Spec(Component):
         """The oracle that is used where none is given."""
         return None
 
+    def greedy_oracle(self) -> "Oracle | None":
+        """The oracle that `HybridQ` stands for. By default the default one, with no bonus."""
+        default = self.default_oracle()
+        return default and default.replace(beta=0.0, bonus_cap=0.0)
+
     def posterior_oracle(self, **settings: Any) -> "Oracle | None":
         """The oracle that `PosteriorSampling` stands for, given its settings."""
         return None

@@ -129,6 +129,17 @@ class Trial(Generic[StateT]):
         return all_faults(self.oracle, world_at(self.env, played).spec, state)
 
 
+def rehearse(
+    rule: Rule, env: Environment, log_env: Environment, oracle: Oracle, behavior: Behavior | None
+) -> tuple[Trial, tuple]:
+    """One online episode, after a logged one if there is a behavior: every method of a trial."""
+    trial = Trial(env, oracle, Streams.of(jax.random.key(0)), rule)
+    state = trial.start()
+    state = state if behavior is None else trial.learn_block(state, log_env, behavior, 0, 1, 1)
+    state, regrets = trial.play(state, jnp.zeros(1), trial.draw_block(0, 1), 0, 1)
+    return trial, (state, regrets, trial.gap(state, 1), trial.faults(state, 1))
+
+
 def world_at(env: Environment, episode: Index) -> Environment:
     return env.at(jnp.asarray(episode)) if overrides(env, "at") else env
 

@@ -9,15 +9,18 @@ from typing import Any, Generic, ParamSpec, TypeVar
 import jax
 import numpy as np
 
-from hybrid_jax.maths.arrays import Array, Tree, namespace
+from hybrid_jax.maths.arrays import Array, Tree, materialise, namespace
+from hybrid_jax.maths.disk_cache import keeping_programs
 
 P = ParamSpec("P")
 R = TypeVar("R")
 
-# The options reach into XLA, so a newer JAX than they were tried on runs without them.
-NEWEST_TRIED = (0, 12)
-CPU_OPTIONS = {
-    "xla_disable_hlo_passes": ",".join(
+Options = dict[str, Any]
+
+# These reach into XLA, so `options` tries them before any program relies on them.
+PASSES, LEVEL = "xla_disable_hlo_passes", "xla_backend_optimization_level"
+CPU_OPTIONS: Options = {
+    PASSES: ",".join(
         [
             # It drops optimisation barriers before fusion, which then recomputes what they guard.
             "cse_barrier_expander",
@@ -33,10 +36,8 @@ CPU_OPTIONS = {
     "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT",
     "xla_cpu_prefer_vector_width": 512,
     # Higher levels take longer, and unroll short loops into scalar code before they can vectorise.
-    "xla_backend_optimization_level": 1,
+    LEVEL: 1,
 }
-# The older emitters compile a third sooner, and some of their kernels take twice as long.
-QUICK_OPTIONS = {"xla_cpu_use_fusion_emitters": False}
 # They change a run's numbers, and JAX lets each thread have its own.
 THREAD_SETTINGS = ("threefry_partitionable", "default_prng_impl", "disable_jit")
 
@@ -44,39 +45,62 @@ THREAD_SETTINGS = ("threefry_partitionable", "default_prng_impl", "disable_jit")
 keeps_barriers = jax.make_user_context(False)
 
 
-class Program(Generic[P, R]):
-    """A function under `jax.jit`, with the options above where they apply."""
+@functools.cache
+def options() -> Options:
+    """Those of `CPU_OPTIONS` that this version of JAX accepts and obeys."""
+    if jax.default_backend() != "cpu":
+        return {}
+    if _obeys(CPU_OPTIONS):
+        return CPU_OPTIONS
+    return {name: value for name, value in CPU_OPTIONS.items() if _obeys({name: value})}
 
-    def __init__(
-        self, function: Callable[P, R], may_nest: bool, options: dict[str, Any], **arguments: Any
-    ) -> None:
+
+def _obeys(tried: Options) -> bool:
+    """XLA refuses an unknown option, but ignores an unknown pass, so the program is read too."""
+
+    def probe(x: Array) -> Array:
+        return jax.lax.while_loop(lambda x: x < 9, lambda x: x + x, materialise(x + x) + x)
+
+    try:
+        text = jax.jit(probe, compiler_options=tried).lower(np.float32(1)).compile().as_text() or ""
+    except Exception:  # what a later version raises cannot be known
+        return False
+    return PASSES not in tried or ("opt-barrier" in text and "small_call" not in text)
+
+
+class Program(Generic[P, R]):
+    """A function under `jax.jit`, with the `options`.
+
+    JAX takes options for a whole program alone, so inside another trace it gets a plain `jit`.
+    """
+
+    def __init__(self, function: Callable[P, R], **arguments: Any) -> None:
         functools.update_wrapper(self, function)
-        self.plain, self._may_nest = jax.jit(function, **arguments), may_nest
-        self._tuned = jax.jit(function, compiler_options=options, **arguments)
+        self.plain = jax.jit(function, **arguments)
+        self._tuned = functools.cache(
+            lambda: jax.jit(function, compiler_options=options(), **arguments)
+        )
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
-        is_tuned = _suits() and not (self._may_nest and _is_tracing((args, kwargs)))
-        with keeps_barriers(is_tuned or keeps_barriers.value):
-            return (self._tuned if is_tuned else self.plain)(*args, **kwargs)
+        if is_tracing((args, kwargs)):
+            return self.plain(*args, **kwargs)
+        with keeps_barriers(PASSES in options()):
+            return self._tuned()(*args, **kwargs)
 
     def lower(self, *args: P.args, **kwargs: P.kwargs) -> jax.stages.Lowered:
         """Once this is compiled, on any thread, a call with like arguments compiles nothing."""
-        with keeps_barriers(_suits()):
-            return (self._tuned if _suits() else self.plain).lower(*args, **kwargs)
+        with keeps_barriers(PASSES in options()):
+            return self._tuned().lower(*args, **kwargs)
 
 
-def tuned_jit(
-    *, may_nest: bool = False, is_brief: bool = False, **arguments: Any
-) -> Callable[[Callable[P, R]], Program[P, R]]:
-    """Like `jax.jit(**arguments)`. No global setting changes.
+def quick_jit(function: Callable[P, R]) -> Callable[P, R]:
+    """For a program that runs for milliseconds, so that optimising it would be most of the wait."""
+    return jax.jit(function, compiler_options={LEVEL: 0} if LEVEL in options() else {})
 
-    Args:
-        may_nest: JAX takes options for a whole program alone, so inside another trace such a
-            function gets a plain `jit`.
-        is_brief: Whether compiling it usually takes longer than running it.
-    """
-    options = CPU_OPTIONS | (QUICK_OPTIONS if is_brief else {})
-    return lambda function: Program(function, may_nest, options, **arguments)
+
+def tuned_jit(**arguments: Any) -> Callable[[Callable[P, R]], Program[P, R]]:
+    """Like `jax.jit(**arguments)`. No global setting changes."""
+    return lambda function: Program(function, **arguments)
 
 
 def across_trials(function: Callable[..., Array], *arrays: Array) -> Array:
@@ -160,7 +184,7 @@ def with_callers_settings(function: Callable[P, R]) -> Callable[P, R]:
     values = {name: getattr(jax.config, f"jax_{name}") for name in names}
 
     def call(*args: P.args, **kwargs: P.kwargs) -> R:
-        with ExitStack() as stack:
+        with keeping_programs(), ExitStack() as stack:
             for name, value in values.items():
                 stack.enter_context(getattr(jax, name)(value))
             return function(*args, **kwargs)
@@ -168,12 +192,7 @@ def with_callers_settings(function: Callable[P, R]) -> Callable[P, R]:
     return call
 
 
-@functools.cache
-def _suits() -> bool:
-    return jax.default_backend() == "cpu" and jax.__version_info__[:2] <= NEWEST_TRIED
-
-
-def _is_tracing(arguments: object) -> bool:
+def is_tracing(arguments: object) -> bool:
     # Under `jit`, even an operation on constants gives a tracer.
     probe = jax.device_put(0.0)
     return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves((probe, arguments)))

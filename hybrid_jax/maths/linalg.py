@@ -7,10 +7,10 @@ Large matrices go to LAPACK one at a time, which is safe.
 
 from collections.abc import Callable
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jax.extend.core import Jaxpr, jaxprs_in_params
 from jaxtyping import Float
 
 from hybrid_jax.maths.arrays import Array, lookup, materialise, namespace
@@ -19,12 +19,21 @@ LAPACK_CALLS = {"cholesky", "eig", "eigh", "geqrf", "lu", "qr", "svd", "triangul
 LARGE = 127
 
 
-def calls_lapack(program: Jaxpr) -> bool:
-    """Whether traced code, such as a user's oracle, is unsafe to batch on a CPU."""
-    return any(
-        step.primitive.name in LAPACK_CALLS or any(map(calls_lapack, jaxprs_in_params(step.params)))
-        for step in program.eqns
-    )
+def calls_lapack(traced: jax.stages.Traced) -> bool:
+    """Whether code, such as a user's oracle, may be unsafe to batch on a CPU."""
+
+    def calls(program: Array) -> bool:
+        return any(
+            step.primitive.name in LAPACK_CALLS or any(map(calls, jaxprs_in_params(step.params)))
+            for step in program.eqns
+        )
+
+    try:
+        from jax.extend.core import jaxprs_in_params
+
+        return calls(traced.jaxpr)
+    except (ImportError, AttributeError):  # JAX has changed: one trial at a time is always safe
+        return True
 
 
 def solve(

@@ -4,6 +4,7 @@ There JAX writes Threefry-2x32 (Salmon, Moraes, Dror and Shaw, 2011) as a loop o
 Written out it is one, which compiles and runs about three times as fast, and works in NumPy too.
 """
 
+import functools
 import math
 from collections.abc import Callable
 from typing import NoReturn
@@ -12,7 +13,6 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jax.extend.random import define_prng_impl
 from jaxtyping import PRNGKeyArray, UInt32
 
 from hybrid_jax.maths.arrays import Array, materialise, namespace
@@ -89,9 +89,19 @@ def _no_seed(seed: Array) -> NoReturn:
     raise TypeError("these keys are made from ordinary ones")
 
 
-_WRITTEN_OUT = define_prng_impl(
-    key_shape=(2,), seed=_no_seed, split=_split, random_bits=_bits, fold_in=_fold_in
-)
+@functools.cache
+def _generator() -> object | None:
+    """None if this version of JAX has no room for it."""
+    try:
+        from jax.extend.random import define_prng_impl
+
+        own = define_prng_impl(
+            key_shape=(2,), seed=_no_seed, split=_split, random_bits=_bits, fold_in=_fold_in
+        )
+        jax.eval_shape(lambda: jax.random.split(_as(jax.random.key(0, impl=NAME), own), 1))
+    except Exception:  # what a later version raises cannot be known
+        return None
+    return own
 
 
 def _written_out(function: Callable[..., Array]) -> Callable[..., Array]:
@@ -99,9 +109,10 @@ def _written_out(function: Callable[..., Array]) -> Callable[..., Array]:
 
     def call(key: PRNGKeyArray, *arguments: object) -> Array:
         # Without barriers, XLA would repeat the cipher inside each of its readers.
-        if not (keeps_barriers.value and is_in_force() and jax.random.key_impl(key) == NAME):
+        suits = keeps_barriers.value and is_in_force() and jax.random.key_impl(key) == NAME
+        if not suits or _generator() is None:
             return function(key, *arguments)
-        drawn = function(_as(key, _WRITTEN_OUT), *arguments)
+        drawn = function(_as(key, _generator()), *arguments)
         return _as(drawn, NAME) if jnp.issubdtype(drawn.dtype, jax.dtypes.prng_key) else drawn
 
     return call

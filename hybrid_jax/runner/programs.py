@@ -11,10 +11,11 @@ from jax import lax
 from jaxtyping import Bool, Float, Int, UInt32
 
 from hybrid_jax.core.behaviors import Behavior
+from hybrid_jax.core.edition import Edition, edition
 from hybrid_jax.core.environment import Environment
 from hybrid_jax.core.oracle import Faults, Oracle, StateT
 from hybrid_jax.core.policies import Rule
-from hybrid_jax.core.trial import Index, Streams, Trial, world_at
+from hybrid_jax.core.trial import Index, Streams, Trial, rehearse, world_at
 from hybrid_jax.maths import threefry
 from hybrid_jax.maths.arrays import IN_RANGE, Array, Tree, lookup
 from hybrid_jax.maths.compiler import tuned_jit
@@ -29,6 +30,7 @@ class Batch(NamedTuple):
 
     keys: UInt32[np.ndarray, "trials streams 2"]
     is_wanted: Bool[np.ndarray, "trials"]
+    code: Edition = Edition()
 
     @classmethod
     def of(
@@ -58,11 +60,21 @@ class Batch(NamedTuple):
         # Even a batch of one would turn a trial's slices into gathers, and its branches into masks.
         if len(self.keys) == 1:
             return jax.tree.map(lambda part: part[None], one(*first))
-        if jax.default_backend() == "cpu" and calls_lapack(one.trace(*first).jaxpr.jaxpr):
+        if jax.default_backend() == "cpu" and calls_lapack(one.trace(*first)):
             blank = jax.tree.map(jnp.zeros_like, one.eval_shape(*first))
             rows = (self.is_wanted, self.keys, *batched)
             return lax.map(lambda row: lax.cond(row[0], one, lambda *_: blank, *row[1:]), rows)
         return jax.vmap(one)(self.keys, *batched)
+
+
+def edition_of(parts: tuple, rule: Rule, metrics: tuple[Metric, ...]) -> Edition:
+    """That of (env, log_env, oracle, behavior) and the metrics."""
+
+    def use(parts: tuple, metrics: tuple[Metric, ...]) -> object:
+        trial, found = rehearse(rule, *parts)
+        return found, [metric(world_at(trial.env, 1), trial.oracle, found[0]) for metric in metrics]
+
+    return edition(use, parts, tuple(map(jax.tree_util.Partial, metrics)))
 
 
 class Stops(NamedTuple):
@@ -90,7 +102,7 @@ def _stream_keys(root: UInt32[Array, "2"], trial: UInt32[Array, ""]) -> UInt32[A
 
 
 # Were its arguments pruned, the state would belong to no device, and its readers compile twice.
-@tuned_jit(is_brief=True, keep_unused=True)
+@tuned_jit(keep_unused=True)
 def start(env: Environment, oracle: Oracle[Array, StateT], batch: Batch) -> StateT:
     return batch.each(lambda streams: Trial(env, oracle, streams).start())
 

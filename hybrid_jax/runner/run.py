@@ -59,7 +59,7 @@ def run(
         behavior: What makes the log: a `Behavior`, a table of probabilities, a real log from
             `read_log`, or a list or dict of those. Uniform by default.
         n_offline: N0, the episodes in the log: one size or a list. By default all of a real log,
-            and otherwise 0. A smaller log is the start of a larger one.
+            and 0 if there is no behavior. A smaller log is the start of a larger one.
         n_online: N1, the episodes played online.
         trials: Independent repeats. Within an env, all cells share each trial's random numbers.
         seed: The same seed gives the same result.
@@ -109,7 +109,7 @@ def run(
         )
         if resume is not None:
             settings = as_begun(as_folder("resume", resume), settings, has_dtype=dtype is not None)
-        for caution in dict.fromkeys(mistakes.cautions(settings, n_offline is not None)):
+        for caution in dict.fromkeys(mistakes.cautions(settings)):
             warnings.warn(caution, stacklevel=2)
         stack.enter_context(precision(settings.dtype))
         sizes, components, folder = choose_sizes(settings), Components.of(settings), None

@@ -5,24 +5,23 @@ devices, threads need no flag and can start after the backend has, as it has in 
 main thread only watches, so Ctrl-C never lands in the middle of a block or of a save.
 """
 
-import gc
 import importlib
 import os
 import sys
 import threading
-from collections.abc import Iterator
 from concurrent.futures import FIRST_EXCEPTION, Future, ThreadPoolExecutor, wait
-from contextlib import contextmanager
 from queue import SimpleQueue
 
 import jax
 import numpy as np
 from tqdm import tqdm
 
+from hybrid_jax.core.edition import Edition
 from hybrid_jax.maths.compiler import precision, with_callers_settings
 from hybrid_jax.runner import processes
 from hybrid_jax.runner.folder import Folder
 from hybrid_jax.runner.journal import Journal
+from hybrid_jax.runner.programs import edition_of
 from hybrid_jax.runner.settings import Settings
 from hybrid_jax.runner.sizing import Sizes
 from hybrid_jax.runner.tasks import Components, Driver, Task, Values, count_episodes, list_tasks
@@ -70,7 +69,7 @@ class Workers:
         self.settings, self.sizes, self.values, self.journal = settings, sizes, values, journal
         self.episodes_done = dict.fromkeys(tasks, 0)
         self.pending: SimpleQueue[Task | None] = SimpleQueue()
-        self.stop = threading.Event()
+        self.stop, self.editions = threading.Event(), dict[Task, Edition]()
         self.unfinished = [task for task in tasks if not (journal and journal.is_finished(task))]
         for task in set(tasks).difference(self.unfinished):
             self.episodes_done[task] = count_episodes(settings, task)
@@ -101,11 +100,16 @@ class Workers:
 
         One that fails to compile fails again in its worker, which reports it.
         """
-        kinds = {components.kind_of(task, self.settings): task for task in self.unfinished}
-        with _uncollected(), ThreadPoolExecutor(_count_workers() + 1) as pool:
-            for task in kinds.values():
-                for program in Driver(self.settings, self.sizes, components, task).lower():
-                    pool.submit(precision(self.settings.dtype)(program.compile))
+        settings, kinds = self.settings, dict[object, Edition]()
+        with ThreadPoolExecutor(_count_workers() + 1) as pool:
+            for task in self.unfinished:
+                if (kind := components.kind_of(task, settings)) not in kinds:
+                    parts, metrics = components.for_task(task, settings), settings.metrics.values()
+                    kinds[kind] = code = edition_of(parts, settings.explore, tuple(metrics))
+                    for program in Driver(settings, self.sizes, components, task, code).lower():
+                        job = precision(settings.dtype)(program.compile)
+                        pool.submit(with_callers_settings(job))
+                self.editions[task] = kinds[kind]
             importlib.import_module("xarray")
 
     def _watch(self, workers: list[Future[None]], savers: list[Future[None]], bar: tqdm) -> None:
@@ -123,7 +127,7 @@ class Workers:
     def _serve(self, components: Components) -> None:
         with precision(self.settings.dtype):
             while not self.stop.is_set() and (task := self.pending.get()):
-                self._run(Driver(self.settings, self.sizes, components, task))
+                self._run(Driver(self.settings, self.sizes, components, task, self.editions[task]))
 
     def _run(self, driver: Driver) -> None:
         task, progress, journal = driver.task, driver.begin(), self.journal
@@ -138,18 +142,6 @@ class Workers:
         task.part_of(self.values)[:] = progress.values
         if journal:
             journal.note(task, progress, driver.checkpoints_done(progress), is_last=True)
-
-
-@contextmanager
-def _uncollected() -> Iterator[None]:
-    """Tracing makes many objects that all live on, so looking for garbage among them is a waste."""
-    was_on = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_on:
-            gc.enable()
 
 
 def _pool_shares(values: Values, shares: list[list[Task]]) -> None:

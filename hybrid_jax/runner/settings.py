@@ -19,7 +19,7 @@ from hybrid_jax.core.environment import Environment, as_environment, as_log_envi
 from hybrid_jax.core.oracle import Oracle, as_oracle
 from hybrid_jax.core.policies import Rule
 from hybrid_jax.core.records import Json, describe, without_addresses
-from hybrid_jax.core.replay import as_behavior
+from hybrid_jax.core.replay import as_behavior, default_log_size
 from hybrid_jax.core.simulate import EXPLORING_RULES
 from hybrid_jax.core.trial import Streams, Trial, world_at
 from hybrid_jax.core.wrappers import Default
@@ -132,12 +132,15 @@ def check_settings(
     oracles, of_grids = named_oracles(oracle, partial(_fitting_all, env_names, envs))
     for name in of_grids.keys() & {*DIMS, ENV, "regret", "gap"}:
         raise ValueError(f"a grid cannot vary {name!r}, since the result has that name already")
+    if n_offline is None:
+        wants_log = behavior is not None or log_env is not None
+        n_offline = default_log_size(behaviors.values(), wants_log)
     return Settings(
         envs=envs,
         log_envs=log_envs,
         oracles=tuple(oracles.values()),
         behaviors=tuple(behaviors.values()),
-        n_offline=_log_sizes(n_offline, list(behaviors.values()), longest - n_online),
+        n_offline=_log_sizes(n_offline, longest - n_online),
         n_online=n_online,
         trials=checks.integer("trials", trials, 1, 2**31 - 1),
         seed=checks.integer("seed", seed, 0, 2**63 - 1),
@@ -216,9 +219,7 @@ def _whole_numbers(name: str, value: object, maximum: int | None) -> list[int]:
     return [checks.integer(name, each, 0, maximum) for each in _sweep(name, value, is_sweep)]
 
 
-def _log_sizes(n_offline: object, behaviors: Sequence[Behavior], maximum: int) -> tuple[int, ...]:
-    if n_offline is None:
-        n_offline = min((each.n_episodes for each in behaviors if each.n_episodes), default=0)
+def _log_sizes(n_offline: object, maximum: int) -> tuple[int, ...]:
     sizes = _whole_numbers("n_offline", n_offline, maximum)
     if len(set(sizes)) < len(sizes):
         raise ValueError(f"n_offline lists a size twice: {sizes}")
@@ -249,9 +250,17 @@ def _metrics(metrics: object, taken: Sequence[str]) -> dict[str, Metric]:
 
 
 def metric_shape(name: str, metric: Metric, env: Environment, oracle: Oracle) -> tuple[int, ...]:
+    label = repr(oracle)
+
     def measure(env: Environment, oracle: Oracle) -> Array:
         trial = Trial(env, oracle, Streams.of(jax.random.key(0)))
-        value = metric(world_at(trial.env, 0), oracle, trial.start())
+        try:
+            value = metric(world_at(trial.env, 0), oracle, trial.start())
+        except (AttributeError, LookupError, TypeError) as error:
+            raise TypeError(
+                f"metric {name!r} fails for the oracle {label}, and a metric must suit every "
+                f"oracle of a run ({type(error).__name__}: {error})"
+            ) from error
         try:
             return jax.numpy.asarray(value, float)
         except (TypeError, ValueError):

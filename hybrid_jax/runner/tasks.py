@@ -12,6 +12,7 @@ from jax.stages import Lowered
 from jaxtyping import Float
 
 from hybrid_jax.core.behaviors import Behavior
+from hybrid_jax.core.edition import Edition
 from hybrid_jax.core.environment import Environment
 from hybrid_jax.core.oracle import Faults, Oracle
 from hybrid_jax.core.replay import prepare
@@ -77,16 +78,18 @@ class Components(NamedTuple):
         with np.errstate(over="ignore"):
             return jax.device_put(jax.tree.map(np.asarray, self), device)
 
-    def for_task(self, task: Task) -> tuple[Environment, Environment, Oracle, Behavior]:
+    def for_task(
+        self, task: Task, settings: Settings
+    ) -> tuple[Environment, Environment, Oracle, Behavior | None]:
+        """(env, log_env, oracle, behavior), the last only if the task has a log."""
         number, oracle = divmod(task.pairing, len(self.oracles))
-        env, log_env = self.envs[number], self.log_envs[number]
-        return env, log_env or env, self.oracles[oracle], self.behaviors[number][task.behavior]
+        env, log_env, behaviors = self.envs[number], self.log_envs[number], self.behaviors[number]
+        behavior = behaviors[task.behavior] if settings.n_offline[task.n_offline] else None
+        return env, log_env or env, self.oracles[oracle], behavior
 
     def kind_of(self, task: Task, settings: Settings) -> object:
         """Tasks of one kind are likely to share their programs."""
-        env, _, oracle, behavior = self.for_task(task)
-        behavior_used = behavior if settings.n_offline[task.n_offline] else None
-        leaves, structure = jax.tree.flatten((env, oracle, behavior_used))
+        leaves, structure = jax.tree.flatten(self.for_task(task, settings))
         return structure, tuple(leaf.shape for leaf in leaves)
 
 
@@ -108,9 +111,11 @@ def count_episodes(settings: Settings, task: Task) -> int:
 class Driver:
     """Feeds one task's blocks to the compiled programs. Use it under `precision`."""
 
-    def __init__(self, settings: Settings, sizes: Sizes, placed: Components, task: Task) -> None:
+    def __init__(
+        self, settings: Settings, sizes: Sizes, placed: Components, task: Task, code: Edition
+    ) -> None:
         self.settings, self.task = settings, task
-        self.env, self.log_env, self.oracle, self.behavior = placed.for_task(task)
+        self.env, self.log_env, self.oracle, self.behavior = placed.for_task(task, settings)
         self.env_number = number = settings.pairings[task.pairing].number
         self.online_size, self.log_size = sizes.online_block[number], sizes.log_block[number]
         self.metrics = tuple(settings.metrics.values())
@@ -121,7 +126,8 @@ class Driver:
         self.n_blocks = self.log_blocks + online_blocks
         # A short last batch is filled up with trials that are thrown away.
         numbers = task.trials.start + np.arange(sizes.batches[task.pairing])
-        self.batch = programs.Batch.of(settings.seed, numbers, task.trials.stop, number)
+        batch = programs.Batch.of(settings.seed, numbers, task.trials.stop, number)
+        self.batch = batch._replace(code=code)
 
     def begin(self) -> Progress:
         shape = (len(self.settings.columns), len(self.task.trials), self.settings.shape[-1])

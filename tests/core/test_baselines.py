@@ -221,3 +221,14 @@ def test_each_conforms_and_is_served(env, oracle, tmp_path):
 def test_mistakes(call, message):
     with pytest.raises((TypeError, ValueError), match=message):
         call()
+
+
+@pytest.mark.parametrize("cost", [0, 5])
+def test_hybrid_q_expects_nothing_of_an_untried_action(cost):
+    """Action 1 stays and pays 1 at the last step. Action 0 pays 0.3, and leads to a dead state."""
+    learner = hj.TabularLearner(2, 2, horizon=4, oracle=hj.HybridQ(), stationary=False)
+    steps = {"step": [0, 1, 2, 3]}
+    learner.update([0] * 4, [1] * 4, np.array([0, 0, 0, 1]) - cost, [0] * 4, **steps)
+    learner.update([0, 1, 1, 1], [0] * 4, np.array([0.3, 0, 0, 0]) - cost, [1] * 4, **steps)
+    values = learner.bounds(0)["estimate"].values.ravel()
+    np.testing.assert_allclose(values, np.array([0.3, 1]) - 4 * cost)

@@ -83,8 +83,8 @@ def test_no_episode_past_the_end_is_played(n_offline, n_online):
 
 def test_a_fault_is_raised_or_else_spoils_the_numbers():
     with pytest.raises(hj.NumericalError, match="out of room"):
-        hj.simulate(Echo(), Fragile(9), KEY, n_online=10, behavior=Idle())
-    trials = jax.vmap(lambda n: hj.simulate(Echo(), Fragile(n), KEY, n_online=10, behavior=Idle()))
+        hj.simulate(Echo(), Fragile(9), KEY, n_online=10)
+    trials = jax.vmap(lambda n: hj.simulate(Echo(), Fragile(n), KEY, n_online=10))
     trials = trials(jnp.array([9, 10]))
     assert trials.faults["out of room"].tolist() == np.isnan(trials.gap).tolist() == [True, False]
     assert np.isnan(trials.regret).all(axis=1).tolist() == [True, False]

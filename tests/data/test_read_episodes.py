@@ -107,6 +107,7 @@ def collect(env, name):
 
 @pytest.mark.filterwarnings("ignore::UserWarning:minari")
 def test_datasets_written_by_minari(tmp_path, monkeypatch):
+    pytest.importorskip("h5py")
     monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path))
     dataset, seen = collect(gym.make("FrozenLake-v1", max_episode_steps=5), "lake-v0")
     assert 0 < sum(row[-1] for row in seen) < 12, "some episodes end, and some run out of time"

@@ -1,8 +1,7 @@
 """Compiled programs outlive the process, and a bad cache costs only time."""
 
 import os
-import threading
-import warnings
+from concurrent.futures import ThreadPoolExecutor
 
 import jax
 import pytest
@@ -20,7 +19,7 @@ events, before = [], dict(jax.config.values)
 jax.monitoring.register_event_listener(lambda event, **_: events.append(event.split("/")[-1]))
 hj.run(hj.LinearBandit([[[1.0], [0.5]]], [1.0]), hj.LinUCB(beta=1), n_offline=5, n_online=5)
 assert all(jax.config.values[name] == value for name, value in before.items())
-assert (events.count("cache_hits"), events.count("cache_misses")) == {}, events
+assert events.count("cache_misses") == {}, events
 """
 
 
@@ -40,7 +39,7 @@ def folder(tmp_path, monkeypatch):
             jax.config.update(name, value)
         reset_cache()
         if settings is fresh:
-            yield tmp_path / "compiled"
+            yield tmp_path / "programs"
 
 
 def compile_afresh(step=1):
@@ -58,8 +57,8 @@ def kept_compile(step=1):
 @pytest.mark.slow
 def test_a_second_process_compiles_nothing(tmp_path):
     unset = dict.fromkeys(name for name in os.environ if name.startswith("JAX_"))
-    for hits_and_misses in [(0, 3), (3, 0)]:
-        program = RUN.format(hits_and_misses)
+    for misses in (4, 0):
+        program = RUN.format(misses)
         with python("-c", program, HYBRID_JAX_CACHE=tmp_path, **unset) as process:
             assert finish(process) == (0, "")
 
@@ -68,18 +67,21 @@ def test_only_the_packages_own_programs_are_kept(folder):
     compile_afresh(1)
     kept_compile(2)
     compile_afresh(3)
-    assert len(list(folder.iterdir())) == 1
+    assert len(list(folder.glob("*-cache"))) == 1
     assert jax.config.jax_compilation_cache_dir is None
     assert jax.config.jax_persistent_cache_min_compile_time_secs == 1
 
 
-@pytest.mark.parametrize("damage", [lambda whole: whole[:50], lambda whole: b"", bytes.swapcase])
-def test_a_damaged_entry_is_replaced_without_a_word(folder, damage):
+def test_the_folder_is_the_users_alone(folder):
+    folder.mkdir(0o755)
     kept_compile()
-    (entry,) = folder.iterdir()
-    entry.write_bytes(damaged := damage(entry.read_bytes()))
-    kept_compile()
-    assert entry.read_bytes() != damaged
+    assert folder.stat().st_mode & 0o777 == 0o700
+
+
+def test_no_other_thread_sees_the_settings(folder):
+    with keeping_programs(), ThreadPoolExecutor(1) as other:
+        assert jax.config.jax_compilation_cache_dir == str(folder)
+        assert other.submit(lambda: jax.config.jax_compilation_cache_dir).result() is None
 
 
 def test_a_folder_that_cannot_be_written_is_no_error(folder):
@@ -88,17 +90,15 @@ def test_a_folder_that_cannot_be_written_is_no_error(folder):
     assert folder.read_text() == "in the way"
 
 
-def test_other_warnings_get_through(folder):
-    with pytest.warns(UserWarning, match="mine"), keeping_programs():
-        warnings.warn("mine", stacklevel=1)
-
-
 def test_a_users_folder_wins_even_if_chosen_later(folder, tmp_path):
     kept_compile(1)
     jax.config.update("jax_compilation_cache_dir", str(tmp_path / "chosen"))
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
     kept_compile(2)
-    assert [len(list(each.glob("jit_add-*"))) for each in (folder, tmp_path / "chosen")] == [1, 1]
+    assert [len(list(each.glob("jit_add-*-cache"))) for each in (folder, tmp_path / "chosen")] == [
+        1,
+        1,
+    ]
 
 
 def test_it_can_be_turned_off(folder):
@@ -107,28 +107,16 @@ def test_it_can_be_turned_off(folder):
     assert not folder.exists()
 
 
-def test_past_its_size_the_entries_read_longest_ago_go(folder, monkeypatch):
-    folder.mkdir()
-    for age in range(1, 4):
-        (entry := folder / f"{age}-cache").write_bytes(bytes(100_000))
-        os.utime(entry, (1000 - age, 0))
-    monkeypatch.setattr(disk_cache, "MAX_BYTES", 250_000)
+def test_past_its_size_the_oldest_entries_go(folder, monkeypatch):
+    kept_compile(1)
+    (first,) = folder.glob("*-cache")
+    monkeypatch.setattr(disk_cache, "MAX_BYTES", first.stat().st_size * 3 // 2)
+    kept_compile(2)
+    assert len(list(folder.glob("*-cache"))) == 1
+    assert not first.exists()
+
+
+def test_a_jax_without_such_settings_only_keeps_nothing(folder, monkeypatch):
+    monkeypatch.delattr("jax._src.config.compilation_cache_max_size")
     kept_compile()
-    assert sorted(entry.name.split("-")[0] for entry in folder.iterdir()) == ["1", "2", "jit_add"]
-
-
-def test_it_stays_on_until_the_last_thread_has_left(folder):
-    first = keeping_programs()
-    first.__enter__()
-    with keeping_programs():
-        leaving = threading.Thread(target=first.__exit__, args=(None, None, None))
-        leaving.start()
-        leaving.join()
-        assert jax.config.jax_compilation_cache_dir == str(folder)
-    assert jax.config.jax_compilation_cache_dir is None
-
-
-def test_a_folder_that_is_chosen_meanwhile_stays_chosen(folder, tmp_path):
-    with keeping_programs():
-        jax.config.update("jax_compilation_cache_dir", str(tmp_path))
-    assert jax.config.jax_compilation_cache_dir == str(tmp_path)
+    assert not folder.exists()

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import hybrid_jax as hj
+from tests.runner.counting import Echo
 
 FEATURES, THETA = np.ones((2, 3, 4)), np.ones(4)
 MOVES, REWARDS = np.full((2, 3, 2, 3), 1 / 3), np.ones((2, 3, 2))
@@ -75,7 +76,7 @@ def test_components(build, message):
 )
 def test_run(arguments, message):
     with pytest.raises((ValueError, TypeError), match=message):
-        hj.run(**{"env": LINEAR} | arguments)
+        hj.run(**{"env": LINEAR, "n_offline": 5} | arguments)
 
 
 @pytest.mark.slow
@@ -88,3 +89,16 @@ def test_an_oracle_too_large_for_memory_is_refused():
 def test_values_that_overflow_float32_are_no_silent_nan():
     with pytest.raises(hj.NumericalError, match="trial 0 failed"):
         hj.run(hj.LinearBandit(FEATURES * 1e25, THETA), hj.LinUCB(beta=1), trials=1)
+
+
+def test_errors_that_name_their_cause():
+    env, log = hj.LinearBandit.random(2, 3, 2), hj.BanditLog.from_arrays(None, [0, 1], [0, 1])
+    for options in ({"behavior": hj.Boltzmann(10)}, {"log_env": env}):
+        with pytest.raises(ValueError, match="n_offline does not say how many"):
+            hj.run(env, **options)
+    with pytest.raises(TypeError, match="behavior must be a policy, and a log"):
+        hj.concentrability(env, log)
+    with pytest.raises(TypeError, match=r"metric 'rows' fails for the oracle Uniform\(\)"):
+        hj.run(env, [hj.LinUCB(), hj.Uniform()], metrics={"rows": lambda e, o, s: s.pooled.rows})
+    with pytest.raises(TypeError, match="Echo has no default oracle"):
+        hj.run(Echo())

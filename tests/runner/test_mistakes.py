@@ -42,7 +42,6 @@ def test_a_class_is_not_a_behavior():
         (BANDIT, {"oracle": hj.LinUCB(anytime=True)}, ["no guarantee"]),
         (BANDIT, {"oracle": hj.LinUCB(reward_range=(0, 1))}, ["outside the reward_range"]),
         (SMALL, {"oracle": hj.LinUCB(ridge=0.01)}, []),
-        (BANDIT, {"behavior": [hj.Boltzmann(0), hj.Boltzmann(1)]}, ["no log"]),
         (BANDIT, {"log_env": SMALL, "n_offline": 0}, []),
     ],
 )

@@ -87,13 +87,11 @@ def test_padding_is_kept_to_what_costs_less_than_compiling(env, trials, n_online
     assert execute.call_args.args[1].batches == (batch,)
 
 
-def test_each_program_is_traced_and_compiled_once():
-    traces, compiled = [], []
+def test_each_program_of_your_own_is_compiled_once():
+    compiled = []
 
     class Counting(Counter):
-        def absorb(self, spec, state, steps):
-            traces.append(len(steps.valid))
-            return super().absorb(spec, state, steps)
+        pass
 
     def listener(event, *_, fun_name=None, **__):
         compiled.extend([fun_name] * (event == COMPILED and "block" in fun_name))
@@ -104,7 +102,6 @@ def test_each_program_is_traced_and_compiled_once():
             hj.run(Echo(), Counting(), behavior=Idle(), n_offline=size, n_online=size, trials=size)
     finally:
         jax.monitoring.unregister_event_duration_listener(listener)
-    assert sorted(traces) == [1, 1000]
     assert sorted(compiled) == ["jit(log_block)", "jit(online_block)"]
 
 

@@ -34,7 +34,7 @@ def test_each_environment_is_played_with_its_documented_key_and_its_own_log():
     assert found == pytest.approx(float(trial.regret[-1]), rel=1e-5)
 
 
-def test_environments_of_one_shape_are_traced_once():
+def test_environments_of_one_shape_are_traced_together():
     traces = []
 
     class Watched(hj.Wrapper):
@@ -44,7 +44,7 @@ def test_environments_of_one_shape_are_traced_once():
 
     envs = [hj.LinearBandit.random(2, 2 + seed % 2, 1, seed=seed) for seed in range(6)]
     hj.run(envs, hj.grid(Watched(ORACLE), beta=[1, 2]), n_online=5)
-    assert sorted(traces) == [2, 3]
+    assert sorted(traces) == [2, 2, 3, 3], "once to see if the code was edited, and once to run"
 
 
 @pytest.mark.slow

@@ -16,3 +16,6 @@ class LinearMDPSpec(TabularSpec):
         from hybrid_jax.families.linear_mdp.lsvi import LSVIUCB
 
         return LSVIUCB()
+
+    def greedy_oracle(self) -> Oracle:
+        return self.default_oracle().replace(beta=0.0, bonus_cap=0.0)

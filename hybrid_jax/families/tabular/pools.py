@@ -14,6 +14,7 @@ from jaxtyping import Bool, Float, Int, PRNGKeyArray
 from hybrid_jax.core import checks
 from hybrid_jax.core.behaviors import Behavior
 from hybrid_jax.core.components import static
+from hybrid_jax.core.edition import Edition, edition
 from hybrid_jax.core.environment import Environment, overrides
 from hybrid_jax.core.records import describe
 from hybrid_jax.core.replay import Replay, StoredEpisodes, narrow
@@ -77,7 +78,8 @@ class PoolMixture(Behavior):
         greedy_before = self._greedy_among(before)
         is_greedy = self._greedy_among(before + 1) > greedy_before
         rank = np.where(is_greedy, greedy_before, before - greedy_before)
-        with jax.core.eval_context():  # the pools are constants of any program that is being traced
+        # The pools are constants of any program that is being traced.
+        with getattr(jax.core, "eval_context", jax.ensure_compile_time_eval)():
             pools = _cached_pools(_Recipe.of(world_at(env, 0), self.rounds, self.seed))
         return DrawnFromPools(pools, is_greedy.astype("int32"), rank.astype("int32"))
 
@@ -126,9 +128,9 @@ def make_pools(env: Environment, rounds: int, seed: int) -> StoredEpisodes:
     """Play Algorithm 2's rounds. Each gives its exploring episode, then its greedy one."""
     values = bounds.initial_values(env.spec)
     planner, key = Planner(counts.empty(env.spec), values, values), jax.random.key(seed)
-    blocks, lengths = [], []
+    blocks, lengths, code = [], [], _edition(env)
     for done in range(0, rounds, BLOCK_ROUNDS):
-        planner, played, faults = _play_rounds(env, planner, key, done, rounds)
+        planner, played, faults = _play_rounds(env, planner, key, done, rounds, code)
         for problem, failed in faults.items():
             if failed:
                 last = min(done + BLOCK_ROUNDS, rounds)
@@ -142,7 +144,7 @@ def make_pools(env: Environment, rounds: int, seed: int) -> StoredEpisodes:
 
 @tuned_jit()
 def _play_rounds(
-    env: Environment, planner: Planner, key: PRNGKeyArray, done: int, rounds: int
+    env: Environment, planner: Planner, key: PRNGKeyArray, done: int, rounds: int, code: Edition
 ) -> tuple[Planner, Trajectory, dict[str, Bool[Array, ""]]]:
     """A block of rounds, with its trajectories over [rounds, pools, steps]."""
     spec = env.spec
@@ -167,6 +169,14 @@ def _play_rounds(
     return planner, played, counts.faults(planner.seen)
 
 
+def _edition(env: Environment) -> Edition:
+    def play(env: Environment) -> object:
+        policy = jnp.zeros(env.spec.action_layout()[1].shape, "int32")
+        return jax.vmap(env.play, (None, 0))(policy, env.draw(jax.random.key(0), 1))
+
+    return edition(play, env)
+
+
 def _valid_steps(played: Trajectory) -> Trajectory:
     return jax.tree.map(lambda part: narrow(part[played.valid]), played)._replace(valid=None)
 
@@ -183,7 +193,7 @@ class _Recipe:
     @classmethod
     def of(cls, env: Environment, rounds: int, seed: int) -> "_Recipe":
         digest = (jax.tree.structure(env), json.dumps(describe(env)), jnp.result_type(float))
-        return cls(env, digest, rounds, seed)
+        return cls(env, (*digest, _edition(env)), rounds, seed)
 
 
 @functools.lru_cache(CACHED_POOLS)

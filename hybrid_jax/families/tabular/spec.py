@@ -83,6 +83,11 @@ class TabularSpec(Spec):
 
         return UCBVI()
 
+    def greedy_oracle(self) -> Oracle:
+        from hybrid_jax.families.tabular.fitted_q import FittedQ
+
+        return FittedQ()
+
     def posterior_oracle(self, **settings: Any) -> Oracle:
         from hybrid_jax.families.tabular.psrl import PSRL
 

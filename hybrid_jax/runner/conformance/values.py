@@ -1,6 +1,7 @@
 """The half of the conformance check that plays: a short log, some episodes, and their values."""
 
 import functools
+from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
@@ -17,6 +18,7 @@ from hybrid_jax.core.spec import Spec
 from hybrid_jax.core.trajectory import Trajectory
 from hybrid_jax.core.trial import world_at
 from hybrid_jax.maths.arrays import Array
+from hybrid_jax.maths.compiler import quick_jit
 from hybrid_jax.maths.sampling import is_distribution
 from hybrid_jax.runner.conformance.method import Method
 from hybrid_jax.runner.conformance.nan_scores import both_ways
@@ -30,9 +32,6 @@ ROUNDING = 1e-4
 # for losses too rare to have been drawn.
 STANDARD_ERRORS, RARE_LOSSES = 6, 0.02
 
-# These programs run for milliseconds, so optimising them would be most of the wait.
-_quick_jit = functools.partial(jax.jit, compiler_options={"xla_backend_optimization_level": 0})
-
 
 class AvoidFirst(Behavior):
     """Uniform over all actions but the first, so that a log shows whether it was obeyed."""
@@ -43,10 +42,17 @@ class AvoidFirst(Behavior):
         return jnp.broadcast_to(weights / weights.sum(), action_values.shape)
 
 
+@functools.cache
+def _compiled(function: Callable[..., Array]) -> Callable[..., Array]:
+    """A new function for each check, so that JAX traces the user's code as it now stands."""
+    return quick_jit(lambda *arguments: function(*arguments))
+
+
 def check_values(env: Environment, oracle: Oracle) -> None:
     key = jax.random.key(0)
+    _compiled.cache_clear()
     for episode in TIMES if overrides(env, "at") else TIMES[:1]:
-        world, log = _collect(env, key, episode)
+        world, log = _compiled(_collect)(env, key, episode)
         log, method = jax.device_get(log), Method(world, "follow")
         _check_steps(method, world.spec, log)
         method.require(
@@ -57,31 +63,36 @@ def check_values(env: Environment, oracle: Oracle) -> None:
 
 
 def _check_learning(env: Environment, oracle: Oracle, log: Trajectory, key: PRNGKeyArray) -> None:
-    spec, (fresh, blank) = env.spec, _start(env, oracle)
-    learned, method = _learn(spec, oracle, fresh, log), Method(oracle, "absorb")
-    _check_state(method, learned, _faults(env, oracle, learned))
+    spec, (fresh, blank) = env.spec, _compiled(_start)(env, oracle)
+    learned, method = (
+        _compiled(algorithm.learn_from_log)(spec, oracle, fresh, log),
+        Method(oracle, "absorb"),
+    )
+    _check_state(method, learned, _compiled(_faults)(env, oracle, learned))
     padding = log._replace(valid=np.zeros_like(log.valid), reward=log.reward + 1)
-    _check_same(method, blank, _learn(spec, oracle, fresh, padding))
+    _check_same(method, blank, _compiled(algorithm.learn_from_log)(spec, oracle, fresh, padding))
 
     for state, when in [(fresh, "with no data"), (learned, "after a log")]:
         _check_choices(env, oracle, state, log, key, when)
-        played, regrets, gap, final_gap = jax.device_get(_play(env, oracle, state, key))
+        played, regrets, gap, final_gap = jax.device_get(_compiled(_play)(env, oracle, state, key))
         _check_steps(Method(env, "play"), spec, played)
         size = max(abs(each.reward[each.valid]).max() for each in (log, played))
         _check_losses(env, regrets, gap, final_gap, size)
 
     shortest = jax.tree.map(lambda part: part[log.valid.sum(axis=1).argmin()], log)
-    updated, method = _update(env, oracle, learned, shortest), Method(oracle, "update")
-    _check_state(method, updated, _faults(env, oracle, updated))
+    updated, method = _compiled(_update)(env, oracle, learned, shortest), Method(oracle, "update")
+    _check_state(method, updated, _compiled(_faults)(env, oracle, updated))
     for episode in (shortest, jax.tree.map(lambda part: part[0], padding)):
-        both = (_update(env, oracle, learned, x) for x in (episode, _repad(spec, episode)))
+        both = (
+            _compiled(_update)(env, oracle, learned, x) for x in (episode, _repad(spec, episode))
+        )
         _check_same(method, *both)
 
 
 def _check_choices(
     env: Environment, oracle: Oracle, state: object, log: Trajectory, key: PRNGKeyArray, when: str
 ) -> None:
-    high, low = jax.device_get(_choices(env, oracle, state, log, key))
+    high, low = jax.device_get(_compiled(_choices)(env, oracle, state, log, key))
     for name in sorted(high):
         method, actions = Method(oracle, name), high[name]
         method.require(
@@ -99,33 +110,25 @@ def _check_choices(
             method.require(is_sound, f"picks an action that does not exist, {when}")
 
 
-@_quick_jit
 def _collect(env: Environment, key: PRNGKeyArray, episode: int) -> tuple[Environment, Trajectory]:
     world = world_at(env, episode)
     return world, AvoidFirst().collect(world, key, jnp.int32(0), EPISODES)
 
 
-@_quick_jit
 def _start(env: Environment, oracle: Oracle[Spec, StateT]) -> tuple[StateT, StateT]:
     """The first state, as it is and refreshed."""
     state = first_state(oracle, env.spec)
     return state, oracle.refresh(env.spec, state)
 
 
-_learn = _quick_jit(algorithm.learn_from_log)
-
-
-@_quick_jit
 def _update(env: Environment, oracle: Oracle, state: StateT, episode: Trajectory) -> StateT:
     return oracle.update(env.spec, state, episode)
 
 
-@_quick_jit
 def _faults(env: Environment, oracle: Oracle, state: StateT) -> Faults:
     return oracle.faults(env.spec, state)
 
 
-@_quick_jit
 def _choices(
     env: Environment, oracle: Oracle, state: object, log: Trajectory, key: PRNGKeyArray
 ) -> tuple[dict[str, Array], dict[str, Array]]:
@@ -152,7 +155,6 @@ def _choices(
     return both_ways(choices, state)
 
 
-@_quick_jit
 def _play(
     env: Environment, oracle: Oracle, state: object, key: PRNGKeyArray
 ) -> tuple[Trajectory, Array, Array, Array]:
