@@ -17,7 +17,7 @@ TOPICS = {
     "HybridQ Batched Delayed",
     "Behaviors": "Boltzmann ProbabilityTable PoolMixture",
     "Analysis": "concentrability concentrability_bracket design_behavior",
-    "Logs": "read_log example_log BanditLog EpisodicLog evaluate replay fit_model audit",
+    "Logs": "read_log example_log BanditLog EpisodicLog evaluate replay fit_model audit DataWarning",
     "Live learners": "Learner TabularLearner",
     "Protocols": "Oracle Wrapper Bounds Greedy Environment Behavior Spec LinearSpec TabularSpec "
     "Trajectory static derived check_conformance",
@@ -27,6 +27,7 @@ INTERNAL = (
     "interval plan exploring_plan estimate agent features_for has_intercept checked_horizon of pay "
     "learning regression bias_bound limits extend possible_means offers pulled pulls contents"
 )
+UNCALLED = ("NumericalError", "DataWarning", "BanditLog", "EpisodicLog")
 HEADING = """# API reference
 
 Every name is an attribute of `hybrid_jax`, which the manual imports as `hj`. Examples also use
@@ -49,7 +50,7 @@ def page() -> str:
 
 def entry(name: str, value: Callable[..., object]) -> Iterator[str]:
     yield f"### {name}"
-    if not (inspect.isabstract(value) or name in ("NumericalError", "BanditLog", "EpisodicLog")):
+    if not (inspect.isabstract(value) or name in UNCALLED):
         lines = textwrap.fill(call(f"hj.{name}", value), 100, subsequent_indent="    ")
         yield f"```py\n{lines}\n```"
     yield markdown(value.__doc__)

@@ -6,7 +6,7 @@ from .analysis.design.behavior import design_behavior as design_behavior
 from .analysis.evaluation.estimators import evaluate as evaluate
 from .analysis.evaluation.replay import replay as replay
 from .analysis.fitted import fit_model as fit_model
-from .audit.audit import audit as audit
+from .auditing.audit import audit as audit
 from .core.baselines import EpsilonGreedy as EpsilonGreedy
 from .core.baselines import ExploreThenCommit as ExploreThenCommit
 from .core.baselines import HybridQ as HybridQ
@@ -29,6 +29,7 @@ from .core.simulate import NumericalError as NumericalError
 from .core.simulate import simulate as simulate
 from .core.spec import Spec as Spec
 from .core.trajectory import Trajectory as Trajectory
+from .core.warn import DataWarning as DataWarning
 from .core.wrappers import Wrapper as Wrapper
 from .data.example import example_log as example_log
 from .data.log import BanditLog as BanditLog
@@ -54,9 +55,9 @@ from .families.tabular.spec import TabularSpec as TabularSpec
 from .families.tabular.ucbvi import UCBVI as UCBVI
 from .live.learner import Learner as Learner
 from .live.tabular import TabularLearner as TabularLearner
-from .paper.figures.plot import plot as plot
 from .paper.movielens.factors import movielens_factors as movielens_factors
 from .paper.reproduce import reproduce as reproduce
+from .plotting.plot import plot as plot
 from .runner.conformance.check import check_conformance as check_conformance
 from .runner.names import grid as grid
 from .runner.run import run as run

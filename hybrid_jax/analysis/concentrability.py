@@ -9,9 +9,9 @@ from hybrid_jax.core import checks
 from hybrid_jax.core.behaviors import Behavior, Boltzmann
 from hybrid_jax.core.environment import Environment, as_environment
 from hybrid_jax.core.logs import Log
-from hybrid_jax.core.replay import as_behavior
+from hybrid_jax.core.recorded import as_behavior
 from hybrid_jax.core.spec import MAX_COUNT
-from hybrid_jax.core.truth import Table, Truth
+from hybrid_jax.core.truth import PerAction, Truth
 
 METHODS = ("closed-form", "monte-carlo", "classical")
 MAX_TRIALS = 10_000_000
@@ -95,7 +95,7 @@ def concentrability_bracket(env: Environment, behavior: object, epsilon: float) 
     return Bracket(lower, log.bound() * (1 + 1e-12))
 
 
-def policy_table(name: str, policy: object, truth: Truth) -> Table:
+def policy_table(name: str, policy: object, truth: Truth) -> PerAction:
     """The probabilities of a behavior or a bare table. `name` is the argument, for errors."""
     if isinstance(policy, Log):
         raise TypeError(

@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal
 import typer
 
 import hybrid_jax as hj
-from hybrid_jax.audit.destinations import destination
+from hybrid_jax.auditing.destinations import destination
 from hybrid_jax.cli import output
 
 EXAMPLE_COLUMNS: dict[str, Any] = {
@@ -144,7 +144,7 @@ def audit(
             stem = re.sub(r"[*?\[\]]", "", title.split(".")[0]) or "log"
             inputs = [*files, *filter(None, [arm_features])]
             targets = _targets(out or [Path(f"{stem}-audit.html")], inputs)
-        from hybrid_jax.audit.audit import collected_warnings
+        from hybrid_jax.auditing.audit import collected_warnings
 
         with collected_warnings() as warned:
             read = hj.read_log(

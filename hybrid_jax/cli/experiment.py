@@ -56,10 +56,10 @@ SWEPT = {
     *("epsilon", "episodes", "size", "seed"),
 }
 
-Table = dict[str, Any]
+Section = dict[str, Any]
 
 
-def read_experiment(file: Path) -> tuple[str, Table]:
+def read_experiment(file: Path) -> tuple[str, Section]:
     """The file's text, and the arguments that it gives."""
     with file.open("rb") as stream:
         content = stream.read(MAX_BYTES + 1)
@@ -162,7 +162,7 @@ def _parameters(constructor: Callable[..., Any]) -> tuple[list[str], list[str]]:
     return names, required
 
 
-def _check_keys(table: Table, known: Collection[str], required: Collection[str]) -> None:
+def _check_keys(table: Section, known: Collection[str], required: Collection[str]) -> None:
     for key in (key for key in table if key not in known):
         if key in SETTINGS:
             raise ValueError(f"{key!r} is a setting of the run: move it above the first [table]")

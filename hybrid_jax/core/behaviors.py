@@ -10,7 +10,7 @@ from hybrid_jax.core import checks
 from hybrid_jax.core.components import Component, static
 from hybrid_jax.core.environment import Environment
 from hybrid_jax.core.trajectory import Trajectory
-from hybrid_jax.core.truth import Table
+from hybrid_jax.core.truth import PerAction
 from hybrid_jax.maths import threefry
 from hybrid_jax.maths.arrays import Array, materialise, namespace
 from hybrid_jax.maths.choice import best
@@ -30,7 +30,7 @@ class Behavior(Component, ABC):
     """
 
     @abstractmethod
-    def probabilities(self, action_values: Table) -> Table:
+    def probabilities(self, action_values: PerAction) -> PerAction:
         """ρ(action | place), given the optimal action values. Works in NumPy and in JAX."""
 
     @property
@@ -75,7 +75,7 @@ class Boltzmann(Behavior):
             )
         return self
 
-    def probabilities(self, action_values: Table) -> Table:
+    def probabilities(self, action_values: PerAction) -> PerAction:
         xp = namespace(action_values, self.k)
         # Unlike sign(k) and |k|, these have the right derivative at k = 0.
         sign, is_extreme = xp.where(self.k < 0, -1, 1), xp.isinf(self.k)
@@ -103,7 +103,7 @@ class ProbabilityTable(Behavior):
     mostly the first
     """
 
-    table: Table
+    table: PerAction
     name: str | None = static(default=None)
 
     def __post_init__(self) -> None:
@@ -116,7 +116,7 @@ class ProbabilityTable(Behavior):
         # Names are for results. Left in, each would compile a program of its own.
         return self.replace(name=None)
 
-    def probabilities(self, action_values: Table) -> Table:
+    def probabilities(self, action_values: PerAction) -> PerAction:
         shape = action_values.shape
         if self.table.shape != shape[-self.table.ndim :]:
             raise ValueError(
@@ -133,7 +133,7 @@ class RankTable(ProbabilityTable):
     array([0.1, 0.7, 0.2])
     """
 
-    def probabilities(self, action_values: Table) -> Table:
+    def probabilities(self, action_values: PerAction) -> PerAction:
         xp = namespace(action_values, self.table)
         ranks = xp.argsort(xp.argsort(-action_values, stable=True))
         return xp.take_along_axis(super().probabilities(action_values), ranks, axis=-1)

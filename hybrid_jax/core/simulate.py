@@ -15,7 +15,7 @@ from hybrid_jax.core.edition import Edition, edition
 from hybrid_jax.core.environment import Environment, as_environment, as_log_environment
 from hybrid_jax.core.oracle import ADVICE, Faults, Oracle, StateT, as_oracle
 from hybrid_jax.core.policies import Rule
-from hybrid_jax.core.replay import as_behavior, default_log_size, prepare
+from hybrid_jax.core.recorded import as_behavior, default_log_size, prepare
 from hybrid_jax.core.spec import Spec
 from hybrid_jax.core.trial import Index, Streams, Trial, block_sizes, rehearse
 from hybrid_jax.maths.arrays import Array

@@ -16,7 +16,7 @@ from hybrid_jax.maths.arrays import Array
 if TYPE_CHECKING:
     from hybrid_jax.core.environment import Environment
     from hybrid_jax.core.oracle import Oracle
-    from hybrid_jax.core.replay import StoredEpisodes
+    from hybrid_jax.core.recorded import StoredEpisodes
 
 MAX_COUNT = 2**31 - 1
 

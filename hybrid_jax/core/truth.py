@@ -12,25 +12,25 @@ from hybrid_jax.maths.arrays import Array
 from hybrid_jax.maths.frame import rounding
 
 if TYPE_CHECKING:
-    from hybrid_jax.core.choices import Choices
     from hybrid_jax.core.environment import Environment
     from hybrid_jax.core.oracle import Oracle
+    from hybrid_jax.core.surrogate import Surrogate
 
 #: A number for each action in each place: a context, or a step and a state.
-Table = Float[Array, "*places actions"]
+PerAction = Float[Array, "*places actions"]
 
 
 class Coverage(Protocol):
     """What a log from one behavior shows of a model. Each method gives a concentrability."""
 
-    def closed_form(self, policy: Table) -> Float[Array, ""]:
+    def closed_form(self, policy: PerAction) -> Float[Array, ""]:
         """Its limit for a large log."""
 
-    def classical(self, policy: Table) -> float:
+    def classical(self, policy: PerAction) -> float:
         """The older, worst-case measure."""
 
     def monte_carlo(
-        self, policy: Table, n_offline: int, trials: int | None, random: np.random.Generator
+        self, policy: PerAction, n_offline: int, trials: int | None, random: np.random.Generator
     ) -> float:
         """Its definition, from simulated logs."""
 
@@ -48,13 +48,13 @@ class Truth(Component, ABC):
         action_values: Q*. A policy's table of probabilities has the same shape.
     """
 
-    action_values: Table
+    action_values: PerAction
 
     #: The names of a table's axes.
     axes: ClassVar[tuple[str, ...]]
 
     @property
-    def losses(self) -> Table:
+    def losses(self) -> PerAction:
         """V* − Q*. Weighted by a policy's occupancy, it sums to that policy's gap."""
         return self.action_values.max(axis=-1, keepdims=True) - self.action_values
 
@@ -69,15 +69,15 @@ class Truth(Component, ABC):
         """Roughly the arithmetic in one pass of `choices`."""
 
     @abstractmethod
-    def occupancy(self, policy: Table) -> Table:
+    def occupancy(self, policy: PerAction) -> PerAction:
         """d: the chance that an episode has each place and action. Batch axes may lead."""
 
     @abstractmethod
-    def coverage(self, behavior: Table) -> Coverage:
+    def coverage(self, behavior: PerAction) -> Coverage:
         """What a log from this behavior shows."""
 
     @abstractmethod
-    def choices(self, oracle: "Oracle") -> "Choices":
+    def choices(self, oracle: "Oracle") -> "Surrogate":
         """A smooth stand-in for what the oracle would choose here."""
 
     def cautions(self, oracle: "Oracle") -> Iterator[str]:

@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from hybrid_jax.data.tables.caller import warn
+from hybrid_jax.core.warn import warn
 from hybrid_jax.data.tables.names import find, fold
 
 

@@ -11,13 +11,13 @@ from jaxtyping import Bool, Float, Int
 from hybrid_jax.core import checks
 from hybrid_jax.core.checks import listing
 from hybrid_jax.core.logs import Batch, Decisions, Label, Transitions
+from hybrid_jax.core.warn import warn
 from hybrid_jax.data.arm_features import ArmFeatures
 from hybrid_jax.data.encoding import Encoding, Number
 from hybrid_jax.data.endings import time_limit_mistake
 from hybrid_jax.data.episodes import as_tuples, find_runs, order_steps
 from hybrid_jax.data.labels import index_labels
 from hybrid_jax.data.order import first_index, warn_of_other_orders
-from hybrid_jax.data.tables.caller import warn
 
 MAX_ARMS = 1_000
 MAX_STATES = 100_000

@@ -10,9 +10,9 @@ import numpy as np
 from jaxtyping import Float
 
 from hybrid_jax.core.logs import Label
+from hybrid_jax.core.warn import warn
 from hybrid_jax.data.labels import MISSING, OTHER, loose_key
 from hybrid_jax.data.log import EpisodicLog
-from hybrid_jax.data.tables.caller import warn
 from hybrid_jax.data.tables.labels import Coded
 from hybrid_jax.data.tables.table import Table
 

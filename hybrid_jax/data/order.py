@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from hybrid_jax.data.tables.caller import warn
+from hybrid_jax.core.warn import warn
 
 _LABELLED = (pd.Series, pd.DataFrame)
 

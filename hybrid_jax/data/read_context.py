@@ -8,10 +8,10 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from hybrid_jax.core.logs import Label
+from hybrid_jax.core.warn import warn
 from hybrid_jax.data import mistakes
 from hybrid_jax.data.encoding import MAX_FEATURES, Category, Encoding, Number
 from hybrid_jax.data.labels import OTHER, index_labels
-from hybrid_jax.data.tables.caller import warn
 from hybrid_jax.data.tables.columns import Columns, Numbers
 from hybrid_jax.data.tables.labels import Coded, Labels
 from hybrid_jax.data.tables.parts import Parts

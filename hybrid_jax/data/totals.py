@@ -7,7 +7,7 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from hybrid_jax.core.checks import listing
-from hybrid_jax.data.tables.caller import warn
+from hybrid_jax.core.warn import warn
 from hybrid_jax.data.tables.labels import Coded
 
 TOTAL = re.compile(

@@ -14,10 +14,10 @@ from hybrid_jax.core.logs import Label, Log, as_log
 from hybrid_jax.core.oracle import Oracle
 from hybrid_jax.core.records import Json
 from hybrid_jax.core.trajectory import Trajectory
+from hybrid_jax.core.warn import warn
 from hybrid_jax.data.encoding import MAX_FEATURES
 from hybrid_jax.data.log import BanditLog
 from hybrid_jax.data.order import warn_of_other_orders
-from hybrid_jax.data.tables.caller import warn
 from hybrid_jax.families.linear.memory import UNTESTED
 from hybrid_jax.families.linear.spec import LinearSpec
 from hybrid_jax.live import storage

@@ -11,7 +11,7 @@ import numpy as np
 from jaxtyping import Float
 from scipy import special
 
-Range = tuple[float, float]
+Limits = tuple[float, float]
 
 
 class Estimate(NamedTuple):
@@ -23,7 +23,7 @@ class Estimate(NamedTuple):
     def widen(self, shifts: Float[np.ndarray, "2"]) -> Self:
         return self._replace(lower=self.lower + shifts[0], upper=self.upper + shifts[1])
 
-    def within(self, limits: Range) -> Self:
+    def within(self, limits: Limits) -> Self:
         """The value and its interval, cut to what is possible."""
         value, lower, upper = np.clip(self.around_value()[:3], *limits).tolist()
         return self._replace(value=value, lower=lower, upper=upper)
@@ -45,7 +45,7 @@ def effective_size(weights: Float[np.ndarray, " n"]) -> float:
 
 def average(
     terms: Float[np.ndarray, " n"],
-    extremes: Range | np.ndarray,
+    extremes: Limits | np.ndarray,
     confidence: float,
     weights: Float[np.ndarray, " n"] | None = None,
 ) -> Estimate:

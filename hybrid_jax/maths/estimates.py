@@ -13,13 +13,13 @@ from hybrid_jax.maths.arrays import Array
 LEVEL = 0.95
 
 
-class Estimate(NamedTuple):
+class MeanInterval(NamedTuple):
     mean: Array
     low: Array
     high: Array
 
 
-def estimate(samples: ArrayLike, level: float = LEVEL) -> Estimate:
+def estimate(samples: ArrayLike, level: float = LEVEL) -> MeanInterval:
     """The mean along the first axis, with Student's interval. One trial's interval is everything.
 
     >>> np.round(estimate([1, 2, 3]), 2)
@@ -28,9 +28,9 @@ def estimate(samples: ArrayLike, level: float = LEVEL) -> Estimate:
     values = np.asarray(samples, "float64")
     count, mean = len(values), values.mean(axis=0)
     if count == 1:
-        return Estimate(mean, mean - np.inf, mean + np.inf)
+        return MeanInterval(mean, mean - np.inf, mean + np.inf)
     margin = stdtrit(count - 1, (1 + level) / 2) * values.std(axis=0, ddof=1) / np.sqrt(count)
-    return Estimate(mean, mean - margin, mean + margin)
+    return MeanInterval(mean, mean - margin, mean + margin)
 
 
 def p_value(samples: Float[np.ndarray, "count *tests"]) -> Float[np.ndarray, "*tests"]:
@@ -58,7 +58,7 @@ def mean_over_episodes(values: xr.DataArray) -> xr.DataArray:
     return values.astype("float64").integrate("episode") / (episodes[-1] - episodes[0])
 
 
-def log_slope(sizes: ArrayLike, samples: Float[np.ndarray, "trials sizes"]) -> Estimate:
+def log_slope(sizes: ArrayLike, samples: Float[np.ndarray, "trials sizes"]) -> MeanInterval:
     """The least-squares slope of log(mean) against log(size).
 
     The interval comes from each trial's first-order effect on the slope, so it allows for trials
@@ -70,5 +70,5 @@ def log_slope(sizes: ArrayLike, samples: Float[np.ndarray, "trials sizes"]) -> E
     centred = np.log(sizes) - np.log(sizes).mean()
     means = samples.mean(axis=0, dtype="float64")
     if not (means > 0).all():
-        return Estimate(np.nan, -np.inf, np.inf)
+        return MeanInterval(np.nan, -np.inf, np.inf)
     return estimate((np.log(means) + samples / means - 1) @ centred / (centred @ centred))

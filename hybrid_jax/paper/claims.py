@@ -15,7 +15,7 @@ from collections.abc import Sequence
 import numpy as np
 import xarray as xr
 
-from hybrid_jax.maths.estimates import Estimate, estimate, mean_over_episodes
+from hybrid_jax.maths.estimates import MeanInterval, estimate, mean_over_episodes
 from hybrid_jax.paper.cells import MIDDLE, Cell, cells_of, name_of
 from hybrid_jax.paper.verdicts import Verdict, brief, is_positive, weakest
 
@@ -38,11 +38,11 @@ class Scores:
             return cell.values.isel(episode=-1).values.astype("float64")
         return mean_over_episodes(cell.values).values
 
-    def step(self, worse: Cell, better: Cell) -> tuple[str, Estimate]:
+    def step(self, worse: Cell, better: Cell) -> tuple[str, MeanInterval]:
         name = " - ".join(f"[{name_of(self.result, cell)}]" for cell in (worse, better))
         return name, estimate(self.of(worse) - self.of(better))
 
-    def behavior_step(self, worse: int, better: int) -> tuple[str, Estimate]:
+    def behavior_step(self, worse: int, better: int) -> tuple[str, MeanInterval]:
         name, difference = self.step(*(self.cells.by_behavior[i] for i in (worse, better)))
         return f"{self.variable.partition('_')[0]} {name}", difference
 

@@ -7,7 +7,7 @@ import numpy as np
 import xarray as xr
 
 from hybrid_jax.maths.arrays import Array
-from hybrid_jax.maths.estimates import Estimate, log_slope
+from hybrid_jax.maths.estimates import MeanInterval, log_slope
 
 # E‖φ‖ for a standard normal in two dimensions, truncated to the unit disc.
 MEAN_LENGTH = (math.sqrt(math.pi / 2) * math.erf(0.5**0.5) - math.exp(-0.5)) / -math.expm1(-0.5)
@@ -59,7 +59,7 @@ class Trend(NamedTuple):
     rate: float
 
     @property
-    def slope(self) -> Estimate:
+    def slope(self) -> MeanInterval:
         return log_slope(self.total, self.samples)
 
 

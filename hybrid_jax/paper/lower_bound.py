@@ -14,7 +14,7 @@ from jaxtyping import Array, Float
 
 from hybrid_jax.families.linear.environments.hard import HardInstance
 from hybrid_jax.families.linear.linucb import LinUCB, LinUCBState
-from hybrid_jax.maths.estimates import Estimate, estimate
+from hybrid_jax.maths.estimates import MeanInterval, estimate
 from hybrid_jax.paper.budget import Budget
 from hybrid_jax.paper.floors import QUANTITIES, SIZE_NAMES, trend, with_floors
 from hybrid_jax.paper.verdicts import Verdict, is_positive, is_within, weakest, with_verdicts
@@ -90,7 +90,7 @@ def _judge_floor(result: xr.Dataset, quantity: str) -> Verdict:
 
 def _judge_slope(result: xr.Dataset, quantity: str, along: str) -> Verdict:
     line = trend(result, quantity, along)
-    difference = Estimate(*np.subtract(line.slope, line.rate))
+    difference = MeanInterval(*np.subtract(line.slope, line.rate))
     return Verdict(
         f"{QUANTITIES[quantity]} follows its rate in {SIZE_NAMES[along]}",
         f"Slopes against N0 + N1, which must be within {SLOPE_TOLERANCE:.0%} of the rate",

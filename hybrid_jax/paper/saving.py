@@ -8,7 +8,9 @@ import xarray as xr
 from hybrid_jax.core.files import atomic_path
 from hybrid_jax.maths.estimates import estimate
 from hybrid_jax.paper.cells import VARIABLES, cells_of, has_all_cells, parameter_of
-from hybrid_jax.paper.figures.plot import plot
+from hybrid_jax.paper.figures.experiment import draw_experiment
+from hybrid_jax.paper.figures.lower_bound import draw_lower_bound
+from hybrid_jax.paper.figures.theory import draw_theory
 from hybrid_jax.paper.floors import QUANTITIES
 from hybrid_jax.paper.theory import has_coefficients
 from hybrid_jax.paper.verdicts import verdict_frame
@@ -27,9 +29,9 @@ def save(result: xr.Dataset, folder: Path) -> None:
     with atomic_path(folder / f"{name}-verdicts.txt") as path:
         path.write_text(result.attrs["verdicts"] + "\n", encoding="utf-8")
 
-    figures = {name: plot(result)}
+    figures = {name: (draw_experiment if has_all_cells(result) else draw_lower_bound)(result)}
     if has_coefficients(result):
-        figures[f"{name}-theory"] = plot(result, theory=True)
+        figures[f"{name}-theory"] = draw_theory(result)
     for stem, figure in figures.items():
         with atomic_path(folder / f"{stem}.png") as path:
             figure.savefig(path, dpi=DPI)

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 import pandas as pd
 import xarray as xr
 
-from hybrid_jax.maths.estimates import Estimate
+from hybrid_jax.maths.estimates import MeanInterval
 
 Outcome = Literal["holds", "unresolved", "contradicted"]
 
@@ -23,25 +23,25 @@ class Verdict(NamedTuple):
     claim: str
     evidence: str
     comparison: str
-    estimate: Estimate
+    estimate: MeanInterval
     outcome: Outcome
 
 
-def is_positive(difference: Estimate) -> Outcome:
+def is_positive(difference: MeanInterval) -> Outcome:
     """The verdict on a claim that a difference is above 0."""
     if difference.low > 0:
         return "holds"
     return "contradicted" if difference.high < 0 else "unresolved"
 
 
-def is_within(difference: Estimate, margin: float) -> Outcome:
+def is_within(difference: MeanInterval, margin: float) -> Outcome:
     """The verdict on a claim that a difference is between −`margin` and `margin`."""
     if -margin < difference.low and difference.high < margin:
         return "holds"
     return "contradicted" if difference.low > margin or difference.high < -margin else "unresolved"
 
 
-def weakest(differences: dict[str, Estimate]) -> tuple[str, Estimate]:
+def weakest(differences: dict[str, MeanInterval]) -> tuple[str, MeanInterval]:
     """Of differences that a claim needs to be positive, the one that speaks least for it."""
 
     def support(name: str) -> tuple[int, float, float]:

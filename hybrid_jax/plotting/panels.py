@@ -10,8 +10,8 @@ import pandas as pd
 import xarray as xr
 from matplotlib.typing import ColorType
 
-from hybrid_jax.plotting import style
-from hybrid_jax.plotting.curves import Curve
+from hybrid_jax.drawing import style
+from hybrid_jax.drawing.curves import Curve
 from hybrid_jax.runner.names import METHOD
 from hybrid_jax.runner.settings import DIMS, ENV
 

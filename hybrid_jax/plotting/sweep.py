@@ -12,10 +12,11 @@ from matplotlib.figure import Figure
 from matplotlib.legend import Legend
 
 from hybrid_jax.core import checks
-from hybrid_jax.plotting import curves, panels, style
-from hybrid_jax.plotting.curves import Curve
+from hybrid_jax.drawing import curves, style
+from hybrid_jax.drawing.curves import Curve
+from hybrid_jax.drawing.style import coefficient_label
+from hybrid_jax.plotting import panels
 from hybrid_jax.plotting.panels import Panel
-from hybrid_jax.plotting.style import coefficient_label
 from hybrid_jax.runner.dataset import along_oracle
 from hybrid_jax.runner.settings import DIMS, ENV
 

@@ -20,8 +20,8 @@ from hybrid_jax.core.edition import Edition
 from hybrid_jax.maths.compiler import precision, with_callers_settings
 from hybrid_jax.runner import processes
 from hybrid_jax.runner.folder import Folder
-from hybrid_jax.runner.journal import Journal
 from hybrid_jax.runner.programs import edition_of
+from hybrid_jax.runner.progress import SavedProgress
 from hybrid_jax.runner.settings import Settings
 from hybrid_jax.runner.sizing import Sizes
 from hybrid_jax.runner.tasks import Components, Driver, Task, Values, count_episodes, list_tasks
@@ -43,8 +43,8 @@ def execute(
         key=lambda task: (task.pairing, -count_episodes(settings, task)),
     )
     shares = [tasks[index :: jax.process_count()] for index in range(jax.process_count())]
-    journal = None if folder is None else Journal(folder, values)
-    workers = Workers(settings, sizes, values, journal, shares[jax.process_index()])
+    saver = None if folder is None else SavedProgress(folder, values)
+    workers = Workers(settings, sizes, values, saver, shares[jax.process_index()])
     with _progress_bar(sum(count_episodes(settings, task) for task in tasks), show_progress) as bar:
         workers.work(components, bar)
     if len(shares) > 1:
@@ -63,14 +63,14 @@ class Workers:
         settings: Settings,
         sizes: Sizes,
         values: Values,
-        journal: Journal | None,
+        saver: SavedProgress | None,
         tasks: list[Task],
     ) -> None:
-        self.settings, self.sizes, self.values, self.journal = settings, sizes, values, journal
+        self.settings, self.sizes, self.values, self.saver = settings, sizes, values, saver
         self.episodes_done = dict.fromkeys(tasks, 0)
         self.pending: SimpleQueue[Task | None] = SimpleQueue()
         self.stop, self.editions = threading.Event(), dict[Task, Edition]()
-        self.unfinished = [task for task in tasks if not (journal and journal.is_finished(task))]
+        self.unfinished = [task for task in tasks if not (saver and saver.is_finished(task))]
         for task in set(tasks).difference(self.unfinished):
             self.episodes_done[task] = count_episodes(settings, task)
 
@@ -85,15 +85,15 @@ class Workers:
         pool, serve = ThreadPoolExecutor(n_workers + 1), with_callers_settings(self._serve)
         try:
             workers = [pool.submit(serve, placed[i % len(placed)]) for i in range(n_workers)]
-            savers = [pool.submit(self.journal.keep_saving, self.stop)] if self.journal else []
+            savers = [pool.submit(self.saver.keep_saving, self.stop)] if self.saver else []
             self._watch(workers, savers, bar)
         finally:
             self.stop.set()
             pool.shutdown()
-            if self.journal:
-                self.journal.save()
-        for saver in savers:
-            saver.result()
+            if self.saver:
+                self.saver.save()
+        for thread in savers:
+            thread.result()
 
     def _compile(self, components: Components) -> None:
         """Trace each program in turn. XLA frees the interpreter, so they compile meanwhile.
@@ -130,18 +130,18 @@ class Workers:
                 self._run(Driver(self.settings, self.sizes, components, task, self.editions[task]))
 
     def _run(self, driver: Driver) -> None:
-        task, progress, journal = driver.task, driver.begin(), self.journal
-        if journal:
-            journal.restore(task, progress)
+        task, progress, saver = driver.task, driver.begin(), self.saver
+        if saver:
+            saver.restore(task, progress)
         for _ in driver.advance(progress):
             self.episodes_done[task] = driver.episodes_done(progress)
             if self.stop.is_set():
                 break
-            if journal:
-                journal.note(task, progress, driver.checkpoints_done(progress), is_last=False)
+            if saver:
+                saver.note(task, progress, driver.checkpoints_done(progress), is_last=False)
         task.part_of(self.values)[:] = progress.values
-        if journal:
-            journal.note(task, progress, driver.checkpoints_done(progress), is_last=True)
+        if saver:
+            saver.note(task, progress, driver.checkpoints_done(progress), is_last=True)
 
 
 def _pool_shares(values: Values, shares: list[list[Task]]) -> None:

@@ -18,8 +18,8 @@ from hybrid_jax.core.behaviors import Behavior
 from hybrid_jax.core.environment import Environment, as_environment, as_log_environment, known_truth
 from hybrid_jax.core.oracle import Oracle, as_oracle
 from hybrid_jax.core.policies import Rule
+from hybrid_jax.core.recorded import as_behavior, default_log_size
 from hybrid_jax.core.records import Json, describe, without_addresses
-from hybrid_jax.core.replay import as_behavior, default_log_size
 from hybrid_jax.core.simulate import EXPLORING_RULES
 from hybrid_jax.core.trial import Streams, Trial, world_at
 from hybrid_jax.core.wrappers import Default

@@ -15,7 +15,7 @@ from hybrid_jax.core.behaviors import Behavior
 from hybrid_jax.core.edition import Edition
 from hybrid_jax.core.environment import Environment
 from hybrid_jax.core.oracle import Faults, Oracle
-from hybrid_jax.core.replay import prepare
+from hybrid_jax.core.recorded import prepare
 from hybrid_jax.core.simulate import NOT_FINITE, NumericalError
 from hybrid_jax.maths.arrays import Array
 from hybrid_jax.runner import programs

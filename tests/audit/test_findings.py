@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import hybrid_jax as hj
-from hybrid_jax.audit import limits
+from hybrid_jax.auditing import limits
 from tests.audit.logs import audit, corridor, episodes
 
 

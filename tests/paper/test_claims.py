@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from hybrid_jax.maths.estimates import Estimate
+from hybrid_jax.maths.estimates import MeanInterval
 from hybrid_jax.paper.claims import coverage_note, harmful_logs, judge_claims
 from hybrid_jax.paper.verdicts import is_positive, is_within, with_verdicts
 from tests.paper.made_up import AS_THE_PAPER_SAYS, TRIALS, WOBBLE, experiment, noisy
@@ -98,7 +98,7 @@ def test_ties_and_single_trials_resolve_nothing(values):
     ],
 )
 def test_outcomes(low, high, positive, within):
-    difference = Estimate((low + high) / 2, low, high)
+    difference = MeanInterval((low + high) / 2, low, high)
     assert (is_positive(difference), is_within(difference, 1)) == (positive, within)
 
 

@@ -12,7 +12,7 @@ import time
 import jax
 
 from hybrid_jax.cli import main
-from hybrid_jax.runner import journal, tasks
+from hybrid_jax.runner import progress, tasks
 
 if __name__ == "__main__":
 
@@ -22,7 +22,7 @@ if __name__ == "__main__":
             os.write(1, f"block on {jax.tree.leaves(progress.state)[0].device}\n".encode())
             time.sleep(pause)
 
-    pause, journal.SAVE_SECONDS = float(sys.argv.pop(1)), float(sys.argv.pop(1))
+    pause, progress.SAVE_SECONDS = float(sys.argv.pop(1)), float(sys.argv.pop(1))
     tasks.Driver.advance = slowly
     signal.signal(
         signal.SIGINT, signal.default_int_handler

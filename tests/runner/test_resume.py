@@ -12,7 +12,8 @@ import pytest
 import xarray as xr
 
 import hybrid_jax as hj
-from hybrid_jax.runner import journal, schedule
+from hybrid_jax.runner import progress as saving
+from hybrid_jax.runner import schedule
 from hybrid_jax.runner.tasks import Driver
 from tests.runner.counting import Counter, Echo, Idle
 from tests.runner.jobs import tiny_run
@@ -27,7 +28,7 @@ class StoppedError(Exception):
 @contextmanager
 def stopped_after(blocks):
     """One worker, which saves after every block and breaks down after so many."""
-    count, advance, note = itertools.count(1), Driver.advance, journal.Journal.note
+    count, advance, note = itertools.count(1), Driver.advance, saving.SavedProgress.note
 
     def limited(driver, progress):
         for _ in advance(driver, progress):
@@ -41,7 +42,7 @@ def stopped_after(blocks):
 
     with pytest.MonkeyPatch.context() as patch, pytest.raises(StoppedError):  # noqa: PT012
         patch.setattr(Driver, "advance", limited)
-        patch.setattr(journal.Journal, "note", note_and_save)
+        patch.setattr(saving.SavedProgress, "note", note_and_save)
         patch.setattr(schedule, "_count_workers", lambda: 1)
         yield
 
@@ -180,7 +181,7 @@ def test_a_full_disk_is_an_error_that_loses_no_save(folder, unbroken, good_write
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(os, "fsync", fsync)
-        patch.setattr(journal, "SAVE_SECONDS", 0.001)
+        patch.setattr(saving, "SAVE_SECONDS", 0.001)
         with pytest.raises(OSError, match=r"cannot save to resume folder .*No space left"):
             tiny_run(resume=folder)
     assert contents(folder)["progress-0.npz"] == before["progress-0.npz"]

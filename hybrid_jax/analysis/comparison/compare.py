@@ -4,7 +4,7 @@ import numpy as np
 import xarray as xr
 
 from hybrid_jax.analysis.comparison.scores import as_result, final_scores
-from hybrid_jax.analysis.comparison.table import Table
+from hybrid_jax.analysis.comparison.table import Comparison
 from hybrid_jax.core import checks
 from hybrid_jax.maths.estimates import estimate, holm, p_value
 from hybrid_jax.runner.names import METHOD
@@ -18,7 +18,7 @@ def compare(
     *,
     episode: int | None = None,
     confidence: float = 0.95,
-) -> Table:
+) -> Comparison:
     """Each oracle's mean less that of one of them, with Student's paired interval and test.
 
     The unit is the trial or, if there are several environments, the environment, whose trials are
@@ -70,7 +70,7 @@ def compare(
         table = table.assign(behavior=behavior) if varies else table.drop(columns="behavior")
     same = [x for x in ("behavior", "n_offline") if x in table and table[x].nunique() == 1]
     table = table.drop(columns=same).assign(p_adjusted=holm(table["p_adjusted"].to_numpy()))
-    table = Table(table.reset_index(drop=True))
+    table = Comparison(table.reset_index(drop=True))
     about = {"metric": metric, "against": scores["oracle"].values.tolist()[place]}
     table.attrs = about | {"unit": unit, "units": len(samples), "confidence": confidence}
     return table

@@ -28,23 +28,23 @@ LATEX = {
 
 
 class Column(pd.Series):
-    """Reshaping, as by `pivot`, goes through a series, which must lead back to a `Table`."""
+    """Reshaping, as by `pivot`, goes through a series, which must lead back to a `Comparison`."""
 
     @property
     def _constructor(self) -> type["Column"]:
         return Column
 
     @property
-    def _constructor_expanddim(self) -> type["Table"]:
-        return Table
+    def _constructor_expanddim(self) -> type["Comparison"]:
+        return Comparison
 
 
-class Table(pd.DataFrame):
+class Comparison(pd.DataFrame):
     """A DataFrame whose `to_latex` and `to_markdown` escape text, round, and drop row numbers."""
 
     @property
-    def _constructor(self) -> type["Table"]:
-        return Table
+    def _constructor(self) -> type["Comparison"]:
+        return Comparison
 
     @property
     def _constructor_sliced(self) -> type[Column]:

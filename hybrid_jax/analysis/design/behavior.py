@@ -8,7 +8,7 @@ from hybrid_jax.core.behaviors import ProbabilityTable, RankTable
 from hybrid_jax.core.environment import Environment, as_environment
 from hybrid_jax.core.oracle import Oracle, as_oracle
 from hybrid_jax.core.spec import MAX_COUNT
-from hybrid_jax.core.truth import Table, Truth
+from hybrid_jax.core.truth import PerAction, Truth
 
 WEIGHTS = {"regret": 0.0, "gap": 1.0}
 MAX_ENTRIES = 1_000_000
@@ -110,7 +110,7 @@ def _allowance(truth: Truth, min_reward: object) -> float:
     return max(best - floor - rounding, 0.0)
 
 
-def _prior_visits(truth: Truth, visits: object) -> Table:
+def _prior_visits(truth: Truth, visits: object) -> PerAction:
     shape = truth.action_values.shape
     if visits is None:
         return np.zeros(shape)

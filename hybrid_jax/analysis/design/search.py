@@ -17,8 +17,8 @@ import optax
 from jaxtyping import Float
 from scipy.special import softmax
 
-from hybrid_jax.core.choices import Choices
-from hybrid_jax.core.truth import Table
+from hybrid_jax.core.surrogate import Surrogate
+from hybrid_jax.core.truth import PerAction
 from hybrid_jax.maths.arrays import Array, Scalar, namespace
 from hybrid_jax.maths.compiler import promotion
 from hybrid_jax.maths.disk_cache import keeping_programs
@@ -39,9 +39,9 @@ ADAM = optax.chain(optax.clip_by_global_norm(1.0), optax.scale_by_adam(b2=0.99, 
 class Problem(NamedTuple):
     """`allowance` is the most that a logged episode may lose, in the units of `choices.loss`."""
 
-    choices: Choices
-    optimal_visits: Table
-    prior_visits: Table
+    choices: Surrogate
+    optimal_visits: PerAction
+    prior_visits: PerAction
     n_offline: float
     n_online: float
     allowance: float
@@ -50,13 +50,13 @@ class Problem(NamedTuple):
 class Search(NamedTuple):
     """`policies` holds the logits of each phase's policy."""
 
-    behavior: Table
+    behavior: PerAction
     optimiser: optax.OptState
     policies: Float[Array, "phases *places actions"]
     adjoint: Float[Array, "phases *places actions"]
 
 
-def optimise(problem: Problem, shape: tuple[int, ...], weight: float, steps: int) -> Table:
+def optimise(problem: Problem, shape: tuple[int, ...], weight: float, steps: int) -> PerAction:
     """The occupancy of the best log. Places that `shape` leaves out share their probabilities."""
     logits, zeros = np.zeros(shape), np.zeros((PHASES, *problem.choices.loss.shape))
     weights = np.array([1 - weight, weight])
@@ -71,7 +71,7 @@ def optimise(problem: Problem, shape: tuple[int, ...], weight: float, steps: int
         return _logged(problem, softmax(np.asarray(search.behavior), axis=-1))
 
 
-def _logged(problem: Problem, behavior: Table) -> Table:
+def _logged(problem: Problem, behavior: PerAction) -> PerAction:
     """A behavior's occupancy, mixed with as much of the optimal policy's as the floor needs."""
     xp, choices = namespace(behavior), problem.choices
     visits = choices.truth.occupancy(xp.broadcast_to(behavior, choices.loss.shape))
@@ -80,7 +80,7 @@ def _logged(problem: Problem, behavior: Table) -> Table:
     return share * visits + (1 - share) * problem.optimal_visits
 
 
-def _forecast(problem: Problem, behavior: Table, policies: Array) -> tuple[Array, Array]:
+def _forecast(problem: Problem, behavior: PerAction, policies: Array) -> tuple[Array, Array]:
     """The policies one step nearer their fixed point, and the mean regret and gap of an episode."""
     choices = problem.choices
     first = jnp.minimum(FIRST_PHASE * problem.n_offline / (problem.n_online + 1), 1 / PHASES)

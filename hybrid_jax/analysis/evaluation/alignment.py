@@ -6,14 +6,14 @@ import pandas as pd
 
 from hybrid_jax.core.checks import listing
 
-Table = TypeVar("Table", pd.Series, pd.DataFrame)
+Indexed = TypeVar("Indexed", pd.Series, pd.DataFrame)
 SETTLE = (
     "Give the policy the index of the frame that the log was read from, with no label twice, or "
     "pass an array in the order of the log's rows"
 )
 
 
-def in_row_order(policy: Table, rows: pd.Index | None, n_rows: int) -> tuple[Table, list[str]]:
+def in_row_order(policy: Indexed, rows: pd.Index | None, n_rows: int) -> tuple[Indexed, list[str]]:
     """The policy's entry for each of the log's rows, and a doubt if the labels cannot tell.
 
     >>> in_row_order(pd.Series({"y": "red", "x": "blue"}), pd.Index(["x", "y"]), 2)[0].tolist()

@@ -7,7 +7,7 @@ import numpy as np
 import xarray as xr
 from scipy import special
 
-from hybrid_jax.analysis.evaluation import balance, doubts
+from hybrid_jax.analysis.evaluation import balance, reliability
 from hybrid_jax.analysis.evaluation.blind_spots import blind_spot
 from hybrid_jax.analysis.evaluation.policies import as_probabilities
 from hybrid_jax.analysis.evaluation.weighing import PerRow, weigh
@@ -18,7 +18,7 @@ from hybrid_jax.core.oracle import Oracle, as_oracle
 from hybrid_jax.data.log import BanditLog
 from hybrid_jax.families.linear.linucb import LinUCB
 from hybrid_jax.families.linear.spec import LinearSpec
-from hybrid_jax.maths.bootstrap import Estimate, Range, average, effective_size
+from hybrid_jax.maths.bootstrap import Estimate, Limits, average, effective_size
 
 MAX_MODEL_ENTRIES = 25_000_000  # arms × features²
 MAX_TERM = 1e100  # weight × reward, whose cube must be finite
@@ -32,7 +32,7 @@ def evaluate(
     *,
     confidence: float = 0.95,
     seed: int = 0,
-    reward_range: Range | None = None,
+    reward_range: Limits | None = None,
     ridge: float | None = None,
     oracle: Oracle | None = None,
 ) -> xr.Dataset:
@@ -102,17 +102,17 @@ def evaluate(
     # surely lack is the share of decisions that no row stands for.
     unlogged = weighed.shares * (np.bincount(log.actions, minlength=len(log.arms)) == 0)
     blind = blind_spot(log, weighed)
-    lacking = 1 - doubts.mean_weight(log, weights, confidence).upper
+    lacking = 1 - reliability.mean_weight(log, weights, confidence).upper
     uncovered = max(float(unlogged.sum()), blind.share, lacking)
     is_known = given is not None or limits == (0, 1)
     for name, estimate in estimates.items():
         estimates[name] = _finished(name, estimate, uncovered, limits, is_known)
 
     reasons += [
-        *doubts.of_weights(log, weights, unlogged, blind),
-        *doubts.of_counts(log, weighed),
-        *doubts.of_columns(determined, unbalanced),
-        *doubts.of_rewards(rewards, weights, given),
+        *reliability.of_weights(log, weights, unlogged, blind),
+        *reliability.of_counts(log, weighed),
+        *reliability.of_columns(determined, unbalanced),
+        *reliability.of_rewards(rewards, weights, given),
     ]
     for reason in reasons:
         warnings.warn(reason, stacklevel=2)
@@ -161,7 +161,7 @@ def check_log(log: object) -> None:
         )
 
 
-def reward_limits(rewards: PerRow, given: Range | None) -> Range:
+def reward_limits(rewards: PerRow, given: Limits | None) -> Limits:
     seen = float(rewards.min()), float(rewards.max())
     if given is None:
         return (0.0, 1.0) if {*seen} <= {0, 1} else seen
@@ -175,7 +175,7 @@ def reward_limits(rewards: PerRow, given: Range | None) -> Range:
 
 
 def _weighted_estimates(
-    rewards: PerRow, weights: PerRow, robust: PerRow, limits: Range, confidence: float
+    rewards: PerRow, weights: PerRow, robust: PerRow, limits: Limits, confidence: float
 ) -> dict[str, Estimate]:
     size, extremes = effective_size(weights), np.array(limits)
     typical = weights.sum() / size  # the mean weight of the policy's own decisions
@@ -189,7 +189,7 @@ def _weighted_estimates(
 
 
 def _finished(
-    name: str, estimate: Estimate, uncovered: float, limits: Range, is_known: bool
+    name: str, estimate: Estimate, uncovered: float, limits: Limits, is_known: bool
 ) -> Estimate:
     """Allow the uncovered decisions any reward, and keep to what is possible."""
     if name != "ips":

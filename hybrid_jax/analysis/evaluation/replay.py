@@ -7,7 +7,7 @@ import numpy as np
 import xarray as xr
 from jaxtyping import Float, Int
 
-from hybrid_jax.analysis.evaluation import balance, doubts
+from hybrid_jax.analysis.evaluation import balance, reliability
 from hybrid_jax.analysis.evaluation.estimators import check_log, reward_limits
 from hybrid_jax.analysis.evaluation.weighing import PerRow, propensities_of
 from hybrid_jax.core import checks
@@ -19,7 +19,7 @@ from hybrid_jax.core.trajectory import Trajectory
 from hybrid_jax.data.log import BanditLog
 from hybrid_jax.families.linear.spec import LinearSpec
 from hybrid_jax.maths.arrays import chunks
-from hybrid_jax.maths.bootstrap import Range, average
+from hybrid_jax.maths.bootstrap import Limits, average
 
 # No arm's rows are thinned to match those of one that had under this share of an even chance.
 LEAST_CHANCE = 0.1
@@ -32,7 +32,7 @@ def replay(
     n_offline: int = 0,
     confidence: float = 0.95,
     seed: int = 0,
-    reward_range: Range | None = None,
+    reward_range: Limits | None = None,
 ) -> xr.Dataset:
     """What learners would have earned online, had they met a log's contexts in its order.
 
@@ -92,7 +92,7 @@ def replay(
     result = _compared(log.rewards, weights, limits, confidence).assign_coords(
         oracle=list(named), against=list(named)
     )
-    reasons = list(doubts.of_rewards(log.rewards, weights.max(axis=0), given))
+    reasons = list(reliability.of_rewards(log.rewards, weights.max(axis=0), given))
     if log.propensities is None:
         reasons.append("the log has no propensities, so its arms are taken to be drawn evenly")
     if (chances[n_offline:] < level).any():
@@ -144,7 +144,7 @@ def _pulls(log: BanditLog, rows: Int[np.ndarray, " n"]) -> Trajectory:
 
 
 def _compared(
-    rewards: PerRow, weights: Float[np.ndarray, "oracles n"], limits: Range, confidence: float
+    rewards: PerRow, weights: Float[np.ndarray, "oracles n"], limits: Limits, confidence: float
 ) -> xr.Dataset:
     """A difference's interval joins the two own ones, as correlated as their rows' errors are."""
     found = [average(rewards[w > 0], limits, confidence, w[w > 0]).within(limits) for w in weights]

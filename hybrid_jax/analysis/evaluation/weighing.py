@@ -10,7 +10,7 @@ from hybrid_jax.analysis.evaluation.policies import Probabilities
 from hybrid_jax.core.agent import Agent
 from hybrid_jax.core.trajectory import Trajectory
 from hybrid_jax.data.log import BATCH_ENTRIES, BanditLog
-from hybrid_jax.maths.bootstrap import Range
+from hybrid_jax.maths.bootstrap import Limits
 
 Rows = Int[np.ndarray, " rows"]
 PerRow = Float[np.ndarray, " n"]
@@ -47,7 +47,7 @@ def propensities_of(log: BanditLog) -> PerRow:
 def weigh(
     log: BanditLog,
     policy: Probabilities,
-    limits: Range,
+    limits: Limits,
     new_model: Callable[[], Agent],
     sample: Rows,
     rng: np.random.Generator,

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Bool, Float, Int
 
-from hybrid_jax.data.tables.caller import warn
+from hybrid_jax.core.warn import warn
 from hybrid_jax.data.tables.labels import Coded, Coder, Labels, nested_advice
 from hybrid_jax.data.tables.numbers import (
     DOTTED_DATE,

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from hybrid_jax.core.checks import listing
-from hybrid_jax.data.tables.caller import warn
+from hybrid_jax.core.warn import warn
 
 TABLE_NAME = re.compile(
     r"\.(csv|tsv|txt|dat|(nd|ds)?jsonl?|parquet|pq|xls[xm]|vw|ldf)(\.gz)?$", re.I

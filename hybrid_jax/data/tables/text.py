@@ -11,8 +11,8 @@ from typing import TextIO
 
 import duckdb
 
+from hybrid_jax.core.warn import warn
 from hybrid_jax.data.tables import layout
-from hybrid_jax.data.tables.caller import warn
 from hybrid_jax.data.tables.json_lines import open_json
 from hybrid_jax.data.tables.lines import Copy, Lines, write_copy
 from hybrid_jax.data.tables.shape import RowShape, split_numbers

@@ -11,10 +11,10 @@ from typing import Any, NamedTuple, TextIO
 import pandas as pd
 
 from hybrid_jax.core.logs import Label
+from hybrid_jax.core.warn import warn
 from hybrid_jax.data.encoding import MAX_FEATURES
 from hybrid_jax.data.labels import MISSING
 from hybrid_jax.data.log import MAX_ARMS
-from hybrid_jax.data.tables.caller import warn
 from hybrid_jax.data.tables.names import find
 from hybrid_jax.data.vowpal_wabbit import events
 from hybrid_jax.data.vowpal_wabbit.events import Event, Features, LineError

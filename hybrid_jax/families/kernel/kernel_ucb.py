@@ -18,7 +18,7 @@ from hybrid_jax.core.trajectory import Trajectory
 from hybrid_jax.families.kernel.basis import Basis
 from hybrid_jax.families.kernel.rivals import Rivals, rivalry
 from hybrid_jax.families.kernel.search import search
-from hybrid_jax.families.linear import bounds, doubts, memory
+from hybrid_jax.families.linear import bounds, diagnostics, memory
 from hybrid_jax.families.linear.eager import EagerAgent
 from hybrid_jax.families.linear.linucb import Features
 from hybrid_jax.families.linear.regression import Columns, Learning
@@ -171,7 +171,9 @@ class KernelUCB(Oracle[LinearSpec, KernelState]):
             fitted = of_pulls(
                 self._rivals(state).estimates(state.regression, columns), sample.action
             )
-            yield from doubts.of_rows(spec, sample, self.reward_range is not None, fitted, MISFIT)
+            yield from diagnostics.of_rows(
+                spec, sample, self.reward_range is not None, fitted, MISFIT
+            )
 
     def log_trust(self, spec: LinearSpec, state: KernelState) -> Array:
         return None if self.max_bias is None else state.regression.trust

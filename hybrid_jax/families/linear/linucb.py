@@ -14,7 +14,7 @@ from hybrid_jax.core.components import static
 from hybrid_jax.core.oracle import Faults, Oracle
 from hybrid_jax.core.policies import Bounds, Greedy, Policy, Rule
 from hybrid_jax.core.trajectory import Trajectory
-from hybrid_jax.families.linear import doubts, memory
+from hybrid_jax.families.linear import diagnostics, memory
 from hybrid_jax.families.linear.eager import EagerAgent
 from hybrid_jax.families.linear.penalised import Penalised
 from hybrid_jax.families.linear.regression import Columns, Learning, LinUCBState, Regression
@@ -173,7 +173,9 @@ class LinUCB(Oracle[LinearSpec, LinUCBState]):
         if self.beta is None:  # a number for β claims no level
             yield from self.regression.doubts(state)
             if len(sample.reward):
-                yield from doubts.of_rows(spec, sample, has_range=self.reward_range is not None)
+                yield from diagnostics.of_rows(
+                    spec, sample, has_range=self.reward_range is not None
+                )
 
     def numpy_agent(self, spec: LinearSpec) -> Agent:
         is_plain = isinstance(self.learning, Regression)

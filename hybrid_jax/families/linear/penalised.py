@@ -9,7 +9,7 @@ from hybrid_jax.core.agent import Agent
 from hybrid_jax.core.oracle import Faults
 from hybrid_jax.core.policies import Bounds, Rule
 from hybrid_jax.core.trajectory import Trajectory
-from hybrid_jax.families.linear import bounds, doubts, ridge
+from hybrid_jax.families.linear import bounds, diagnostics, ridge
 from hybrid_jax.families.linear.agent import RidgeAgent
 from hybrid_jax.families.linear.bounds import Scales
 from hybrid_jax.families.linear.regression import Columns, LinUCBState, Regression, Values
@@ -82,9 +82,9 @@ class Penalised(Regression):
     def doubts(self, state: LinUCBState) -> Iterator[str]:
         if self.oracle.guaranteed_range is None:
             if self.oracle.anytime:
-                yield doubts.NO_GUARANTEE
+                yield diagnostics.NO_GUARANTEE
             if state.pooled.rows and not state.pooled.moments.value[:, -1, -1].any():
-                yield doubts.unknown_scale(0.0) + ", and leave out ridge and max_bias"
+                yield diagnostics.unknown_scale(0.0) + ", and leave out ridge and max_bias"
 
     def _unclipped(self, state: LinUCBState, features: Columns) -> Bounds:
         size = self._scales(state.pooled)

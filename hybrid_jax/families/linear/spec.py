@@ -13,7 +13,7 @@ from hybrid_jax.core.environment import Environment
 from hybrid_jax.core.logs import Decisions, Log
 from hybrid_jax.core.oracle import Oracle
 from hybrid_jax.core.policies import Context, Greedy, Policy
-from hybrid_jax.core.replay import StoredEpisodes, label_numbers, narrow
+from hybrid_jax.core.recorded import StoredEpisodes, label_numbers, narrow
 from hybrid_jax.core.spec import Layout, Spec
 from hybrid_jax.core.trajectory import Trajectory
 from hybrid_jax.maths.arrays import Array

@@ -11,7 +11,7 @@ from hybrid_jax.core.agent import Agent
 from hybrid_jax.core.oracle import Faults
 from hybrid_jax.core.policies import Bounds, Rule
 from hybrid_jax.core.trajectory import Trajectory
-from hybrid_jax.families.linear import bounds, doubts, ridge, standard
+from hybrid_jax.families.linear import bounds, diagnostics, ridge, standard
 from hybrid_jax.families.linear.agent import StandardAgent
 from hybrid_jax.families.linear.regression import Columns, LinUCBState, Regression, Values
 from hybrid_jax.families.linear.ridge import Ridge
@@ -137,9 +137,9 @@ class Standardised(Regression):
     def doubts(self, state: LinUCBState) -> Iterator[str]:
         fit = state.pooled
         if self.oracle.anytime:
-            yield doubts.NO_GUARANTEE
+            yield diagnostics.NO_GUARANTEE
         if fit.rows and not fit.frame.gain[-1] and self.oracle.limits is None:
-            yield doubts.unknown_scale(float(fit.extremes[0]))
+            yield diagnostics.unknown_scale(float(fit.extremes[0]))
 
     def widths(
         self, fit: StandardFit, features: Columns, n_arms: int, sides: tuple[int, ...]

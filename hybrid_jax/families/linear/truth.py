@@ -1,102 +1,15 @@
-"""A linear bandit, known in full."""
+"""What analysis can ask of a linear bandit that is known in full."""
 
-from collections.abc import Iterator
-from typing import Self
-
-import numpy as np
-from jaxtyping import Float
-
-from hybrid_jax.core.choices import Choices
-from hybrid_jax.core.components import static
 from hybrid_jax.core.oracle import Oracle
-from hybrid_jax.core.truth import Coverage, Table, Truth
-from hybrid_jax.families.linear.doubts import NO_GUARANTEE
-from hybrid_jax.maths.arrays import Array
-from hybrid_jax.maths.frame import standard_scores
-
-HEAVY_RIDGE_ROWS = 10  # a ridge that weighs as much as this many rows slows learning severalfold
+from hybrid_jax.core.truth import Coverage, PerAction
+from hybrid_jax.families.linear.coverage.bracket import Bracketed
+from hybrid_jax.families.linear.design import LinearSurrogate
+from hybrid_jax.families.linear.known import KnownBandit
 
 
-class LinearTruth(Truth):
-    """A table of equally likely contexts. A disjoint bandit has one column of features.
+class LinearTruth(KnownBandit):
+    def coverage(self, behavior: PerAction) -> Coverage:
+        return Bracketed(self, behavior)
 
-    If `sampled`, the contexts are only a sample of those that episodes draw. Without a
-    `reward_range`, the noise is uniform.
-    """
-
-    features: Float[np.ndarray, "contexts #arms d"]
-    noise_variance: float
-    sampled: bool = static(default=False)
-    reward_range: tuple[float, float] | None = static(default=None)
-
-    axes = ("contexts", "arms")
-
-    @property
-    def means(self) -> Table:
-        return self.action_values
-
-    @property
-    def optimal_value(self) -> float:
-        return float(self.means.max(axis=-1).mean())
-
-    @property
-    def design_work(self) -> int:
-        _, columns, d = self.features.shape
-        return (self.means.size + self.means.shape[1] // columns * d) * d**2
-
-    @property
-    def feature_rows(self) -> Float[np.ndarray, "rows d"]:
-        """The features in the order of `by_model`. Disjoint arms all have the same rows."""
-        return self.features.reshape(-1, self.features.shape[-1])
-
-    def by_model(self, table: Table) -> Float[Array, "models rows"]:
-        """A table's entries, grouped by the parameter vector that they tell about."""
-        return table.T if self.features.shape[1] == 1 else table.reshape(1, -1)
-
-    def occupancy(self, policy: Table) -> Table:
-        return policy / len(self.means)
-
-    def coverage(self, behavior: Table) -> Coverage:
-        from hybrid_jax.families.linear.coverage.concentrability import LinearCoverage
-
-        return LinearCoverage(self, behavior)
-
-    def choices(self, oracle: Oracle) -> Choices:
-        from hybrid_jax.families.linear.coverage.choices import LinearChoices
-
-        return LinearChoices.of(self, oracle)
-
-    def cautions(self, oracle: Oracle) -> Iterator[str]:
-        ridge, limits = getattr(oracle, "ridge", None), getattr(oracle, "reward_range", None)
-        if getattr(oracle, "beta", None) is None and hasattr(oracle, "confidence") and ridge:
-            square = np.vecdot(self.features, self.features).mean()
-            if 0 < HEAVY_RIDGE_ROWS * square < ridge:
-                yield (
-                    f"the features' mean squared length is only {square:.2g}, so {oracle} will "
-                    f"learn slowly: scale them to length 1, or pass ridge={square:.2g}"
-                )
-        if getattr(oracle, "anytime", False) and getattr(oracle, "guaranteed_range", 0) is None:
-            yield NO_GUARANTEE
-        noise = np.sqrt(3 * self.noise_variance) * (1 - 1e-9)
-        low, high = self.reward_range or (self.means.min() - noise, self.means.max() + noise)
-        if limits is not None and (low < limits[0] or high > limits[1]):
-            yield f"rewards run from {low:g} to {high:g}, outside the reward_range of {oracle}"
-
-    def measurements(self) -> Iterator[Float[np.ndarray, "..."]]:
-        yield from self.feature_rows.T
-        yield self.means
-
-    def standardised(self) -> Self:
-        """The same model, with a constant feature and then the standard scores of the others."""
-        scores = standard_scores(self.feature_rows)[1]
-        rows = np.c_[np.ones(len(scores)), scores]
-        return self.replace(features=rows.reshape(*self.features.shape[:2], -1))
-
-    def ranked(self) -> Self | None:
-        if not self.sampled:
-            return None
-        order = np.argsort(-self.means, kind="stable")
-        return self.replace(
-            features=np.take_along_axis(self.features, order[..., None], axis=1),
-            action_values=np.take_along_axis(self.means, order, axis=1),
-        )
+    def choices(self, oracle: Oracle) -> LinearSurrogate:
+        return LinearSurrogate.of(self, oracle)

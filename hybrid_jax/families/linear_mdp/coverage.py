@@ -10,46 +10,46 @@ import numpy as np
 from jaxtyping import Bool, Float
 
 from hybrid_jax.core.oracle import Oracle
-from hybrid_jax.core.truth import Coverage, Table
+from hybrid_jax.core.truth import Coverage, PerAction
 from hybrid_jax.families.linear.coverage.geometry import Geometry, Weights
-from hybrid_jax.families.tabular.coverage.concentrability import TabularCoverage
+from hybrid_jax.families.tabular.coverage.bracket import Bracketed
 from hybrid_jax.families.tabular.truth import TabularTruth
 
 
 class LinearMDPTruth(TabularTruth):
     features: Float[np.ndarray, "states actions d"]
 
-    def coverage(self, behavior: Table) -> Coverage:
+    def coverage(self, behavior: PerAction) -> Coverage:
         return LinearMDPCoverage(self, behavior)
 
     def choices(self, oracle: Oracle) -> NoReturn:
         raise TypeError("a log cannot be designed for a LinearMDP: for UCBVI, pass env.tabular")
 
 
-class LinearMDPCoverage(TabularCoverage):
-    def __init__(self, truth: LinearMDPTruth, behavior: Table) -> None:
+class LinearMDPCoverage(Bracketed):
+    def __init__(self, truth: LinearMDPTruth, behavior: PerAction) -> None:
         rows = truth.features.reshape(-1, truth.features.shape[-1])
         self.geometry = Geometry(rows, _by_row(truth.occupancy(behavior)))
         super().__init__(truth, behavior)
 
-    def covers(self, policy: Table) -> Bool[np.ndarray, "*batch"]:
+    def covers(self, policy: PerAction) -> Bool[np.ndarray, "*batch"]:
         return self.geometry.spans(_by_row(self.truth.occupancy(policy)))
 
     def blind_spots(self) -> Bool[np.ndarray, "horizon states actions"]:
         return self.geometry.uncovered().reshape(self.behavior.shape)
 
-    def influence(self, policy: Table) -> Table:
+    def influence(self, policy: PerAction) -> PerAction:
         geometry = self.geometry
         mean = geometry.mean(_by_row(self.truth.occupancy(policy)))
         along = np.einsum("hrd,...hd->...hr", geometry.whitened, mean)
         return (geometry.logged * along).reshape(policy.shape)
 
-    def costs(self, reach: Table, variances: Table) -> Table:
+    def costs(self, reach: PerAction, variances: PerAction) -> PerAction:
         """By Jensen's inequality, ‖φ̄‖² is at most the policy's mean of ‖φ‖²."""
         lengths = (self.geometry.whitened**2).sum(axis=-1).reshape(variances.shape)
         return lengths * (variances * (self.logged > 0)).max(axis=(1, 2), keepdims=True)
 
-    def classical(self, policy: Table) -> float:
+    def classical(self, policy: PerAction) -> float:
         return self.geometry.largest_ratio(_by_row(self.truth.occupancy(policy)))
 
     def _empirical_model(
@@ -66,5 +66,5 @@ class LinearMDPCoverage(TabularCoverage):
         return fitted[..., :-1], fitted[..., -1]
 
 
-def _by_row(table: Table) -> Weights:
+def _by_row(table: PerAction) -> Weights:
     return table.reshape(*table.shape[:-2], -1)

@@ -12,7 +12,7 @@ from hybrid_jax.core.environment import Environment
 from hybrid_jax.core.policies import Policy
 from hybrid_jax.core.recipes import Seed, flat_dirichlet, random_source
 from hybrid_jax.core.trajectory import Trajectory
-from hybrid_jax.core.truth import Table
+from hybrid_jax.core.truth import PerAction
 from hybrid_jax.families.linear_mdp.coverage import LinearMDPTruth
 from hybrid_jax.families.linear_mdp.spec import LinearMDPSpec
 from hybrid_jax.families.tabular.environments.mdp import TabularDraw, TabularMDP
@@ -106,7 +106,7 @@ class LinearMDP(Environment[LinearMDPSpec, TabularDraw]):
         return self.tabular.play(policy, draw)
 
     def play_stochastic(
-        self, policy: Table, draw: TabularDraw, key: PRNGKeyArray
+        self, policy: PerAction, draw: TabularDraw, key: PRNGKeyArray
     ) -> tuple[Trajectory, Float[Array, ""]]:
         return self.tabular.play_stochastic(policy, draw, key)
 
@@ -116,7 +116,7 @@ class LinearMDP(Environment[LinearMDPSpec, TabularDraw]):
     def gap(self, policy: Policy) -> Float[Array, ""]:
         return self.tabular.gap(policy)
 
-    def stochastic_gap(self, policy: Table) -> Float[Array, ""]:
+    def stochastic_gap(self, policy: PerAction) -> Float[Array, ""]:
         return self.tabular.stochastic_gap(policy)
 
     def truth(self) -> LinearMDPTruth:

@@ -13,7 +13,7 @@ from hybrid_jax.core.agent import Agent
 from hybrid_jax.core.oracle import Faults, Oracle
 from hybrid_jax.core.policies import Bounds, Greedy, Policy, Rule
 from hybrid_jax.core.trajectory import Trajectory
-from hybrid_jax.families.linear import bounds, doubts
+from hybrid_jax.families.linear import bounds, diagnostics
 from hybrid_jax.families.linear.eager import EagerAgent
 from hybrid_jax.families.linear.linucb import Features
 from hybrid_jax.families.linear.spec import LinearSpec, as_columns, by_arm, of_pulls
@@ -108,7 +108,7 @@ class LogisticUCB(Oracle[LinearSpec, LogisticState]):
         if len(sample.reward):
             fit = state.pooled
             odds = of_pulls(fit.ridge.theta @ fit.scores(sample.observation).T, sample.action)
-            yield from doubts.of_rows(spec, sample, True, chance(odds), MISFIT)
+            yield from diagnostics.of_rows(spec, sample, True, chance(odds), MISFIT)
 
     def numpy_agent(self, spec: LinearSpec) -> Agent:
         return EagerAgent.start(self, spec)

@@ -16,11 +16,11 @@ from hybrid_jax.core.behaviors import Behavior
 from hybrid_jax.core.components import static
 from hybrid_jax.core.edition import Edition, edition
 from hybrid_jax.core.environment import Environment, overrides
+from hybrid_jax.core.recorded import Replay, StoredEpisodes, narrow
 from hybrid_jax.core.records import describe
-from hybrid_jax.core.replay import Replay, StoredEpisodes, narrow
 from hybrid_jax.core.trajectory import Trajectory
 from hybrid_jax.core.trial import world_at
-from hybrid_jax.core.truth import Table
+from hybrid_jax.core.truth import PerAction
 from hybrid_jax.families.tabular import bounds, counts
 from hybrid_jax.families.tabular.spec import TabularSpec
 from hybrid_jax.maths import threefry
@@ -61,7 +61,7 @@ class PoolMixture(Behavior):
             seed=checks.integer("seed", self.seed, 0, 2**31 - 1),
         )
 
-    def probabilities(self, action_values: Table) -> NoReturn:
+    def probabilities(self, action_values: PerAction) -> NoReturn:
         raise TypeError(f"behavior {self} mixes thousands of policies, and has no one table")
 
     def prepare(self, env: Environment, episodes: int) -> Behavior:

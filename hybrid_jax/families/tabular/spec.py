@@ -10,10 +10,10 @@ from hybrid_jax.core.environment import Environment
 from hybrid_jax.core.logs import Log, Transitions
 from hybrid_jax.core.oracle import Oracle
 from hybrid_jax.core.policies import Context, Policy
-from hybrid_jax.core.replay import StoredEpisodes
+from hybrid_jax.core.recorded import StoredEpisodes
 from hybrid_jax.core.spec import MAX_COUNT, Layout, Spec
 from hybrid_jax.core.trajectory import Trajectory
-from hybrid_jax.families.tabular import episodes, replay
+from hybrid_jax.families.tabular import episodes, stored_log
 from hybrid_jax.maths.arrays import Array, Scalar, namespace
 from hybrid_jax.maths.choice import best
 from hybrid_jax.maths.sampling import choose
@@ -107,7 +107,7 @@ class TabularSpec(Spec):
         return choose(policy, key)
 
     def stored_episodes(self, log: Log, env: Environment) -> StoredEpisodes | None:
-        return replay.store(cast(Transitions, log), env) if log.kind == "episodic" else None
+        return stored_log.store(cast(Transitions, log), env) if log.kind == "episodic" else None
 
     def split_episodes(self, steps: Trajectory) -> Iterator[Trajectory]:
         return episodes.split(steps, self.horizon)

@@ -3,10 +3,10 @@
 import xarray as xr
 from matplotlib.axes import Axes
 
+from hybrid_jax.drawing import curves, style
+from hybrid_jax.drawing.curves import Curve
+from hybrid_jax.drawing.style import coefficient_label
 from hybrid_jax.paper.cells import MIDDLE, Cell, Cells, cells_of, parameter_of
-from hybrid_jax.plotting import curves, style
-from hybrid_jax.plotting.curves import Curve
-from hybrid_jax.plotting.style import coefficient_label
 
 TITLES = {
     "gap": "Gap under Algorithm 1",

@@ -4,10 +4,10 @@ import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
 
+from hybrid_jax.drawing import style
 from hybrid_jax.maths.estimates import estimate, log_slope
 from hybrid_jax.paper.figures.experiment import heading_of
 from hybrid_jax.paper.floors import QUANTITIES, SIZE_NAMES, Trend, trend
-from hybrid_jax.plotting import style
 
 
 def draw_lower_bound(result: xr.Dataset) -> style.Figure:

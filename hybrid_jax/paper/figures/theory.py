@@ -7,9 +7,9 @@ import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
+from hybrid_jax.drawing import style
 from hybrid_jax.paper.figures.experiment import BEHAVIOR_COLOURS, SIZE_COLOURS, behavior_label
 from hybrid_jax.paper.theory import THEOREMS, Fit, fit_bound
-from hybrid_jax.plotting import style
 
 # In the order of `Cells.distinct`, and the same as in the experiment's own figure.
 COLOURS = (style.BLACK, *BEHAVIOR_COLOURS, SIZE_COLOURS[0], SIZE_COLOURS[-1])

@@ -11,7 +11,7 @@ import xarray as xr
 import hybrid_jax as hj
 from hybrid_jax.families.tabular import counts, move_list
 from hybrid_jax.families.tabular.environments import mdp
-from hybrid_jax.runner import journal
+from hybrid_jax.runner import progress as saving
 from hybrid_jax.runner.tasks import Driver
 
 H, S, A = 2, 128, 33
@@ -65,14 +65,14 @@ def test_a_folder_from_before_the_list_goes_on_to_the_same_result(oracle, tmp_pa
     def two_blocks(driver, progress, advance=Driver.advance):
         return itertools.islice(advance(driver, progress), 2)
 
-    def by_position(blocks, paths, arrays, snapshot=journal.Snapshot):
+    def by_position(blocks, paths, arrays, snapshot=saving.Snapshot):
         return snapshot(blocks, None, arrays)
 
     jax.clear_caches()
     with (
         mock.patch.object(move_list, "LARGE_ENTRIES", np.inf),
         mock.patch.object(Driver, "advance", two_blocks),
-        mock.patch.object(journal, "Snapshot", by_position),
+        mock.patch.object(saving, "Snapshot", by_position),
     ):
         unfinished = hj.run(env, oracle, resume=tmp_path, **options)
     jax.clear_caches()

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 import hybrid_jax as hj
-from hybrid_jax.core.replay import Recorded
+from hybrid_jax.core.recorded import Recorded
 
 BANDIT = hj.DisjointBandit([[1.0, 0.0], [0.0, 1.0]], [[1.0, 0.0], [0.0, 1.0], [0.4, 0.4]])
 MOVES = np.array(["left", "down", "right", "up"])

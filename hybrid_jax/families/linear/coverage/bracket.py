@@ -4,17 +4,11 @@ C is ‖φ̄‖² in whitened coordinates, over a constant. That is convex in th
 the policy that goes furthest along the current φ̄ never lowers it.
 """
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 import numpy as np
 from jaxtyping import Float, Int
 
-from hybrid_jax.core.truth import Table, ratio
-
-if TYPE_CHECKING:
-    from hybrid_jax.families.linear.coverage.concentrability import LinearCoverage
+from hybrid_jax.core.truth import PerAction, ratio
+from hybrid_jax.families.linear.coverage.concentrability import LinearCoverage
 
 Arms = Int[np.ndarray, "contexts"]
 
@@ -60,7 +54,7 @@ def search(log: LinearCoverage, epsilon: float, random: np.random.Generator) -> 
     return max(best, *(log.closed_form(_table(log, arms)) for arms in climbed))
 
 
-def _climb(log: LinearCoverage, arms: Arms, lengths: Table, epsilon: float) -> Arms:
+def _climb(log: LinearCoverage, arms: Arms, lengths: PerAction, epsilon: float) -> Arms:
     """Change all contexts at once while that helps, and otherwise the one that helps most."""
     loss, contexts = log.truth.losses, np.arange(len(arms))
     mean = log.mean_feature(_table(log, arms))
@@ -76,7 +70,7 @@ def _climb(log: LinearCoverage, arms: Arms, lengths: Table, epsilon: float) -> A
     return arms
 
 
-def _furthest(scores: Table, loss: Table, epsilon: float) -> Arms:
+def _furthest(scores: PerAction, loss: PerAction, epsilon: float) -> Arms:
     """The top-scoring arms, with as little reward for loss as it takes to reach a gap of ε."""
     arms = scores.argmax(axis=1)
     if _gap(loss, arms) >= epsilon:
@@ -95,7 +89,7 @@ def _furthest(scores: Table, loss: Table, epsilon: float) -> Arms:
 
 
 def _best_swap(
-    log: LinearCoverage, arms: Arms, along: Table, lengths: Table, epsilon: float
+    log: LinearCoverage, arms: Arms, along: PerAction, lengths: PerAction, epsilon: float
 ) -> Arms:
     """The best change in one context, by its exact effect on ‖φ̄‖²."""
     loss, n = log.truth.losses, len(arms)
@@ -111,7 +105,7 @@ def _best_swap(
     return np.where(np.arange(n) == context, arm, arms)
 
 
-def _worst_uncovered(log: LinearCoverage, loss: Table, epsilon: float) -> Arms:
+def _worst_uncovered(log: LinearCoverage, loss: PerAction, epsilon: float) -> Arms:
     """The worst policy that pulls an arm that the log misses, or else simply the worst."""
     worst = loss.argmax(axis=1)
     cost = np.where(_as_table(log, log.uncovered()), loss.max(axis=1)[:, None] - loss, np.inf)
@@ -120,22 +114,26 @@ def _worst_uncovered(log: LinearCoverage, loss: Table, epsilon: float) -> Arms:
     return arms if np.isfinite(cost.min()) and _gap(loss, arms) >= epsilon else worst
 
 
-def _gap(loss: Table, arms: Arms) -> float:
+def _gap(loss: PerAction, arms: Arms) -> float:
     return loss[np.arange(len(arms)), arms].mean()
 
 
-def _table(log: LinearCoverage, arms: Arms) -> Table:
+def _table(log: LinearCoverage, arms: Arms) -> PerAction:
     return (arms[:, None] == np.arange(log.behavior.shape[1])).astype(float)
 
 
-def _as_table(log: LinearCoverage, rows: Float[np.ndarray, "models rows"]) -> Table:
+def _as_table(log: LinearCoverage, rows: Float[np.ndarray, "models rows"]) -> PerAction:
     return rows.reshape(log.behavior.shape) if len(rows) == 1 else rows.T
 
 
-def _along(log: LinearCoverage, direction: Float[np.ndarray, "models d"]) -> Table:
+def _along(log: LinearCoverage, direction: Float[np.ndarray, "models d"]) -> PerAction:
     return _as_table(log, (log.whitened @ direction[..., None])[..., 0])
 
 
-def _squared_lengths(log: LinearCoverage) -> Table:
+def _squared_lengths(log: LinearCoverage) -> PerAction:
     with np.errstate(over="ignore"):
         return _as_table(log, (log.whitened**2).sum(axis=-1))
+
+
+class Bracketed(LinearCoverage):
+    search, bound = search, bound

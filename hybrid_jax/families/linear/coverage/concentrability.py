@@ -4,37 +4,36 @@ import numpy as np
 from jaxtyping import Float
 from scipy.special import erf
 
-from hybrid_jax.core.truth import Table, ratio
-from hybrid_jax.families.linear.coverage import bracket
+from hybrid_jax.core.truth import PerAction, ratio
 from hybrid_jax.families.linear.coverage.geometry import ROUNDING, Geometry
-from hybrid_jax.families.linear.truth import LinearTruth
+from hybrid_jax.families.linear.known import KnownBandit
 
 MONTE_CARLO_TRIALS = 200
 
 
 class LinearCoverage(Geometry):
-    def __init__(self, truth: LinearTruth, behavior: Table) -> None:
+    def __init__(self, truth: KnownBandit, behavior: PerAction) -> None:
         self.truth, self.behavior = truth, behavior
         super().__init__(truth.feature_rows, self._weights(behavior))
         self.own = self._squared_error(behavior)
 
-    def mean_feature(self, policy: Table) -> Float[np.ndarray, "models d"]:
+    def mean_feature(self, policy: PerAction) -> Float[np.ndarray, "models d"]:
         return self.mean(self._weights(policy))
 
-    def covers(self, policy: Table) -> bool:
+    def covers(self, policy: PerAction) -> bool:
         return bool(self.spans(self._weights(policy)))
 
-    def closed_form(self, policy: Table) -> float:
+    def closed_form(self, policy: PerAction) -> float:
         if not self.covers(policy):
             return np.inf
         error = self._squared_error(policy)
         return 1.0 if error == self.own else float(ratio(error, self.own))
 
-    def classical(self, policy: Table) -> float:
+    def classical(self, policy: PerAction) -> float:
         return self.largest_ratio(self._weights(policy))
 
     def monte_carlo(
-        self, policy: Table, n_offline: int, trials: int | None, random: np.random.Generator
+        self, policy: PerAction, n_offline: int, trials: int | None, random: np.random.Generator
     ) -> float:
         """Fit least squares to simulated logs.
 
@@ -57,12 +56,10 @@ class LinearCoverage(Geometry):
             errors += _mean_absolute(bias, noise * (solved * targets).sum(axis=(1, 2)))
         return 1.0 if errors[0] == errors[1] else float(ratio(*errors) ** 2)
 
-    search, bound = bracket.search, bracket.bound
-
-    def _weights(self, policy: Table) -> Float[np.ndarray, "models rows"]:
+    def _weights(self, policy: PerAction) -> Float[np.ndarray, "models rows"]:
         return self.truth.by_model(self.truth.occupancy(policy))
 
-    def _squared_error(self, policy: Table) -> float:
+    def _squared_error(self, policy: PerAction) -> float:
         """‖φ̄‖² in the Σ_ρ⁻¹ norm, and exactly 0 where the features cancel."""
         mean = self.mean_feature(policy)
         terms = np.einsum("mr,mrd->md", self._weights(policy), abs(self.whitened))

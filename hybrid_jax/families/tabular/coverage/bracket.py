@@ -1,23 +1,15 @@
 """The two ends of the concentrability bracket, for a tabular MDP."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 import numpy as np
 from jaxtyping import Float, Int
 
-from hybrid_jax.core.truth import Table, ratio
-from hybrid_jax.families.tabular.truth import TabularTruth, variance
+from hybrid_jax.core.truth import PerAction, ratio
+from hybrid_jax.families.tabular.coverage.concentrability import ROUNDING, TabularCoverage
+from hybrid_jax.families.tabular.known import KnownMDP, variance
 from hybrid_jax.maths.planning import backward_induction, optimal_action_values, stage_of
-
-if TYPE_CHECKING:
-    from hybrid_jax.families.tabular.coverage.concentrability import TabularCoverage
 
 Actions = Int[np.ndarray, "*batch horizon states"]
 
-# A spread of values below this share of the largest return is rounding error.
-ROUNDING = 1e-12
 RANDOM_STARTS = 8
 MAX_STEPS = 40
 # Each step of the search tries as many changes as fit in so many table entries, and the whole
@@ -35,7 +27,7 @@ def bound(log: TabularCoverage) -> float:
     if len(truth.rewards) == 1:
         reach = (reach > 0) * np.minimum(reach.sum(axis=0), len(reach))
 
-    def largest(variances: Table) -> np.ndarray:
+    def largest(variances: PerAction) -> np.ndarray:
         terms = log.costs(reach, variances)
         if np.isinf(terms).any():
             return np.array(np.inf)
@@ -82,7 +74,7 @@ def search(log: TabularCoverage, epsilon: float, random: np.random.Generator) ->
     return best
 
 
-def _plan(truth: TabularTruth, rewards: Table) -> tuple[Actions, Table]:
+def _plan(truth: KnownMDP, rewards: PerAction) -> tuple[Actions, PerAction]:
     """The policy that earns the most of some other reward, and its action values."""
 
     def backup(h: int, future: np.ndarray | None) -> np.ndarray:
@@ -93,7 +85,7 @@ def _plan(truth: TabularTruth, rewards: Table) -> tuple[Actions, Table]:
     return backward_induction(backup, len(rewards))
 
 
-def _most_reach(truth: TabularTruth) -> Float[np.ndarray, "horizon states"]:
+def _most_reach(truth: KnownMDP) -> Float[np.ndarray, "horizon states"]:
     """A bound on the chance that any policy is in a state at a step."""
     reach = [truth.start]
     for h in range(len(truth.action_values) - 1):
@@ -102,7 +94,7 @@ def _most_reach(truth: TabularTruth) -> Float[np.ndarray, "horizon states"]:
     return np.stack(reach)
 
 
-def _most_variance(log: TabularCoverage) -> Table:
+def _most_variance(log: TabularCoverage) -> PerAction:
     """A bound on Var[r + V(s′)], for any V between the worst policy's and the best one's."""
     truth, horizon = log.truth, len(log.behavior)
     high = truth.action_values.max(axis=-1)
@@ -118,3 +110,7 @@ def _most_variance(log: TabularCoverage) -> Table:
         variances[h] = np.minimum((moves * furthest**2).sum(axis=-1), triangle**2)
     variances[variances <= (ROUNDING * log.largest_return) ** 2] = 0
     return variances + truth.noise_variance[:, None]
+
+
+class Bracketed(TabularCoverage):
+    search, bound = search, bound

@@ -3,15 +3,15 @@
 import numpy as np
 from jaxtyping import Bool, Float
 
-from hybrid_jax.core.truth import Table, ratio
-from hybrid_jax.families.tabular.coverage import bracket
-from hybrid_jax.families.tabular.coverage.bracket import ROUNDING
-from hybrid_jax.families.tabular.truth import TabularTruth, variance
+from hybrid_jax.core.truth import PerAction, ratio
+from hybrid_jax.families.tabular.known import KnownMDP, variance
 from hybrid_jax.maths.planning import stage_of
 
 # Monte Carlo holds so many counts at a time. By default it draws about `DEFAULT_COUNTS` in all.
 BATCH_COUNTS = 2**20
 DEFAULT_COUNTS = 2**25
+# A spread of values below this share of the largest return is rounding error.
+ROUNDING = 1e-12
 
 
 class TabularCoverage:
@@ -23,7 +23,7 @@ class TabularCoverage:
         needs_data: Where a step's worth has to be learned. With known rewards the last need not.
     """
 
-    def __init__(self, truth: TabularTruth, behavior: Table) -> None:
+    def __init__(self, truth: KnownMDP, behavior: PerAction) -> None:
         spec = truth.spec
         moves = truth.transitions / truth.transitions.sum(axis=-1, keepdims=True)
         self.truth, self.behavior = truth.replace(transitions=moves), behavior
@@ -36,23 +36,23 @@ class TabularCoverage:
         self.logged = truth.pooled(self.truth.occupancy(behavior))
         self.own = self._squared_errors(behavior)
 
-    def covers(self, policy: Table) -> Bool[np.ndarray, "*batch"]:
+    def covers(self, policy: PerAction) -> Bool[np.ndarray, "*batch"]:
         """Whether the log shows every step that the policy's value depends on."""
         return ~((self.truth.occupancy(policy) > 0) & self.blind_spots()).any(axis=(-3, -2, -1))
 
     def blind_spots(self) -> Bool[np.ndarray, "horizon states actions"]:
         return self.needs_data & (self.logged == 0)
 
-    def influence(self, policy: Table) -> Table:
+    def influence(self, policy: PerAction) -> PerAction:
         """How far the estimate of the policy's value moves with each pair's mean outcome."""
         return self.truth.occupancy(policy)
 
-    def costs(self, reach: Table, variances: Table) -> Table:
+    def costs(self, reach: PerAction, variances: PerAction) -> PerAction:
         """Numbers whose sum over a policy's visits is at least its W, given bounds on any
         policy's visits and variances."""
         return ratio(reach * variances * self.live[:, None], self.logged)
 
-    def closed_form(self, policy: Table) -> Float[np.ndarray, "*batch"]:
+    def closed_form(self, policy: PerAction) -> Float[np.ndarray, "*batch"]:
         return np.where(self.covers(policy), self.relative(*self._squared_errors(policy)), np.inf)
 
     def relative(self, error: np.ndarray, from_noise: np.ndarray) -> np.ndarray:
@@ -61,13 +61,13 @@ class TabularCoverage:
         limit = ratio(from_noise, own_from_noise) if own_from_noise > 0 else 1.0
         return np.where((error == 0) & (own == 0), limit, ratio(error, own))
 
-    def classical(self, policy: Table) -> float:
+    def classical(self, policy: PerAction) -> float:
         """The largest d^π/d^ρ."""
         visits = self.truth.pooled(self.truth.occupancy(policy)) * self.live[:, None]
         return float(ratio(visits, self.logged).max()) if visits.any() else 1.0
 
     def monte_carlo(
-        self, policy: Table, n_offline: int, trials: int | None, random: np.random.Generator
+        self, policy: PerAction, n_offline: int, trials: int | None, random: np.random.Generator
     ) -> float:
         """Evaluate both policies in the empirical models of simulated logs."""
         truth, policies = self.truth, (policy, self.behavior)
@@ -88,9 +88,7 @@ class TabularCoverage:
                 errors[i] += abs(_start_values(*model, each) @ truth.start - values[i]).sum()
         return 1.0 if errors[0] == errors[1] else float(ratio(*errors) ** 2)
 
-    search, bound = bracket.search, bracket.bound
-
-    def _squared_errors(self, policy: Table) -> tuple[np.ndarray, np.ndarray]:
+    def _squared_errors(self, policy: PerAction) -> tuple[np.ndarray, np.ndarray]:
         """W(π), and what reward noise of variance 1 would add to it."""
         truth = self.truth
         visits, future = self.influence(policy), truth.next_values(policy)
@@ -133,7 +131,7 @@ class TabularCoverage:
 def _start_values(
     transitions: Float[np.ndarray, "logs stages states actions states"],
     rewards: Float[np.ndarray, "logs stages states actions"],
-    policy: Table,
+    policy: PerAction,
 ) -> Float[np.ndarray, "logs states"]:
     values = np.zeros((len(rewards), policy.shape[1]))
     for h in reversed(range(len(policy))):

@@ -16,7 +16,7 @@ from hybrid_jax.core.environment import Environment
 from hybrid_jax.core.logs import MAX_HORIZON
 from hybrid_jax.core.recipes import Seed, flat_dirichlet, random_source
 from hybrid_jax.core.trajectory import Trajectory
-from hybrid_jax.core.truth import Table
+from hybrid_jax.core.truth import PerAction
 from hybrid_jax.families.tabular.spec import TabularSpec
 from hybrid_jax.families.tabular.truth import TabularTruth
 from hybrid_jax.maths import threefry
@@ -209,14 +209,14 @@ class TabularMDP(Environment[TabularSpec, TabularDraw]):
         return self._rollout(lambda *place: lookup(policy, place), draw), self.gap(policy)
 
     def play_stochastic(
-        self, policy: Table, draw: TabularDraw, key: PRNGKeyArray
+        self, policy: PerAction, draw: TabularDraw, key: PRNGKeyArray
     ) -> tuple[Trajectory, Float[Array, ""]]:
         return self._sampled_rollout(policy, draw, key), self.stochastic_gap(policy)
 
     def follow(self, behavior: Behavior, draw: TabularDraw, key: PRNGKeyArray) -> Trajectory:
         return self._sampled_rollout(behavior.probabilities(self.action_values), draw, key)
 
-    def stochastic_gap(self, policy: Table) -> Float[Array, ""]:
+    def stochastic_gap(self, policy: PerAction) -> Float[Array, ""]:
         gap = (occupancy(self._staged()[0], self.start, policy) * self.losses).sum()
         return jnp.where(is_distribution(policy).all(), gap, jnp.nan)
 
@@ -239,7 +239,9 @@ class TabularMDP(Environment[TabularSpec, TabularDraw]):
             return self.transitions, self.rewards
         return self.transitions[None], self.rewards[None]
 
-    def _sampled_rollout(self, policy: Table, draw: TabularDraw, key: PRNGKeyArray) -> Trajectory:
+    def _sampled_rollout(
+        self, policy: PerAction, draw: TabularDraw, key: PRNGKeyArray
+    ) -> Trajectory:
         table, uniform = thresholds(policy), threefry.uniform(key, (self.horizon,))
         return self._rollout(lambda h, state: pick(lookup(table, (h, state)), uniform[h]), draw)
 

@@ -5,14 +5,14 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from hybrid_jax.audit import limits
-from hybrid_jax.audit.findings import DEPLOY, Decision, Findings, HeldOut
-from hybrid_jax.audit.fit.case import Case, Doubts, Request
-from hybrid_jax.audit.measure import next_log
-from hybrid_jax.audit.measure.coverage import coverage, safest, shortfalls
-from hybrid_jax.audit.measure.decision import decide
-from hybrid_jax.audit.measure.forecast import forecast
-from hybrid_jax.audit.measure.worth import worth
+from hybrid_jax.auditing import limits
+from hybrid_jax.auditing.findings import DEPLOY, Decision, Findings, HeldOut
+from hybrid_jax.auditing.fit.case import Case, Doubts, Request
+from hybrid_jax.auditing.measure import next_log
+from hybrid_jax.auditing.measure.coverage import coverage, safest, shortfalls
+from hybrid_jax.auditing.measure.decision import decide
+from hybrid_jax.auditing.measure.forecast import forecast
+from hybrid_jax.auditing.measure.worth import worth
 
 
 def measure(

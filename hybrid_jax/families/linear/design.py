@@ -8,23 +8,23 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Float
 
-from hybrid_jax.core.choices import Choices, contest, under
 from hybrid_jax.core.oracle import Oracle
-from hybrid_jax.core.truth import Table
+from hybrid_jax.core.surrogate import Surrogate, contest, under
+from hybrid_jax.core.truth import PerAction
 from hybrid_jax.families.linear.bounds import odds_of
+from hybrid_jax.families.linear.known import KnownBandit
 from hybrid_jax.families.linear.standard import LEAST_NOISE
-from hybrid_jax.families.linear.truth import LinearTruth
 from hybrid_jax.maths.arrays import Array, Scalar
 from hybrid_jax.maths.linalg import solve
 
 
-class LinearChoices(Choices[LinearTruth]):
+class LinearSurrogate(Surrogate[KnownBandit]):
     """`ridge` is the penalty on each feature. A scale-free oracle sees standard scores."""
 
     ridge: Float[Array, "#d"]
 
     @classmethod
-    def of(cls, truth: LinearTruth, oracle: Oracle) -> Self:
+    def of(cls, truth: KnownBandit, oracle: Oracle) -> Self:
         evidence = math.log(odds_of(getattr(oracle, "confidence", 0.95)))
         ridge = getattr(oracle, "ridge", None) or 1.0
         if oracle.is_scale_free:
@@ -34,7 +34,7 @@ class LinearChoices(Choices[LinearTruth]):
             ridge = max(share, LEAST_NOISE) * np.append(1, np.full(d, d))
         return cls.fitted(truth, oracle, truth.noise_variance, evidence, ridge=ridge)
 
-    def odds(self, visits: Table, side: Scalar) -> Table:
+    def odds(self, visits: PerAction, side: Scalar) -> PerAction:
         rows, weights = self.truth.feature_rows, self.truth.by_model(visits)
         identity = jnp.eye(rows.shape[1])
         gram = (weights[:, None] * rows.T) @ rows

@@ -9,7 +9,7 @@ from hybrid_jax.analysis.evaluation.blind_spots import BlindSpot
 from hybrid_jax.analysis.evaluation.weighing import PerArm, PerRow, Weighed, propensities_of
 from hybrid_jax.core.checks import listing
 from hybrid_jax.data.log import BanditLog
-from hybrid_jax.maths.bootstrap import Estimate, Range, average, effective_size
+from hybrid_jax.maths.bootstrap import Estimate, Limits, average, effective_size
 from hybrid_jax.maths.tails import has_heavy_tail
 
 THIN_SHARE = 0.01  # of the rows that have any weight
@@ -80,7 +80,7 @@ def of_columns(determined: list[str], others: list[str]) -> Iterator[str]:
         )
 
 
-def of_rewards(rewards: PerRow, weights: PerRow, given: Range | None) -> Iterator[str]:
+def of_rewards(rewards: PerRow, weights: PerRow, given: Limits | None) -> Iterator[str]:
     if given is not None and given[0] < given[1]:
         return
     if rewards.min() == rewards.max():

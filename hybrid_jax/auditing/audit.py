@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 
 from hybrid_jax.analysis.fitted import as_fittable
-from hybrid_jax.audit.destinations import destination
-from hybrid_jax.audit.fit.case import Case, Request
-from hybrid_jax.audit.fit.decisions import Decisions
-from hybrid_jax.audit.fit.episodes import Episodes
-from hybrid_jax.audit.measure.measure import measure
-from hybrid_jax.audit.phrases import count, sentence
-from hybrid_jax.audit.render.report import Audit
+from hybrid_jax.auditing.destinations import destination
+from hybrid_jax.auditing.fit.case import Case, Request
+from hybrid_jax.auditing.fit.decisions import DecisionsCase
+from hybrid_jax.auditing.fit.episodes import EpisodesCase
+from hybrid_jax.auditing.measure.measure import measure
+from hybrid_jax.auditing.phrases import count, sentence
+from hybrid_jax.auditing.render.report import Audit
 from hybrid_jax.core import checks
 from hybrid_jax.core.files import StrPath
 from hybrid_jax.core.logs import Log
@@ -24,7 +24,7 @@ from hybrid_jax.maths.compiler import promotion
 
 MAX_ONLINE = 1_000_000
 #: What reads and fits each kind of log.
-CASES: dict[str, Callable[..., Case]] = {"bandit": Decisions, "episodic": Episodes}
+CASES: dict[str, Callable[..., Case]] = {"bandit": DecisionsCase, "episodic": EpisodesCase}
 
 
 def audit(

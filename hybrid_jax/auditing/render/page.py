@@ -8,10 +8,10 @@ import jinja2
 import matplotlib as mpl
 
 from hybrid_jax import __version__
-from hybrid_jax.audit.findings import Findings
-from hybrid_jax.audit.phrases import number
-from hybrid_jax.audit.render import figures, words
-from hybrid_jax.plotting.style import Figure
+from hybrid_jax.auditing.findings import Findings
+from hybrid_jax.auditing.phrases import number
+from hybrid_jax.auditing.render import figures, words
+from hybrid_jax.drawing.style import Figure
 
 MOST_TABLE_ROWS = 200
 

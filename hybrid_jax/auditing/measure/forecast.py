@@ -8,9 +8,9 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from hybrid_jax.audit import limits
-from hybrid_jax.audit.findings import FORECAST_RANGE, STARTS, Forecast, Range
-from hybrid_jax.audit.fit.case import Case
+from hybrid_jax.auditing import limits
+from hybrid_jax.auditing.findings import FORECAST_RANGE, STARTS, Forecast, Range
+from hybrid_jax.auditing.fit.case import Case
 from hybrid_jax.core.compiled_agent import make_agent
 from hybrid_jax.core.spec import Spec
 from hybrid_jax.core.trajectory import Trajectory

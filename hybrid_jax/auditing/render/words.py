@@ -3,7 +3,7 @@
 import math
 import textwrap
 
-from hybrid_jax.audit.findings import (
+from hybrid_jax.auditing.findings import (
     DEPLOY,
     EXPLORE,
     FORECAST_RANGE,
@@ -12,7 +12,7 @@ from hybrid_jax.audit.findings import (
     Model,
     Range,
 )
-from hybrid_jax.audit.phrases import count, number
+from hybrid_jax.auditing.phrases import count, number
 
 LONGEST_LABEL = 40
 NAMED = 3  # the most arms that a sentence lists

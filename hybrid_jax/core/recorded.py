@@ -17,7 +17,7 @@ from hybrid_jax.core.environment import Environment, known_truth
 from hybrid_jax.core.logs import Label, Log, as_log
 from hybrid_jax.core.records import describe
 from hybrid_jax.core.trajectory import Trajectory
-from hybrid_jax.core.truth import Table
+from hybrid_jax.core.truth import PerAction
 from hybrid_jax.maths.arrays import Array
 
 
@@ -61,7 +61,7 @@ class Replay(Behavior):
     ) -> Trajectory:
         return self.episodes.take(self.order(key, block * episodes + jnp.arange(episodes)))
 
-    def probabilities(self, action_values: Table) -> NoReturn:
+    def probabilities(self, action_values: PerAction) -> NoReturn:
         raise TypeError("behavior is a set of stored episodes, and has no table of probabilities")
 
 
@@ -88,7 +88,7 @@ class Recorded(Behavior):
     def n_episodes(self) -> int:
         return self.log.n_episodes
 
-    def probabilities(self, action_values: Table) -> NoReturn:
+    def probabilities(self, action_values: PerAction) -> NoReturn:
         raise TypeError(f"behavior {self} is a log, and has no table of probabilities")
 
     def prepare(self, env: Environment, episodes: int) -> Behavior:

@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Float, Int
 
-from hybrid_jax.audit.fit.case import Case, Ratings
-from hybrid_jax.audit.limits import FEWEST_EPISODES
-from hybrid_jax.audit.phrases import count
+from hybrid_jax.auditing.fit.case import Case, Ratings
+from hybrid_jax.auditing.limits import FEWEST_EPISODES
+from hybrid_jax.auditing.phrases import count
 
 # Rules of thumb. Below them, a single lucky row can decide which action looks best.
 ROWS_PER_UNKNOWN = 5

@@ -9,18 +9,18 @@ from jaxtyping import Float, Int
 
 from hybrid_jax.analysis.evaluation.balance import unbalanced_columns
 from hybrid_jax.analysis.evaluation.estimators import evaluate
-from hybrid_jax.audit import limits
-from hybrid_jax.audit.findings import CONFIDENCE, HeldOut, Model, Range
-from hybrid_jax.audit.fit.case import Case, Cells, Doubts, Ratings, Request
-from hybrid_jax.audit.fit.models import ORACLES, choose_model, estimates, modelled
-from hybrid_jax.audit.phrases import count, number, sentence
-from hybrid_jax.audit.read import trim_decisions
+from hybrid_jax.auditing import limits
+from hybrid_jax.auditing.findings import CONFIDENCE, HeldOut, Model, Range
+from hybrid_jax.auditing.fit.case import Case, Cells, Doubts, Ratings, Request
+from hybrid_jax.auditing.fit.models import ORACLES, choose_model, estimates, modelled
+from hybrid_jax.auditing.phrases import count, number, sentence
+from hybrid_jax.auditing.read import trim_decisions
 from hybrid_jax.core.checks import listing
 from hybrid_jax.core.environment import Environment
 from hybrid_jax.core.logs import some_rows
 from hybrid_jax.core.trajectory import Trajectory
 from hybrid_jax.data.log import BATCH_ENTRIES, BanditLog
-from hybrid_jax.families.linear import doubts
+from hybrid_jax.families.linear import diagnostics
 from hybrid_jax.families.linear.environments.disjoint import DisjointBandit
 from hybrid_jax.families.linear.fitted import BanditPosterior
 from hybrid_jax.families.linear.spec import LinearSpec
@@ -47,7 +47,7 @@ ARMS_ALIKE = "The arms may all be equal, as far as the log shows. There would th
 HEAVY_TAILS = "The rewards have a heavier tail than the simulated ones, so real regret may be more."
 
 
-class Decisions(Case):
+class DecisionsCase(Case):
     episodic, default_online = False, 10_000
 
     log: BanditLog
@@ -146,7 +146,7 @@ class Decisions(Case):
         log = self.log.take(some_rows(self.size, most, self._random))
         sample = Trajectory.pulls(log.features(), log.actions, log.rewards)
         fitted = 0 if name == "linear" else estimates(self._learners[1], log)
-        fit = doubts.LeastSquares.of(sample.observation, log.actions, log.rewards, fitted)
+        fit = diagnostics.LeastSquares.of(sample.observation, log.actions, log.rewards, fitted)
         curved = [log.encoding.names[feature] for feature in fit.curved_features()]
         misfit = [_not_linear(curved, name)] * bool(curved)
         misfit += [DRIFT] * (fit.drifts() and not _is_sorted_by_reward(log))
@@ -155,7 +155,10 @@ class Decisions(Case):
         bounder = self._learners[1]
         own = [*bounder.oracle.doubts(bounder.spec, bounder.state, no_rows(self.spec.n_features))]
         is_heavy = not curved and has_heavy_tail(log.rewards) and fit.has_heavy_residuals()
-        cautions = [*map(sentence, own + [doubts.HEAVY_TAILS] * is_heavy), *self._origin_caution()]
+        cautions = [
+            *map(sentence, own + [diagnostics.HEAVY_TAILS] * is_heavy),
+            *self._origin_caution(),
+        ]
         cautions += [HIDDEN_REASONS] * _has_hidden_reasons(log)
         of_forecast = [ARMS_ALIKE] * (self._is_plain and not self.posterior.tells_arms_apart)
         of_forecast += [HEAVY_TAILS] * is_heavy

@@ -6,8 +6,8 @@ from functools import partial
 import numpy as np
 from jaxtyping import Float
 
-from hybrid_jax.audit.findings import Model
-from hybrid_jax.audit.fit.worlds import Modelled
+from hybrid_jax.auditing.findings import Model
+from hybrid_jax.auditing.fit.worlds import Modelled
 from hybrid_jax.core.logs import some_rows
 from hybrid_jax.core.oracle import Oracle
 from hybrid_jax.data.log import BanditLog

@@ -9,7 +9,7 @@ from matplotlib.colors import ListedColormap, LogNorm
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator, NullFormatter, PercentFormatter
 
-from hybrid_jax.audit.findings import (
+from hybrid_jax.auditing.findings import (
     FORECAST_RANGE,
     WITH_LOG,
     WITHOUT_LOG,
@@ -18,9 +18,9 @@ from hybrid_jax.audit.findings import (
     HeldOut,
     Range,
 )
-from hybrid_jax.audit.render import words
-from hybrid_jax.plotting import style
-from hybrid_jax.plotting.style import BLUE, GREY, ORANGE, PLAIN, Figure
+from hybrid_jax.auditing.render import words
+from hybrid_jax.drawing import style
+from hybrid_jax.drawing.style import BLUE, GREY, ORANGE, PLAIN, Figure
 
 WIDTH, ROW_HEIGHT = 4.4, 0.19  # inches
 MOST_ARMS, MOST_STATES, MOST_ACTIONS, MOST_NEXT = 48, 32, 12, 12

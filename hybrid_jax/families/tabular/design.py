@@ -8,28 +8,28 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Float
 
-from hybrid_jax.core.choices import Choices, contest, under
 from hybrid_jax.core.oracle import Oracle
-from hybrid_jax.core.truth import Table
+from hybrid_jax.core.surrogate import Surrogate, contest, under
+from hybrid_jax.core.truth import PerAction
 from hybrid_jax.families.tabular.bernstein import odds_of
-from hybrid_jax.families.tabular.truth import TabularTruth, variance
+from hybrid_jax.families.tabular.known import KnownMDP, variance
 from hybrid_jax.maths.arrays import Array, Scalar
 from hybrid_jax.maths.planning import backwards, stage_of
 
 
-class TabularChoices(Choices[TabularTruth]):
+class TabularSurrogate(Surrogate[KnownMDP]):
     """`room` is the factor of 1/N in the bonus, upwards and downwards."""
 
     room: Float[Array, "2 horizon states actions"]
 
     @classmethod
-    def of(cls, truth: TabularTruth, oracle: Oracle) -> Self:
+    def of(cls, truth: KnownMDP, oracle: Oracle) -> Self:
         evidence = math.log(odds_of(getattr(oracle, "confidence", 0.95)))
         live, (noise, room) = truth.live_states[:, None], _outcomes(truth)
         room = (getattr(oracle, "beta", None) is None) * live * evidence * room / truth.losses.max()
         return cls.fitted(truth, oracle, noise, evidence, live, room=room)
 
-    def odds(self, visits: Table, side: Scalar) -> Table:
+    def odds(self, visits: PerAction, side: Scalar) -> PerAction:
         n = jnp.broadcast_to(1 + self.truth.pooled(visits), visits.shape)
         bonus = self.beta / jnp.sqrt(n) + jnp.where(side > 0, self.room[0], self.room[1]) / n
         now, error = self._scores(bonus, self.noise / n, side)
@@ -46,7 +46,7 @@ class TabularChoices(Choices[TabularTruth]):
         return backwards(step, len(now))[1] + ((side > 0) & ~self.draws) * jnp.log(n)
 
 
-def _outcomes(truth: TabularTruth) -> tuple[Table, Array]:
+def _outcomes(truth: KnownMDP) -> tuple[PerAction, Array]:
     """The variance of r + V*(s′), and how far above and below its mean it might be."""
     spec, values = truth.spec, truth.action_values.max(axis=-1)
     futures = np.concatenate([values[1:], np.zeros_like(values[:1])])

@@ -44,7 +44,7 @@ class Snapshot(NamedTuple):
     arrays: list[np.ndarray]
 
 
-class Journal:
+class SavedProgress:
     """Loads what was saved into `values`, and saves more. Workers `note`; one thread `save`s."""
 
     def __init__(self, folder: Folder, values: Values) -> None:

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from hybrid_jax.audit.findings import COLLECT, DEPLOY, EXPLORE, Action, HeldOut
+from hybrid_jax.auditing.findings import COLLECT, DEPLOY, EXPLORE, Action, HeldOut
 
 SUPPORTED = "The log supports a better policy than the one that made it."
 NOT_SHOWN = "The log does not show that a new policy would beat the one that made it."

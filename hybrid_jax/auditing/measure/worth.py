@@ -3,8 +3,8 @@
 import math
 
 from hybrid_jax.analysis.concentrability import concentrability, concentrability_bracket
-from hybrid_jax.audit.findings import Worth
-from hybrid_jax.audit.fit.case import Case
+from hybrid_jax.auditing.findings import Worth
+from hybrid_jax.auditing.fit.case import Case
 
 
 def worth(case: Case, n_online: int) -> Worth:

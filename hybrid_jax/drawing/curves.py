@@ -11,8 +11,8 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 from matplotlib.typing import ColorType
 
-from hybrid_jax.maths.estimates import Estimate, estimate
-from hybrid_jax.plotting import style
+from hybrid_jax.drawing import style
+from hybrid_jax.maths.estimates import MeanInterval, estimate
 
 # A gap is drawn on a logarithmic axis if its means differ by more than this factor.
 WIDE_RANGE = 30
@@ -72,17 +72,17 @@ def caption(count: int, unit: str = "trial") -> str:
     return f"one {unit}" if count == 1 else f"means of {count:,} {unit}s, with 95% intervals"
 
 
-def _band(values: xr.DataArray) -> Estimate:
+def _band(values: xr.DataArray) -> MeanInterval:
     samples = values.transpose("trial", "episode").values
     mean, low, high = estimate(samples)
     if len(samples) == 1:
-        return Estimate(mean, mean, mean)
-    return Estimate(mean, low if (samples < 0).any() else low.clip(0), high)
+        return MeanInterval(mean, mean, mean)
+    return MeanInterval(mean, low if (samples < 0).any() else low.clip(0), high)
 
 
 def _draw_panel(
     axes: Axes, curves: Sequence[Curve], is_gap: bool, xscale: str | None
-) -> list[Estimate]:
+) -> list[MeanInterval]:
     episodes = curves[0].values["episode"].values
     bands = [_band(curve.values) for curve in curves]
     if len(episodes) == 1:
@@ -132,7 +132,9 @@ def _draw_panel(
     return bands
 
 
-def _fit_height(axes: Axes, bands: Sequence[Estimate], is_gap: bool, yscale: str | None) -> None:
+def _fit_height(
+    axes: Axes, bands: Sequence[MeanInterval], is_gap: bool, yscale: str | None
+) -> None:
     means, lows, _ = np.concatenate(bands, axis=1)
     positive = means[means > 0]
     if yscale == "log":

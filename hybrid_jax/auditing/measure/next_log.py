@@ -6,7 +6,7 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from hybrid_jax.analysis.design.behavior import design_behavior
-from hybrid_jax.audit.fit.case import Case
+from hybrid_jax.auditing.fit.case import Case
 
 NEXT_SHARE = 0.25  # the next log's size against this one's, unless this one is too thin
 

@@ -9,14 +9,14 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Float, Int
 
-from hybrid_jax.audit.findings import HeldOut, Model
-from hybrid_jax.audit.fit.worlds import OneOf
+from hybrid_jax.auditing.findings import HeldOut, Model
+from hybrid_jax.auditing.fit.worlds import OneOf
 from hybrid_jax.core.environment import Environment
 from hybrid_jax.core.logs import Label, Log
 from hybrid_jax.core.oracle import Oracle, as_oracle, has_bounds
 from hybrid_jax.core.spec import Spec
 from hybrid_jax.core.trajectory import Trajectory
-from hybrid_jax.core.truth import Posterior, Table
+from hybrid_jax.core.truth import PerAction, Posterior
 
 
 class Request(NamedTuple):
@@ -119,15 +119,15 @@ class Case(ABC):
         """Fit a learner to half of the log, and its policy's value to the other half."""
 
     @abstractmethod
-    def logged_world(self) -> tuple[Environment, Table]:
+    def logged_world(self) -> tuple[Environment, PerAction]:
         """The fitted model, and the behavior that made the log."""
 
     @abstractmethod
-    def pilot(self) -> tuple[Environment, Table]:
+    def pilot(self) -> tuple[Environment, PerAction]:
         """A fitted model that is small enough to design in, and the log's visits to it."""
 
     @abstractmethod
-    def by_cell(self, table: Table) -> Float[np.ndarray, " cells"]:
+    def by_cell(self, table: PerAction) -> Float[np.ndarray, " cells"]:
         """The totals of a table over the pilot's places."""
 
     @abstractmethod

@@ -16,7 +16,7 @@ from jaxtyping import Float
 from hybrid_jax.core.behaviors import Boltzmann
 from hybrid_jax.core.components import Component
 from hybrid_jax.core.oracle import Oracle
-from hybrid_jax.core.truth import Table, Truth
+from hybrid_jax.core.truth import PerAction, Truth
 from hybrid_jax.maths.arrays import Array, Scalar
 
 TruthT = TypeVar("TruthT", bound=Truth)
@@ -33,7 +33,7 @@ DRAW_SCATTER = 2.0
 FIXED_BONUS_SCATTER = 0.4
 
 
-class Choices(Component, ABC, Generic[TruthT]):
+class Surrogate(Component, ABC, Generic[TruthT]):
     """A model as an oracle meets it, in units of the largest loss.
 
     Attributes:
@@ -45,8 +45,8 @@ class Choices(Component, ABC, Generic[TruthT]):
     """
 
     truth: TruthT
-    loss: Table
-    optimal: Table
+    loss: PerAction
+    optimal: PerAction
     beta: Array
     cap: float
     noise: Array
@@ -75,21 +75,23 @@ class Choices(Component, ABC, Generic[TruthT]):
         return cls(truth, loss / unit, optimal, live * width, cap, noise, draws, scatter, **own)
 
     @abstractmethod
-    def odds(self, visits: Table, side: Scalar) -> Table:
+    def odds(self, visits: PerAction, side: Scalar) -> PerAction:
         """The log-odds of each action, under optimism (`side` is +1) or pessimism (−1)."""
 
-    def _scores(self, bonus: Table, error: Table, side: Scalar) -> tuple[Table, Table]:
+    def _scores(
+        self, bonus: PerAction, error: PerAction, side: Scalar
+    ) -> tuple[PerAction, PerAction]:
         """The mean of each action's score, less the optimal value, and its variance."""
         shift = jnp.where(side > 0, ~self.draws, -1) * jnp.minimum(bonus, self.cap)
         return shift - self.loss, jnp.where(side > 0, self.scatter, 1) * error
 
 
-def contest(lead: Table, error: Table, bonus: Table, optimal: Table) -> Table:
+def contest(lead: PerAction, error: PerAction, bonus: PerAction, optimal: PerAction) -> PerAction:
     """Log-odds against the optimal action. `error` is the variance of the difference."""
     blur = BLUR**2 * (bonus**2 + under(optimal, bonus) ** 2)
     return (lead - under(optimal, lead)) * jax.lax.rsqrt(error / PROBIT_SLOPE**2 + blur + 1e-30)
 
 
-def under(policy: Table, table: Table) -> Float[Array, "*places 1"]:
+def under(policy: PerAction, table: PerAction) -> Float[Array, "*places 1"]:
     """A table's mean over the actions of a policy."""
     return (policy * table).sum(axis=-1, keepdims=True)

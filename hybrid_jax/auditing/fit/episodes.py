@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Float
 
-from hybrid_jax.audit import limits
-from hybrid_jax.audit.findings import CONFIDENCE, HeldOut, Model, Range
-from hybrid_jax.audit.fit import memory
-from hybrid_jax.audit.fit.case import Case, Cells, Doubts, Ratings, Request
-from hybrid_jax.audit.phrases import count
-from hybrid_jax.audit.read import trim_episodes
+from hybrid_jax.auditing import limits
+from hybrid_jax.auditing.findings import CONFIDENCE, HeldOut, Model, Range
+from hybrid_jax.auditing.fit import memory
+from hybrid_jax.auditing.fit.case import Case, Cells, Doubts, Ratings, Request
+from hybrid_jax.auditing.phrases import count
+from hybrid_jax.auditing.read import trim_episodes
 from hybrid_jax.core.logs import some_rows
 from hybrid_jax.core.trajectory import Trajectory
 from hybrid_jax.data.log import EpisodicLog
@@ -39,7 +39,7 @@ REMEDIES = {
 }
 
 
-class Episodes(Case):
+class EpisodesCase(Case):
     episodic, default_online = True, 1_000
 
     log: EpisodicLog

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from hybrid_jax.audit import limits
+from hybrid_jax.auditing import limits
 from hybrid_jax.core.checks import listing
 from hybrid_jax.core.logs import some_rows
 from hybrid_jax.data.encoding import Category, Encoding, Number

@@ -4,10 +4,10 @@ import html
 import json
 from pathlib import Path
 
-from hybrid_jax.audit.destinations import destination
-from hybrid_jax.audit.findings import Findings
-from hybrid_jax.audit.render import words
-from hybrid_jax.audit.render.page import page
+from hybrid_jax.auditing.destinations import destination
+from hybrid_jax.auditing.findings import Findings
+from hybrid_jax.auditing.render import words
+from hybrid_jax.auditing.render.page import page
 from hybrid_jax.core.files import StrPath, atomic_path
 
 FORMULA_STARTS = ("=", "+", "-", "@")

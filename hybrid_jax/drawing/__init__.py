@@ -1,0 +1,1 @@
+"""What every figure shares: colours, fonts, and curves with their bands."""
