@@ -17,7 +17,8 @@ TOPICS = {
     "HybridQ Batched Delayed",
     "Behaviors": "Boltzmann ProbabilityTable PoolMixture",
     "Analysis": "concentrability concentrability_bracket design_behavior",
-    "Logs": "read_log example_log BanditLog EpisodicLog evaluate replay fit_model audit DataWarning",
+    "Logs": "read_log example_log BanditLog EpisodicLog evaluate replay fit_model audit "
+    "DataWarning",
     "Live learners": "Learner TabularLearner",
     "Protocols": "Oracle Wrapper Bounds Greedy Environment Behavior Spec LinearSpec TabularSpec "
     "Trajectory static derived check_conformance",
