@@ -18,13 +18,13 @@ from .core.behaviors import ProbabilityTable as ProbabilityTable
 from .core.components import derived as derived
 from .core.components import static as static
 from .core.environment import Environment as Environment
-from .core.environment import Sampled as Sampled
 from .core.feedback import Batched as Batched
 from .core.feedback import Delayed as Delayed
 from .core.oracle import Oracle as Oracle
 from .core.policies import Bounds as Bounds
 from .core.policies import Greedy as Greedy
 from .core.posterior import PosteriorSampling as PosteriorSampling
+from .core.sampled import Sampled as Sampled
 from .core.simulate import NumericalError as NumericalError
 from .core.simulate import simulate as simulate
 from .core.spec import Spec as Spec

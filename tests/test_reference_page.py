@@ -19,7 +19,9 @@ def test_a_public_name_has_its_arguments_and_an_example(name):
     text = inspect.cleandoc(value.__doc__)
     assert ">>>" in text
     described = re.findall(r"\w+", " ".join(re.findall(r"^    ([\w, ]+):", text, re.M)))
-    arguments = () if value is hj.NumericalError else inspect.signature(value).parameters
+    arguments = (
+        () if value in (hj.NumericalError, hj.DataWarning) else inspect.signature(value).parameters
+    )
     assert set(arguments) <= set(described)
 
 

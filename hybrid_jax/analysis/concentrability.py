@@ -8,9 +8,9 @@ import numpy as np
 from hybrid_jax.core import checks
 from hybrid_jax.core.behaviors import Behavior, Boltzmann
 from hybrid_jax.core.environment import Environment, as_environment
+from hybrid_jax.core.layouts import MAX_COUNT
 from hybrid_jax.core.logs import Log
 from hybrid_jax.core.recorded import as_behavior
-from hybrid_jax.core.spec import MAX_COUNT
 from hybrid_jax.core.truth import PerAction, Truth
 
 METHODS = ("closed-form", "monte-carlo", "classical")

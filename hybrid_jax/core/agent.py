@@ -14,8 +14,9 @@ from typing import Generic
 import numpy as np
 from jaxtyping import Float, Int
 
-from hybrid_jax.core.oracle import Oracle, SpecT, StateT
+from hybrid_jax.core.oracle import Oracle
 from hybrid_jax.core.policies import Bounds, Context
+from hybrid_jax.core.serving import SpecT, StateT
 from hybrid_jax.core.trajectory import Trajectory
 from hybrid_jax.maths.arrays import chunks
 from hybrid_jax.maths.choice import Mask, Preference, at
@@ -28,7 +29,7 @@ DRAWS = 2_000
 
 
 class Agent(ABC, Generic[SpecT, StateT]):
-    """`CompiledAgent` serves any oracle. A built-in one brings a faster agent, in NumPy."""
+    """`CompiledAgent` serves any oracle, and `NumPyAgent` the built-in models, with no wait."""
 
     #: Whether `explore` gives the same preference until the next time that the agent learns.
     is_steady = False
@@ -45,9 +46,12 @@ class Agent(ABC, Generic[SpecT, StateT]):
         With no batches at all, it only rebuilds what derives from the statistics.
         """
 
-    def learn_pull(self, features: Float[np.ndarray, " d"], arm: int, reward: float) -> None:
+    def learn_pull(self, pull: Trajectory) -> None:
         """`learn`, for one online step of a bandit."""
-        self.learn([Trajectory(features[None], *map(np.array, [[arm], [reward], [True]]))], False)
+        self.learn([pull], offline=False)
+
+    def start(self, rng: np.random.Generator) -> None:
+        """Tell the oracle that its log has ended."""
 
     @abstractmethod
     def explore(self, contexts: Context, rng: np.random.Generator) -> tuple[Preference, Propensity]:
@@ -72,10 +76,6 @@ class Agent(ABC, Generic[SpecT, StateT]):
 
     def estimates(self, contexts: Context) -> Float[np.ndarray, "*rows actions"]:
         return self.bounds(contexts).estimate
-
-    def stored(self) -> dict[str, object]:
-        """All that must be saved, as pytrees by the name of their attribute."""
-        return {"state": self.state}
 
 
 def exact_propensity(preference: Preference) -> Propensity:

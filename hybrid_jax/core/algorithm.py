@@ -1,6 +1,6 @@
 """Algorithm 1, for one trial and any oracle.
 
-1. Start from the log (`learn_from_log`).
+1. Start from the log (`learn_from_log`, and then the oracle's `start`).
 2. Each episode, play the optimistic policy and add its trajectory to the data (`play_episode`).
 3. When asked for a final policy, give the pessimistic one (`final_gap`).
 """
@@ -9,8 +9,9 @@ import jax
 from jaxtyping import Float, PRNGKeyArray
 
 from hybrid_jax.core.environment import DrawT, Environment
-from hybrid_jax.core.oracle import Oracle, SpecT, StateT
+from hybrid_jax.core.oracle import Oracle
 from hybrid_jax.core.policies import Policy, Rule
+from hybrid_jax.core.serving import SpecT, StateT
 from hybrid_jax.core.trajectory import Trajectory
 from hybrid_jax.maths import threefry
 from hybrid_jax.maths.arrays import Array

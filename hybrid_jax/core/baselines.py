@@ -7,9 +7,11 @@ from jaxtyping import Int, PRNGKeyArray
 
 from hybrid_jax.core import checks
 from hybrid_jax.core.agent import Agent
+from hybrid_jax.core.edition import is_built_in
+from hybrid_jax.core.layouts import MAX_COUNT
 from hybrid_jax.core.oracle import Oracle, checked_bounds
 from hybrid_jax.core.policies import Context, Policy, Rule
-from hybrid_jax.core.spec import MAX_COUNT, Spec
+from hybrid_jax.core.spec import Spec
 from hybrid_jax.core.trajectory import Trajectory
 from hybrid_jax.core.wrappers import Default, Wrapper, WrapperState
 from hybrid_jax.maths.arrays import Array
@@ -26,7 +28,9 @@ class Uniform(Oracle[Spec, tuple[()]]):
     0.5
     """
 
-    is_scale_free = True
+    @property
+    def is_scale_free(self) -> bool:
+        return True
 
     def init(self, spec: Spec) -> tuple[()]:
         return ()
@@ -91,14 +95,14 @@ class ExploreThenCommit(Wrapper[Spec]):
         return _nearly_greedy(self.inner, spec, state.inner, 1 * (state.own < self.episodes)), state
 
     def update(self, spec: Spec, state: Any, trajectory: Trajectory) -> Any:
-        def learn(inner: object) -> object:
-            inner = self.inner.update(spec, inner, trajectory)
+        def learn(inner: object, own: Array, oracle: Any, spec: Spec, steps: Trajectory) -> object:
+            inner = oracle.inner.update(spec, inner, steps)
             # Left to the end of a block, the refresh could change the policy after the commitment.
-            is_last = state.own + 1 == self.episodes
-            return when(is_last, lambda inner: self.inner.refresh(spec, inner), inner)
+            return when(own + 1 == oracle.episodes, _refreshed, inner, oracle.inner, spec)
 
         is_exploring = state.own < self.episodes
-        return WrapperState(when(is_exploring, learn, state.inner), state.own + is_exploring)
+        inner = when(is_exploring, learn, state.inner, state.own, self, spec, trajectory)
+        return WrapperState(inner, state.own + is_exploring)
 
 
 class OfflineOnly(Wrapper[Spec]):
@@ -132,13 +136,19 @@ class HybridQ(Default[Spec]):
     LinUCB(beta=0, bonus_cap=0)
     """
 
-    is_scale_free = False
+    @property
+    def is_scale_free(self) -> bool:
+        return False
 
     def target(self, spec: Spec) -> Oracle:
         return cast(Oracle, spec.greedy_oracle())
 
     def numpy_agent(self, spec: Spec) -> Agent | None:
-        return self.target(spec).numpy_agent(spec)
+        return self.target(spec).numpy_agent(spec) if is_built_in(self) else None
+
+
+def _refreshed(state: object, oracle: Oracle, spec: Spec) -> object:
+    return oracle.refresh(spec, state)
 
 
 def _nearly_greedy(oracle: Oracle, spec: Spec, state: object, epsilon: Array) -> Policy:

@@ -2,7 +2,8 @@
 
 import functools
 from collections.abc import Callable, Iterable
-from typing import Self
+from dataclasses import dataclass
+from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
@@ -11,18 +12,18 @@ from jax import lax
 from jaxtyping import Float, Int, PRNGKeyArray
 
 from hybrid_jax.core.agent import DRAWS, Agent, Propensity, exact_propensity, sampled_propensity
-from hybrid_jax.core.oracle import (
-    Faults,
-    Oracle,
-    SpecT,
-    StateT,
+from hybrid_jax.core.calls import (
     all_faults,
-    checked_bounds,
+    answering,
+    defines,
     first_state,
-    has_bounds,
     pointing_to_conformance,
 )
+from hybrid_jax.core.components import overrides
+from hybrid_jax.core.edition import Edition, edition
+from hybrid_jax.core.oracle import Faults, Oracle, checked_bounds
 from hybrid_jax.core.policies import Bounds, Context, Greedy, Policy, Rule
+from hybrid_jax.core.serving import SpecT, StateT
 from hybrid_jax.core.spec import Spec
 from hybrid_jax.core.trajectory import Trajectory
 from hybrid_jax.maths.arrays import Array, Tree
@@ -41,14 +42,18 @@ Step = Callable[[Oracle, Spec, Array, Array], tuple[Array, Array]]
 
 def make_agent(oracle: Oracle[SpecT, StateT], spec: SpecT) -> Agent[SpecT, StateT]:
     """An agent with no data."""
-    return oracle.numpy_agent(spec) or CompiledAgent.start(oracle, spec)
+    return oracle.numpy_agent(spec) or CompiledAgent(oracle, spec)
 
 
 class CompiledAgent(Agent[SpecT, StateT]):
-    @classmethod
-    def start(cls, oracle: Oracle[SpecT, StateT], spec: SpecT) -> Self:
-        with precision("float64"):
-            return cls(oracle, spec, _first_state(oracle, spec))
+    def __init__(self, oracle: Oracle[SpecT, StateT], spec: SpecT, state: Any = None) -> None:
+        super().__init__(oracle, spec, state)
+        self._editions: dict[object, Edition] = {}
+        self.state = self._call(first_state) if state is None else state
+
+    def start(self, rng: np.random.Generator) -> None:
+        if defines(self.oracle, self.spec, "start"):
+            self.state = self._call(_start, self.state, rng.integers(2**32, size=2, dtype="uint32"))
 
     def learn(self, batches: Iterable[Trajectory], offline: bool) -> None:
         state = self.state
@@ -56,13 +61,11 @@ class CompiledAgent(Agent[SpecT, StateT]):
             steps = jax.tree.map(_as_simulated, steps)
             if offline:
                 for part, _ in _padded(steps):
-                    with precision("float64"):
-                        state = _absorb(self.oracle, self.spec, state, part)
+                    state = self._call(_absorb, state, part)
             else:
                 for episodes in self.spec.split_episodes(steps):
                     state, _ = self._each(_update, state, episodes)
-        with precision("float64"):
-            state, faults = _refresh(self.oracle, self.spec, state)
+        state, faults = self._call(_refresh, state)
         for problem, failed in faults.items():
             if failed:
                 raise ValueError(f"{self.oracle} cannot learn from these rows: {problem}")
@@ -94,7 +97,18 @@ class CompiledAgent(Agent[SpecT, StateT]):
     def enlarged(self, spec: SpecT) -> Self:
         with precision("float64"):
             state = self.oracle.enlarge_state(self.spec, jax.device_put(self.state), spec)
-            return type(self)(self.oracle, spec, _refresh(self.oracle, spec, state)[0])
+        larger = type(self)(self.oracle, spec, state)
+        larger.state = larger._call(_refresh, state)[0]
+        return larger
+
+    def _call(self, function: Callable[..., Tree], *arguments: object) -> Tree:
+        """`function(oracle, spec, *arguments)`, compiled from the code as this agent first saw
+        it."""
+        arguments = self.oracle, self.spec, *arguments
+        with precision("float64"), pointing_to_conformance():
+            if function not in self._editions:
+                self._editions[function] = edition(function, *arguments)
+            return _compiled(function, self._editions[function], *arguments)
 
     def _rows(self, contexts: Context) -> tuple[Context, np.ndarray]:
         return contexts, np.zeros(1 if contexts is None else len(contexts))
@@ -107,10 +121,9 @@ class CompiledAgent(Agent[SpecT, StateT]):
     def _each(self, step: Step, state: StateT, rows: Tree, cost: int = 1) -> tuple[StateT, Array]:
         """`step` for each row in turn. `cost` is how many times as large as usual its answer is."""
         answers = []
-        with precision("float64"):
-            for batch, count in _padded(rows, cost * (self.spec.count_actions() or 1)):
-                state, answer = _each_row(step, self.oracle, self.spec, state, batch, count)
-                answers.append(jax.tree.map(lambda part, n=count: np.asarray(part)[:n], answer))
+        for batch, count in _padded(rows, cost * (self.spec.count_actions() or 1)):
+            state, answer = self._call(_EachRow(step), state, batch, count)
+            answers.append(jax.tree.map(lambda part, n=count: np.asarray(part)[:n], answer))
         return state, jax.tree.map(lambda *parts: np.concatenate(parts), *answers)
 
 
@@ -136,35 +149,42 @@ def _as_simulated(part: np.ndarray) -> np.ndarray:
     return part.astype("int32") if part.dtype.kind in "iu" else part
 
 
-_first_state = jax.jit(first_state)
+@functools.partial(jax.jit, static_argnums=0)
+def _compiled(function: Callable[..., Tree], code: Edition, *arguments: object) -> Tree:
+    return function(*arguments)
 
 
-@jax.jit
-@pointing_to_conformance()
+def _start(oracle: Oracle[SpecT, StateT], spec: SpecT, state: StateT, key: Array) -> StateT:
+    return oracle.start(spec, state, _key(key))
+
+
 def _absorb(oracle: Oracle[SpecT, StateT], spec: SpecT, state: StateT, steps: Trajectory) -> StateT:
     return oracle.absorb(spec, state, steps)
 
 
-@jax.jit
 def _refresh(oracle: Oracle[SpecT, StateT], spec: SpecT, state: StateT) -> tuple[StateT, Faults]:
     state = oracle.refresh(spec, state)
     return state, all_faults(oracle, spec, state)
 
 
-@functools.partial(jax.jit, static_argnames="step")
-@pointing_to_conformance()
-def _each_row(
-    step: Step, oracle: Oracle, spec: Spec, state: StateT, rows: Array, count: int
-) -> tuple[StateT, Array]:
-    one, size = jax.jit(step), len(jax.tree.leaves(rows)[0])
+@dataclass(frozen=True)
+class _EachRow:
+    """A step for each of the first `count` rows of a batch."""
 
-    def row(index: Int[Array, ""], carry: tuple[StateT, Array]) -> tuple[StateT, Array]:
-        state, answer = one(oracle, spec, carry[0], jax.tree.map(lambda part: part[index], rows))
-        return state, jax.tree.map(lambda all, own: all.at[index].set(own), carry[1], answer)
+    step: Step
 
-    answer = one.eval_shape(oracle, spec, state, jax.tree.map(lambda part: part[0], rows))[1]
-    answers = jax.tree.map(lambda part: jnp.zeros((size, *part.shape), part.dtype), answer)
-    return lax.fori_loop(0, count, row, (state, answers))
+    def __call__(
+        self, oracle: Oracle, spec: Spec, state: StateT, rows: Array, count: int
+    ) -> tuple[StateT, Array]:
+        one, size = jax.jit(functools.partial(self.step)), len(jax.tree.leaves(rows)[0])
+
+        def row(index: Int[Array, ""], carry: tuple[StateT, Array]) -> tuple[StateT, Array]:
+            state, answer = one(oracle, spec, carry[0], jax.tree.map(lambda x: x[index], rows))
+            return state, jax.tree.map(lambda all, own: all.at[index].set(own), carry[1], answer)
+
+        answer = one.eval_shape(oracle, spec, state, jax.tree.map(lambda part: part[0], rows))[1]
+        answers = jax.tree.map(lambda part: jnp.zeros((size, *part.shape), part.dtype), answer)
+        return lax.fori_loop(0, count, row, (state, answers))
 
 
 def _update(oracle: Oracle, spec: Spec, state: StateT, episode: Trajectory) -> tuple[StateT, None]:
@@ -204,14 +224,22 @@ def _preference(
         return Preference(actions, is_stochastic=True)
     is_chosen = jnp.expand_dims(actions, -1) == jnp.arange(spec.count_actions() or 0)
     scores = jnp.zeros(is_chosen.shape)
-    if has_bounds(oracle, spec):
+    if defines(oracle, spec, "bounds"):
         bounds = oracle.bounds(spec, state, context)
         scores = jnp.broadcast_to(_bounded(bounds.score(rule)), is_chosen.shape)
-        if oracle.maximises_bounds:
+        if _maximises_bounds(oracle, spec, rule):
             return Preference(scores, fallback=bounds.estimate if rule == "pessimism" else None)
     # The policy's own action leads, and the bounds, if there are any, rank the rest.
     scores = jnp.where(is_chosen, 2 * HUGE, scores)
     return Preference(jnp.where(is_chosen.any(axis=-1, keepdims=True), scores, jnp.nan))
+
+
+def _maximises_bounds(oracle: Oracle, spec: Spec, rule: Rule) -> bool:
+    """A table does not show its ties, but those of the default policy are its bounds' own."""
+    chooser = answering(oracle, spec, "policy" if rule == "pessimism" else "explore")
+    explores_by_policy = type(chooser).explore.__module__.startswith("hybrid_jax.")
+    is_default = not overrides(chooser, Oracle, "policy")
+    return is_default and (rule == "pessimism" or explores_by_policy)
 
 
 def _bounded(scores: Array) -> Float[Array, "..."]:

@@ -133,6 +133,11 @@ class Component:
         return f"{type(self).__name__}({', '.join(shown)})"
 
 
+def overrides(component: object, base: type, method: str) -> bool:
+    """Whether its class has another `method` than that of `base`."""
+    return getattr(type(component), method) is not getattr(base, method)
+
+
 def by_label(name: str, given: Any, check: Callable[[Any], Item]) -> dict[str, Item]:
     """One component, a list or a dict of them, checked. Without names, each goes as it prints."""
     is_many = isinstance(given, list | tuple | Mapping)

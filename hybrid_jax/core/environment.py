@@ -1,15 +1,13 @@
 """What Algorithm 1 asks of a world. Methods are pure functions for one trial."""
 
-import dataclasses
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from typing import TYPE_CHECKING, ClassVar, Generic, NoReturn, TypeVar
+from typing import TYPE_CHECKING, ClassVar, Generic, TypeVar
 
 import jax
 from jaxtyping import Float, Int, PRNGKeyArray
 
 from hybrid_jax.core import checks
-from hybrid_jax.core.components import Component
+from hybrid_jax.core.components import Component, overrides
 from hybrid_jax.core.policies import Policy
 from hybrid_jax.core.spec import Spec
 from hybrid_jax.core.trajectory import Trajectory
@@ -92,49 +90,6 @@ class Environment(Component, ABC, Generic[SpecT, DrawT]):
         raise TypeError(f"env must be a linear or tabular model, and {type(self).__name__} is not")
 
 
-class Sampled(Environment):
-    """Gives each trial a world of its own, so that a result averages over instances.
-
-    Args:
-        make: A pure function from a key to an environment, always of the same sizes. It is traced,
-            and only the values of one example are checked. Arrays bound to it with
-            `jax.tree_util.Partial` are arguments of the compiled program, not constants in it.
-
-    >>> import hybrid_jax as hj
-    >>> Sampled(lambda key: hj.LinearBandit.random(10, 20, 5, seed=key)).spec
-    LinearSpec(n_arms=20, n_features=5)
-    """
-
-    make: Callable[[PRNGKeyArray], Environment]
-    # A function is recorded by its name alone, so what it makes tells two of them apart.
-    example: Environment = dataclasses.field(init=False, metadata={"recorded": True})
-
-    def __post_init__(self) -> None:
-        if not callable(self.make):
-            raise TypeError(f"make must be a function of a key, not {checks.kind_of(self.make)}")
-        if not isinstance(self.make, jax.tree_util.Partial):
-            self._set(make=jax.tree_util.Partial(self.make))
-        made = as_environment("what make(key) gives", self.make(key := jax.random.key(0)))
-        self._set(example=made.instance(key))
-
-    def instance(self, key: PRNGKeyArray) -> Environment:
-        return self.make(key).instance(jax.random.fold_in(key, 1))
-
-    @property
-    def spec(self) -> Spec:
-        """That of an example. An oracle is given that of its own trial's world."""
-        return self.example.spec
-
-    @property
-    def has_action_values(self) -> bool:  # type: ignore[override]
-        return self.example.has_action_values
-
-    def _refuse(self, *arguments: object, **named: object) -> NoReturn:
-        raise TypeError("env is Sampled, and so many worlds: take one with env.instance(key)")
-
-    draw = play = follow = gap = truth = _refuse
-
-
 def as_environment(name: str, env: object) -> Environment:
     if not isinstance(env, Environment):
         raise TypeError(
@@ -155,13 +110,7 @@ def as_log_environment(env: Environment, log_env: object) -> Environment:
     return log_env
 
 
-def overrides(env: Environment, method: str) -> bool:
-    """Whether `env` has an optional method of its own."""
-    own = getattr(type(env), method)
-    return callable(own) and own is not getattr(Environment, method)
-
-
 def known_truth(env: Environment) -> Truth | None:
     """The model of an environment that is one world, known in full and not being traced."""
-    is_known = overrides(env, "truth") and not overrides(env, "instance")
+    is_known = overrides(env, Environment, "truth") and not overrides(env, Environment, "instance")
     return env.truth() if is_known and not checks.is_traced(env) else None

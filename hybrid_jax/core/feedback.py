@@ -10,7 +10,8 @@ from jaxtyping import Int
 
 from hybrid_jax.core import checks
 from hybrid_jax.core.components import static
-from hybrid_jax.core.spec import MAX_COUNT, Spec
+from hybrid_jax.core.layouts import MAX_COUNT
+from hybrid_jax.core.spec import Spec
 from hybrid_jax.core.trajectory import Trajectory
 from hybrid_jax.core.wrappers import Wrapper, WrapperState
 from hybrid_jax.maths.arrays import IN_RANGE, Array, lookup

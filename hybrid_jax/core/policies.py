@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple, Self, TypeAlias
 from jaxtyping import Float, Int
 
 from hybrid_jax.maths.arrays import Array
-from hybrid_jax.maths.choice import best
+from hybrid_jax.maths.choice import Preference, best
 
 Rule = Literal["optimism", "uncertainty", "pessimism"]
 #: What is seen before an episode: a bandit's `features[d, arms]`, and None for an MDP.
@@ -55,7 +55,7 @@ class Bounds(NamedTuple):
 
 @dataclass(frozen=True)
 class Greedy:
-    """The bandit policy that pulls the arm with the highest score, or the first of several.
+    """The policy that pulls the arm with the highest score, or the first of several.
 
     Since it shows its scores, a live learner can break ties at random, and choose among the arms
     that are available.
@@ -74,3 +74,6 @@ class Greedy:
 
     def __call__(self, features: Float[Array, "d arms"]) -> Int[Array, ""]:
         return best(self.scores(features))[1]
+
+    def preference(self, features: Float[Array, "*rows d arms"]) -> Preference:
+        return Preference(self.scores(features), fallback=self.fallback and self.fallback(features))

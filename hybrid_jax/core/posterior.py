@@ -1,12 +1,32 @@
 """Posterior sampling, for any family that has it."""
 
-from typing import cast
+from typing import Any, cast
+
+from jaxtyping import PRNGKeyArray
 
 from hybrid_jax.core import checks
 from hybrid_jax.core.agent import Agent
+from hybrid_jax.core.edition import has_own_code
+from hybrid_jax.core.numpy_agent import Model, NumPyAgent
 from hybrid_jax.core.oracle import Oracle
+from hybrid_jax.core.policies import Policy, Rule
+from hybrid_jax.core.serving import Traits
 from hybrid_jax.core.spec import Spec
-from hybrid_jax.core.wrappers import Forwarding
+from hybrid_jax.core.wrappers import Forwarding, Wrapper
+
+
+class Sampling(Wrapper[Spec]):
+    """Explores by a draw from a model's posterior, in place of its upper bounds."""
+
+    inner: Model
+
+    def explore(self, spec: Spec, state: Any, rule: Rule, key: PRNGKeyArray) -> tuple[Policy, Any]:
+        if rule != "optimism":
+            return super().explore(spec, state, rule, key)
+        return self.inner.sample(spec, state, key)
+
+    def numpy_agent(self, spec: Spec) -> Agent | None:
+        return None if has_own_code(self) else NumPyAgent(self.inner, spec, samples=True)
 
 
 class PosteriorSampling(Forwarding[Spec]):
@@ -14,15 +34,17 @@ class PosteriorSampling(Forwarding[Spec]):
 
     That is Thompson sampling for a bandit, and PSRL (Osband, Russo and Van Roy, 2013) for an MDP.
     The draw takes the place of optimism. Pessimism and `explore="uncertainty"` use the bounds of
-    `LinUCB()` and `UCBVI()`.
+    the model.
 
     Args:
         ridge: λ, for bandits. Without it the data are standardised, as by `LinUCB()`.
         confidence: The level of the bounds behind the pessimistic policy.
         reward_range: For bandits, as for `LinUCB`.
+        model: The `LinUCB`, `KernelUCB`, `LogisticUCB` or `UCBVI` to draw from, which then brings
+            all of the settings. It may be given first. By default `LinUCB()` or `UCBVI()`.
 
     >>> import hybrid_jax as hj
-    >>> learner = hj.Learner(["a", "b"], n_features=1, oracle=PosteriorSampling())
+    >>> learner = hj.Learner(["a", "b"], 1, PosteriorSampling(hj.LogisticUCB()))
     >>> learner.act([[1.0]], return_probability=True)[1].round(3)
     array([0.5])
     """
@@ -30,28 +52,41 @@ class PosteriorSampling(Forwarding[Spec]):
     ridge: float | None = None
     confidence: float = 0.95
     reward_range: tuple[float, float] | None = None
-
-    explores_by_sampling = True
+    model: Model | None = None
 
     def __post_init__(self) -> None:
+        if isinstance(self.ridge, Oracle):
+            vars(self).update(ridge=None, model=self.ridge)
         ridge = self.ridge
         self._set(
             ridge=None if ridge is None else checks.number("ridge", ridge, 0, exclusive=True),
             confidence=checks.number("confidence", self.confidence, 0, 1, exclusive=True),
             reward_range=checks.optional_interval("reward_range", self.reward_range),
         )
+        if not isinstance(self.model, Model | None):
+            raise TypeError(
+                "model must be a LinUCB, KernelUCB, LogisticUCB or UCBVI, which have posteriors, "
+                f"not {checks.kind_of(self.model)}"
+            )
+        if self.model is not None and super().traits != Traits():
+            raise ValueError(f"give ridge, confidence and reward_range to {self.model} itself")
 
     @property
-    def is_scale_free(self) -> bool:  # type: ignore[override]
-        """Whether it standardises the data."""
-        return self.ridge is None
+    def is_scale_free(self) -> bool:
+        return self.ridge is None if self.model is None else self.model.is_scale_free
+
+    @property
+    def traits(self) -> Traits:
+        return (super().traits if self.model is None else self.model.traits)._replace(samples=True)
 
     def target(self, spec: Spec) -> Oracle:
-        settings = {name: getattr(self, name) for name in ("ridge", "confidence", "reward_range")}
+        if self.model is not None:
+            return Sampling(self.model)
+        settings = {name: vars(self)[name] for name in ("ridge", "confidence", "reward_range")}
         return cast(Oracle, spec.posterior_oracle(**settings))
 
     def check_spec(self, spec: Spec) -> bool:
-        return self.target(spec) is not None
+        return (target := self.target(spec)) is not None and target.check_spec(spec)
 
     def numpy_agent(self, spec: Spec) -> Agent | None:
-        return self.target(spec).numpy_agent(spec)
+        return None if has_own_code(self) else self.target(spec).numpy_agent(spec)

@@ -20,8 +20,6 @@ from hybrid_jax.maths.sampling import is_key
 Json: TypeAlias = Any
 Tree = TypeVar("Tree")
 
-OLD_DEFAULTS = {"ridge": 1.0}
-
 
 def describe(value: object) -> Json:
     """A component as JSON data: its settings in full, and each array as a shape and a digest."""
@@ -44,27 +42,6 @@ def describe(value: object) -> Json:
     if value is None or isinstance(value, str | int | float):
         return value
     return getattr(value, "__qualname__", None) or repr(value)
-
-
-def as_stored(value: Tree, described: Json) -> Tree:
-    """A component as an older file means it: a setting that is now left to the data had a fixed
-    default then, and keeps it.
-
-    >>> import hybrid_jax as hj
-    >>> as_stored(hj.LinUCB(), {"type": "LinUCB", "beta": None, "ridge": 1.0})
-    LinUCB(ridge=1)
-    """
-    if not isinstance(value, Component) or not isinstance(described, dict):
-        return value
-    own = value._arguments()
-    changes = {name: as_stored(part, described.get(name)) for name, part in own.items()}
-    changes |= {x: old for x, old in OLD_DEFAULTS.items() if described.get(x) == old and x in own}
-    changes = {x: new for x, new in changes.items() if new is not own[x] and _is_open(own[x])}
-    return value.replace(**changes) if changes else value
-
-
-def _is_open(setting: object) -> bool:
-    return setting is None or isinstance(setting, Component)
 
 
 def without_addresses(described: Json) -> Json:

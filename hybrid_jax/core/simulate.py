@@ -11,11 +11,13 @@ from jaxtyping import Float, PRNGKeyArray
 
 from hybrid_jax.core import checks
 from hybrid_jax.core.behaviors import Behavior
+from hybrid_jax.core.calls import ADVICE, as_oracle
 from hybrid_jax.core.edition import Edition, edition
 from hybrid_jax.core.environment import Environment, as_environment, as_log_environment
-from hybrid_jax.core.oracle import ADVICE, Faults, Oracle, StateT, as_oracle
+from hybrid_jax.core.oracle import Faults, Oracle
 from hybrid_jax.core.policies import Rule
 from hybrid_jax.core.recorded import as_behavior, default_log_size, prepare
+from hybrid_jax.core.serving import StateT
 from hybrid_jax.core.spec import Spec
 from hybrid_jax.core.trial import Index, Streams, Trial, block_sizes, rehearse
 from hybrid_jax.maths.arrays import Array
@@ -146,10 +148,11 @@ def _simulate(
         (state, regrets), played = play(carry[0], block, size), (block + 1) * size
         return checked(trial.refresh(state, played), carry[1], played), regrets
 
-    state, regrets = trial.start(), jnp.zeros(0)
+    state, regrets = trial.init(), jnp.zeros(0)
     faults = dict.fromkeys(trial.faults(state, 0), jnp.array(False))
     if n_offline:
         state, faults = lax.fori_loop(0, math.ceil(n_offline / log_size), learn, (state, faults))
+    state, faults = checked(trial.start(state), faults, 0)
     # The last block, whole or not, is played apart: as in `run`, the gap precedes its refresh.
     if earlier := max(n_online - 1, 0) // size:
         (state, faults), regrets = lax.scan(play_whole, (state, faults), jnp.arange(earlier))

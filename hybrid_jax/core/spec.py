@@ -1,34 +1,21 @@
-"""An environment's public description, which also says how its family does things."""
+"""An environment's public description, which also says what a policy for it is."""
 
-from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import jax
-import numpy as np
-from jaxtyping import Float, PRNGKeyArray
+from jaxtyping import PRNGKeyArray
 
-from hybrid_jax.core.components import Component
-from hybrid_jax.core.logs import Log
-from hybrid_jax.core.policies import Context, Policy
-from hybrid_jax.core.trajectory import Trajectory
-from hybrid_jax.maths.arrays import Array
+from hybrid_jax.core.layouts import LaidOut, Runnable
+from hybrid_jax.core.policies import Context, Greedy, Policy
+from hybrid_jax.maths.arrays import Array, namespace
+from hybrid_jax.maths.sampling import choose
 
 if TYPE_CHECKING:
-    from hybrid_jax.core.environment import Environment
     from hybrid_jax.core.oracle import Oracle
-    from hybrid_jax.core.recorded import StoredEpisodes
-
-MAX_COUNT = 2**31 - 1
 
 
-class Layout(NamedTuple):
-    """What an array must be: its shape, and whether of "integers", "floats" or "booleans"."""
-
-    shape: tuple[int, ...]
-    kind: str
-
-
-class Spec(Component):
+class Spec(Runnable, LaidOut):
     """All that an oracle may know of a world. It also fixes what a policy and a trajectory are.
 
     Whatever differs between families of models is a method here, so that the code above needs no
@@ -40,25 +27,9 @@ class Spec(Component):
     True
     """
 
-    @property
-    def work(self) -> int:
-        """Roughly the arithmetic in one episode, from which blocks of episodes are sized."""
-        return 1
-
-    @property
-    def max_episodes(self) -> int:
-        """The most episodes whose counts are sure to fit 32 bits."""
-        return MAX_COUNT
-
-    @property
-    def lockstep(self) -> bool:
-        """Whether all trials do the same work in an episode, so that batching them pays."""
-        return True
-
-    @property
-    def outline(self) -> tuple[object, ...]:
-        """What another world must share with this one, for its trajectories to fit."""
-        return type(self), jax.tree.structure(self)
+    def count_actions(self) -> int | None:
+        """How many actions there are, if they are numbered."""
+        return None
 
     def default_oracle(self) -> "Oracle | None":
         """The oracle that is used where none is given."""
@@ -77,7 +48,7 @@ class Spec(Component):
         """The policy that takes the action with the highest score."""
         raise TypeError(f"an oracle for {type(self).__name__} must define `policy`")
 
-    def stochastic_policy(self, chances: Callable[[Context], Array]) -> Policy:
+    def stochastic_policy(self, probabilities: Callable[[Context], Array]) -> Policy:
         """The policy that takes each action with these probabilities."""
         raise TypeError(f"{type(self).__name__} must define `stochastic_policy` for this oracle")
 
@@ -93,34 +64,43 @@ class Spec(Component):
         """A deterministic policy, drawn from a stochastic one."""
         return policy
 
-    def stored_episodes(self, log: Log, env: "Environment") -> "StoredEpisodes | None":
-        """A real log as trajectories of `env`, or None if it is of another kind."""
-        return None
 
-    def split_episodes(self, steps: Trajectory) -> Iterator[Trajectory]:
-        """A live learner's steps, in NumPy, as batches over [episodes, steps] for `update`."""
-        yield steps.take(np.s_[:, None])
+class NumberedActions(Spec):
+    """A policy is a function from a context to an action, or to probabilities of the actions.
 
-    def count_actions(self) -> int | None:
-        """How many actions there are, if they are numbered."""
-        return None
+    Where there is no context it is that function's one value: a table over steps and states.
+    """
 
-    def blank_context(self) -> Float[Array, "..."] | None:
-        """Any context of the right shape."""
-        return None
+    has_context: ClassVar[bool]
 
-    def context_like(self, episode: Trajectory) -> Context:
-        """A context in which an episode could have been played."""
-        return None
+    def greedy_policy(self, scores: Callable[[Context], Array]) -> Policy:
+        return self._policy(Greedy(scores))
 
-    def action_layout(self) -> tuple[str, Layout] | None:
-        """What a deterministic policy must be, in words, and what `apply_policy` then gives."""
-        return None
+    def stochastic_policy(self, probabilities: Callable[[Context], Array]) -> Policy:
+        def in_every_place(context: Context) -> Array:
+            found, shape = probabilities(context), (*self._places, self.count_actions())
+            return namespace(found).broadcast_to(found, shape)
 
-    def trajectory_layout(self) -> dict[str, Layout]:
-        """The arrays of one episode, by field."""
-        return {}
+        return self._policy(in_every_place)
 
-    def trajectory_faults(self, episodes: Trajectory) -> Iterator[str]:
-        """The ways in which episodes, in NumPy and over [episodes, steps], break the spec."""
-        return iter(())
+    def apply_policy(self, policy: Policy, context: Context) -> Array:
+        if callable(policy) != self.has_context:
+            return None
+        return policy(context) if self.has_context else policy
+
+    def is_stochastic(self, policy: Policy) -> bool:
+        if isinstance(policy, Greedy):
+            return False
+        found = jax.eval_shape(lambda: self.apply_policy(policy, self.blank_context()))
+        return getattr(found, "ndim", 0) > len(self._places)
+
+    def sample_policy(self, policy: Policy, key: PRNGKeyArray) -> Policy:
+        return self._policy(lambda context: choose(self.apply_policy(policy, context), key))
+
+    @property
+    def _places(self) -> tuple[int, ...]:
+        """The axes of a policy's actions."""
+        return ()
+
+    def _policy(self, function: Callable[[Context], Array]) -> Policy:
+        return function if self.has_context else function(None)

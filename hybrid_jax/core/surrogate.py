@@ -65,9 +65,9 @@ class Surrogate(Component, ABC, Generic[TruthT]):
     ) -> Self:
         """Read the widths off the oracle. One without a `beta` is taken to be like the default,
         whose bonus is √(2·evidence·noise/N) in the places that are `live`."""
-        loss, beta = truth.losses, getattr(oracle, "beta", None)
+        loss, beta = truth.losses, oracle.traits.beta
         unit, optimal = loss.max(), Boltzmann(math.inf).probabilities(-loss)
-        cap, draws = getattr(oracle, "bonus_cap", None), oracle.explores_by_sampling
+        cap, draws = oracle.traits.bonus_cap, oracle.traits.samples
         cap = math.inf if cap is None else float(cap / unit)
         scatter = DRAW_SCATTER if draws else 1.0 if beta is None else FIXED_BONUS_SCATTER
         noise = noise / unit**2 + LEAST_VARIANCE

@@ -13,16 +13,12 @@ from jaxtyping import Float, Int, PRNGKeyArray
 
 from hybrid_jax.core import algorithm
 from hybrid_jax.core.behaviors import Behavior
-from hybrid_jax.core.environment import Environment, overrides
-from hybrid_jax.core.oracle import (
-    Faults,
-    Oracle,
-    StateT,
-    all_faults,
-    first_state,
-    pointing_to_conformance,
-)
+from hybrid_jax.core.calls import all_faults, first_state, pointing_to_conformance
+from hybrid_jax.core.components import overrides
+from hybrid_jax.core.environment import Environment
+from hybrid_jax.core.oracle import Faults, Oracle
 from hybrid_jax.core.policies import Rule
+from hybrid_jax.core.serving import StateT
 from hybrid_jax.core.spec import Spec
 from hybrid_jax.maths import threefry
 from hybrid_jax.maths.arrays import IN_RANGE, Array
@@ -68,8 +64,14 @@ class Trial(Generic[StateT]):
         self.env = env.instance(streams.world)
         self.oracle, self.streams, self.rule = oracle, streams, rule
 
-    def start(self) -> StateT:
+    def init(self) -> StateT:
         return first_state(self.oracle, world_at(self.env, 0).spec)
+
+    @pointing_to_conformance()
+    def start(self, state: StateT) -> StateT:
+        """End the log. No block has the number that the key is made from."""
+        key = threefry.fold_in(self.streams.oracle, 2**31 - 1)
+        return self.oracle.start(world_at(self.env, 0).spec, state, key)
 
     @pointing_to_conformance()
     def learn_block(
@@ -96,7 +98,7 @@ class Trial(Generic[StateT]):
             # Whatever part of the drawing does not change with the world is done once.
             return _take(self.env.at(first + place).draw(key, size), place)
 
-        changes = overrides(self.env, "at")
+        changes = overrides(self.env, Environment, "at")
         draws = jax.vmap(own_draw)(jnp.arange(size)) if changes else self.env.draw(key, size)
         keys = threefry.split(threefry.fold_in(self.streams.oracle, block), size)
         return Block(first, draws, keys)
@@ -134,14 +136,14 @@ def rehearse(
 ) -> tuple[Trial, tuple]:
     """One online episode, after a logged one if there is a behavior: every method of a trial."""
     trial = Trial(env, oracle, Streams.of(jax.random.key(0)), rule)
-    state = trial.start()
+    state = trial.init()
     state = state if behavior is None else trial.learn_block(state, log_env, behavior, 0, 1, 1)
-    state, regrets = trial.play(state, jnp.zeros(1), trial.draw_block(0, 1), 0, 1)
+    state, regrets = trial.play(trial.start(state), jnp.zeros(1), trial.draw_block(0, 1), 0, 1)
     return trial, (state, regrets, trial.gap(state, 1), trial.faults(state, 1))
 
 
 def world_at(env: Environment, episode: Index) -> Environment:
-    return env.at(jnp.asarray(episode)) if overrides(env, "at") else env
+    return env.at(jnp.asarray(episode)) if overrides(env, Environment, "at") else env
 
 
 def block_sizes(env: Environment, log_env: Environment) -> tuple[int, int]:

@@ -2,19 +2,18 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, ClassVar, Protocol, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol, Self
 
 import numpy as np
 from jaxtyping import Float
 
 from hybrid_jax.core.components import Component
 from hybrid_jax.maths.arrays import Array
-from hybrid_jax.maths.frame import rounding
+from hybrid_jax.maths.standardiser import rounding
 
 if TYPE_CHECKING:
     from hybrid_jax.core.environment import Environment
     from hybrid_jax.core.oracle import Oracle
-    from hybrid_jax.core.surrogate import Surrogate
 
 #: A number for each action in each place: a context, or a step and a state.
 PerAction = Float[Array, "*places actions"]
@@ -77,12 +76,13 @@ class Truth(Component, ABC):
         """What a log from this behavior shows."""
 
     @abstractmethod
-    def choices(self, oracle: "Oracle") -> "Surrogate":
-        """A smooth stand-in for what the oracle would choose here."""
+    def choices(self, oracle: "Oracle") -> Any:
+        """A `Surrogate`: a smooth stand-in for what the oracle would choose here."""
 
-    def cautions(self, oracle: "Oracle") -> Iterator[str]:
-        """Reasons why the oracle would run cleanly here, and mislead."""
-        return iter(())
+    @property
+    def possible_rewards(self) -> tuple[float, float] | None:
+        """The least and the most that a step can pay, if an oracle may be told a range."""
+        return None
 
     def measurements(self) -> Iterator[Float[np.ndarray, "..."]]:
         """The values of each quantity that has a unit of its own, such as a feature."""

@@ -7,8 +7,10 @@ from typing import Any, Generic, NamedTuple, NoReturn, TypeVar, cast
 from jaxtyping import PRNGKeyArray
 
 from hybrid_jax.core import checks
-from hybrid_jax.core.oracle import Faults, Oracle, SpecT, StateT
+from hybrid_jax.core.components import overrides
+from hybrid_jax.core.oracle import Faults, Oracle
 from hybrid_jax.core.policies import Bounds, Context, Policy, Rule
+from hybrid_jax.core.serving import SpecT, StateT, Traits
 from hybrid_jax.core.trajectory import Trajectory
 
 OwnT = TypeVar("OwnT")
@@ -42,6 +44,9 @@ class Forwarding(Oracle[SpecT, Any]):
 
     def absorb(self, spec: SpecT, state: StateT, steps: Trajectory) -> StateT:
         return self._wrap(state, self.target(spec).absorb(spec, self._unwrap(state), steps))
+
+    def start(self, spec: SpecT, state: StateT, key: PRNGKeyArray) -> StateT:
+        return self._wrap(state, self.target(spec).start(spec, self._unwrap(state), key))
 
     def update(self, spec: SpecT, state: StateT, trajectory: Trajectory) -> StateT:
         return self._wrap(state, self.target(spec).update(spec, self._unwrap(state), trajectory))
@@ -79,7 +84,7 @@ class Forwarding(Oracle[SpecT, Any]):
 
     @property
     def _has_own(self) -> bool:
-        return type(self).init_own is not Forwarding.init_own
+        return overrides(self, Forwarding, "init_own")
 
     def _unwrap(self, state: Any) -> object:
         return state.inner if self._has_own else state
@@ -91,7 +96,9 @@ class Forwarding(Oracle[SpecT, Any]):
 class Default(Forwarding[SpecT]):
     """Each family's default oracle, for a run whose environments are of several."""
 
-    is_scale_free = True
+    @property
+    def is_scale_free(self) -> bool:
+        return True
 
     def target(self, spec: SpecT) -> Oracle:
         return cast(Oracle, spec.default_oracle())
@@ -136,16 +143,12 @@ class Wrapper(Forwarding[SpecT]):
         return self.inner.fits
 
     @property
-    def explores_by_sampling(self) -> bool:  # type: ignore[override]
-        return self.inner.explores_by_sampling
+    def traits(self) -> Traits:
+        return self.inner.traits
 
     @property
-    def is_scale_free(self) -> bool:  # type: ignore[override]
+    def is_scale_free(self) -> bool:
         return self.inner.is_scale_free
-
-    @property
-    def maximises_bounds(self) -> bool:  # type: ignore[override]
-        return self.inner.maximises_bounds
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_") or name == "inner":

@@ -10,10 +10,12 @@ import numpy as np
 
 from hybrid_jax.core import checks
 from hybrid_jax.core.agent import Agent
+from hybrid_jax.core.calls import as_oracle
 from hybrid_jax.core.compiled_agent import make_agent
 from hybrid_jax.core.files import StrPath
-from hybrid_jax.core.oracle import Oracle, SpecT, as_oracle
+from hybrid_jax.core.oracle import Oracle
 from hybrid_jax.core.records import Json, describe, differences
+from hybrid_jax.core.serving import SpecT
 from hybrid_jax.core.trajectory import Trajectory
 from hybrid_jax.live import storage
 from hybrid_jax.live.journal import Journal, widened
@@ -131,13 +133,20 @@ class BaseLearner(ABC, Generic[SpecT]):
     def _settings(self) -> dict[str, Json]:
         """What builds an empty learner of the same shape, besides the oracle."""
 
+    def _start(self, learn_log: Callable[[], None] | None = None) -> None:
+        """End the log. Given one to learn, go back to before any `start` first."""
+        if learn_log is not None:
+            self._agent = make_agent(self._oracle, self.spec)
+            learn_log()
+        self._agent.start(self._rng)
+
     def _reseed(self, seed: int) -> None:
         self._rng = np.random.Generator(np.random.PCG64(seed))
 
     def _learned(self) -> dict[str, object]:
         """What has been learned, as a pytree."""
-        return {"agent": self._agent.stored(), "rows": np.int64(self._n_rows)}
+        return {"agent": {"state": self.state}, "rows": np.int64(self._n_rows)}
 
     def _restore(self, learned: dict[str, Json]) -> None:
-        vars(self._agent).update(learned["agent"])
+        self._agent.state = learned["agent"]["state"]
         self._n_rows = int(learned["rows"])

@@ -14,11 +14,9 @@ from hybrid_jax.core.logs import Label, Log, as_log
 from hybrid_jax.core.oracle import Oracle
 from hybrid_jax.core.records import Json
 from hybrid_jax.core.trajectory import Trajectory
-from hybrid_jax.core.warn import warn
 from hybrid_jax.data.encoding import MAX_FEATURES
 from hybrid_jax.data.log import BanditLog
 from hybrid_jax.data.order import warn_of_other_orders
-from hybrid_jax.families.linear.memory import UNTESTED
 from hybrid_jax.families.linear.spec import LinearSpec
 from hybrid_jax.live import storage
 from hybrid_jax.live.base import BaseLearner, locked
@@ -36,6 +34,8 @@ from hybrid_jax.live.tabular import TabularLearner
 from hybrid_jax.live.vocabulary import Labels, Vocabulary
 from hybrid_jax.maths.arrays import CHUNK_ENTRIES, Array, chunks
 from hybrid_jax.maths.choice import aside, with_epsilon
+
+VALID = np.ones(1, bool)
 
 
 class Learner(BaseLearner[LinearSpec]):
@@ -72,6 +72,7 @@ class Learner(BaseLearner[LinearSpec]):
         n_features = checks.integer("n_features", n_features, 1, MAX_FEATURES)
         self._inputs = Features(n_features, checks.flag("shared", shared))
         super().__init__(oracle, self._inputs.spec(len(self._arms)), seed)
+        self._start()
 
     @classmethod
     def from_log(
@@ -92,7 +93,7 @@ class Learner(BaseLearner[LinearSpec]):
             raise TypeError(f"from_log takes no {min(options)}= for a bandit log")
         inputs = Features(log.n_features, False, log.encoding, log.arm_features)
         learner = cls._with_inputs(log.arms, inputs, oracle, seed)
-        learner.update(log, offline=True)
+        learner._start(lambda: learner.update(log, offline=True))
         return learner
 
     @property
@@ -143,10 +144,6 @@ class Learner(BaseLearner[LinearSpec]):
         """The pessimistic arm for each row. Asking changes nothing in the learner."""
         features, rng = self._features(contexts), aside(self._rng)
         mask, picks = self._arms.mask(available, len(features)), np.empty(len(features), np.intp)
-        if self.trust is not None and UNTESTED in self._oracle.doubts(
-            self.spec, self.state, self._no_steps()
-        ):
-            warn(UNTESTED)
         for rows in self._chunks(features):
             preference = self._agent.recommend(self._inputs.offers(features[rows]))
             picks[rows] = preference.choose(None if mask is None else mask[rows], rng)
@@ -252,9 +249,8 @@ class Learner(BaseLearner[LinearSpec]):
 
     def _learn(self, features: Array, pulled: Array, rewards: Array, offline: bool) -> None:
         if len(rewards) == 1 and offline is False and self._inputs.arms is None:
-            pull = features[:1][0], pulled.item(), rewards.item()
-            self._agent.learn_pull(*pull)
-            self._history.add_pull(*pull)
+            self._agent.learn_pull(pull := Trajectory(features[:1], pulled, rewards, VALID))
+            self._history.add_pull(pull.observation[0], pulled.item(), rewards.item())
             self._n_rows += 1
         elif len(rewards):
             self._learn_batches(self._batches(features, pulled, rewards), len(rewards), offline)
@@ -319,7 +315,7 @@ class Learner(BaseLearner[LinearSpec]):
 
     def _restore(self, learned: dict[str, Json]) -> None:
         super()._restore(learned)
-        self._history.sketch = learned.get("history", self._history.sketch)
+        self._history.sketch = learned["history"]
         self._doubts.keep_for(self._n_rows)
 
     @classmethod

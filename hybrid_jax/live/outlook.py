@@ -11,7 +11,7 @@ from hybrid_jax.data.endings import time_limit_mistake
 from hybrid_jax.families.tabular import episodes
 from hybrid_jax.families.tabular.spec import TabularSpec
 from hybrid_jax.maths.arrays import overlay
-from hybrid_jax.maths.frame import rounding
+from hybrid_jax.maths.standardiser import rounding
 
 FIRST_LOOK, LAST_LOOK = 256, 2**15  # transitions
 UNKNOWN_SCALE = (

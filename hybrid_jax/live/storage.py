@@ -6,28 +6,26 @@ package's own are built from that name: any other must be passed in.
 
 import dataclasses
 import json
+import math
 import warnings
 import zipfile
 import zlib
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, TypeVar
+from typing import Any, TypeVar
 
 import jax
 import numpy as np
 
 import hybrid_jax
+from hybrid_jax import migrations
 from hybrid_jax.core import checks
 from hybrid_jax.core.files import StrPath, atomic_path
 from hybrid_jax.core.oracle import Oracle
-from hybrid_jax.core.records import Json, as_stored, by_path, describe, differences, from_paths
-from hybrid_jax.live.format_1 import upgrade
+from hybrid_jax.core.records import Json, by_path, describe, differences, from_paths
 from hybrid_jax.live.journal import Journal
 from hybrid_jax.maths.compiler import precision
 
-if TYPE_CHECKING:
-    from hybrid_jax.live.base import BaseLearner
-
-FORMAT, VERSION = "hybrid_jax.learner", 3
+FORMAT, VERSION = "hybrid_jax.learner", 4
 SETTINGS = "settings.json"
 MAX_SETTINGS_BYTES = 2**26
 
@@ -44,10 +42,11 @@ DAMAGE = (
 )
 
 
-LearnerT = TypeVar("LearnerT", bound="BaseLearner")
+# A `BaseLearner`, whose private parts are what a file holds.
+LearnerT = TypeVar("LearnerT", bound=Any)
 
 
-def save(path: StrPath, learner: "BaseLearner", mergeable: bool) -> None:
+def save(path: StrPath, learner: Any, mergeable: bool) -> None:
     journal, rows = learner._journal.stored(mergeable, learner._no_steps())
     saved = {
         "format": FORMAT,
@@ -85,7 +84,8 @@ def load(
         except DAMAGE as error:
             raise ValueError(f"{path} is not a saved learner, or is damaged: {error}") from None
         _check_settings(path, saved, builders, oracle)
-        oracle = as_stored(oracle, saved["oracle"]) if saved["version"] < 3 else oracle
+        if saved["version"] < 3:
+            oracle = migrations.with_fixed_ridge(oracle, saved["oracle"])
         try:
             build = builders[saved["kind"]]
             learner = build(oracle=oracle or _built_in(saved["oracle"]), **saved["learner"])
@@ -107,8 +107,7 @@ def _read_settings(archive: zipfile.ZipFile) -> dict[str, Json]:
     if saved["format"] != FORMAT or not isinstance(saved["version"], int):
         raise ValueError(f"its format is {saved['format']!r}, version {saved['version']!r}")
     if saved["version"] <= VERSION:
-        kind = {"tabular": "episodic"}.get(saved["kind"], str(saved["kind"]))  # from format 1
-        saved |= {"kind": kind, "name": str(saved["oracle"]["type"])}
+        saved = migrations.learner_settings(saved) | {"name": str(saved["oracle"]["type"])}
     return saved
 
 
@@ -151,31 +150,39 @@ def _built_in(described: Json) -> Json:
     return kind(**{key: _built_in(value) for key, value in settings.items()})
 
 
-def _fill(learner: "BaseLearner", archive: zipfile.ZipFile, saved: dict[str, Json]) -> None:
-    def read(name: str, like: np.ndarray) -> np.ndarray:
-        with archive.open(f"{name}.npy") as member:
+def _read_arrays(archive: zipfile.ZipFile, most_bytes: int) -> dict[str, np.ndarray]:
+    arrays = {}
+    for name in set(archive.namelist()) - {SETTINGS}:
+        with archive.open(name) as member:
             # The header is checked first, so that a file cannot ask for more memory than is due.
             np.lib.format.read_magic(member)
             shape, by_columns, dtype = np.lib.format.read_array_header_1_0(member)
-            if shape != like.shape or by_columns or not np.can_cast(dtype, like.dtype, "equiv"):
+            size, name = math.prod(shape) * dtype.itemsize, name.removesuffix(".npy")
+            if by_columns or dtype.kind not in "biuf" or (most_bytes := most_bytes - size) < 0:
                 raise ValueError(f"{name} is {dtype}{list(shape)}, which does not fit its settings")
-            array = np.frombuffer(member.read(like.nbytes + 1), dtype).reshape(shape)
-        if np.isnan(array).any():
+            arrays[name] = np.frombuffer(member.read(size + 1), dtype).reshape(shape)
+        if np.isnan(arrays[name]).any():
             raise ValueError(f"{name} is not finite")
-        return array.astype(like.dtype)
+    return arrays
 
+
+def _fill(learner: Any, archive: zipfile.ZipFile, saved: dict[str, Json]) -> None:
     blank = learner._learned()
-    if saved["version"] < 3:
-        del blank["history"]
     if "journal" in saved:
         blank["journal"] = Journal.blank_rows(saved["journal"], learner._no_steps())
-    wanted, held = by_path(blank), {name.removesuffix(".npy") for name in archive.namelist()}
-    if saved["version"] == 1:
-        arrays = upgrade(saved, wanted, read)
-    elif strays := wanted.keys() ^ (held - {SETTINGS}):
+    wanted = by_path(blank)
+    arrays = _read_arrays(archive, 2 * sum(x.nbytes for x in wanted.values()) + 2**20)
+    if saved["version"] < VERSION:
+        arrays = migrations.learner(saved, arrays, wanted)
+    if strays := wanted.keys() ^ arrays.keys():
         raise ValueError(f"{min(strays)} is in the file or in the oracle's state, but not in both")
-    else:
-        arrays = {name: read(name, like) for name, like in wanted.items()}
+    for name, like in wanted.items():
+        found = arrays[name]
+        if found.shape != like.shape or not np.can_cast(found.dtype, like.dtype, "equiv"):
+            raise ValueError(
+                f"{name} is {found.dtype}{list(found.shape)}, which does not fit its settings"
+            )
+        arrays[name] = np.array(found, like.dtype, order="C")
     learner._rng.bit_generator.state = saved["random"]
     with precision("float64"):
         learner._restore(learned := from_paths(blank, arrays))

@@ -10,10 +10,10 @@ import xarray as xr
 
 from hybrid_jax.core import checks
 from hybrid_jax.core.files import StrPath
+from hybrid_jax.core.layouts import MAX_COUNT
 from hybrid_jax.core.logs import Label
 from hybrid_jax.core.oracle import Oracle
 from hybrid_jax.core.records import Json
-from hybrid_jax.core.spec import MAX_COUNT
 from hybrid_jax.core.trajectory import Trajectory
 from hybrid_jax.data.log import EpisodicLog
 from hybrid_jax.data.order import warn_of_other_orders
@@ -93,6 +93,7 @@ class TabularLearner(BaseLearner[TabularSpec]):
         self._plan: Preference | None = None
         self._watch = EndingWatch()
         self._show(Outlook.blank(spec, self._oracle.is_scale_free))
+        self._start()
 
     @classmethod
     def from_log(
@@ -124,7 +125,7 @@ class TabularLearner(BaseLearner[TabularSpec]):
             oracle,
             **options,
         )
-        learner.update(log, offline=True)
+        learner._start(lambda: learner.update(log, offline=True))
         return learner
 
     @property
@@ -348,5 +349,4 @@ class TabularLearner(BaseLearner[TabularSpec]):
         super()._restore(learned)
         if (plan := learned["plan"])["is_held"]:
             self._plan = Preference(plan["scores"], bool(plan["is_stochastic"]))
-        fixed = Outlook.blank(self.spec, False)._replace(extremes=learned["reward_range"])
-        self._show(learned.get("history", fixed))
+        self._show(learned["history"])

@@ -3,7 +3,7 @@
 import numpy as np
 from jaxtyping import Float, Int
 
-from hybrid_jax.core.spec import MAX_COUNT
+from hybrid_jax.core.layouts import MAX_COUNT
 from hybrid_jax.core.trajectory import Trajectory
 from hybrid_jax.data.log import EpisodicLog
 from hybrid_jax.families.tabular.spec import TabularSpec

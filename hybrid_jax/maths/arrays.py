@@ -41,6 +41,10 @@ def scalar_namespace(*numbers: object) -> Any:
 class _Scalars:
     maximum, minimum, log, expm1 = max, min, math.log, np.expm1
 
+    @staticmethod
+    def where(condition: bool, first: float, second: float) -> float:
+        return first if condition else second
+
 
 def materialise(arrays: Tree) -> Tree:
     """Have XLA compute these arrays once, rather than again inside each of their readers."""

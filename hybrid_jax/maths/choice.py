@@ -24,6 +24,11 @@ def ties(scores: Float[Array, "..."], axis: int = -1) -> tuple[Array, Bool[Array
     return top, scores == top
 
 
+def tied(scores: Array) -> Array:
+    """Standard scores, with those that differ by rounding alone made equal."""
+    return scores if scores.dtype == "float32" else namespace(scores).rint(scores * (1 / TIE))
+
+
 def best(
     scores: Float[Array, "..."], axis: int = -1
 ) -> tuple[Float[Array, "..."], Int[Array, "..."]]:
@@ -60,6 +65,13 @@ class Preference(NamedTuple):
     def take(self, rows: Array) -> "Preference":
         fallback = None if self.fallback is None else self.fallback[rows]
         return Preference(self.scores[rows], self.is_stochastic, fallback)
+
+    def lead(self) -> float:
+        """The least, over the rows, by which the best score beats the next."""
+        if self.scores.shape[-1] < 2:
+            return np.inf
+        first, second = np.sort(self.scores).T[:-3:-1]
+        return first[0] - second[0] if len(first) == 1 else (first - second).min()
 
     def rounded(self, size: float) -> "Preference":
         """With scores that differ by rounding alone made equal, given how far apart they can be."""

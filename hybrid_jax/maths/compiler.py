@@ -120,23 +120,15 @@ def across_trials(function: Callable[..., Array], *arrays: Array) -> Array:
     return whole(*arrays)
 
 
-def when(is_due: Array, change: Callable[[Tree], Tree], state: Tree) -> Tree:
-    """`change(state)` if it is due, in NumPy or in JAX.
+def when(is_due: Array, change: Callable[..., Tree], state: Tree, *more: object) -> Tree:
+    """`change(state, *more)` if it is due, in NumPy or in JAX. It must close over nothing traced.
 
     Under `vmap` a branch runs both of its sides every time, but a loop runs only if some trial
     needs it.
     """
     if namespace(is_due) is np:
-        return change(state) if is_due else state
-    program, shapes = jax.make_jaxpr(change, return_shape=True)(state)
-
-    def once(carry: tuple[Array, Tree]) -> tuple[Array, Tree]:
-        # XLA would lift out of the loop, and so always run, whatever needs no part of the carry.
-        _, inputs = jax.lax.optimization_barrier((carry[0], (program.consts, carry[1])))
-        outputs = jax.core.eval_jaxpr(program.jaxpr, inputs[0], *jax.tree.leaves(inputs[1]))
-        return ~carry[0], jax.tree.unflatten(jax.tree.structure(shapes), outputs)
-
-    return jax.lax.while_loop(lambda carry: carry[0], once, (is_due, state))[1]
+        return change(state, *more) if is_due else state
+    return _loop_once(change, is_due, state, more)
 
 
 def repeat(xp: ModuleType, times: Array, step: Callable[[Array, Tree], Tree], state: Tree) -> Tree:
@@ -146,20 +138,41 @@ def repeat(xp: ModuleType, times: Array, step: Callable[[Array, Tree], Tree], st
     return jax.lax.fori_loop(0, times, step, state)
 
 
+def until_settled(
+    xp: ModuleType, step: Callable[[Tree], tuple[Tree, Array]], state: Tree, most: int
+) -> Tree:
+    """Repeat a step, which gives the next state and whether it has settled, `most` times at
+    most."""
+    if xp is np:
+        for _ in range(most):
+            state, is_settled = step(state)
+            if is_settled:
+                break
+        return state
+
+    def once(carry: tuple[Array, Array, Tree]) -> tuple[Array, Array, Tree]:
+        state, is_settled = step(carry[2])
+        return carry[0] + 1, is_settled, state
+
+    return jax.lax.while_loop(lambda x: (x[0] < most) & ~x[1], once, (0, np.False_, state))[2]
+
+
 @functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
-def seldom(change: Callable[[Tree, Array], Tree], is_due: Array, state: Tree, more: Array) -> Tree:
-    """`when`, with a derivative. `change` must read the state, and close over nothing traced."""
-    return jax.lax.while_loop(
-        lambda carry: carry[0], lambda carry: (~carry[0], change(carry[1], more)), (is_due, state)
-    )[1]
+def _loop_once(change: Callable[..., Tree], is_due: Array, state: Tree, more: tuple) -> Tree:
+    def once(carry: tuple[Array, Tree]) -> tuple[Array, Tree]:
+        # XLA would lift out of the loop, and so always run, whatever needs no part of the carry.
+        _, state, own = jax.lax.optimization_barrier((*carry, more))
+        return ~carry[0], change(state, *own)
+
+    return jax.lax.while_loop(lambda carry: carry[0], once, (is_due, state))[1]
 
 
-@seldom.defjvp
-def _as_branch(change: Callable[[Tree, Array], Tree], primals: Array, tangents: Array) -> Array:
+@_loop_once.defjvp
+def _as_branch(change: Callable[..., Tree], primals: Array, tangents: Array) -> Array:
     """A loop of unknown length has no reverse derivative."""
 
-    def branch(state: Tree, more: Array) -> Tree:
-        return jax.lax.cond(primals[0], change, lambda state, _: state, state, more)
+    def branch(state: Tree, more: tuple) -> Tree:
+        return jax.lax.cond(primals[0], change, lambda state, *_: state, state, *more)
 
     return jax.jvp(branch, primals[1:], tangents[1:])
 

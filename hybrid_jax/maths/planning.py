@@ -65,7 +65,7 @@ def stage_of(table: Array, step: Scalar) -> Array:
     return table[0] if len(table) == 1 else table[step]
 
 
-def _greedy(
+def greedy(
     action_values: Float[Array, "states actions"],
 ) -> tuple[Float[Array, "states"], Int[Array, "states"]]:
     # With the states running along vectors, this is three times as fast as a maximum of each row.
@@ -79,7 +79,7 @@ def backward_induction(
 
     def step(future: Array, number: Scalar) -> tuple[Array, tuple[Array, Array]]:
         action_values = backup(number, future)
-        values, actions = materialise(_greedy(action_values))
+        values, actions = materialise(greedy(action_values))
         return values, (actions, action_values)
 
     return backwards(step, horizon)[1]
@@ -87,8 +87,8 @@ def backward_induction(
 
 def value_iteration(
     backup: Backup, values: Float[Array, "states"], tolerance: Scalar
-) -> tuple[Int[Array, "1 states"], Float[Array, "states"]]:
-    """Sweep from `values` until none moves by `tolerance`. Return the greedy policy and values."""
+) -> Float[Array, "states actions"]:
+    """Sweep from `values` until none moves by `tolerance`. Return the last action values."""
 
     def unsettled(carry: tuple[Array, ...]) -> Array:
         _, _, change, sweeps = carry
@@ -96,12 +96,13 @@ def value_iteration(
 
     def sweep(carry: tuple[Array, ...]) -> tuple[Array, ...]:
         _, values, _, sweeps = carry
-        improved, actions = _greedy(backup(0, values))
-        return actions, improved, abs(improved - values).max(), sweeps + 1
+        by_action = backup(0, values).T
+        improved = by_action.max(axis=0)
+        return by_action, improved, abs(improved - values).max(), sweeps + 1
 
-    start = (jnp.zeros(len(values), "int32"), values, jnp.array(jnp.inf, values.dtype), 0)
-    actions, values, _, _ = lax.while_loop(unsettled, sweep, start)
-    return actions[None], values
+    blank = jnp.zeros(jax.eval_shape(lambda: backup(0, values)).shape[::-1], values.dtype)
+    start = (blank, values, jnp.array(jnp.inf, values.dtype), 0)
+    return lax.while_loop(unsettled, sweep, start)[0].T
 
 
 def optimal_action_values(

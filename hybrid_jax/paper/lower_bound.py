@@ -13,7 +13,7 @@ import xarray as xr
 from jaxtyping import Array, Float
 
 from hybrid_jax.families.linear.environments.hard import HardInstance
-from hybrid_jax.families.linear.linucb import LinUCB, LinUCBState
+from hybrid_jax.families.linear.linucb import LinUCB, State
 from hybrid_jax.maths.estimates import MeanInterval, estimate
 from hybrid_jax.paper.budget import Budget
 from hybrid_jax.paper.floors import QUANTITIES, SIZE_NAMES, trend, with_floors
@@ -29,14 +29,14 @@ ORACLE = LinUCB(beta=1.0)
 SLOPE_TOLERANCE = 0.2
 
 
-def squared_error(env: HardInstance, oracle: LinUCB, state: LinUCBState) -> Float[Array, ""]:
+def squared_error(env: HardInstance, oracle: LinUCB, state: State) -> Float[Array, ""]:
     """‖θ̂ − θ‖², with the ridge estimate scaled onto the circle that θ is known to lie on."""
     x, y = state.pooled.theta[0]
     angle = jnp.arctan2(y, x)
     return ((env.radius * jnp.stack([jnp.cos(angle), jnp.sin(angle)]) - env.theta) ** 2).sum()
 
 
-def information(env: HardInstance, oracle: LinUCB, state: LinUCBState) -> Float[Array, ""]:
+def information(env: HardInstance, oracle: LinUCB, state: State) -> Float[Array, ""]:
     """Σ(φᵀθ⊥)² over all data so far, where θ⊥ is a unit vector normal to θ."""
     normal = jnp.stack([-env.theta[1], env.theta[0]]) / env.radius
     return normal @ state.pooled.gram[0] @ normal

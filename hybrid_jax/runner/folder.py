@@ -11,16 +11,16 @@ from typing import NamedTuple
 
 import filelock
 import jax
-import numpy as np
 
+from hybrid_jax import migrations
 from hybrid_jax.core.files import atomic_path
-from hybrid_jax.core.records import Json, as_stored, differences
+from hybrid_jax.core.records import Json, differences
 from hybrid_jax.runner.dataset import versions
 from hybrid_jax.runner.processes import digest
 from hybrid_jax.runner.settings import Settings
 from hybrid_jax.runner.sizing import Sizes
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 MANIFEST = "hybrid-jax-run.json"
 SAVED_FILES = re.compile(r"progress-\d+\.npz|values-\d+\.bin")
 # Locks, scratch files, and what file managers leave behind.
@@ -57,15 +57,14 @@ def claim(path: Path, settings: Settings, sizes: Sizes) -> Iterator[Folder]:
         if not (path / MANIFEST).exists():
             _write_manifest(path, wanted, sizes)
         manifest = _read_manifest(path)
-        _check_settings(path, manifest["settings"], wanted)
+        _check_settings(path, migrations.described(manifest["settings"]), wanted)
         if changes := list(differences(versions() | manifest["versions"], versions())):
             warnings.warn(
                 f"resume folder {path} was begun with other software ({'; '.join(changes)}), "
                 "so the result may differ from that of an unbroken run",
                 stacklevel=2,
             )
-        # A folder before format 3 has one environment, and bare numbers for its blocks.
-        cuts: Json = {name: tuple(np.ravel(x).tolist()) for name, x in manifest["sizes"].items()}
+        cuts: Json = migrations.folder_sizes(manifest["sizes"])
         yield Folder(path, manifest["sha256"], dataclasses.replace(sizes, **cuts))
     finally:
         lock.release()
@@ -81,16 +80,7 @@ def as_begun(path: Path, settings: Settings, has_dtype: bool) -> Settings:
         settings = dataclasses.replace(settings, dtype=saved["dtype"])
     if manifest["format_version"] > 1 or len(saved["oracles"]) != len(settings.oracles):
         return settings
-    oracles = tuple(map(as_stored, settings.oracles, saved["oracles"]))
-    if any(
-        old.is_scale_free != new.is_scale_free
-        for old, new in zip(oracles, settings.oracles, strict=True)
-    ):
-        warnings.warn(
-            f"resume folder {path} was begun with other software, in which ridge was 1 by "
-            "default. The run goes on so: name a new folder for today's default",
-            stacklevel=3,
-        )
+    oracles = tuple(map(migrations.with_fixed_ridge, settings.oracles, saved["oracles"]))
     return dataclasses.replace(settings, oracles=oracles)
 
 

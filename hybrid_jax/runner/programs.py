@@ -13,8 +13,9 @@ from jaxtyping import Bool, Float, Int, UInt32
 from hybrid_jax.core.behaviors import Behavior
 from hybrid_jax.core.edition import Edition, edition
 from hybrid_jax.core.environment import Environment
-from hybrid_jax.core.oracle import Faults, Oracle, StateT
+from hybrid_jax.core.oracle import Faults, Oracle
 from hybrid_jax.core.policies import Rule
+from hybrid_jax.core.serving import StateT
 from hybrid_jax.core.trial import Index, Streams, Trial, rehearse, world_at
 from hybrid_jax.maths import threefry
 from hybrid_jax.maths.arrays import IN_RANGE, Array, Tree, lookup
@@ -103,8 +104,17 @@ def _stream_keys(root: UInt32[Array, "2"], trial: UInt32[Array, ""]) -> UInt32[A
 
 # Were its arguments pruned, the state would belong to no device, and its readers compile twice.
 @tuned_jit(keep_unused=True)
-def start(env: Environment, oracle: Oracle[Array, StateT], batch: Batch) -> StateT:
-    return batch.each(lambda streams: Trial(env, oracle, streams).start())
+def init(env: Environment, oracle: Oracle[Array, StateT], batch: Batch) -> StateT:
+    return batch.each(lambda streams: Trial(env, oracle, streams).init())
+
+
+@tuned_jit(donate_argnames="state")
+def start(env: Environment, oracle: Oracle, batch: Batch, state: StateT) -> tuple[StateT, Faults]:
+    def one(streams: Streams, state: StateT) -> tuple[StateT, Faults]:
+        trial = Trial(env, oracle, streams)
+        return (state := trial.start(state)), trial.faults(state, 0)
+
+    return batch.each(one, state)
 
 
 @tuned_jit(static_argnames="size", donate_argnames="state")

@@ -12,11 +12,13 @@ import os
 import struct
 import threading
 import time
+from contextlib import suppress
 from typing import NamedTuple
 
 import jax
 import numpy as np
 
+from hybrid_jax import migrations
 from hybrid_jax.core.files import atomic_path
 from hybrid_jax.core.records import by_path, from_paths
 from hybrid_jax.runner.folder import Folder, damaged, saving_to
@@ -73,11 +75,13 @@ class SavedProgress:
         if (snapshot := self._unfinished.get(task)) is None:
             return
         fresh, (regret, *leaves) = by_path(progress.state), snapshot.arrays
-        # A folder with no paths is older than the memos, which may start empty at any time.
-        memos = {} if snapshot.paths else {x: fresh[x] for x in fresh if ".memo." in x}
-        paths = snapshot.paths or [path for path in fresh if path not in memos]
-        saved = dict(zip(paths, leaves, strict=False)) | memos
-        if len(paths) != len(leaves) or _layouts(saved) != _layouts(fresh):
+        if snapshot.paths is None:
+            saved = migrations.by_position(leaves, fresh)
+        else:
+            with suppress(LookupError):  # a state that is not one of ours, refused below
+                saved = dict(zip(snapshot.paths, leaves, strict=True))
+                saved = migrations.state(saved, fresh)
+        if _layouts(saved) != _layouts(fresh):
             raise ValueError(
                 f"resume folder {self._folder.path} holds states of another shape than the "
                 "oracle's: finish the run with the code that began it, or name a new folder"

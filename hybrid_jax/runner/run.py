@@ -1,6 +1,5 @@
 """One call for one experiment."""
 
-import warnings
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from typing import TYPE_CHECKING, Any
@@ -12,7 +11,7 @@ from hybrid_jax.core.files import StrPath
 from hybrid_jax.core.oracle import Oracle
 from hybrid_jax.maths.compiler import precision, promotion
 from hybrid_jax.maths.disk_cache import keeping_programs
-from hybrid_jax.runner import mistakes, processes
+from hybrid_jax.runner import processes
 from hybrid_jax.runner.dataset import to_dataset, versions
 from hybrid_jax.runner.folder import as_begun, claim, describe_sizes
 from hybrid_jax.runner.names import Grid
@@ -109,8 +108,6 @@ def run(
         )
         if resume is not None:
             settings = as_begun(as_folder("resume", resume), settings, has_dtype=dtype is not None)
-        for caution in dict.fromkeys(mistakes.cautions(settings)):
-            warnings.warn(caution, stacklevel=2)
         stack.enter_context(precision(settings.dtype))
         sizes, components, folder = choose_sizes(settings), Components.of(settings), None
         if jax.process_count() > 1:

@@ -1,6 +1,7 @@
 """The arguments of `run`, checked and put in one form."""
 
 import dataclasses
+import itertools
 import math
 import os
 from collections.abc import Iterable, Mapping, Sequence
@@ -15,8 +16,9 @@ from jaxtyping import Int
 
 from hybrid_jax.core import checks
 from hybrid_jax.core.behaviors import Behavior
+from hybrid_jax.core.calls import as_oracle
 from hybrid_jax.core.environment import Environment, as_environment, as_log_environment, known_truth
-from hybrid_jax.core.oracle import Oracle, as_oracle
+from hybrid_jax.core.oracle import Oracle
 from hybrid_jax.core.policies import Rule
 from hybrid_jax.core.recorded import as_behavior, default_log_size
 from hybrid_jax.core.records import Json, describe, without_addresses
@@ -132,6 +134,7 @@ def check_settings(
     oracles, of_grids = named_oracles(oracle, partial(_fitting_all, env_names, envs))
     for name in of_grids.keys() & {*DIMS, ENV, "regret", "gap"}:
         raise ValueError(f"a grid cannot vary {name!r}, since the result has that name already")
+    _check_reward_ranges(envs, oracles.values())
     if n_offline is None:
         wants_log = behavior is not None or log_env is not None
         n_offline = default_log_size(behaviors.values(), wants_log)
@@ -182,6 +185,17 @@ def _fitting_all(names: list[Name] | None, envs: Sequence[Environment], oracle: 
         for env, world in zip(envs, worlds, strict=True)
     ]
     return found[0] if len(set(map(type, found))) == 1 else Default()
+
+
+def _check_reward_ranges(envs: Sequence[Environment], oracles: Iterable[Oracle]) -> None:
+    for oracle, env in itertools.product(oracles, envs):
+        stated = oracle.traits.reward_range
+        ends = stated and (truth := known_truth(env)) and truth.possible_rewards
+        if stated and ends and (ends[0] < stated[0] or ends[1] > stated[1]):
+            raise ValueError(
+                f"the env's rewards run from {ends[0]:g} to {ends[1]:g}, outside the "
+                f"reward_range of {oracle}: widen it, or leave it out"
+            )
 
 
 def as_dtype(dtype: object) -> str:
@@ -255,7 +269,7 @@ def metric_shape(name: str, metric: Metric, env: Environment, oracle: Oracle) ->
     def measure(env: Environment, oracle: Oracle) -> Array:
         trial = Trial(env, oracle, Streams.of(jax.random.key(0)))
         try:
-            value = metric(world_at(trial.env, 0), oracle, trial.start())
+            value = metric(world_at(trial.env, 0), oracle, trial.init())
         except (AttributeError, LookupError, TypeError) as error:
             raise TypeError(
                 f"metric {name!r} fails for the oracle {label}, and a metric must suit every "

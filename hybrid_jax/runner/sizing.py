@@ -118,7 +118,7 @@ def _spelled(size: float) -> str:
 
 def _state_bytes(env: Environment, oracle: Oracle) -> int:
     one_trial = programs.Batch.of(0, np.arange(1))
-    return _bytes(programs.start.plain.eval_shape(env, oracle, one_trial))
+    return _bytes(programs.init.plain.eval_shape(env, oracle, one_trial))
 
 
 def _bytes(shapes: object) -> int:

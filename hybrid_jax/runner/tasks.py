@@ -12,6 +12,7 @@ from jax.stages import Lowered
 from jaxtyping import Float
 
 from hybrid_jax.core.behaviors import Behavior
+from hybrid_jax.core.calls import defines
 from hybrid_jax.core.edition import Edition
 from hybrid_jax.core.environment import Environment
 from hybrid_jax.core.oracle import Faults, Oracle
@@ -118,6 +119,7 @@ class Driver:
         self.env, self.log_env, self.oracle, self.behavior = placed.for_task(task, settings)
         self.env_number = number = settings.pairings[task.pairing].number
         self.online_size, self.log_size = sizes.online_block[number], sizes.log_block[number]
+        self.has_start = defines(self.oracle, settings.envs[number].spec, "start")
         self.metrics = tuple(settings.metrics.values())
         self.n_offline = settings.n_offline[task.n_offline]
         self.log_blocks = math.ceil(self.n_offline / self.log_size)
@@ -133,14 +135,14 @@ class Driver:
         shape = (len(self.settings.columns), len(self.task.trials), self.settings.shape[-1])
         return Progress(
             blocks=0,
-            state=programs.start(self.env, self.oracle, self.batch),
+            state=programs.init(self.env, self.oracle, self.batch),
             regret=np.zeros(shape[1]),
             values=np.zeros(shape, self.settings.dtype),
         )
 
     def lower(self) -> Iterator[Lowered]:
         """Each program that the task will call."""
-        first = programs.start.lower(self.env, self.oracle, self.batch)
+        first = programs.init.lower(self.env, self.oracle, self.batch)
         yield first
         placed = [leaf.sharding for leaf in jax.tree.leaves((self.env, self.oracle))] or [None]
         state = jax.tree.map(lambda part: part.update(sharding=placed[0]), first.out_info)
@@ -148,12 +150,17 @@ class Driver:
             yield programs.online_block.lower(**self._online_arguments(state, 0, [], 0))
         else:
             yield programs.measure_offline.lower(**self._arguments(state), metrics=self.metrics)
+        if self.has_start:
+            yield programs.start.lower(**self._arguments(state))
         if self.log_blocks:
             yield programs.log_block.lower(**self._log_arguments(state, 0))
 
     def advance(self, progress: Progress) -> Iterator[None]:
         """Run the remaining blocks. `progress` is whole and current at every yield."""
         while progress.blocks < self.n_blocks:
+            if progress.blocks == self.log_blocks and self.has_start:
+                progress.state, faults = programs.start(**self._arguments(progress.state))
+                self._raise_faults(faults, "in the oracle's start")
             if progress.blocks < self.log_blocks:
                 self._log_block(progress, progress.blocks)
             elif self.settings.checkpoints[-1]:

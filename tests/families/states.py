@@ -3,7 +3,6 @@
 import numpy as np
 
 import hybrid_jax as hj
-from hybrid_jax.families.linear.linucb import LinUCBState
 from hybrid_jax.families.tabular import counts
 from hybrid_jax.families.tabular.ucbvi import UCBVIState
 
@@ -19,7 +18,9 @@ def linear_state(oracle, online, log=None):
         return (oracle.refresh(spec, oracle.absorb(spec, state, steps)) if n else state).pooled
 
     pooled = fit(online) if log is None else fit(log, online)
-    return LinUCBState(pooled, None if oracle.max_bias is None else fit(online))
+    return oracle.init(spec, np)._replace(
+        pooled=pooled, online=None if oracle.max_bias is None else fit(online)
+    )
 
 
 def moves(*rows):

@@ -79,7 +79,7 @@ def test_factorisations_are_safe_to_batch(oracle):
     def pick(key, features):
         return oracle.explore(spec, oracle.init(spec), "optimism", key)[0](features)
 
-    assert not calls_lapack(jax.make_jaxpr(pick)(jax.random.key(0), np.ones((2, 3))).jaxpr)
+    assert not calls_lapack(jax.jit(pick).trace(jax.random.key(0), np.ones((2, 3))))
 
 
 def test_the_final_policy_is_the_default_pessimistic_one():

@@ -107,7 +107,10 @@ def test_bounds_are_those_of_the_compiled_oracle():
 
     def interval(log, pull):
         state = oracle.refresh(spec, oracle.absorb(spec, oracle.init(spec), log))
-        return oracle.interval(oracle.update(spec, state, pull), jax.numpy.array(queries.T))[:3]
+        return [
+            x.T
+            for x in oracle.bounds(spec, oracle.update(spec, state, pull), queries[..., None])[:3]
+        ]
 
     with jax.enable_x64():
         parts = (jax.tree.map(lambda x, s=s: x[s], steps) for s in (slice(100), slice(100, None)))

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from scipy.stats import norm
 
 import hybrid_jax as hj
-from hybrid_jax.families.linear.thompson import chance_of_highest
+from hybrid_jax.families.linear.thompson import probability_highest
 
 ORACLES = [hj.LinUCB(beta=1.0), hj.LinUCB(), hj.PosteriorSampling()]
 
@@ -128,14 +128,16 @@ def test_tied_arms_share_the_probability(oracle, shared):
 def test_the_integral_is_exact_for_two_arms_of_any_widths(lead, widths, offset):
     error = 10.0 ** np.array([widths])
     mean = (offset + np.array([[lead, 0.0]])) * np.hypot(*error[0])
-    chance = chance_of_highest(mean, error, np.array([0]))
+    chance = probability_highest(mean, error, np.array([0]))
     assert chance == pytest.approx([norm.cdf(lead)], rel=1e-4)
 
 
 @pytest.mark.parametrize("spread", [0.0, 3.0])
 def test_the_integrals_of_many_arms_sum_to_one(spread):
     mean, width = spread * np.random.default_rng(0).normal(size=(2, 1, 60)).repeat(60, axis=1)
-    assert chance_of_highest(mean, np.exp(width), np.arange(60)).sum() == pytest.approx(1, abs=1e-6)
+    assert probability_highest(mean, np.exp(width), np.arange(60)).sum() == pytest.approx(
+        1, abs=1e-6
+    )
 
 
 @pytest.mark.parametrize("shared", [False, True])

@@ -55,7 +55,7 @@ def test_factorisations_match_lapack(random):
 
 def test_lapack_is_found_inside_loops():
     def program(function):
-        return jax.make_jaxpr(lambda batch: jax.lax.map(function, batch))(np.ones((2, 3, 3))).jaxpr
+        return jax.jit(lambda batch: jax.lax.map(function, batch)).trace(np.ones((2, 3, 3)))
 
     assert linalg.calls_lapack(program(jax.numpy.linalg.inv))
     assert not linalg.calls_lapack(program(linalg.cholesky))

@@ -1,15 +1,11 @@
 """Settings that would run cleanly, and mislead."""
 
-import warnings
-
 import numpy as np
 import pytest
 
 import hybrid_jax as hj
-from hybrid_jax.runner import run as runner
 
 BANDIT = hj.LinearBandit.random(3, 4, 2)
-SMALL = hj.LinearBandit(BANDIT.features / 10, BANDIT.theta * 10)
 
 
 class Scaled(hj.Behavior):
@@ -33,21 +29,6 @@ def test_a_class_is_not_a_behavior():
         hj.run(BANDIT, behavior=hj.Boltzmann)
 
 
-@pytest.mark.parametrize(
-    ("env", "options", "warned"),
-    [
-        (SMALL, {}, []),
-        (SMALL, {"oracle": hj.LinUCB(ridge=1)}, ["ridge=0.01"]),
-        (SMALL, {"oracle": hj.PosteriorSampling(ridge=1)}, ["ridge=0.01"]),
-        (BANDIT, {"oracle": hj.LinUCB(anytime=True)}, ["no guarantee"]),
-        (BANDIT, {"oracle": hj.LinUCB(reward_range=(0, 1))}, ["outside the reward_range"]),
-        (SMALL, {"oracle": hj.LinUCB(ridge=0.01)}, []),
-        (BANDIT, {"log_env": SMALL, "n_offline": 0}, []),
-    ],
-)
-def test_warnings(env, options, warned, monkeypatch):
-    monkeypatch.setattr(runner, "choose_sizes", lambda _: 1 / 0)  # stop before anything compiles
-    with warnings.catch_warnings(record=True) as caught, pytest.raises(ZeroDivisionError):
-        hj.run(env, **options)
-    assert len(caught) == len(warned)
-    assert all(text in str(each.message) for text, each in zip(warned, caught, strict=True))
+def test_rewards_outside_an_oracles_range_are_refused():
+    with pytest.raises(ValueError, match=r"run from -0.9\d+ to 1.99\d+, outside the reward_range"):
+        hj.run(BANDIT, hj.LinUCB(reward_range=(0, 1)))

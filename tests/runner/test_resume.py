@@ -151,8 +151,8 @@ def test_files_of_another_run_are_refused(folder, tmp_path):
 
 
 def test_a_newer_format_is_refused(folder):
-    (folder / FILES[0]).write_text(json.dumps({"format_version": 4}))
-    assert_refused(folder, "format 4.*upgrade")
+    (folder / FILES[0]).write_text(json.dumps({"format_version": 99}))
+    assert_refused(folder, "format 99.*upgrade")
 
 
 def test_other_software_gets_a_warning(folder, monkeypatch):

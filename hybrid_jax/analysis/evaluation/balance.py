@@ -15,7 +15,7 @@ from scipy import sparse, special
 
 from hybrid_jax.analysis.evaluation.weighing import PerArm, PerRow, Weighed, propensities_of
 from hybrid_jax.data.log import BanditLog
-from hybrid_jax.maths.frame import standard_scores
+from hybrid_jax.maths.standardiser import standard_scores
 
 SURPRISE = 1e-4  # how often a sound log may fail a test of its assumptions
 TOLERANCE = 0.05  # propensities are often rounded, or estimated

@@ -12,9 +12,10 @@ from hybrid_jax.analysis.evaluation.blind_spots import blind_spot
 from hybrid_jax.analysis.evaluation.policies import as_probabilities
 from hybrid_jax.analysis.evaluation.weighing import PerRow, weigh
 from hybrid_jax.core import checks
+from hybrid_jax.core.calls import as_oracle
 from hybrid_jax.core.compiled_agent import make_agent
 from hybrid_jax.core.logs import some_rows
-from hybrid_jax.core.oracle import Oracle, as_oracle
+from hybrid_jax.core.oracle import Oracle
 from hybrid_jax.data.log import BanditLog
 from hybrid_jax.families.linear.linucb import LinUCB
 from hybrid_jax.families.linear.spec import LinearSpec

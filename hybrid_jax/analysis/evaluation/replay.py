@@ -12,9 +12,10 @@ from hybrid_jax.analysis.evaluation.estimators import check_log, reward_limits
 from hybrid_jax.analysis.evaluation.weighing import PerRow, propensities_of
 from hybrid_jax.core import checks
 from hybrid_jax.core.agent import Agent
+from hybrid_jax.core.calls import as_oracle
 from hybrid_jax.core.compiled_agent import make_agent
 from hybrid_jax.core.components import by_label
-from hybrid_jax.core.oracle import Oracle, as_oracle
+from hybrid_jax.core.oracle import Oracle
 from hybrid_jax.core.trajectory import Trajectory
 from hybrid_jax.data.log import BanditLog
 from hybrid_jax.families.linear.spec import LinearSpec
@@ -80,7 +81,8 @@ def replay(
         agent = make_agent(oracle, spec)
         offline = [np.arange(n_offline)[part] for part in chunks(n_offline, spec.n_features)]
         agent.learn((_pulls(log, part) for part in offline), offline=True)
-        picks = _play(agent, log, rows, np.random.default_rng(choosing))
+        agent.start(rng := np.random.default_rng(choosing))
+        picks = _play(agent, log, rows, rng)
         counted = rows[picks == log.actions[rows]]
         own[counted] = np.maximum(level / chances[counted], 1)
         share += np.bincount(picks, minlength=spec.n_arms) / max(len(rows), 1)
@@ -127,8 +129,7 @@ def _play(
         picks[done : done + len(part)] = chosen
         done += matches[0] + 1 if len(matches) else len(part)
         if len(matches):
-            row = part[matches[:1]]
-            agent.learn_pull(log.pulled(row)[0], log.actions[row].item(), log.rewards[row].item())
+            agent.learn_pull(_pulls(log, part[matches[:1]]))
         elif not agent.explores_freely:
             agent.state = before
     return picks

@@ -61,6 +61,7 @@ def weigh(
     for half in (first, ~first):
         if log.propensities is not None:
             offset = _fit_rewards(model := new_model(), log, np.flatnonzero(~half))
+            model.start(rng)
         for rows in _batches(log, np.flatnonzero(half)):
             chances, logged = policy(rows), (np.arange(len(rows)), log.actions[rows])
             shares += chances.sum(axis=0) / n_rows

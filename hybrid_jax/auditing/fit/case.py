@@ -11,9 +11,10 @@ from jaxtyping import Float, Int
 
 from hybrid_jax.auditing.findings import HeldOut, Model
 from hybrid_jax.auditing.fit.worlds import OneOf
+from hybrid_jax.core.calls import as_oracle, defines
 from hybrid_jax.core.environment import Environment
 from hybrid_jax.core.logs import Label, Log
-from hybrid_jax.core.oracle import Oracle, as_oracle, has_bounds
+from hybrid_jax.core.oracle import Oracle
 from hybrid_jax.core.spec import Spec
 from hybrid_jax.core.trajectory import Trajectory
 from hybrid_jax.core.truth import PerAction, Posterior
@@ -90,7 +91,7 @@ class Case(ABC):
         self.possible = (0.0, np.inf if self.episodic else 1.0) if is_clicks else (-np.inf, np.inf)
         self._random, self._notes = request.random, request.notes
         self.oracle = as_oracle(spec, request.oracle, f"{log.world}, as this log needs")
-        self.has_bounds = request.oracle is None or has_bounds(self.oracle, spec)
+        self.has_bounds = request.oracle is None or defines(self.oracle, spec, "bounds")
         if not self.has_bounds:
             self._notes.append(
                 f"{self.oracle} gives no bounds, so those shown are the default oracle's. The "

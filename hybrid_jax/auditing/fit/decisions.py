@@ -12,12 +12,14 @@ from hybrid_jax.analysis.evaluation.estimators import evaluate
 from hybrid_jax.auditing import limits
 from hybrid_jax.auditing.findings import CONFIDENCE, HeldOut, Model, Range
 from hybrid_jax.auditing.fit.case import Case, Cells, Doubts, Ratings, Request
-from hybrid_jax.auditing.fit.models import ORACLES, choose_model, estimates, modelled
+from hybrid_jax.auditing.fit.models import choose_model, estimates, modelled
 from hybrid_jax.auditing.phrases import count, number, sentence
 from hybrid_jax.auditing.read import trim_decisions
+from hybrid_jax.core.calls import as_oracle
 from hybrid_jax.core.checks import listing
 from hybrid_jax.core.environment import Environment
 from hybrid_jax.core.logs import some_rows
+from hybrid_jax.core.oracle import Oracle
 from hybrid_jax.core.trajectory import Trajectory
 from hybrid_jax.data.log import BATCH_ENTRIES, BanditLog
 from hybrid_jax.families.linear import diagnostics
@@ -55,7 +57,7 @@ class DecisionsCase(Case):
     posterior: BanditPosterior
 
     def __init__(self, log: BanditLog, request: Request) -> None:
-        is_scale_free = getattr(request.oracle, "is_scale_free", True)
+        is_scale_free = not isinstance(request.oracle, Oracle) or request.oracle.is_scale_free
         had_intercept = log.has_intercept
         log = trim_decisions(log, is_scale_free, request.random, request.notes)
         n_arms, d = len(log.arms), log.n_features
@@ -66,8 +68,8 @@ class DecisionsCase(Case):
         if request.oracle is None:
             self.model = choose_model(spec, log.take(~self._held), log.take(self._held), random)
         else:
-            name = getattr(request.oracle, "model", None)
-            self.model = Model(name if name in [*ORACLES] else "linear", request.oracle, {})
+            oracle = as_oracle(spec, request.oracle, f"{log.world}, as this log needs")
+            self.model = Model(oracle.traits.model, oracle, {})
         super().__init__(log, spec, request._replace(oracle=self.model.oracle))
         self._most_rows = limits.bounded_rows(spec, self.oracle.step_work(spec))
 
@@ -178,7 +180,7 @@ class DecisionsCase(Case):
         # Past this, a fixed ridge's pull towards 0 outweighs the standard error of an arm's mean.
         mean, spread = self.returns.mean(), self.returns.std()
         far = spread * np.sqrt(max(self.size / len(self.actions), limits.FEWEST_EPISODES))
-        if getattr(self.oracle, "ridge", None) and abs(mean) > far > 0:
+        if self.oracle.traits.ridge and abs(mean) > far > 0:
             yield (
                 f"Rewards average {number(mean)} and vary by only {number(spread)}. This oracle's "
                 "ridge pulls its estimates towards 0, which blurs them: subtract the average first."

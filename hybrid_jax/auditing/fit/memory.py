@@ -8,8 +8,8 @@ from jaxtyping import Float, Int
 
 from hybrid_jax.core.trajectory import Trajectory
 from hybrid_jax.families.tabular.spec import TabularSpec
-from hybrid_jax.maths.frame import standard_scores
 from hybrid_jax.maths.residuals import EXACT, FALSE_ALARMS, chance_by_cell
+from hybrid_jax.maths.standardiser import standard_scores
 
 STEP, PREVIOUS_STATE = "step", "previous state"
 STEP_RANGES = 24  # a longer horizon is cut into so many

@@ -10,10 +10,10 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from hybrid_jax.maths.arrays import Array, namespace, overlay
-from hybrid_jax.maths.frame import rounding
 from hybrid_jax.maths.linalg import cholesky, solve
+from hybrid_jax.maths.standardiser import rounding
 
-BINS = 16
+BINS, POOLED = 16, 5
 # Landmarks may repeat. This keeps their kernel matrix positive definite even in float32.
 JITTER = 1e-3
 
@@ -40,11 +40,20 @@ class Basis(NamedTuple):
         return cls(xp.zeros((BINS + 1, d)), xp.zeros(d), xp.zeros((m, d)), xp.zeros((m, m)))
 
     def placed(self, rows: Rows, count: Int[Array, ""]) -> Self:
-        """With its quantiles and landmarks from the first `count` rows. It still needs `scaled`."""
-        xp, m = namespace(rows), len(self.landmarks)
-        ordered = xp.sort(xp.where(xp.arange(len(rows))[:, None] < count, rows, xp.inf), axis=0)
-        basis = self._replace(quantiles=ordered[xp.arange(BINS + 1) * (count - 1) // BINS])
-        return basis._replace(landmarks=basis.ranks(rows[xp.arange(m) * count // m]))
+        """With its quantiles and landmarks from the first `count` rows. It still needs `scaled`.
+
+        Each is the mean of several rows, so that a saved basis gives away no row's values.
+        """
+        xp, m, places = namespace(rows), len(self.landmarks), namespace(rows).arange(len(rows))
+        ordered = xp.sort(xp.where(places[:, None] < count, rows, xp.inf), axis=0)
+        firsts = xp.arange(BINS + 1) * (count - POOLED) // BINS
+        basis = self._replace(quantiles=ordered[firsts[:, None] + xp.arange(POOLED)].mean(axis=1))
+        ranks = basis.ranks(rows)
+        apart = xp.vecdot(ranks, ranks) - 2 * ranks[xp.arange(m) * count // m] @ ranks.T
+        # Of rows that are equally near, rounding must not decide which are taken.
+        apart = xp.where(places < count, apart.round(4) + places * (1e-4 / len(rows)), xp.inf)
+        nearest = xp.argpartition(apart, POOLED - 1, axis=1)[:, :POOLED]
+        return basis._replace(landmarks=ranks[nearest].mean(axis=1))
 
     def scaled(self, relevance: Float[Array, "d"], reach: Array) -> Self:
         """With columns stretched by their relevance, and landmarks about `reach` apart."""
@@ -65,11 +74,11 @@ class Basis(NamedTuple):
     def ranks(self, rows: Rows) -> Rows:
         xp, low = namespace(rows, self.quantiles), self.quantiles[:-1]
         past, width = rows[:, None] - low, self.quantiles[1:] - low
-        slack = rounding(low) + xp.finfo(low.dtype).tiny
+        tolerance = rounding(low) + xp.finfo(low.dtype).tiny
         # Values that tie share the middle of their ranks.
-        step = (1 + xp.sign(past) * (abs(past) > slack)) / 2
-        ramp = xp.clip(past, 0, width) / xp.where(width > slack, width, 1)
-        return xp.where(width > slack, ramp, step).mean(axis=1)
+        step = (1 + xp.sign(past) * (abs(past) > tolerance)) / 2
+        ramp = xp.clip(past, 0, width) / xp.where(width > tolerance, width, 1)
+        return xp.where(width > tolerance, ramp, step).mean(axis=1)
 
     def distances(self, ranks: Rows) -> Float[Array, "rows m"]:
         xp = namespace(ranks, self.scale)

@@ -11,7 +11,7 @@ from hybrid_jax.core.logs import Label
 from hybrid_jax.families.linear.environments.base import ClickBandit
 from hybrid_jax.families.linear.spec import LinearSpec
 from hybrid_jax.maths.arrays import Array, namespace
-from hybrid_jax.maths.frame import rounding
+from hybrid_jax.maths.standardiser import rounding
 
 MAX_FEATURES = MAX_ARMS = 1_000
 

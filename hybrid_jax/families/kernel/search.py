@@ -9,8 +9,8 @@ from jaxtyping import Float
 
 from hybrid_jax.core.trajectory import Trajectory
 from hybrid_jax.families.kernel.basis import Basis
-from hybrid_jax.families.linear.spec import of_pulls
-from hybrid_jax.families.linear.standard import StandardFit
+from hybrid_jax.families.linear.sizes import of_pulls
+from hybrid_jax.families.linear.standard import Standard
 from hybrid_jax.maths.arrays import Array, Scalar, namespace
 from hybrid_jax.maths.compiler import repeat
 from hybrid_jax.maths.products import quadratic_form
@@ -31,7 +31,7 @@ class Choice(NamedTuple):
     slopes: Float[Array, "d"]
 
 
-def search(basis: Basis, sample: Trajectory, fit: Callable[[Trajectory], StandardFit]) -> Basis:
+def search(basis: Basis, sample: Trajectory, fit: Callable[[Trajectory], Standard]) -> Basis:
     """The scales that suit a sample. A change is kept if it gains more than a standard error."""
     xp, valid, count = namespace(sample.reward), sample.valid, sample.valid.sum()
 
@@ -57,10 +57,10 @@ def search(basis: Basis, sample: Trajectory, fit: Callable[[Trajectory], Standar
     return basis.scaled(*repeat(xp, len(STEPS), step, first)[:2])
 
 
-def left_out_errors(fit: StandardFit, steps: Trajectory) -> Float[Array, "rows"]:
+def left_out_errors(fit: Standard, steps: Trajectory) -> Float[Array, "rows"]:
     """Each row's error under the fit to all others, in standard scores. Padding has none."""
     xp, scores = namespace(fit.penalty), fit.scores(steps.observation.T)
     means = of_pulls(fit.ridge.theta @ scores, steps.action)
     leverage = of_pulls(quadratic_form(fit.ridge.inverse, scores), steps.action)
-    errors = fit.frame.take(-1).scores(steps.reward) - means
+    errors = fit.standardiser.take(-1).scores(steps.reward) - means
     return xp.where(steps.valid, errors / xp.maximum(1 - leverage, 1e-3), 0)

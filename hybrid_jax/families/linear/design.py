@@ -11,9 +11,9 @@ from jaxtyping import Float
 from hybrid_jax.core.oracle import Oracle
 from hybrid_jax.core.surrogate import Surrogate, contest, under
 from hybrid_jax.core.truth import PerAction
-from hybrid_jax.families.linear.bounds import odds_of
 from hybrid_jax.families.linear.known import KnownBandit
 from hybrid_jax.families.linear.standard import LEAST_NOISE
+from hybrid_jax.families.linear.widths import odds_of
 from hybrid_jax.maths.arrays import Array, Scalar
 from hybrid_jax.maths.linalg import solve
 
@@ -25,8 +25,8 @@ class LinearSurrogate(Surrogate[KnownBandit]):
 
     @classmethod
     def of(cls, truth: KnownBandit, oracle: Oracle) -> Self:
-        evidence = math.log(odds_of(getattr(oracle, "confidence", 0.95)))
-        ridge = getattr(oracle, "ridge", None) or 1.0
+        evidence = math.log(odds_of(oracle.traits.confidence))
+        ridge = oracle.traits.ridge or 1.0
         if oracle.is_scale_free:
             truth = truth.standardised()
             share = truth.noise_variance / (truth.noise_variance + truth.means.var())

@@ -7,20 +7,16 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from hybrid_jax.core.trajectory import Trajectory
-from hybrid_jax.families.linear.spec import LinearSpec
+from hybrid_jax.families.linear.sizes import BanditSizes
 from hybrid_jax.maths.arrays import Array
-from hybrid_jax.maths.frame import standard_scores
 from hybrid_jax.maths.residuals import EXACT, FALSE_ALARMS, chance, chance_by_cell
+from hybrid_jax.maths.standardiser import standard_scores
 from hybrid_jax.maths.tails import has_heavy_tail
 
 N_BINS = 6
 MOST_PAIRED = 24  # the features whose products are tested
 SPARE_ROWS = 20  # an arm is tested if it has so many more rows than parameters
 
-NO_GUARANTEE = (
-    "anytime=True has no guarantee while the noise is estimated: pass reward_range=(low, high) to "
-    "the oracle"
-)
 HEAVY_TAILS = (
     "the rewards have a heavy tail, so rows that are yet to come could move a mean past a bound: "
     "cap the rewards, or pass reward_range=(low, high) to the oracle"
@@ -40,7 +36,7 @@ def unknown_scale(reward: float) -> str:
 
 
 def of_rows(
-    spec: LinearSpec,
+    spec: BanditSizes,
     sample: Trajectory,
     has_range: bool,
     fitted: Array = 0,

@@ -4,19 +4,15 @@ This is MacKay's fixed point: a group's variance is its squared coefficients ove
 them that the data determine. A weight is one over that variance.
 """
 
-from typing import TYPE_CHECKING
-
 from jaxtyping import Bool, Float
 
+from hybrid_jax.families.linear.ridge import Ridge
 from hybrid_jax.maths.arrays import Array, Scalar, namespace
 from hybrid_jax.maths.products import diagonal
 
-if TYPE_CHECKING:
-    from hybrid_jax.families.linear.standard import StandardFit
-
 SOLVES = 4
-# Each group has one made-up coefficient, with this share of the variance that it starts from.
-MADE_UP = 0.1
+# Each group has one pseudo-coefficient, with this share of the variance that it starts from.
+PSEUDO_VARIANCE = 0.1
 # Effects that stand out from the noise by fewer standard errors are shrunk, by a factor for each.
 CLEAR, SHRINKAGE = 2.5, 4.0
 
@@ -34,13 +30,14 @@ def first_weights(groups: Groups) -> Float[Array, "d+1"]:
     return namespace(groups).where(groups[0], groups[0].sum(), 1.0)
 
 
-def weights(fit: "StandardFit", groups: Groups, noise: Scalar) -> Float[Array, "d+1"]:
-    xp, first, inverse = namespace(groups), first_weights(groups), fit.ridge.inverse
-    determined = xp.maximum(groups @ (1 - fit.penalty * diagonal(inverse)).sum(axis=0), 0)
-    squares = groups @ (fit.ridge.theta**2).sum(axis=0)
-    found = (determined + 1) @ groups / (squares @ groups + MADE_UP / first)
-    by_chance = noise * groups[1] @ (diagonal(inverse) - inverse**2 @ fit.penalty).sum(axis=0)
+def weights(
+    fit: Ridge, penalty: Float[Array, "d+1"], groups: Groups, noise: Scalar
+) -> Float[Array, "d+1"]:
+    xp, first, inverse = namespace(groups), first_weights(groups), fit.inverse
+    determined = xp.maximum(groups @ (1 - penalty * diagonal(inverse)).sum(axis=0), 0)
+    squares = groups @ (fit.theta**2).sum(axis=0)
+    found = (determined + 1) @ groups / (squares @ groups + PSEUDO_VARIANCE / first)
+    by_chance = noise * groups[1] @ (diagonal(inverse) - inverse**2 @ penalty).sum(axis=0)
     errors = (squares[1] / xp.maximum(by_chance, 1e-12) - 1) * xp.sqrt(determined[1] / 2)
     factor = SHRINKAGE ** xp.clip(errors - CLEAR, -3, 0)
-    factor = xp.where(fit.looseness > 0, fit.looseness, factor)
     return xp.where(groups.any(axis=0), found / xp.where(groups[1], factor, 1), first)

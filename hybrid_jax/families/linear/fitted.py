@@ -16,10 +16,9 @@ from scipy.special import softmax
 from hybrid_jax.core import checks
 from hybrid_jax.core.logs import Decisions, some_rows
 from hybrid_jax.core.trajectory import Trajectory
-from hybrid_jax.families.linear import bounds as linear_bounds
 from hybrid_jax.families.linear import ridge
 from hybrid_jax.families.linear.environments.disjoint import DisjointBandit
-from hybrid_jax.families.linear.spec import LinearSpec
+from hybrid_jax.families.linear.thompson import drawn_theta
 from hybrid_jax.maths.sums import Sum
 
 MAX_ENTRIES = 20_000_000  # arms × features²
@@ -59,7 +58,7 @@ class BanditPosterior:
         self._scale = float(abs(log.rewards - self._offset).max())
         # One λ serves all features, so bare arrays are first put in like units.
         self._units = np.ones(d) if log.has_intercept else _sizes(log)
-        empty = ridge.empty(LinearSpec(n_arms, d, disjoint=True), 1.0, np)
+        empty = ridge.empty(n_arms, d, 1.0, np)
         self._fit = reduce(ridge.absorb, map(self._scaled, pulls(log)), empty)
         self._poolings = _poolings(self._fit)
         evidence = np.array([pooling.evidence for pooling in self._poolings])
@@ -91,10 +90,8 @@ class BanditPosterior:
         normal = np.sqrt(noise) * random.standard_normal(len(pooling.shared))
         shared = pooling.shared + np.linalg.solve(np.linalg.cholesky(pooling.precision).T, normal)
         fit = self._arms_given(shared, pooling.penalty)
-        size = linear_bounds.Scales(noise, noise / pooling.penalty, self._rows)
         normal = random.standard_normal((*fit.theta.shape, 1))
-        covariance = linear_bounds.covariance(fit, pooling.penalty, size)
-        theta = linear_bounds.drawn_theta(fit.theta, covariance, normal)
+        theta = drawn_theta(fit.theta, noise * fit.inverse, normal)
         return self._model(theta[..., 0], noise)
 
     def _scaled(self, steps: Trajectory) -> Trajectory:

@@ -7,13 +7,9 @@ import numpy as np
 from jaxtyping import Float
 
 from hybrid_jax.core.components import static
-from hybrid_jax.core.oracle import Oracle
 from hybrid_jax.core.truth import PerAction, Truth
-from hybrid_jax.families.linear.diagnostics import NO_GUARANTEE
 from hybrid_jax.maths.arrays import Array
-from hybrid_jax.maths.frame import standard_scores
-
-HEAVY_RIDGE_ROWS = 10  # a ridge that weighs as much as this many rows slows learning severalfold
+from hybrid_jax.maths.standardiser import standard_scores
 
 
 class KnownBandit(Truth):
@@ -55,21 +51,10 @@ class KnownBandit(Truth):
     def occupancy(self, policy: PerAction) -> PerAction:
         return policy / len(self.means)
 
-    def cautions(self, oracle: Oracle) -> Iterator[str]:
-        ridge, limits = getattr(oracle, "ridge", None), getattr(oracle, "reward_range", None)
-        if getattr(oracle, "beta", None) is None and hasattr(oracle, "confidence") and ridge:
-            square = np.vecdot(self.features, self.features).mean()
-            if 0 < HEAVY_RIDGE_ROWS * square < ridge:
-                yield (
-                    f"the features' mean squared length is only {square:.2g}, so {oracle} will "
-                    f"learn slowly: scale them to length 1, or pass ridge={square:.2g}"
-                )
-        if getattr(oracle, "anytime", False) and getattr(oracle, "guaranteed_range", 0) is None:
-            yield NO_GUARANTEE
+    @property
+    def possible_rewards(self) -> tuple[float, float]:
         noise = np.sqrt(3 * self.noise_variance) * (1 - 1e-9)
-        low, high = self.reward_range or (self.means.min() - noise, self.means.max() + noise)
-        if limits is not None and (low < limits[0] or high > limits[1]):
-            yield f"rewards run from {low:g} to {high:g}, outside the reward_range of {oracle}"
+        return self.reward_range or (self.means.min() - noise, self.means.max() + noise)
 
     def measurements(self) -> Iterator[Float[np.ndarray, "..."]]:
         yield from self.feature_rows.T

@@ -1,12 +1,11 @@
 """Ridge regression on standard scores, which no unit or origin can change.
 
 The features and the reward are standardised over all rows, and each model gains an intercept. The
-frame and the penalty follow the data, so the fit is solved afresh whenever the rows have grown by
+standardiser and the penalty follow the data, so it is refitted whenever the rows have grown by
 half, or one is unlike all before it. Other rows are rank-one updates. All of it works in NumPy
 and in JAX.
 """
 
-from collections.abc import Sequence
 from types import ModuleType
 from typing import NamedTuple
 
@@ -16,13 +15,15 @@ import numpy as np
 from jaxtyping import Bool, Float, Int
 
 from hybrid_jax.core.trajectory import Trajectory
-from hybrid_jax.families.linear import effects, ridge
-from hybrid_jax.families.linear.ridge import Add, Moments, Ridge
-from hybrid_jax.families.linear.spec import LinearSpec
-from hybrid_jax.maths.arrays import Array, Scalar, materialise, namespace, overlay
-from hybrid_jax.maths.compiler import repeat, seldom
-from hybrid_jax.maths.frame import Frame
+from hybrid_jax.families.linear import effects, moments, ridge
+from hybrid_jax.families.linear.moments import Moments
+from hybrid_jax.families.linear.parts import solved
+from hybrid_jax.families.linear.ridge import Ridge
+from hybrid_jax.families.linear.sizes import BanditSizes
+from hybrid_jax.maths.arrays import Array, materialise, namespace, overlay
+from hybrid_jax.maths.compiler import repeat, when
 from hybrid_jax.maths.products import diagonal
+from hybrid_jax.maths.standardiser import Standardiser
 from hybrid_jax.maths.sums import Sum
 
 GROWTH = 2  # a fit to n rows serves for n/2 more
@@ -30,27 +31,29 @@ GROWTH = 2  # a fit to n rows serves for n/2 more
 LEAST_NOISE = 1e-4
 # A penalty below so many roundings of Σzzᵀ would leave collinear features without a solution.
 ROUNDINGS = 64
-#: Takes the features from a frame, ready to meet columns of them.
+# Under forgetting, units hold from so many rows on, and a smaller variance is none.
+SETTLED_ROWS, LAST_TRACE = 8, 1e-5
+#: Takes the features from a standardiser, ready to meet columns of them.
 FEATURES = np.s_[:-1, None]
+SIGNS = np.array([1, -1], "int32")
 
 
-class StandardFit(NamedTuple):
+class Standard(NamedTuple):
     """A fit in standard scores.
 
     Attributes:
-        frame: Of the features, and then the reward.
+        standardiser: Of the features, and then the reward.
         ridge: Over (1, scores).
         penalty: The diagonal that it adds to Σzzᵀ.
         squares: For each model, the penalised sum of squared residuals.
         freedom: For each model, its rows less the parameters that they fit.
         extremes: The least reward and, with its sign changed, the greatest.
-        usual: How far each value of a row can be from the origin, and still suit the frame.
+        usual: How far each value of a row can be from the origin, and still suit the standardiser.
         solved_rows: The rows that there were at the last solve.
         is_effect: Marks the spec's `effects`, if it has any. They are centred, but not scaled.
-        looseness: If it is above 0, the effects get so many times the variance that is found.
     """
 
-    frame: Frame
+    standardiser: Standardiser
     ridge: Ridge
     penalty: Float[Array, "d+1"]
     squares: Float[Array, "models"]
@@ -59,7 +62,6 @@ class StandardFit(NamedTuple):
     usual: Float[Array, "d+1"]
     solved_rows: Int[Array, ""]
     is_effect: Bool[Array, "d+1"] = None
-    looseness: Scalar = None
 
     @property
     def rows(self) -> Int[Array, ""]:
@@ -67,86 +69,109 @@ class StandardFit(NamedTuple):
 
     @property
     def theta(self) -> Float[Array, "models d"]:
-        """θ̂ in the data's own units. A constant feature, if there is one, carries the intercept."""
-        xp, (origin, gain, _) = namespace(self.penalty), self.frame.take(np.s_[:-1])
-        constant = (gain == 0) * origin
+        """θ̂ in the data's own units. A constant feature, if there is one, carries the
+        intercept."""
+        xp, (origin, inverse_std, _) = namespace(self.penalty), self.standardiser.take(np.s_[:-1])
+        constant = (inverse_std == 0) * origin
         size = constant @ constant
         return self.slopes + self.intercept[:, None] * constant / xp.where(size > 0, size, 1)
 
     @property
     def slopes(self) -> Float[Array, "models d"]:
-        return self.ridge.theta[:, 1:] * self.frame.gain[:-1] * self.frame.unit[-1]
+        return (
+            self.ridge.theta[:, 1:]
+            * self.standardiser.inverse_std[:-1]
+            * self.standardiser.unit[-1]
+        )
 
     @property
     def intercept(self) -> Float[Array, "models"]:
         """The estimate at φ is `intercept + slopes @ φ`."""
-        origin = self.frame.origin
-        return origin[-1] + self.frame.unit[-1] * self.ridge.theta[:, 0] - self.slopes @ origin[:-1]
+        origin = self.standardiser.origin
+        return (
+            origin[-1]
+            + self.standardiser.unit[-1] * self.ridge.theta[:, 0]
+            - self.slopes @ origin[:-1]
+        )
 
     def scores(self, features: Float[Array, "d n"]) -> Float[Array, "d+1 n"]:
         """Columns of features as the ridge reads them."""
-        return _with_ones(self.frame.take(FEATURES).scores(features))
+        return with_ones(self.standardiser.take(FEATURES).scores(features))
 
 
-def empty(spec: LinearSpec, xp: ModuleType = jnp) -> StandardFit:
-    d = spec.n_features
-    is_effect = xp.asarray(np.isin(np.arange(d + 1), spec.effects))
-    return StandardFit(
-        frame=Frame.blank(d + 1, xp)._replace(gain=is_effect * xp.ones(())),
-        ridge=ridge.empty(spec.replace(n_features=d + 1), 1.0, xp),
-        penalty=xp.ones(d + 1),
-        squares=xp.zeros(spec.n_models),
-        freedom=xp.zeros(spec.n_models),
+def empty(spec: BanditSizes, xp: ModuleType = jnp) -> Standard:
+    is_effect = xp.asarray(np.isin(np.arange(spec.n_features + 1), spec.effects))
+    return _blank(spec.n_models, spec.n_features + 1, is_effect if spec.effects else None, xp)
+
+
+def blank_like(fit: Standard) -> Standard:
+    return _blank(len(fit.squares), len(fit.penalty), fit.is_effect, namespace(fit.penalty))
+
+
+def _blank(
+    models: int, size: int, is_effect: Bool[Array, "size"] | None, xp: ModuleType
+) -> Standard:
+    standardiser = Standardiser.blank(size, xp)
+    if is_effect is not None:
+        standardiser = standardiser._replace(inverse_std=is_effect * xp.ones(()))
+    return Standard(
+        standardiser=standardiser,
+        ridge=ridge.empty(models, size, 1.0, xp),
+        penalty=xp.ones(size),
+        squares=xp.zeros(models),
+        freedom=xp.zeros(models),
         extremes=xp.full(2, xp.inf),
-        usual=xp.zeros(d + 1),
+        usual=xp.zeros(size),
         solved_rows=xp.zeros((), int),
-        is_effect=is_effect if spec.effects else None,
-        looseness=xp.zeros(()) if spec.effects else None,
+        is_effect=is_effect,
     )
 
 
-def absorb(fit: StandardFit, steps: Trajectory, weights: Float[Array, "n"] = None) -> StandardFit:
+def absorb(fit: Standard, steps: Trajectory, weights: Float[Array, "n"] = None) -> Standard:
     """Add rows to the statistics. The fit is out of date until `refit`."""
     xp, valid = namespace(fit.penalty, steps.reward), steps.valid[:, None]
     if xp is np and valid.all():
         # One buffer, filled in place: a large batch is bound by memory.
         rows = np.empty((len(valid), len(fit.penalty) + 1))
         rows[:, 0], rows[:, 1:-1], rows[:, -1] = 1, steps.observation, steps.reward
-        frame = fit.frame.reaching(rows[:, 1:], fit.rows == 0)
-        rows -= np.append(0, frame.origin)
-        rows *= np.append(1, frame.gain)
+        standardiser = fit.standardiser.reaching(rows[:, 1:], fit.rows == 0)
+        rows -= np.append(0, standardiser.origin)
+        rows *= np.append(1, standardiser.inverse_std)
     else:
-        values = ridge.as_rows(steps)
-        stand_in = xp.where(fit.rows == 0, values[valid.argmax()], fit.frame.origin)
+        values = moments.as_rows(steps)
+        stand_in = xp.where(fit.rows == 0, values[valid.argmax()], fit.standardiser.origin)
         values = xp.where(valid, values, stand_in)
-        frame = fit.frame.reaching(values, fit.rows == 0)
-        frame = frame._replace(slack=xp.where(valid.any(), frame.slack, fit.frame.slack))
-        rows = xp.concatenate([valid, valid * (values - frame.origin) * frame.gain], axis=1)
+        standardiser = fit.standardiser.reaching(values, fit.rows == 0)
+        standardiser = standardiser._replace(
+            tolerance=xp.where(valid.any(), standardiser.tolerance, fit.standardiser.tolerance)
+        )
+        rows = xp.concatenate(
+            [valid, valid * (values - standardiser.origin) * standardiser.inverse_std], axis=1
+        )
     signed = (sign * steps.reward for sign in (1, -1))
     extremes = xp.stack([xp.min(x, where=steps.valid, initial=xp.inf) for x in signed])
+    sums = moments.add_rows(fit.ridge.moments, rows, steps.action, weights)
     return fit._replace(
-        frame=frame,
-        ridge=ridge.absorb_rows(
-            fit.ridge, ridge.weighted(rows, weights), steps.action, valid.sum()
-        ),
+        standardiser=standardiser,
+        ridge=fit.ridge._replace(moments=sums, rows=fit.rows + valid.sum()),
         extremes=xp.minimum(fit.extremes, extremes),
     )
 
 
-def refit(fit: StandardFit) -> StandardFit:
-    """Standardise, and solve afresh. The result depends on the rows alone, not on their order."""
-    return _refit(fit) if namespace(fit.penalty) is np else _traced_refit(fit)
+def refit(fit: Standard, forgets: bool = False) -> Standard:
+    """Standardise, and solve. The result depends on the rows alone, not on their order."""
+    return (_refit if namespace(fit.penalty) is np else _traced_refit)(fit, forgets)
 
 
-def _refit(fit: StandardFit) -> StandardFit:
+def _refit(fit: Standard, forgets: bool) -> Standard:
     """A first solve finds the share λ of the rewards' variance that is noise.
 
     Under the penalty λ·(1, d, …, d), a model's intercept and its slopes together are then each as
     uncertain beforehand as the rewards are spread. With effects, further solves also find how
     large they and the slopes are.
     """
-    xp, fit = namespace(fit.penalty), _standardised(fit)
-    varies = fit.frame.gain[:-1] > 0
+    xp, fit = namespace(fit.penalty), _standardised(fit, forgets)
+    varies = fit.standardiser.inverse_std[:-1] > 0
     groups = None if fit.is_effect is None else effects.groups(varies, fit.is_effect[:-1])
     weights = xp.concatenate([xp.ones(1), xp.where(varies, varies.sum(), 1.0)])
     weights = weights if groups is None else effects.first_weights(groups)
@@ -157,106 +182,111 @@ def _refit(fit: StandardFit) -> StandardFit:
         fit = _solved(fit, xp.maximum(xp.maximum(share, least) * weights, least))
         residuals = fit.squares.sum() - (fit.ridge.theta**2 * fit.penalty).sum()
         share = xp.clip((residuals + 1) / (fit.freedom.sum() + 1), LEAST_NOISE, 1)
-        return fit, share, weights if groups is None else effects.weights(fit, groups, share)
+        return (
+            fit,
+            share,
+            weights if groups is None else effects.weights(fit.ridge, fit.penalty, groups, share),
+        )
 
     # A score of √n would double its column's variance.
-    usual = xp.minimum(fit.frame.slack, fit.rows**0.5 * fit.frame.unit)
+    usual = xp.minimum(fit.standardiser.tolerance, fit.rows**0.5 * fit.standardiser.unit)
     start = fit._replace(usual=usual, solved_rows=fit.rows), xp.ones(()), weights
     return repeat(xp, 2 if groups is None else effects.SOLVES, solve, start)[0]
 
 
-_traced_refit = jax.jit(_refit)
+_traced_refit = jax.jit(_refit, static_argnums=1)
 
 
-def _standardised(fit: StandardFit) -> StandardFit:
-    xp, moments = namespace(fit.penalty), fit.ridge.moments
-    pooled = moments.value.sum(axis=0)
-    pooled = materialise(pooled / xp.where(pooled[0, 0] > 0, pooled[0, 0], 1))
-    variance = pooled.diagonal()[1:] - pooled[0, 1:] ** 2
-    variance = variance if fit.is_effect is None else xp.where(fit.is_effect, 1, variance)
-    frame, shift, factor = fit.frame.moved(pooled[0, 1:], variance)
-    moments = Sum(*moved(moments, shift, factor))
-    return fit._replace(frame=frame, ridge=fit.ridge._replace(moments=moments))
+def restandardised(
+    standardiser: Standardiser, sums: Moments, is_fixed: Array, forgets: Bool[Array, ""] | None
+) -> tuple[Standardiser, Float[Array, "d+1"], Float[Array, "d+1"]]:
+    """`Standardiser.moved`, for sums over (1, scores). Columns that are fixed keep their unit.
+
+    While rows are being forgotten no unit shrinks, or else that of a level which has stopped
+    occurring would fall without end. Once its last trace is gone, it is a level never seen.
+    """
+    xp, total = namespace(sums), sums.sum(axis=0)
+    pooled = materialise(total / xp.where(total[0, 0] > 0, total[0, 0], 1))
+    variance, is_lost = pooled.diagonal()[1:] - pooled[0, 1:] ** 2, False
+    if forgets is not None:
+        is_feature = (standardiser.inverse_std > 0) & (xp.arange(len(variance)) < len(variance) - 1)
+        is_lost = forgets & is_feature & ~is_fixed & (variance < LAST_TRACE)
+        is_fixed = is_fixed | forgets & ~is_lost & (variance < 1)
+    return standardiser.moved(pooled[0, 1:], xp.where(is_fixed, 1, variance), is_lost)
 
 
-def moved(moments: Sequence[Moments], shift: Array, factor: Array) -> list[Moments]:
-    """Sums over (1, scores), as they would be had each score been (z − shift)·factor."""
-    xp = namespace(shift)
-    shift, factor = materialise((xp.append(0, shift), xp.append(1, factor)))
-
-    def move(sums: Moments) -> Moments:
-        half = shift[:, None] * (sums[:, None, 0] - sums[:, :1, :1] / 2 * shift)
-        return (sums - (half + half.mT)) * (factor[:, None] * factor)
-
-    return list(map(move, moments))
+def _standardised(fit: Standard, forgets: bool) -> Standard:
+    is_fixed = np.False_ if fit.is_effect is None else fit.is_effect
+    is_settled = fit.solved_rows >= SETTLED_ROWS if forgets else None
+    own, *change = restandardised(fit.standardiser, fit.ridge.moments.value, is_fixed, is_settled)
+    sums = Sum(*moments.moved(fit.ridge.moments, *change))
+    return fit._replace(standardiser=own, ridge=fit.ridge._replace(moments=sums))
 
 
-def _solved(fit: StandardFit, penalty: Float[Array, "d+1"]) -> StandardFit:
-    xp, solved = namespace(penalty), ridge.refit(fit.ridge, penalty)
-    moments = solved.moments.value
-    squares = moments[:, -1, -1] - (solved.theta * moments[:, :-1, -1]).sum(axis=1)
-    freedom = moments[:, 0, 0] - (1 - penalty * diagonal(solved.inverse)).sum(axis=1)
+def _solved(fit: Standard, penalty: Float[Array, "d+1"]) -> Standard:
+    xp, own = namespace(penalty), solved(fit.ridge, penalty)
+    sums = own.moments.value
+    squares = sums[:, -1, -1] - (own.theta * sums[:, :-1, -1]).sum(axis=1)
+    freedom = sums[:, 0, 0] - (1 - penalty * diagonal(own.inverse)).sum(axis=1)
     squares, freedom = xp.maximum(squares, 0), xp.maximum(freedom, 0)
-    return fit._replace(ridge=solved, penalty=penalty, squares=squares, freedom=freedom)
+    return fit._replace(ridge=own, penalty=penalty, squares=squares, freedom=freedom)
 
 
-def as_row(fit: StandardFit, values: Float[Array, "d+1"]) -> tuple[Array, Bool[Array, ""]]:
-    """One row's scores, and whether it is too new for a rank-one update."""
-    moved = values - fit.frame.origin
-    is_due = fit.rows - fit.solved_rows >= fit.solved_rows // GROWTH
-    unusual = namespace(moved).count_nonzero(abs(moved) > fit.usual)
-    return _with_ones(moved * fit.frame.gain), is_due | (unusual > 0)
-
-
-def add_row(
-    fit: StandardFit,
-    model: Int[Array, ""],
-    row: Float[Array, "d+2"],
-    extremes: Float[Array, "2"],
-    add: Add,
-    count: Int[Array, ""] = 1,
-) -> StandardFit:
-    solved, (gain, error) = ridge.add_row(fit.ridge, model, row, add, count)
-    squares, freedom = (
-        add(fit.squares, model, gain * error**2),
-        add(fit.freedom, model, gain * count),
+def update(fit: Standard, pull: Trajectory, forgets: bool) -> Standard:
+    """Add a bandit's one step, if it is valid. One that is due or unusual brings a refit."""
+    xp, moved = (
+        namespace(fit.penalty, pull.reward),
+        moments.as_rows(pull)[0] - fit.standardiser.origin,
     )
-    return StandardFit(fit.frame, solved, fit.penalty, squares, freedom, extremes, *fit[-4:])
+    is_new = fit.rows - fit.solved_rows >= fit.solved_rows // GROWTH
+    is_new |= xp.count_nonzero(abs(moved) > fit.usual) > 0
+    row, valid = with_ones(moved * fit.standardiser.inverse_std), pull.valid[0]
 
+    def refitted(fit: Standard, pull: Trajectory) -> Standard:
+        return refit(absorb(fit, pull), forgets)
 
-def update(fit: StandardFit, pull: Trajectory) -> StandardFit:
-    """Add a bandit's one step, if it is valid."""
-    xp, (row, is_new) = namespace(fit.penalty, pull.reward), as_row(fit, ridge.as_rows(pull)[0])
-    is_usual, is_due = materialise((pull.valid[0] & ~is_new, pull.valid[0] & is_new))
-    signed = xp.where(pull.valid, pull.reward * np.array([1, -1], "int32"), xp.inf)
-    model, add = ridge.place(fit.ridge, pull)
-    row, extremes = materialise(xp.where(is_usual, row, 0)), xp.minimum(fit.extremes, signed)
-    fit = add_row(fit, model, row, extremes, add, is_usual)
     if xp is np:
-        return _with_step(fit, pull) if is_due else fit
-    return seldom(_with_step, is_due, fit, pull)
+        return refitted(fit, pull) if is_new else _add_row(fit, pull, row, valid)
+    is_usual, is_due = materialise((valid & ~is_new, valid & is_new))
+    fit = _add_row(fit, pull, materialise(jnp.where(is_usual, row, 0)), is_usual)
+    return when(is_due, refitted, fit, pull)
 
 
-def _with_step(fit: StandardFit, pull: Trajectory) -> StandardFit:
-    return refit(absorb(fit, pull))
+def _add_row(fit: Standard, pull: Trajectory, row: Float[Array, "d+2"], counts: Array) -> Standard:
+    xp, model = namespace(row), moments.model_of(pull, len(fit.squares))
+    own, (gain, error) = ridge.add_row(fit.ridge, model, row, counts)
+    squares = moments.add_to(fit.squares, model, gain * error**2)
+    freedom = moments.add_to(fit.freedom, model, gain * counts)
+    signed = (
+        pull.reward * SIGNS if xp is np else jnp.where(pull.valid, pull.reward * SIGNS, jnp.inf)
+    )
+    extremes = xp.minimum(fit.extremes, signed)
+    return Standard(fit.standardiser, own, fit.penalty, squares, freedom, extremes, *fit[-3:])
 
 
-def enlarged(fit: StandardFit, spec: LinearSpec) -> StandardFit:
-    """With more arms or features. A new feature has been 0 so far."""
+def enlarged(fit: Standard, spec: BanditSizes) -> Standard:
+    """With more arms or features, ready for `refit`. A new feature has been 0 so far."""
     larger = empty(spec, namespace(fit.penalty))
-    frame, sums = enlarged_frame(fit.frame, spec), ridge.enlarged(fit.ridge, larger.ridge)
-    larger = larger if fit.looseness is None else larger._replace(looseness=fit.looseness)
-    return refit(larger._replace(frame=frame, ridge=sums, extremes=fit.extremes))
+    sums = (moments.enlarged(x, spec.n_models, spec.n_features + 1) for x in fit.ridge.moments)
+    return larger._replace(
+        standardiser=widened(fit.standardiser, spec),
+        ridge=larger.ridge._replace(moments=Sum(*sums), rows=fit.rows),
+        extremes=fit.extremes,
+    )
 
 
-def enlarged_frame(frame: Frame, spec: LinearSpec) -> Frame:
-    xp, order = namespace(frame.gain), ridge.reward_last(len(frame.gain), spec.n_features + 1)
-    origin, gain, slack = (overlay(xp.zeros(len(order)), part)[order] for part in frame)
-    is_effect = np.isin(np.arange(len(order)), spec.effects)
-    return Frame(origin, xp.where(is_effect, 1, gain), xp.where(is_effect, xp.inf, slack))
+def widened(standardiser: Standardiser, spec: BanditSizes) -> Standardiser:
+    """For the features of a larger spec, and then the reward."""
+    xp, size = namespace(standardiser.origin), spec.n_features + 1
+    order = moments.reward_last(len(standardiser.origin), size)
+    origin, inverse, tolerance = (overlay(xp.zeros(size), part)[order] for part in standardiser)
+    is_effect = np.isin(np.arange(size), spec.effects)
+    return Standardiser(
+        origin, xp.where(is_effect, 1, inverse), xp.where(is_effect, xp.inf, tolerance)
+    )
 
 
-def _with_ones(scores: Float[Array, "d *n"]) -> Float[Array, "d+1 *n"]:
+def with_ones(scores: Float[Array, "d *n"]) -> Float[Array, "d+1 *n"]:
     if type(scores) is not np.ndarray:
         return jnp.concatenate([jnp.ones_like(scores[:1]), scores])
     whole = np.empty((len(scores) + 1, *scores.shape[1:]))

@@ -1,29 +1,144 @@
-"""The default LinUCB: bounds and draws from a fit in standard scores."""
+"""The default linear fit: predictions from a regression in standard scores."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from types import ModuleType
 from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Float
 
-from hybrid_jax.core.agent import Agent
-from hybrid_jax.core.oracle import Faults
+from hybrid_jax.core.components import static
 from hybrid_jax.core.policies import Bounds, Rule
 from hybrid_jax.core.trajectory import Trajectory
-from hybrid_jax.families.linear import bounds, diagnostics, ridge, standard
-from hybrid_jax.families.linear.agent import StandardAgent
-from hybrid_jax.families.linear.regression import Columns, LinUCBState, Regression, Values
+from hybrid_jax.families.linear import moments, ridge, standard
+from hybrid_jax.families.linear.diagnostics import unknown_scale
+from hybrid_jax.families.linear.moments import Moments
+from hybrid_jax.families.linear.parts import Fit, Prediction
 from hybrid_jax.families.linear.ridge import Ridge
-from hybrid_jax.families.linear.spec import LinearSpec
-from hybrid_jax.families.linear.standard import LEAST_NOISE, StandardFit
+from hybrid_jax.families.linear.sizes import BanditSizes, Columns, Values
+from hybrid_jax.families.linear.standard import LEAST_NOISE, Standard
 from hybrid_jax.maths.arrays import Array, Scalar, materialise, namespace, scalar_namespace
-from hybrid_jax.maths.choice import TIE
-from hybrid_jax.maths.frame import Frame
+from hybrid_jax.maths.choice import TIE, tied
 from hybrid_jax.maths.products import quadratic_form, row_sums
+from hybrid_jax.maths.standardiser import Standardiser
 
 # Rewards that have taken two values alone, so many times, are taken to have no third.
 BINARY_ROWS = 20
+# Up to so many models × features³, a refit takes about a millisecond.
+QUICK_REFIT = 250_000
+# After m of n rows, the units are out by about √m/n. Bounds move by less than so many times that.
+LAG_ERROR = 2.0
+
+Limits = tuple[Scalar, Scalar]
+
+
+class StandardisedFit(Fit[Standard]):
+    """Its state is a `Standard`.
+
+    Attributes:
+        reward_range: What rewards are known to lie within, however few have come.
+        limits: What the bounds will be clipped to, which gives the unit until rewards differ.
+    """
+
+    reward_range: Limits | None = None
+    limits: Limits | None = None
+    forgets: bool = static(default=False)
+
+    def init(self, spec: BanditSizes, xp: ModuleType) -> Standard:
+        return standard.empty(spec, xp)
+
+    def absorb(self, fit: Standard, steps: Trajectory, weights: Array = None) -> Standard:
+        return standard.absorb(fit, steps, weights)
+
+    def refit(self, fit: Standard) -> Standard:
+        return standard.refit(fit, self.forgets)
+
+    def update(self, fit: Standard, pull: Trajectory) -> Standard:
+        return standard.update(fit, pull, self.forgets)
+
+    def enlarged(self, fit: Standard, larger: BanditSizes) -> Standard:
+        return standard.enlarged(fit, larger)
+
+    def predict(self, fit: Standard, features: Columns) -> Prediction:
+        scores, noise = fit.scores(features), noise_of(fit)
+        mean, leverage = (
+            ridge.estimate(fit.ridge, scores),
+            abs(quadratic_form(fit.ridge.inverse, scores)),
+        )
+        neglect, slopes = leverage * (fit.rows / fit.ridge.theta.size), self._slopes(fit, noise)
+        return Prediction(mean, leverage * noise.at(mean), neglect, noise.freedom, leverage, slopes)
+
+    def regression(self, fit: Standard) -> tuple[Ridge, Float[Array, "d+1"]]:
+        return fit.ridge, fit.penalty
+
+    def with_regression(self, fit: Standard, regression: Ridge) -> Standard:
+        return fit._replace(ridge=regression)
+
+    def noise(self, fit: Standard) -> Array:
+        return noise_of(fit).own
+
+    def design(self, fit: Standard, features: Columns) -> Float[Array, "d+1 n"]:
+        return fit.scores(features)
+
+    def bounds(
+        self, fit: Standard, mean: Values, below: Values, above: Values, cap: Scalar
+    ) -> Bounds:
+        xp, (origin, unit) = namespace(mean), self._units(fit)
+        estimate, below, above = origin + unit * mean, unit * below, unit * above
+        if cap is not None:
+            below, above = xp.minimum(below, cap), xp.minimum(above, cap)
+        found = Bounds(estimate, estimate - below, estimate + above, above)
+        low, high = (-np.inf, np.inf) if self.limits else _binary_limits(fit)
+        return found if xp is np and high == np.inf else found.clipped(low, high)
+
+    def ranking(self, fit: Standard, found: Bounds, rule: Rule) -> Array:
+        """In standard scores. Where clipping has made bounds equal, the unclipped ones decide."""
+        xp, (origin, unit), scores = namespace(found.upper), self._units(fit), found.score(rule)
+        if rule == "uncertainty":
+            return tied(scores / unit)
+        (low, high), bonus = self.limits or _binary_limits(fit), found.score("uncertainty")
+        if rule == "optimism":
+            scores = xp.where(scores == high, xp.maximum(high, found.estimate + bonus), scores)
+        else:
+            scores = xp.where(scores == low, xp.minimum(low, found.estimate - bonus), scores)
+        return tied((scores - origin) / unit)
+
+    def coordinates(self, fit: Standard) -> Standardiser:
+        return fit.standardiser
+
+    def carried(self, sums: Moments, coordinates: Standardiser, fit: Standard) -> Moments:
+        return moments.moved([sums], *coordinates.towards(fit.standardiser))[0]
+
+    def lag(self, fit: Standard) -> float:
+        """Between refits, its units lag behind the rows."""
+        models, d = fit.ridge.theta.shape
+        rows = int(fit.rows - fit.solved_rows) if models * (d - 1) ** 3 <= QUICK_REFIT else 0
+        return rows and LAG_ERROR * rows**0.5 / int(fit.rows) / TIE
+
+    def doubts(self, fit: Standard) -> Iterator[str]:
+        if fit.rows and not fit.standardiser.inverse_std[-1] and self.limits is None:
+            yield unknown_scale(float(fit.extremes[0]))
+
+    def _slopes(self, fit: Standard, noise: "Noise") -> tuple[Scalar, Scalar]:
+        # Until rewards differ, any of them could be the rare event.
+        xp, least = scalar_namespace(noise.skew), 1.0 * (fit.standardiser.inverse_std[-1] == 0)
+        down, up = xp.maximum(-noise.skew, least), xp.maximum(noise.skew, least)
+        if self.reward_range is not None:
+            # An outcome that n rows never showed can still have a probability of L/n.
+            (origin, unit), (low, high) = self._units(fit), self.reward_range
+            down = xp.maximum(down, (origin - low) / (2 * unit))
+            up = xp.maximum(up, (high - origin) / (2 * unit))
+        return materialise((down, up))
+
+    def _units(self, fit: Standard) -> tuple[Scalar, Scalar]:
+        """The rewards' origin and unit. Stated limits stand in for what rows have yet to show."""
+        origin, inverse = fit.standardiser.origin[-1], fit.standardiser.inverse_std[-1]
+        xp, unit = scalar_namespace(origin), 1 / (inverse + (inverse == 0))
+        if self.limits is None:
+            return origin, unit
+        low, high = self.limits
+        origin = xp.where(fit.rows > 0, origin, (low + high) / 2)
+        return origin, xp.where(inverse > 0, unit, xp.where(high > low, high - low, 1))
 
 
 class Noise(NamedTuple):
@@ -44,13 +159,13 @@ class Noise(NamedTuple):
         return namespace(mean).maximum(self.own, grown)
 
 
-def noise_of(fit: StandardFit) -> Noise:
+def noise_of(fit: Standard) -> Noise:
     """The variance grows towards the middle of the rewards' range, as that of a click does.
 
     That holds as far as the rewards are noise: their range says nothing of what the fit explains.
     """
     squares, freedom = row_sums([fit.squares, fit.freedom])
-    # One made-up residual, as large as the rewards' spread, keeps the variance from starting at 0.
+    # One pseudo-residual, as large as the rewards' spread, keeps the variance from starting at 0.
     xp, freedom, (below, above) = scalar_namespace(squares), freedom + 1, _reach(fit)
     own = pooled = xp.maximum((squares + 1) / freedom, LEAST_NOISE)
     if len(fit.squares) > 1:
@@ -60,154 +175,23 @@ def noise_of(fit: StandardFit) -> Noise:
     return materialise(Noise(pooled, own, bend * (above - below), bend, freedom))
 
 
-class Standardised(Regression):
-    def init(self, spec: LinearSpec, xp: ModuleType) -> LinUCBState:
-        return LinUCBState(standard.empty(spec, xp))
-
-    def absorb(self, state: LinUCBState, steps: Trajectory, weights: Array = None) -> LinUCBState:
-        return LinUCBState(standard.absorb(state.pooled, steps, weights))
-
-    def parts(self, fit: StandardFit) -> tuple[Ridge, Float[Array, "d+1"], Frame]:
-        return fit.ridge, fit.penalty, fit.frame
-
-    def with_sums(self, fit: StandardFit, sums: Ridge) -> StandardFit:
-        return fit._replace(ridge=sums)
-
-    def update(self, state: LinUCBState, pull: Trajectory) -> LinUCBState:
-        return LinUCBState(standard.update(state.pooled, pull))
-
-    def refresh(self, state: LinUCBState) -> LinUCBState:
-        return LinUCBState(standard.refit(state.pooled))
-
-    def faults(self, state: LinUCBState) -> Faults:
-        return ridge.faults(state.pooled.ridge, state.pooled.penalty)
-
-    def enlarged(self, state: LinUCBState, larger: LinearSpec) -> LinUCBState:
-        return LinUCBState(standard.enlarged(state.pooled, larger))
-
-    def agent(self, spec: LinearSpec) -> Agent:
-        return StandardAgent(self, spec)
-
-    def interval(self, state: LinUCBState, features: Columns, n_arms: int) -> Bounds:
-        fit = state.pooled
-        mean, (below, above) = self.widths(fit, features, n_arms, (-1, 1))
-        origin, unit = self._reward_frame(fit)
-        estimate, lower, upper = (origin + unit * x for x in (mean, mean - below, mean + above))
-        return Bounds(estimate, lower, upper, unit * above).clipped(*self._limits(fit))
-
-    def estimates(self, state: LinUCBState, features: Columns) -> Values:
-        fit = state.pooled
-        origin, unit = self._reward_frame(fit)
-        mean = origin + unit * ridge.predict(fit.ridge.theta, fit.scores(features))
-        return mean.clip(*self._limits(fit))
-
-    def scores(self, state: LinUCBState, features: Columns, n_arms: int, rule: Rule) -> Values:
-        side = -1 if rule == "pessimism" else 1
-        mean, (width,) = self.widths(state.pooled, features, n_arms, (side,))
-        return tied(width if rule == "uncertainty" else mean + width if side > 0 else mean - width)
-
-    def marginals(self, state: LinUCBState, features: Columns) -> tuple[Values, Values]:
-        mean, leverage = self.mean_and_leverage(state.pooled, features)
-        return mean, (leverage * noise_of(state.pooled).at(mean)) ** 0.5
-
-    def draw(
-        self, state: LinUCBState, features: Float[Array, "*rows d arms"], normal: Callable
-    ) -> Float[Array, "*rows arms"]:
-        fit, xp = state.pooled, namespace(features, state.pooled.penalty)
-        scores = fit.frame.take(standard.FEATURES).scores(features)
-        # The intercept moves all arms alike, so it is left out of the draw.
-        covariance = noise_of(fit).pooled * fit.ridge.inverse[:, 1:, 1:]
-        return bounds.drawn_means(fit.ridge.theta[:, 1:], covariance, xp.asarray(scores), normal)
-
-    def possible_means(
-        self, state: LinUCBState, features: Columns, random: np.random.Generator
-    ) -> Values:
-        """The mean rewards under one draw of every model's θ."""
-        fit, (origin, unit) = state.pooled, self._reward_frame(state.pooled)
-        normal = random.standard_normal((*fit.ridge.theta.shape, 1))
-        covariance = noise_of(fit).pooled * fit.ridge.inverse
-        theta = bounds.drawn_theta(fit.ridge.theta, covariance, normal)[..., 0]
-        return (origin + unit * ridge.predict(theta, fit.scores(features))).clip(*self._limits(fit))
-
-    def mean_and_leverage(self, fit: StandardFit, features: Columns) -> tuple[Values, Values]:
-        scores = fit.scores(features)
-        leverage = quadratic_form(fit.ridge.inverse, scores)
-        return ridge.predict(fit.ridge.theta, scores), abs(leverage)
-
-    def doubts(self, state: LinUCBState) -> Iterator[str]:
-        fit = state.pooled
-        if self.oracle.anytime:
-            yield diagnostics.NO_GUARANTEE
-        if fit.rows and not fit.frame.gain[-1] and self.oracle.limits is None:
-            yield diagnostics.unknown_scale(float(fit.extremes[0]))
-
-    def widths(
-        self, fit: StandardFit, features: Columns, n_arms: int, sides: tuple[int, ...]
-    ) -> tuple[Values, list[Values]]:
-        """The estimates, and how far the mean may lie from them on each side, in standard scores.
-
-        A width is the root of w² = 2·L·leverage·(variance + slope·w). The slope is how fast the
-        variance grows on that side, which makes this Wilson's interval for clicks.
-        """
-        xp, oracle = namespace(fit.penalty, features), self.oracle
-        (mean, leverage), noise = self.mean_and_leverage(fit, features), noise_of(fit)
-        variance, found = noise.at(mean), []
-        for side in sides:
-            odds = bounds.side_odds(oracle.confidence, n_arms, side)
-            if oracle.anytime:
-                evidence = xp.log(odds * len(mean)) + bounds.information(fit.ridge, fit.penalty) / 2
-            else:
-                # Neglect grows while an arm goes unplayed, so bad luck never rules it out for good.
-                evidence = xp.log(xp.maximum(odds, leverage * (fit.rows / fit.ridge.theta.size)))
-            rate, slope = evidence * leverage, materialise(self._slope(fit, noise, side))
-            lean, square = rate * slope, rate * variance * (2 * bounds.student(odds, noise.freedom))
-            width = lean + xp.sqrt(lean * lean + square)
-            if oracle.bonus_cap is not None:
-                width = xp.minimum(width, oracle.bonus_cap / self._reward_frame(fit)[1])
-            found.append(width)
-        return mean, found
-
-    def _slope(self, fit: StandardFit, noise: Noise, side: int) -> Scalar:
-        # Until rewards differ, any of them could be the rare event.
-        xp = scalar_namespace(noise.skew)
-        slope = xp.maximum(side * noise.skew, 1.0 * (fit.frame.gain[-1] == 0))
-        if self.oracle.reward_range is None:
-            return slope
-        # An outcome that n rows never showed can still have a chance of L/n.
-        origin, unit = self._reward_frame(fit)
-        return xp.maximum(slope, side * (self.oracle.reward_range[side > 0] - origin) / (2 * unit))
-
-    def _reward_frame(self, fit: StandardFit) -> tuple[Scalar, Scalar]:
-        """The rewards' origin and unit. Stated limits stand in for what rows have yet to show."""
-        xp, (origin, gain, _) = namespace(fit.penalty), fit.frame.take(-1)
-        if (limits := self.oracle.limits) is None:
-            return origin, fit.frame.unit[-1]
-        span = xp.where(limits[1] > limits[0], limits[1] - limits[0], 1)
-        origin = xp.where(fit.rows > 0, origin, (limits[0] + limits[1]) / 2)
-        return origin, xp.where(gain > 0, fit.frame.unit[-1], span)
-
-    def _limits(self, fit: StandardFit) -> tuple[Scalar, Scalar]:
-        """What a mean must lie within: the stated limits, or a binary reward's two values."""
-        if self.oracle.limits is not None:
-            return self.oracle.limits
-        xp, (below, above) = namespace(fit.penalty), _reach(fit)
-        low, high = fit.extremes[0], -fit.extremes[1]
-        sums = fit.ridge.moments.value[:, [0, 0, -1], [0, -1, -1]].sum(axis=0)
-        # Σ(r − low)(high − r) is 0 only if every reward is one or the other.
-        between = sums[0] * below * above + (above - below) * sums[1] - sums[2]
-        is_binary = abs(between) <= standard.ROUNDINGS * xp.finfo(sums.dtype).eps * fit.rows * 16
-        is_click = ((low == 0) | (low == 1)) & ((high == 0) | (high == 1))
-        is_known = is_binary & (fit.rows >= BINARY_ROWS) & (fit.frame.gain[-1] > 0)
-        low, high = xp.where(is_known, low, -xp.inf), xp.where(is_known, high, xp.inf)
-        return xp.where(is_click, 0, low), xp.where(is_click, 1, high)
+def _binary_limits(fit: Standard) -> Limits:
+    """(0, 1) for clicks, the two values of any other binary reward, and otherwise no limits."""
+    low, high, sums = fit.extremes[0], -fit.extremes[1], fit.ridge.moments
+    xp, (below, above) = scalar_namespace(low), _reach(fit)
+    is_click = ((low == 0) | (low == 1)) & ((high == 0) | (high == 1))
+    corners = np.s_[:, :: sums.recent.shape[1] - 1, :: sums.recent.shape[1] - 1]
+    (rows, first), (_, second) = (sums.settled[corners] + sums.recent[corners]).sum(axis=0)
+    # Σ(r − low)(high − r) is 0 only if every reward is one or the other.
+    between = rows * below * above + (above - below) * first - second
+    is_binary = abs(between) <= standard.ROUNDINGS * np.finfo(rows.dtype).eps * fit.rows * 16
+    is_known = is_binary & (fit.rows >= BINARY_ROWS) & (fit.standardiser.inverse_std[-1] > 0)
+    low, high = xp.where(is_known, low, -np.inf), xp.where(is_known, high, np.inf)
+    return materialise((xp.where(is_click, 0.0, low), xp.where(is_click, 1.0, high)))
 
 
-def tied(scores: Values) -> Values:
-    return scores if scores.dtype == "float32" else namespace(scores).rint(scores * (1 / TIE))
-
-
-def _reach(fit: StandardFit) -> tuple[Scalar, Scalar]:
+def _reach(fit: Standard) -> tuple[Scalar, Scalar]:
     """How far the rewards have gone below and above their origin, in standard scores."""
-    origin, gain = fit.frame.origin[-1], fit.frame.gain[-1]
-    xp, low, high = scalar_namespace(gain), fit.extremes[0], -fit.extremes[1]
-    return xp.maximum(origin - low, 0) * gain, xp.maximum(high - origin, 0) * gain
+    origin, inverse_std = fit.standardiser.origin[-1], fit.standardiser.inverse_std[-1]
+    xp, low, high = scalar_namespace(inverse_std), fit.extremes[0], -fit.extremes[1]
+    return xp.maximum(origin - low, 0) * inverse_std, xp.maximum(high - origin, 0) * inverse_std

@@ -1,18 +1,19 @@
-"""Linear Thompson sampling, and the probability of the arm that a draw picks."""
+"""Thompson sampling from any fit, and the probability of the arm that a draw picks."""
 
-import functools
+from typing import Any
 
 import numpy as np
-from jaxtyping import Float, Int, PRNGKeyArray
+from jaxtyping import Float, Int
 from scipy.special import ndtr
 
 from hybrid_jax.core.agent import DRAWS, Propensity, sampled_propensity
-from hybrid_jax.core.policies import Greedy, Policy, Rule
-from hybrid_jax.families.linear.linucb import Features, LinUCB
-from hybrid_jax.families.linear.regression import LinUCBState
-from hybrid_jax.families.linear.spec import LinearSpec, as_columns, by_arm
-from hybrid_jax.maths.arrays import Array, chunks
+from hybrid_jax.families.linear.parts import Fit
+from hybrid_jax.families.linear.sizes import BanditSizes, Contexts, as_columns, by_arm
+from hybrid_jax.maths.arrays import Array, chunks, materialise, namespace
 from hybrid_jax.maths.choice import Mask, Preference, among, aside, at
+from hybrid_jax.maths.compiler import across_trials
+from hybrid_jax.maths.linalg import cholesky
+from hybrid_jax.maths.products import times
 from hybrid_jax.maths.sampling import Random, normal
 
 # A normal number is never further than this many standard deviations from its mean.
@@ -23,59 +24,67 @@ NODES = np.exp(np.arange(-16, 0, LOG_STEP))
 Means = Float[Array, "*rows arms"]
 
 
-class Thompson(LinUCB):
-    """`LinUCB()`, with a draw of θ in place of its upper bounds."""
-
-    explores_by_sampling, numpy_agent = True, LinUCB.numpy_agent
-
-    def explore(
-        self, spec: LinearSpec, state: LinUCBState, rule: Rule, key: PRNGKeyArray
-    ) -> tuple[Policy, LinUCBState]:
-        if rule != "optimism":
-            return super().explore(spec, state, rule, key)
-        return Greedy(lambda features: self.draw(spec, state, features, key)), state
-
-    def draw(
-        self, spec: LinearSpec, state: LinUCBState, features: Features, random: Random
-    ) -> Means:
-        """Mean rewards from the posterior, each row under its own θ."""
-        if not spec.disjoint:
-            return self.regression.draw(state, features, functools.partial(normal, random))
+def draw(model: Fit, fit: Any, spec: BanditSizes, random: Random, contexts: Contexts) -> Means:
+    """Mean rewards from the posterior, in the fit's units, each row under its own θ."""
+    if spec.disjoint:
         # Arms are independent, so drawing φᵀθ directly saves a factorisation for each.
-        mean, error = self.marginals(state, features)
+        mean, error = marginals(model, fit, contexts)
         return mean + error * normal(random, mean.shape)
-
-    def marginals(self, state: LinUCBState, features: Features) -> tuple[Means, Means]:
-        """The posterior mean and standard deviation of each arm's mean reward."""
-        mean, error = self.regression.marginals(state, as_columns(features))
-        return by_arm(mean, features), by_arm(error, features)
-
-    def live_explore(
-        self, spec: LinearSpec, state: LinUCBState, contexts: Features, rng: np.random.Generator
-    ) -> tuple[Preference, Propensity]:
-        drawn = Preference(self.draw(spec, state, contexts, rng))
-        width = max(spec.n_arms, spec.n_features)
-
-        def integrated(available: Mask, picks: Array) -> Array:
-            mean, error = self.marginals(state, contexts)
-            mean, parts = among(mean, available), chunks(len(picks), len(NODES) * width)
-            return np.concatenate([chance_of_highest(mean[x], error[x], picks[x]) for x in parts])
-
-        def sampled(available: Mask, picks: Array) -> Array:
-            """Arms that share θ are correlated, and no integral of one variable serves."""
-            random = aside(rng)
-
-            def others(rows: slice) -> Means:
-                own = contexts[rows, None]
-                copies = np.broadcast_to(own, (len(own), DRAWS - 1, *own.shape[2:]))
-                return self.draw(spec, state, copies, random)
-
-            return sampled_propensity(drawn, others, width)(available, picks)
-
-        return drawn, integrated if spec.disjoint else sampled
+    return shared_draws(model, fit, random, contexts, 1)[..., 0, :]
 
 
-def chance_of_highest(
+def shared_draws(
+    model: Fit, fit: Any, random: Random, contexts: Contexts, count: int
+) -> Float[Array, "*rows count arms"]:
+    rows, theta = contexts.shape[:-2], model.regression(fit)[0].theta
+    p, design = theta.shape[1], model.design(fit, as_columns(contexts))
+    noise = normal(random, (*rows, count, p)).reshape(1, -1, p).mT
+    drawn = materialise(drawn_theta(theta, model.covariance(fit), noise)).mT
+    design = design.T.reshape(*rows, -1, p).mT if rows else design
+    return times(drawn.reshape(*rows, count, p), design)
+
+
+def marginals(model: Fit, fit: Any, contexts: Contexts) -> tuple[Means, Means]:
+    """The posterior mean and standard deviation of each arm's mean reward."""
+    found = model.predict(fit, as_columns(contexts))
+    return by_arm(found.mean, contexts), by_arm(found.variance**0.5, contexts)
+
+
+def drawn_theta(
+    theta: Float[Array, "models d"],
+    covariance: Float[Array, "models d d"],
+    normal: Float[Array, "models d draws"],
+) -> Float[Array, "models d draws"]:
+    xp, d = namespace(theta), theta.shape[1]
+    # Rounding can leave the matrix a hair short of positive definite.
+    covariance = covariance * (1 + 4 * d * xp.finfo(covariance.dtype).eps * xp.eye(d))
+    return theta[..., None] + times(across_trials(cholesky, materialise(covariance)), normal)
+
+
+def live_draw(
+    model: Fit, fit: Any, spec: BanditSizes, rng: np.random.Generator, contexts: Contexts
+) -> tuple[Preference, Propensity]:
+    drawn = Preference(draw(model, fit, spec, rng, contexts))
+    width = max(spec.n_arms, spec.n_features)
+
+    def integrated(available: Mask, picks: Array) -> Array:
+        mean, error = marginals(model, fit, contexts)
+        mean, parts = among(mean, available), chunks(len(picks), len(NODES) * width)
+        return np.concatenate([probability_highest(mean[x], error[x], picks[x]) for x in parts])
+
+    def sampled(available: Mask, picks: Array) -> Array:
+        """Arms that share θ are correlated, and no integral of one variable serves."""
+        random = aside(rng)
+
+        def others(rows: slice) -> Means:
+            return shared_draws(model, fit, random, contexts[rows], DRAWS - 1)
+
+        return sampled_propensity(drawn, others, width)(available, picks)
+
+    return drawn, integrated if spec.disjoint else sampled
+
+
+def probability_highest(
     mean: Float[np.ndarray, "rows arms"],
     error: Float[np.ndarray, "rows arms"],
     picks: Int[np.ndarray, " rows"],
@@ -86,7 +95,7 @@ def chance_of_highest(
     only within its own width of that point, so nodes spaced geometrically from there resolve every
     arm, however much their widths differ.
 
-    >>> chance_of_highest(np.array([[0.0, 1.0]]), np.array([[1.0, 0.0]]), np.array([0])).round(5)
+    >>> probability_highest(np.array([[0.0, 1.0]]), np.array([[1.0, 0.0]]), np.array([0])).round(5)
     array([0.15866])
     """
     # Exact ties, as at a context of zeros, become equal shares.

@@ -1,83 +1,67 @@
-"""How far to trust a log whose parameter is θ + δ, where δ ~ N(0, τσ²·I/λ).
+"""How far to trust a log, and when to test it. All of it works in NumPy and in JAX.
 
-Integrating δ out leaves the log as the sums of a smaller one. τ is chosen from a grid by marginal
-likelihood. λ is the first entry of θ's penalty. All of it works in NumPy and in JAX.
+A stale log counts as a smaller one: its sums are multiplied by a fraction, as in a power prior
+(Ibrahim and Chen, 2000). Each model's fraction is chosen by how well it predicts the online rows.
 """
 
-from jaxtyping import Float
+from jaxtyping import Bool, Float, Int
 
-from hybrid_jax.families.linear.ridge import Moments
-from hybrid_jax.maths.arrays import Array, Scalar, namespace, set_at
+from hybrid_jax.families.linear.moments import Moments
+from hybrid_jax.maths.arrays import Array, namespace, set_at
 from hybrid_jax.maths.compiler import repeat
-from hybrid_jax.maths.linalg import cholesky, solve
+from hybrid_jax.maths.linalg import cholesky
 from hybrid_jax.maths.products import diagonal
 
-# The grid runs from a bias that the log's own noise would hide to one far larger than θ.
-GRID, HIDDEN, LARGEST = 12, 1e-3, 10.0
-# The prior chance of no bias. The rest is spread evenly over the grid.
-SOUND = 0.5
+# The fractions run from 1 to one at which the log says a tenth as much as the prior.
+GRID, FAINTEST = 8, 0.1
+# The prior probabilities that no model has changed, that about one has, and that most have.
+SOUND, ONE, MOST = 0.9, 0.05, 0.05
 # Trusting too much costs far more than trusting too little.
-QUANTILE = 0.9
-# A wrong log can steer a learner to rows that agree with it. So it never counts for more than so
-# many times the online rows, which keeps the learner trying what the log cannot tell apart.
-LEAD = 3
-
-Penalty = Float[Array, "d"]
+RISK = 0.2
+# Decision ⌊k^1.9⌋ is a probe, for k from 2 on: 36 of the first 1,000, and 0.14% of a million.
+SPACING = 1.9
 
 
-def likely_spread(log: Moments, online: Moments, penalty: Penalty, rows: Scalar) -> Scalar:
-    """The `QUANTILE` of τ's posterior, or more if the log would pass its `LEAD`."""
-    xp, places = namespace(log), namespace(log).arange(GRID)
-    least = HIDDEN / xp.maximum(_information(log, penalty), 1)
-    first = least / HIDDEN
-    grid = xp.where(places > 0, first * (LARGEST / first) ** ((places - 1) / (GRID - 2)), least)
+def is_probe(decision: Int[Array, "n"]) -> Bool[Array, "n"]:
+    """A wrong log can steer a learner to rows that agree with it, so some are chosen without it."""
+    before, after = (namespace(decision).floor((decision + x) ** (1 / SPACING)) for x in (0.5, 1.5))
+    return (after > before) & (decision > 0)
+
+
+def likely(
+    log: Moments, online: Moments, penalty: Float[Array, "p"], noise: Array
+) -> Float[Array, "models"]:
+    """For each model, the largest fraction that runs at most the `RISK` of being too large."""
+    xp, models = namespace(log), len(log)
+    strength = xp.maximum((diagonal(log)[:, :-1] / penalty).max(axis=1), 1)
+    grid = (FAINTEST / strength) ** (xp.arange(GRID)[:, None] / (GRID - 1))
 
     def weigh(i: Array, found: Array) -> Array:
-        value = evidence(log, online, penalty, grid[i], rows)
-        return set_at(found, places[i][None], xp.where(xp.isnan(value), -xp.inf, value)[None])
+        counted = grid[i][:, None, None] * log
+        gain = evidence(counted + online, penalty, noise) - evidence(counted, penalty, noise)
+        return set_at(found, xp.arange(GRID)[i][None], gain[None])
 
-    found = repeat(xp, GRID, weigh, xp.zeros(GRID))
-    prior = xp.where(places > 0, (1 - SOUND) / (GRID - 1), SOUND)
-    chances = xp.exp(found - found.max()) * prior
-    likely = grid[xp.minimum((chances.cumsum() < QUANTILE * chances.sum()).sum(), GRID - 1)]
-    tested = LEAD * (_information(online, penalty) + 1)
-    return xp.maximum(likely, 1 / tested - first)
+    found = repeat(xp, GRID, weigh, xp.zeros((GRID, models)))
+    # Where rounding has made the sums indefinite, they say nothing.
+    found = xp.nan_to_num(found[1:] - found[0], nan=0.0)
+    top = found.max(axis=0)
+    stale = top + xp.log(xp.exp(found - top).mean(axis=0))
 
-
-def evidence(
-    log: Moments, online: Moments, penalty: Penalty, spread: Scalar, rows: Scalar
-) -> Scalar:
-    """The log marginal likelihood of τ, at the likeliest noise, but for a constant.
-
-    One factorisation of the sums over (δ's features, θ's, reward) gives both of its terms.
-    """
-    xp, d = namespace(log), len(penalty)
-    top = xp.concatenate([log[:, :-1, :-1] * spread, log[:, :-1] * spread**0.5], axis=2)
-    bottom = xp.concatenate([top[:, :, d:].mT, log + online], axis=2)
-    # A made-up residual keeps the last pivot above rounding.
-    floor = 1e-4 * (log + online)[:, -1, -1].mean() + xp.finfo(log.dtype).tiny
-    prior = xp.diag(xp.concatenate([xp.full(d, penalty[0]), penalty, floor[None]]))
-    pivots = diagonal(cholesky(xp.concatenate([top, bottom], axis=1) + prior))
-    return -xp.log(pivots[:, :-1]).sum() - rows / 2 * xp.log((pivots[:, -1] ** 2).sum())
+    changed = xp.asarray([1 / (models + 1), 0.9])[:, None]
+    each = xp.logaddexp(xp.log1p(-changed), xp.log(changed) + stale)
+    whole = xp.append(each.sum(axis=1), 0) + xp.log(xp.asarray([ONE, MOST, SOUND]))
+    posterior = xp.exp(whole - whole.max())
+    doubted = posterior[:2] @ xp.exp(xp.log(changed) + stale - each) / posterior.sum()
+    # The posterior probability that the right fraction is each of the grid's, or a smaller one.
+    likelihood = xp.exp(found - top)[::-1].cumsum(axis=0)[::-1]
+    place = (doubted * likelihood / likelihood[0] > RISK).sum(axis=0)
+    return xp.take_along_axis(grid, place[None], axis=0)[0]
 
 
-def discounted(log: Moments, penalty: Penalty, spread: Scalar) -> tuple[Moments, Scalar]:
-    """The sums that say as much of θ as this log does, and the share of the log that they are."""
-    xp = namespace(log)
-
-    def absorbed(spread: Scalar) -> tuple[Moments, Array]:
-        precision = penalty[0] / spread
-        delta = solve(log[:, :-1, :-1] + precision * xp.eye(len(penalty)), log[:, :-1])
-        return log - log[:, :-1].mT @ delta, precision * (delta[..., -1] ** 2).sum(axis=1)
-
-    (kept, _), (free, size), whole = absorbed(spread), absorbed(LARGEST), _information(log, penalty)
-    share = xp.where(whole > 0, _information(kept, penalty) / (whole + (whole == 0)), 1).clip(0, 1)
-    # The residuals shrink with the rows, or else they would pass for more noise.
-    corner = xp.diag(xp.arange(len(penalty) + 1) == len(penalty))
-    kept -= corner * ((1 - share) * (free[:, -1, -1] - size))[:, None, None]
-    return (kept + kept.mT) / 2, share
-
-
-def _information(moments: Moments, penalty: Penalty) -> Scalar:
-    """How many times as much as λ some rows say of the coefficient that they say most of."""
-    return diagonal(moments)[:, :-1].mean(axis=0).max() / penalty[0]
+def evidence(sums: Moments, penalty: Float[Array, "p"], noise: Array) -> Float[Array, "models"]:
+    """The log marginal likelihood of some rows, but for terms that are linear in their sums."""
+    xp = namespace(sums)
+    # With a huge last entry, the factor's last row is L⁻¹Σrφ whatever Σr² was.
+    root = cholesky(sums + xp.diag(xp.append(penalty, xp.finfo(sums.dtype).max ** 0.5)))
+    explained = (root[:, -1, :-1] ** 2).sum(axis=1)
+    return explained / (2 * xp.ravel(noise)) - xp.log(diagonal(root)[:, :-1]).sum(axis=1)

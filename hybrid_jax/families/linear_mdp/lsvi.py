@@ -11,14 +11,15 @@ from hybrid_jax.core.oracle import Faults, Oracle
 from hybrid_jax.core.policies import Bounds, Context, Rule
 from hybrid_jax.core.trajectory import Trajectory
 from hybrid_jax.families.linear import ridge
+from hybrid_jax.families.linear.moments import as_rows
+from hybrid_jax.families.linear.parts import ILL_CONDITIONED, is_ill_conditioned
 from hybrid_jax.families.linear.ridge import Ridge
-from hybrid_jax.families.linear.spec import LinearSpec
 from hybrid_jax.families.tabular.bounds import Plan, hoeffding_width, plan, return_range
 from hybrid_jax.families.tabular.counts import by_pair
-from hybrid_jax.families.tabular.spec import TabularSpec
-from hybrid_jax.maths.arrays import Array, Scalar, lookup, materialise, weighted_sum
+from hybrid_jax.families.tabular.sizes import MDPSizes
+from hybrid_jax.maths.arrays import Array, Scalar, column_sums, lookup, materialise, weighted_sum
 from hybrid_jax.maths.planning import stage_of
-from hybrid_jax.maths.products import quadratic_form, symmetric_times
+from hybrid_jax.maths.products import RankOne, outer, quadratic_form, symmetric_times
 from hybrid_jax.maths.sums import Sum
 
 SIDES = {"optimism": 1, "pessimism": -1, "uncertainty": 1, "estimate": 0}
@@ -36,7 +37,7 @@ class LSVIState(NamedTuple):
     arrivals: Sum
 
 
-class LSVIUCB(Oracle[TabularSpec, LSVIState]):
+class LSVIUCB(Oracle[MDPSizes, LSVIState]):
     """LSVI-UCB (Jin, Yang, Wang and Jordan, 2020). From the last step back to the first,
 
         Λ = λI + Σφφᵀ,   w = Λ⁻¹Σφ·(r + V(s′)),   Q = φᵀw ± β‖φ‖ in the Λ⁻¹ norm,
@@ -64,7 +65,7 @@ class LSVIUCB(Oracle[TabularSpec, LSVIState]):
     confidence: float = 0.95
     features: Float[Array, "states actions d"] = None
 
-    fits, maximises_bounds = (TabularSpec,), False
+    fits = (MDPSizes,)
 
     def __post_init__(self) -> None:
         penalty, features = self.ridge, self.features
@@ -78,24 +79,23 @@ class LSVIUCB(Oracle[TabularSpec, LSVIState]):
             self._set(features=checks.array("features", features, S=None, A=None, d=None))
 
     @property
-    def is_scale_free(self) -> bool:  # type: ignore[override]
+    def is_scale_free(self) -> bool:
         """Whether no setting is in the data's units."""
         return self.beta is None and self.bonus_cap is None and self.ridge is None
 
-    def check_spec(self, spec: TabularSpec) -> bool:
+    def check_spec(self, spec: MDPSizes) -> bool:
         return super().check_spec(spec) and spec.discount is None
 
-    def init(self, spec: TabularSpec) -> LSVIState:
+    def init(self, spec: MDPSizes) -> LSVIState:
         d = self._features(spec).shape[-1]
-        stages = LinearSpec(spec.n_stages, d, disjoint=True)
         arrivals = Sum.zeros((spec.n_stages, spec.n_states + 1, d), jnp)
-        return LSVIState(ridge.empty(stages, self._ridge(spec)), arrivals)
+        return LSVIState(ridge.empty(spec.n_stages, d, self._ridge(spec)), arrivals)
 
-    def absorb(self, spec: TabularSpec, state: LSVIState, steps: Trajectory) -> LSVIState:
+    def absorb(self, spec: MDPSizes, state: LSVIState, steps: Trajectory) -> LSVIState:
         pulls, arrivals = self._take_in(spec, state, steps)
         return LSVIState(ridge.absorb(state.fit, pulls), arrivals)
 
-    def update(self, spec: TabularSpec, state: LSVIState, trajectory: Trajectory) -> LSVIState:
+    def update(self, spec: MDPSizes, state: LSVIState, trajectory: Trajectory) -> LSVIState:
         pulls, arrivals = self._take_in(spec, state, trajectory)
 
         def add_step(fit: Ridge, pull: Trajectory) -> tuple[Ridge, None]:
@@ -103,23 +103,23 @@ class LSVIUCB(Oracle[TabularSpec, LSVIState]):
 
         if spec.stationary:
             return LSVIState(jax.lax.scan(add_step, state.fit, pulls)[0], arrivals)
-        return LSVIState(ridge.update_all(state.fit, pulls), arrivals)
+        return LSVIState(_update_stages(state.fit, pulls), arrivals)
 
-    def refresh(self, spec: TabularSpec, state: LSVIState) -> LSVIState:
+    def refresh(self, spec: MDPSizes, state: LSVIState) -> LSVIState:
         return LSVIState(ridge.refit(state.fit, self._ridge(spec)), state.arrivals.settle())
 
-    def faults(self, spec: TabularSpec, state: LSVIState) -> Faults:
-        return ridge.faults(state.fit, self._ridge(spec))
+    def faults(self, spec: MDPSizes, state: LSVIState) -> Faults:
+        return {ILL_CONDITIONED: is_ill_conditioned(state.fit, self._ridge(spec))}
 
-    def policy(self, spec: TabularSpec, state: LSVIState, rule: Rule) -> Int[Array, "h states"]:
+    def policy(self, spec: MDPSizes, state: LSVIState, rule: Rule) -> Int[Array, "h states"]:
         return self._plan(spec, state, rule).policy
 
-    def bounds(self, spec: TabularSpec, state: LSVIState, context: Context) -> Bounds:
+    def bounds(self, spec: MDPSizes, state: LSVIState, context: Context) -> Bounds:
         plans = (self._plan(spec, state, rule) for rule in ("estimate", "pessimism", "optimism"))
         limits = return_range(spec, jnp.arange(spec.horizon)[:, None, None])
         return Bounds(*(each.action_values for each in plans)).clipped(*limits)
 
-    def _plan(self, spec: TabularSpec, state: LSVIState, rule: str) -> Plan:
+    def _plan(self, spec: MDPSizes, state: LSVIState, rule: str) -> Plan:
         """Its action values are not clipped, so that bounds at the limit do not all tie."""
         columns = materialise(by_pair(jnp.moveaxis(self._features(spec), -1, 0)))
         widths = materialise(jnp.sqrt(quadratic_form(state.fit.inverse, columns).clip(0)))
@@ -141,13 +141,13 @@ class LSVIUCB(Oracle[TabularSpec, LSVIState]):
 
         return plan(spec, pair_values)
 
-    def _middle_and_beta(self, spec: TabularSpec, future: Array) -> tuple[Scalar, Scalar]:
+    def _middle_and_beta(self, spec: MDPSizes, future: Array) -> tuple[Scalar, Scalar]:
         outcomes = jnp.append(future, 0) if spec.has_endings else future
         low, high = spec.reward_range[0] + outcomes.min(), spec.reward_range[1] + outcomes.max()
         return materialise(((low + high) / 2, hoeffding_width(high - low, self.confidence)))
 
     def _take_in(
-        self, spec: TabularSpec, state: LSVIState, steps: Trajectory
+        self, spec: MDPSizes, state: LSVIState, steps: Trajectory
     ) -> tuple[Trajectory, Sum]:
         """The steps as pulls of a bandit whose arms are the stages, and the arrivals with them."""
         stage = steps.stage % spec.n_stages
@@ -157,8 +157,8 @@ class LSVIUCB(Oracle[TabularSpec, LSVIState]):
         pulls = Trajectory(phi, stage, steps.reward, steps.valid)
         return pulls, state.arrivals.add_at((stage, following), phi)
 
-    def _features(self, spec: TabularSpec) -> Float[Array, "states actions d"]:
-        features = getattr(spec, "features", None) if self.features is None else self.features
+    def _features(self, spec: MDPSizes) -> Float[Array, "states actions d"]:
+        features = spec.pair_features if self.features is None else self.features
         if features is None:
             raise TypeError("LSVIUCB needs a LinearMDP, or else features=[S, A, d] of its own")
         if features.shape[:2] != (spec.n_states, spec.n_actions):
@@ -168,8 +168,20 @@ class LSVIUCB(Oracle[TabularSpec, LSVIState]):
             )
         return jnp.asarray(features)
 
-    def _ridge(self, spec: TabularSpec) -> Array:
+    def _ridge(self, spec: MDPSizes) -> Array:
         if self.ridge is not None or self.beta is not None:
             return 1.0 if self.ridge is None else self.ridge
         largest = (self._features(spec) ** 2).max(axis=(0, 1))
         return jnp.where(largest > 0, largest, 1)
+
+
+def _update_stages(fit: Ridge, pulls: Trajectory) -> Ridge:
+    """Add the valid steps of an episode, each of which has a model of its own."""
+    is_own = pulls.action == jnp.arange(len(fit.theta))[:, None]
+    rows = materialise(column_sums(jnp.where(is_own[..., None], as_rows(pulls), 0)))
+    inverse, theta, _ = jax.vmap(ridge.sherman_morrison)(
+        fit.inverse, fit.theta, rows[:, :-1], rows[:, -1]
+    )
+    moments, count = fit.moments.add(jax.vmap(outer)(rows)), pulls.valid.sum()
+    inverse = fit.inverse + jax.vmap(RankOne.formed)(inverse)
+    return Ridge(moments, fit.rows + count, inverse, fit.theta + theta)

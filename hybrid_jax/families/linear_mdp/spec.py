@@ -3,6 +3,7 @@
 from jaxtyping import Float
 
 from hybrid_jax.core.oracle import Oracle
+from hybrid_jax.families.linear_mdp.lsvi import LSVIUCB
 from hybrid_jax.families.tabular.spec import TabularSpec
 from hybrid_jax.maths.arrays import Array
 
@@ -12,9 +13,11 @@ class LinearMDPSpec(TabularSpec):
 
     features: Float[Array, "states actions d"] = None
 
-    def default_oracle(self) -> Oracle:
-        from hybrid_jax.families.linear_mdp.lsvi import LSVIUCB
+    @property
+    def pair_features(self) -> Float[Array, "states actions d"]:
+        return self.features
 
+    def default_oracle(self) -> Oracle:
         return LSVIUCB()
 
     def greedy_oracle(self) -> Oracle:

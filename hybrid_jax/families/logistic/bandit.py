@@ -8,7 +8,7 @@ from jaxtyping import Float
 from hybrid_jax.core import checks
 from hybrid_jax.core.recipes import Seed, random_source
 from hybrid_jax.families.linear.environments.base import ClickBandit, unit_vectors
-from hybrid_jax.families.logistic.laplace import chance
+from hybrid_jax.families.logistic.laplace import sigmoid
 from hybrid_jax.maths.arrays import Array, namespace
 from hybrid_jax.maths.compiler import repeat
 
@@ -33,12 +33,12 @@ class LogisticBandit(ClickBandit):
         if np.ndim(self.theta) == 1:
             features = checks.array("features", self.features, contexts=None, arms=None, d=None)
             theta = checks.array("theta", self.theta, d=features.shape[2])
-            self._tabulate(features.swapaxes(1, 2), chance(features @ theta))
+            self._tabulate(features.swapaxes(1, 2), sigmoid(features @ theta))
         else:
             features = checks.array("features", self.features, contexts=None, d=None)
             theta = checks.array("theta", self.theta, arms=None, d=features.shape[1])
             checks.shape(contexts=len(features), arms=len(theta))
-            self._tabulate(features[:, :, None], chance(features @ theta.T))
+            self._tabulate(features[:, :, None], sigmoid(features @ theta.T))
         self._set(features=features, theta=theta)
 
     @classmethod
@@ -64,7 +64,7 @@ class LogisticBandit(ClickBandit):
         xp, odds = namespace(contexts, slopes, rate), contexts @ slopes.T
 
         def closer(_: Array, intercept: Array) -> Array:
-            mean = chance(intercept + odds).mean()
+            mean = sigmoid(intercept + odds).mean()
             return intercept + xp.log(rate / (1 - rate) * (1 - mean) / mean)
 
         intercept = xp.full((len(slopes), 1), repeat(xp, ROUNDS, closer, xp.zeros(())))

@@ -14,8 +14,8 @@ from hybrid_jax.families.tabular.bounds import (
     visits_or_one,
     zero_if_ended,
 )
-from hybrid_jax.families.tabular.counts import Counts, sum_over_moves
-from hybrid_jax.families.tabular.spec import TabularSpec
+from hybrid_jax.families.tabular.counts import Counts, sum_over_transitions
+from hybrid_jax.families.tabular.sizes import MDPSizes
 from hybrid_jax.maths.arrays import Array, Scalar, materialise, namespace
 
 # A variance that is the difference of two running sums is lost below so many roundings of them.
@@ -31,7 +31,7 @@ def odds_of(confidence: Scalar) -> Scalar:
 
 
 def bernstein_bound(
-    spec: TabularSpec,
+    spec: MDPSizes,
     counts: Counts,
     step: Scalar,
     future: Array,
@@ -59,7 +59,7 @@ def bernstein_bound(
     return zero_if_ended(spec, estimate + side * (width if cap is None else xp.minimum(width, cap)))
 
 
-def floored(spec: TabularSpec, lower: Float[Array, "pairs"], step: Scalar) -> Float[Array, "pairs"]:
+def floored(spec: MDPSizes, lower: Float[Array, "pairs"], step: Scalar) -> Float[Array, "pairs"]:
     """Put a lower bound on the worst return possible, if it is below that or all but on it.
 
     A bound with no evidence reaches that floor by another sum, and the two should tie.
@@ -85,7 +85,7 @@ def half_width(variance: Array, room: Array, rate: Array) -> Array:
     return xp.minimum(unseen + xp.sqrt(unseen**2 + 2 * rate * xp.maximum(variance, 0)), room)
 
 
-def reward_variance(spec: TabularSpec, counts: Counts) -> Float[Array, "*stages pairs"]:
+def reward_variance(spec: MDPSizes, counts: Counts) -> Float[Array, "*stages pairs"]:
     xp = namespace(counts.visits)
     mean, square = xp.moveaxis(counts.rewards.value, -2, 0) / visits_or_one(counts)
     variance = xp.maximum(square - mean**2, ROUNDINGS * xp.finfo(square.dtype).eps * square)
@@ -97,15 +97,19 @@ def reward_variance(spec: TabularSpec, counts: Counts) -> Float[Array, "*stages 
 
 
 def future_moments(
-    spec: TabularSpec, here: Counts, future: Float[Array, "states"]
+    spec: MDPSizes, here: Counts, future: Float[Array, "states"]
 ) -> tuple[Float[Array, "pairs"], Float[Array, "pairs"]]:
     """The mean and the variance of the next state's value."""
     mean = mean_future(here, future)
     # Squares are taken about the middle, lest long horizons cancel the variance away in float32.
     centre = materialise(future.mean())
-    squares = sum_over_moves(here, (future - centre) ** 2)
+    squares = sum_over_transitions(here, (future - centre) ** 2)
     if spec.has_endings:
-        moved = here.moves.sum(axis=0) if here.memo is None else sum_over_moves(here, future**0)
+        moved = (
+            here.transitions.sum(axis=0)
+            if here.memo is None
+            else sum_over_transitions(here, future**0)
+        )
         squares = squares + (here.visits - moved) * centre**2
     return mean, squares / visits_or_one(here) - (mean - centre) ** 2
 
@@ -116,7 +120,7 @@ def log_share(pooled: Counts, online: Counts, step: Scalar) -> Float[Array, "pai
     return (here.visits - online.at_step(step).visits) / visits_or_one(here)
 
 
-def bias_reach(spec: TabularSpec, future: Array, max_bias: Scalar) -> Scalar:
+def bias_reach(spec: MDPSizes, future: Array, max_bias: Scalar) -> Scalar:
     """The most that a backup in the log's world can differ from the same one in this world."""
     reach = max_bias if spec.rewards is None else 0.0
     if future is None:
@@ -125,6 +129,6 @@ def bias_reach(spec: TabularSpec, future: Array, max_bias: Scalar) -> Scalar:
     return reach + xp.minimum(max_bias, 1) * (outcomes.max() - outcomes.min())
 
 
-def _outcomes(spec: TabularSpec, future: Float[Array, "states"]) -> Float[Array, "outcomes"]:
+def _outcomes(spec: MDPSizes, future: Float[Array, "states"]) -> Float[Array, "outcomes"]:
     """The values that a step can lead to. An ending is worth 0."""
     return namespace(future).append(future, 0) if spec.has_endings else future

@@ -10,10 +10,10 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jaxtyping import Float, Int
 
-from hybrid_jax.families.tabular.counts import Counts, by_pair, by_state, sum_over_moves
-from hybrid_jax.families.tabular.spec import TabularSpec
+from hybrid_jax.families.tabular.counts import Counts, by_pair, by_state, sum_over_transitions
+from hybrid_jax.families.tabular.sizes import MDPSizes
 from hybrid_jax.maths.arrays import Array, Scalar, materialise, namespace
-from hybrid_jax.maths.planning import backward_induction, stage_of, value_iteration
+from hybrid_jax.maths.planning import backward_induction, greedy, stage_of, value_iteration
 
 #: From a step and the next step's (discounted) state values to a value for each pair.
 PairValues = Callable[[Scalar, Array], Float[Array, "pairs"]]
@@ -30,7 +30,7 @@ class Plan(NamedTuple):
     values: Float[Array, "states"] = None
 
 
-def plan(spec: TabularSpec, pair_values: PairValues, warm_start: Array | None = None) -> Plan:
+def plan(spec: MDPSizes, pair_values: PairValues, warm_start: Array | None = None) -> Plan:
     """Backward induction, or value iteration if the spec is discounted."""
 
     def backup(step: Scalar, future: Array) -> Array:
@@ -43,16 +43,17 @@ def plan(spec: TabularSpec, pair_values: PairValues, warm_start: Array | None = 
     if warm_start is None:
         # With no later episode to carry on the sweeps, this plan has to get nearer by itself.
         warm_start, tolerance = jnp.zeros(spec.n_states), tolerance / 10
-    policy, values = value_iteration(backup, warm_start, tolerance)
-    return Plan(policy, backup(0, values)[None], values)
+    action_values = value_iteration(backup, warm_start, tolerance)
+    values, actions = greedy(action_values)
+    return Plan(actions[None], action_values[None], values)
 
 
-def initial_values(spec: TabularSpec) -> Float[Array, "states"] | None:
+def initial_values(spec: MDPSizes) -> Float[Array, "states"] | None:
     """The first warm start, for specs whose plans need one."""
     return None if spec.discount is None else jnp.zeros(spec.n_states)
 
 
-def mean_reward(spec: TabularSpec, counts: Counts, step: Scalar) -> Float[Array, "pairs"]:
+def mean_reward(spec: MDPSizes, counts: Counts, step: Scalar) -> Float[Array, "pairs"]:
     """The known reward, or else the average seen, which is 0 for an unvisited pair."""
     if spec.rewards is not None:
         return materialise(by_pair(stage_of(spec.rewards, step)))
@@ -62,7 +63,7 @@ def mean_reward(spec: TabularSpec, counts: Counts, step: Scalar) -> Float[Array,
 
 def mean_future(here: Counts, future: Float[Array, "states"]) -> Float[Array, "pairs"]:
     """The average value of the next state. An unvisited pair leads to every state alike."""
-    seen = sum_over_moves(here, future) / visits_or_one(here)
+    seen = sum_over_transitions(here, future) / visits_or_one(here)
     return namespace(seen).where(here.visits > 0, seen, future.sum() / len(future))
 
 
@@ -79,7 +80,7 @@ def with_future(now: Array, here: Counts, future: Array) -> Float[Array, "pairs"
 
 
 def count_bound(
-    spec: TabularSpec,
+    spec: MDPSizes,
     counts: Counts,
     step: Scalar,
     future: Array,
@@ -99,17 +100,17 @@ def uncertainty(counts: Counts, step: Scalar, future: Array, beta: Scalar, cap: 
     return with_future(count_bonus(here.visits, beta, cap), here, future)
 
 
-def floored(spec: TabularSpec, lower: Float[Array, "pairs"], step: Scalar) -> Float[Array, "pairs"]:
+def floored(spec: MDPSizes, lower: Float[Array, "pairs"], step: Scalar) -> Float[Array, "pairs"]:
     """Raise a lower bound to 0 or, if rewards can be negative, to the worst return possible."""
     xp = namespace(lower)
     return xp.maximum(lower, xp.minimum(spec.reward_range[0], 0) * steps_left(spec, step))
 
 
-def steps_left(spec: TabularSpec, step: Scalar) -> Scalar:
+def steps_left(spec: MDPSizes, step: Scalar) -> Scalar:
     return spec.horizon - step if spec.discount is None else 1 / (1 - spec.discount)
 
 
-def zero_if_ended(spec: TabularSpec, values: Float[Array, "pairs"]) -> Float[Array, "pairs"]:
+def zero_if_ended(spec: MDPSizes, values: Float[Array, "pairs"]) -> Float[Array, "pairs"]:
     """Give terminal states their known value. No data ever would, as nobody acts in them."""
     if spec.terminal is None:
         return values
@@ -121,7 +122,7 @@ def visits_or_one(here: Counts) -> Float[Array, "pairs"]:
     return namespace(here.visits).maximum(here.visits, 1).astype(float)
 
 
-def return_range(spec: TabularSpec, step: Scalar) -> tuple[Scalar, Scalar]:
+def return_range(spec: MDPSizes, step: Scalar) -> tuple[Scalar, Scalar]:
     """The least and the most that can be earned from a step on."""
     (low, high), left = spec.reward_range, steps_left(spec, step)
     if spec.has_origin:

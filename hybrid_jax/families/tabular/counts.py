@@ -5,12 +5,13 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 from jaxtyping import Bool, Float, Int, Shaped
 
 from hybrid_jax.core.trajectory import Trajectory
 from hybrid_jax.families.tabular.move_list import MoveList
-from hybrid_jax.families.tabular.spec import TabularSpec
+from hybrid_jax.families.tabular.sizes import MDPSizes
 from hybrid_jax.maths.arrays import (
     Array,
     Scalar,
@@ -36,31 +37,32 @@ class Counts(NamedTuple):
 
     Attributes:
         visits: N(s, a).
-        moves: N(s, a, s′). A step that ends the episode has a visit and no move.
-        successors: For sparse counts, the next state that each slot of `moves` stands for. A
+        transitions: N(s, a, s′). A step that ends the episode has a visit and no move.
+        successors: For sparse counts, the next state that each slot of `transitions` stands for. A
             state's actions share their slots, which spares a backup most of its lookups. In
             dense counts slot i is state i.
         unplaced: For sparse counts, the moves that found no slot.
         rewards: Σr and Σr², unless the rewards are known. [stages, 2, pairs]
-        memo: For large dense counts in JAX, a quicker way to read `moves`.
+        memo: For large dense counts in JAX, a quicker way to read `transitions`.
     """
 
     visits: Int[Array, "stages pairs"]
-    moves: Int[Array, "stages slots pairs"]
+    transitions: Int[Array, "stages slots pairs"]
     successors: Int[Array, "stages slots states"]
     unplaced: Int[Array, ""]
     rewards: Sum | Array
     memo: MoveList | None = None
 
     def at_step(self, step: Scalar) -> "Counts":
-        """One step's counts, without the stages axis. Only `sum_over_moves` may read its moves."""
+        """One step's counts, without the stages axis. Only `sum_over_transitions` may read its
+        moves."""
         staged = self._replace(unplaced=None, memo=None)
         here = jax.tree.map(lambda part: stage_of(part, step), staged)
         if self.memo is None:
             return here
         # Taking the slice would copy it, even for a backup that reads the list.
-        memo = self.memo._replace(stage=step % len(self.moves))
-        return here._replace(moves=self.moves, memo=memo)
+        memo = self.memo._replace(stage=step % len(self.transitions))
+        return here._replace(transitions=self.transitions, memo=memo)
 
 
 def by_pair(table: Shaped[Array, "*batch states actions"]) -> Shaped[Array, "*batch pairs"]:
@@ -68,17 +70,17 @@ def by_pair(table: Shaped[Array, "*batch states actions"]) -> Shaped[Array, "*ba
 
 
 def by_state(
-    spec: TabularSpec, pairs: Shaped[Array, "*batch pairs"]
+    spec: MDPSizes, pairs: Shaped[Array, "*batch pairs"]
 ) -> Shaped[Array, "*batch states actions"]:
     return pairs.reshape(*pairs.shape[:-1], spec.n_actions, spec.n_states).mT
 
 
-def empty(spec: TabularSpec, xp: ModuleType = jnp) -> Counts:
+def empty(spec: MDPSizes, xp: ModuleType = jnp) -> Counts:
     stages, pairs = spec.n_stages, spec.n_states * spec.n_actions
     slots, sparse = spec.max_successors or spec.n_states, spec.max_successors is not None
     return Counts(
         visits=xp.zeros((stages, pairs), "int32"),
-        moves=xp.zeros((stages, slots, pairs), "int32"),
+        transitions=xp.zeros((stages, slots, pairs), "int32"),
         successors=xp.full((stages, slots, spec.n_states), FREE, "int32") if sparse else None,
         unplaced=xp.zeros((), "int32") if sparse else None,
         rewards=Sum.zeros((stages, 2, pairs), xp) if spec.rewards is None else None,
@@ -86,7 +88,7 @@ def empty(spec: TabularSpec, xp: ModuleType = jnp) -> Counts:
     )
 
 
-def absorb(spec: TabularSpec, counts: Counts, steps: Trajectory) -> Counts:
+def absorb(spec: MDPSizes, counts: Counts, steps: Trajectory) -> Counts:
     """Count the valid steps."""
     xp = namespace(counts.visits, steps.action)
     stage = xp.zeros_like(steps.action) if spec.stationary else steps.stage
@@ -106,7 +108,7 @@ def absorb(spec: TabularSpec, counts: Counts, steps: Trajectory) -> Counts:
         counts = counts._replace(rewards=counts.rewards.add_at((stage, slice(None), pair), terms))
     return counts._replace(
         visits=add_at(counts.visits, (stage, pair), steps.valid.astype("int32")),
-        moves=add_at(counts.moves, (stage, slot, pair), moved.astype("int32")),
+        transitions=add_at(counts.transitions, (stage, slot, pair), moved.astype("int32")),
     )
 
 
@@ -118,16 +120,18 @@ def faults(counts: Counts) -> dict[str, Bool[Array, ""]]:
     return {} if counts.unplaced is None else {OVERFLOW: counts.unplaced > 0}
 
 
-def sum_over_moves(step: Counts, values: Float[Array, "states"]) -> Float[Array, "pairs"]:
+def sum_over_transitions(step: Counts, values: Float[Array, "states"]) -> Float[Array, "pairs"]:
     """Σ N(s, a, s′)·values[s′], for one step's counts."""
     if step.memo is not None:
-        return step.memo.sum_over(values, step.visits, step.moves)
+        return step.memo.sum_over(values, step.visits, step.transitions)
     if step.successors is None:
-        return weighted_sum(values, step.moves)
+        return weighted_sum(values, step.transitions)
     # A free slot has a count of 0, so it may read any state, and XLA clamps its index.
     reached = lookup(values, step.successors)
     # Fused with a reshape, a kernel works out each index by division, and does not vectorise.
-    moves, reached = materialise((step.moves.reshape(len(reached), -1, reached.shape[1]), reached))
+    moves, reached = materialise(
+        (step.transitions.reshape(len(reached), -1, reached.shape[1]), reached)
+    )
     return materialise(total(list(moves * reached[:, None]))).ravel()
 
 
@@ -158,7 +162,7 @@ def _find_slots(
     return lax.while_loop(lambda carry: carry[3].any(), bid, search(successors))[:3]
 
 
-def enlarged(spec: TabularSpec, counts: Counts, larger: TabularSpec) -> Counts:
+def enlarged(spec: MDPSizes, counts: Counts, larger: MDPSizes) -> Counts:
     """The same dense counts, with room for more states or actions."""
 
     def place(new: Array, old: Array) -> Array:
@@ -167,3 +171,17 @@ def enlarged(spec: TabularSpec, counts: Counts, larger: TabularSpec) -> Counts:
     fresh = empty(larger, namespace(counts.visits))
     placed = jax.tree.map(place, fresh._replace(memo=None), counts._replace(memo=None))
     return placed._replace(memo=fresh.memo)
+
+
+def packed(dense: Counts) -> Counts:
+    """In NumPy, sparse counts if few next states were seen: a backup then costs those few, not
+    all."""
+    stages, n_states, pairs = dense.transitions.shape
+    reached = dense.transitions.reshape(stages, n_states, -1, n_states).any(axis=2)
+    slots = max(reached.sum(axis=1).max(), 1)
+    if 8 * slots > n_states:
+        return dense
+    # The states that were reached come first. Any others that fill a slot have a count of 0.
+    successors = np.argsort(~reached, axis=1, kind="stable")[:, :slots]
+    moves = np.take_along_axis(dense.transitions, np.tile(successors, pairs // n_states), axis=1)
+    return dense._replace(transitions=moves, successors=successors)

@@ -24,9 +24,9 @@ class TabularSurrogate(Surrogate[KnownMDP]):
 
     @classmethod
     def of(cls, truth: KnownMDP, oracle: Oracle) -> Self:
-        evidence = math.log(odds_of(getattr(oracle, "confidence", 0.95)))
+        evidence = math.log(odds_of(oracle.traits.confidence))
         live, (noise, room) = truth.live_states[:, None], _outcomes(truth)
-        room = (getattr(oracle, "beta", None) is None) * live * evidence * room / truth.losses.max()
+        room = (oracle.traits.beta is None) * live * evidence * room / truth.losses.max()
         return cls.fitted(truth, oracle, noise, evidence, live, room=room)
 
     def odds(self, visits: PerAction, side: Scalar) -> PerAction:

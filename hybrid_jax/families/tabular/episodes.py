@@ -1,16 +1,13 @@
 """What makes steps in an MDP into episodes. All of it is NumPy."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 import numpy as np
 from jaxtyping import Int
 
 from hybrid_jax.core.trajectory import Trajectory
+from hybrid_jax.families.tabular.sizes import MDPSizes
 from hybrid_jax.maths.arrays import chunks
-
-if TYPE_CHECKING:
-    from hybrid_jax.families.tabular.spec import TabularSpec
 
 ROUNDING = 1e-4  # of a reward, as a share of the largest
 
@@ -37,7 +34,7 @@ def split(steps: Trajectory, horizon: int) -> Iterator[Trajectory]:
         yield steps.take(np.minimum(own, end - 1))._replace(valid=own < end)
 
 
-def faults(spec: "TabularSpec", episodes: Trajectory) -> Iterator[str]:
+def faults(spec: MDPSizes, episodes: Trajectory) -> Iterator[str]:
     """The ways in which episodes, over [episodes, steps], break the spec."""
     valid, goes_on = episodes.valid, episodes.valid[:, 1:]
     states, actions = np.stack([episodes.observation, episodes.next_observation]), episodes.action

@@ -64,7 +64,9 @@ class MDPPosterior:
 
         # Here an ending is a move like any other, to a terminal state.
         seen = counts.absorb(spec, counts.empty(spec, np), steps._replace(terminated=~steps.valid))
-        self._moves = np.ascontiguousarray(np.moveaxis(counts.by_state(spec, seen.moves), 1, -1))
+        self._moves = np.ascontiguousarray(
+            np.moveaxis(counts.by_state(spec, seen.transitions), 1, -1)
+        )
         self._sums = total(moves, rewards, shape)
         self.visits: Int[np.ndarray, "stages states actions"] = self._moves.sum(axis=-1)
         self._tried = tried = self.visits > 0

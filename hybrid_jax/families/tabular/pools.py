@@ -13,11 +13,12 @@ from jaxtyping import Bool, Float, Int, PRNGKeyArray
 
 from hybrid_jax.core import checks
 from hybrid_jax.core.behaviors import Behavior
-from hybrid_jax.core.components import static
+from hybrid_jax.core.components import overrides, static
 from hybrid_jax.core.edition import Edition, edition
-from hybrid_jax.core.environment import Environment, overrides
-from hybrid_jax.core.recorded import Replay, StoredEpisodes, narrow
+from hybrid_jax.core.environment import Environment
+from hybrid_jax.core.recorded import Replay
 from hybrid_jax.core.records import describe
+from hybrid_jax.core.stored import StoredEpisodes, narrow
 from hybrid_jax.core.trajectory import Trajectory
 from hybrid_jax.core.trial import world_at
 from hybrid_jax.core.truth import PerAction
@@ -91,7 +92,7 @@ class PoolMixture(Behavior):
         spec, name = env.spec, type(env).__name__
         if not isinstance(spec, TabularSpec) or spec.rewards is None:
             raise TypeError(f"behavior {self} needs a tabular env with known rewards, not {name}")
-        if overrides(env, "instance") or checks.is_traced(env, self):
+        if overrides(env, Environment, "instance") or checks.is_traced(env, self):
             raise TypeError(
                 f"behavior {self} needs one world that is not traced, nor drawn for each trial"
             )

@@ -1,45 +1,28 @@
-"""Posterior sampling for MDPs. It works in NumPy and in JAX."""
+"""One draw of an MDP from its posterior. It works in NumPy and in JAX."""
 
 from jaxtyping import Float
 
-from hybrid_jax.core.policies import Rule
 from hybrid_jax.families.tabular.bernstein import reward_variance
-from hybrid_jax.families.tabular.bounds import PairValues, Plan, plan, zero_if_ended
-from hybrid_jax.families.tabular.counts import Counts, by_pair, sum_over_moves
-from hybrid_jax.families.tabular.spec import TabularSpec
-from hybrid_jax.families.tabular.ucbvi import UCBVI, UCBVIState
+from hybrid_jax.families.tabular.bounds import PairValues, zero_if_ended
+from hybrid_jax.families.tabular.counts import Counts, by_pair, sum_over_transitions
+from hybrid_jax.families.tabular.sizes import MDPSizes
 from hybrid_jax.maths import sampling
 from hybrid_jax.maths.arrays import Array, Scalar, lookup, materialise, namespace
 from hybrid_jax.maths.planning import stage_of
 from hybrid_jax.maths.sampling import Random, gamma, to_normal
 
 
-class PSRL(UCBVI):
-    """`UCBVI()`, with a plan in one draw of the model in place of its upper bounds."""
-
-    explores_by_sampling, maximises_bounds = True, False
-
-    def exploring_plan(
-        self, spec: TabularSpec, state: UCBVIState, rule: Rule, random: Random
-    ) -> Plan:
-        if rule != "optimism":
-            return super().exploring_plan(spec, state, rule, random)
-        return plan(spec, sample_model(spec, state.pooled, random), state.values)
-
-    numpy_agent = UCBVI.numpy_agent
-
-
-def sample_model(spec: TabularSpec, counts: Counts, random: Random) -> PairValues:
+def sample_model(spec: MDPSizes, counts: Counts, random: Random) -> PairValues:
     """Draw transitions from a Dirichlet and unknown rewards from a normal. Return their backup.
 
     The prior on each pair's transitions is worth one visit, which goes to an outcome drawn
     uniformly. It has the mean of the Dirichlet with weight 1/S on each state, and it keeps sparse
     counts sparse.
     """
-    xp, (stages, slots, pairs) = namespace(counts.visits), counts.moves.shape
+    xp, (stages, slots, pairs) = namespace(counts.visits), counts.transitions.shape
     # Nothing follows the last step, so a stage that serves it alone needs no transitions.
     moving = max(stages - 1, 1)
-    seen = counts.moves[:moving]
+    seen = counts.transitions[:moving]
     if spec.has_endings:
         seen = xp.concatenate([seen, (counts.visits[:moving] - seen.sum(axis=1))[:, None]], axis=1)
     for_rewards = 0 if spec.rewards is not None else stages
@@ -56,7 +39,7 @@ def sample_model(spec: TabularSpec, counts: Counts, random: Random) -> PairValue
     prior_outcome = xp.minimum((first[:, 0] * n_outcomes).astype("int32"), n_outcomes - 1)
     prior_weight = xp.finfo(uniform.dtype).eps - xp.log(1 - second[:, 0])
     whole = weights.sum(axis=1) + prior_weight
-    model = counts._replace(moves=weights[:, :slots], memo=None)
+    model = counts._replace(transitions=weights[:, :slots], memo=None)
     rewards = _rewards(spec, counts, uniform[for_moves:])
     prior_outcome, prior_weight, whole, rewards = materialise(
         (prior_outcome, prior_weight, whole, rewards)
@@ -66,13 +49,16 @@ def sample_model(spec: TabularSpec, counts: Counts, random: Random) -> PairValue
         if future is None:
             return zero_if_ended(spec, stage_of(rewards, step))
         unseen = lookup(xp.append(future, 0), stage_of(prior_outcome, step))
-        total = sum_over_moves(model.at_step(step), future) + stage_of(prior_weight, step) * unseen
+        total = (
+            sum_over_transitions(model.at_step(step), future)
+            + stage_of(prior_weight, step) * unseen
+        )
         return zero_if_ended(spec, stage_of(rewards, step) + total / stage_of(whole, step))
 
     return pair_values
 
 
-def _rewards(spec: TabularSpec, counts: Counts, uniform: Array) -> Float[Array, "stages pairs"]:
+def _rewards(spec: MDPSizes, counts: Counts, uniform: Array) -> Float[Array, "stages pairs"]:
     """Known rewards, or a draw whose prior is one visit, half at each end of the reward range."""
     if spec.rewards is not None:
         return by_pair(spec.rewards)

@@ -5,7 +5,7 @@ from jaxtyping import Float
 
 from hybrid_jax.core.environment import Environment, known_truth
 from hybrid_jax.core.logs import Transitions
-from hybrid_jax.core.recorded import StoredEpisodes, label_numbers, narrow
+from hybrid_jax.core.stored import StoredEpisodes, label_numbers, narrow
 from hybrid_jax.core.trajectory import Trajectory
 
 Moves = Float[np.ndarray, "stages states actions states"]

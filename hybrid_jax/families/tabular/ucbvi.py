@@ -6,20 +6,22 @@ from typing import NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Float, PRNGKeyArray
 
 from hybrid_jax.core import checks
-from hybrid_jax.core.agent import Agent
-from hybrid_jax.core.oracle import Faults, Oracle
-from hybrid_jax.core.policies import Bounds, Context, Rule
+from hybrid_jax.core.agent import Propensity, exact_propensity
+from hybrid_jax.core.numpy_agent import Model
+from hybrid_jax.core.oracle import Faults
+from hybrid_jax.core.policies import Bounds, Context, Policy, Rule
 from hybrid_jax.core.trajectory import Trajectory
 from hybrid_jax.families.tabular import bernstein, counts
 from hybrid_jax.families.tabular import bounds as planning
 from hybrid_jax.families.tabular.bounds import Plan
 from hybrid_jax.families.tabular.counts import Counts
-from hybrid_jax.families.tabular.spec import TabularSpec
+from hybrid_jax.families.tabular.psrl import sample_model
+from hybrid_jax.families.tabular.sizes import MDPSizes
 from hybrid_jax.maths.arrays import Array, Scalar, namespace
-from hybrid_jax.maths.sampling import Random
+from hybrid_jax.maths.choice import Preference
 
 
 class UCBVIState(NamedTuple):
@@ -37,7 +39,7 @@ class UCBVIState(NamedTuple):
         return UCBVIState(change(self.pooled), online, self.values)
 
 
-class UCBVI(Oracle[TabularSpec, UCBVIState]):
+class UCBVI(Model[MDPSizes, UCBVIState]):
     """Planning in the empirical model, with the bonus β/√N(s, a) added or taken away.
 
     Args:
@@ -59,8 +61,7 @@ class UCBVI(Oracle[TabularSpec, UCBVIState]):
     confidence: float = 0.95
     max_bias: float | None = None
 
-    fits = (TabularSpec,)
-    maximises_bounds = True
+    fits = (MDPSizes,)
 
     def __post_init__(self) -> None:
         self._set(
@@ -71,51 +72,63 @@ class UCBVI(Oracle[TabularSpec, UCBVIState]):
         )
 
     @property
-    def is_scale_free(self) -> bool:  # type: ignore[override]
+    def is_scale_free(self) -> bool:
         """Whether no setting is in the rewards' units."""
         return self.beta is None and self.bonus_cap is None and self.max_bias is None
 
-    def init(self, spec: TabularSpec, xp: ModuleType = jnp) -> UCBVIState:
+    def init(self, spec: MDPSizes, xp: ModuleType = jnp) -> UCBVIState:
         online = None if self.max_bias is None else counts.empty(spec, xp)
         return UCBVIState(counts.empty(spec, xp), online, planning.initial_values(spec))
 
-    def absorb(self, spec: TabularSpec, state: UCBVIState, steps: Trajectory) -> UCBVIState:
+    def absorb(self, spec: MDPSizes, state: UCBVIState, steps: Trajectory) -> UCBVIState:
         return state._replace(pooled=counts.absorb(spec, state.pooled, steps))
 
-    def update(self, spec: TabularSpec, state: UCBVIState, trajectory: Trajectory) -> UCBVIState:
+    def update(self, spec: MDPSizes, state: UCBVIState, trajectory: Trajectory) -> UCBVIState:
         return state.map(lambda seen: counts.absorb(spec, seen, trajectory))
 
-    def refresh(self, spec: TabularSpec, state: UCBVIState) -> UCBVIState:
+    def extend(self, spec: MDPSizes, state: UCBVIState, steps: Trajectory) -> UCBVIState:
+        return self.update(spec, state, steps)
+
+    def refresh(self, spec: MDPSizes, state: UCBVIState) -> UCBVIState:
         return state.map(counts.settle)
 
-    def faults(self, spec: TabularSpec, state: UCBVIState) -> Faults:
+    def faults(self, spec: MDPSizes, state: UCBVIState) -> Faults:
         return counts.faults(state.pooled)
 
-    def policy(self, spec: TabularSpec, state: UCBVIState, rule: Rule) -> Int[Array, "h states"]:
-        return self.plan(spec, state, rule).policy
+    def bounds(self, spec: MDPSizes, state: UCBVIState, context: Context) -> Bounds:
+        """The estimate is the plan with no bonus. A lower bound's floor can lie above it."""
+        state = _readable(state)
+        plans = (self.plan(spec, state, rule) for rule in ("pessimism", "optimism", "uncertainty"))
+        return Bounds(self.estimate(spec, state), *(plan.action_values for plan in plans))
 
     def explore(
-        self, spec: TabularSpec, state: UCBVIState, rule: Rule, key: Random
-    ) -> tuple[Int[Array, "h states"], UCBVIState]:
-        plan = self.exploring_plan(spec, state, rule, key)
+        self, spec: MDPSizes, state: UCBVIState, rule: Rule, key: PRNGKeyArray
+    ) -> tuple[Policy, UCBVIState]:
+        if spec.discount is None:
+            return super().explore(spec, state, rule, key)
+        scores = self.bounds(spec, state, None).score(rule)
+        values, actions = planning.greedy(scores[0])
+        return actions[None], state._replace(values=values)
+
+    def sample(
+        self, spec: MDPSizes, state: UCBVIState, key: PRNGKeyArray
+    ) -> tuple[Policy, UCBVIState]:
+        plan = planning.plan(spec, sample_model(spec, state.pooled, key), state.values)
         return plan.policy, state._replace(values=plan.values)
 
-    def bounds(self, spec: TabularSpec, state: UCBVIState, context: Context) -> Bounds:
-        """The estimate is the plan with no bonus. A lower bound's floor can lie above it."""
-        lower, upper = (self.plan(spec, state, rule) for rule in ("pessimism", "optimism"))
-        return Bounds(self.estimate(spec, state), lower.action_values, upper.action_values)
+    def live_explore(
+        self, spec: MDPSizes, state: UCBVIState, contexts: None, rng: np.random.Generator | None
+    ) -> tuple[Preference, Propensity, UCBVIState]:
+        if rng is None:
+            plan = self.plan(spec, _readable(state), "optimism")
+        else:
+            plan = planning.plan(spec, sample_model(spec, _readable(state).pooled, rng))
+        return (preference := Preference(plan.action_values)), exact_propensity(preference), state
 
-    def enlarge_state(
-        self, spec: TabularSpec, state: UCBVIState, larger: TabularSpec
-    ) -> UCBVIState:
+    def enlarge_state(self, spec: MDPSizes, state: UCBVIState, larger: MDPSizes) -> UCBVIState:
         return state.map(lambda seen: counts.enlarged(spec, seen, larger))
 
-    def numpy_agent(self, spec: TabularSpec) -> Agent:
-        from hybrid_jax.families.tabular.agent import CountsAgent
-
-        return CountsAgent(self, spec, self.init(spec, np))
-
-    def estimate(self, spec: TabularSpec, state: UCBVIState) -> Float[Array, "h states actions"]:
+    def estimate(self, spec: MDPSizes, state: UCBVIState) -> Float[Array, "h states actions"]:
         """The optimal action values of the empirical model."""
 
         def pair_values(step: Scalar, future: Array) -> Array:
@@ -126,19 +139,12 @@ class UCBVI(Oracle[TabularSpec, UCBVIState]):
 
         return planning.plan(spec, pair_values).action_values
 
-    def exploring_plan(
-        self, spec: TabularSpec, state: UCBVIState, rule: Rule, random: Random
-    ) -> Plan:
-        """The plan for the next episode. A subclass may draw it at random."""
-        return self.plan(spec, state, rule, state.values)
-
-    def plan(
-        self, spec: TabularSpec, state: UCBVIState, rule: Rule, warm_start: Array | None = None
-    ) -> Plan:
+    def plan(self, spec: MDPSizes, state: UCBVIState, rule: Rule) -> Plan:
         """A rule's policy with its values: upper bounds on Q* under optimism, and lower bounds
         under pessimism. For a staged spec, the state may be NumPy's or JAX's."""
         side = -1 if rule == "pessimism" else 1
-        is_exploring = warm_start is not None and spec.discount is not None
+        warm_start = state.values if side > 0 else None
+        is_exploring = warm_start is not None
         odds = bernstein.DISCOUNTED_ODDS if is_exploring else bernstein.odds_of(self.confidence)
 
         def bound(seen: Counts, step: Scalar, future: Array) -> Array:
@@ -161,3 +167,7 @@ class UCBVI(Oracle[TabularSpec, UCBVIState]):
             return floored(spec, values, step) if side < 0 else values
 
         return planning.plan(spec, pair_values, warm_start)
+
+
+def _readable(state: UCBVIState) -> UCBVIState:
+    return state.map(counts.packed) if type(state.pooled.visits) is np.ndarray else state

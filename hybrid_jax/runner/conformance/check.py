@@ -3,8 +3,9 @@
 import jax
 
 from hybrid_jax.core.behaviors import Behavior
+from hybrid_jax.core.calls import as_oracle
 from hybrid_jax.core.environment import Environment, as_environment
-from hybrid_jax.core.oracle import Oracle, as_oracle
+from hybrid_jax.core.oracle import Oracle
 from hybrid_jax.core.recorded import as_behavior, prepare
 from hybrid_jax.maths.compiler import precision
 from hybrid_jax.maths.disk_cache import keeping_programs

@@ -11,9 +11,12 @@ from jaxtyping import PRNGKeyArray
 
 from hybrid_jax.core import algorithm
 from hybrid_jax.core.behaviors import Boltzmann
-from hybrid_jax.core.environment import Environment, overrides
-from hybrid_jax.core.oracle import Oracle, StateT, checked_bounds, has_bounds
+from hybrid_jax.core.calls import defines
+from hybrid_jax.core.components import overrides
+from hybrid_jax.core.environment import Environment
+from hybrid_jax.core.oracle import Oracle, checked_bounds
 from hybrid_jax.core.policies import Bounds, Policy, Rule
+from hybrid_jax.core.serving import StateT
 from hybrid_jax.core.spec import Spec
 from hybrid_jax.core.trajectory import Trajectory
 from hybrid_jax.maths.arrays import Array
@@ -32,7 +35,7 @@ def check_environment(env: Environment) -> Trajectory:
     world = method.trace(lambda env, key: env.instance(key), env, key)
     method.require(isinstance(world, Environment), "must give an Environment")
 
-    if overrides(env := env.instance(jax.random.key(0)), "at"):
+    if overrides(env := env.instance(jax.random.key(0)), Environment, "at"):
         method = Method(env, "at")
         world = method.trace(lambda env, episode: env.at(episode), world, np.int32(0))
         method.require(isinstance(world, Environment), "must give an Environment")
@@ -67,7 +70,12 @@ def check_oracle(env: Environment, oracle: Oracle, episode: Trajectory) -> None:
 
     # A stretch of log is longer than an episode, and `absorb` must not assume otherwise.
     stretch = jax.eval_shape(lambda part: jax.tree.map(_end_to_end, part), episode)
-    for name, more in [("absorb", [stretch]), ("refresh", []), ("update", [episode])]:
+    for name, more in [
+        ("absorb", [stretch]),
+        ("start", [_key()]),
+        ("refresh", []),
+        ("update", [episode]),
+    ]:
         method = Method(oracle, name)
         _check_state(method, state, trace(method, _calling(name), *more))
 
@@ -77,7 +85,7 @@ def check_oracle(env: Environment, oracle: Oracle, episode: Trajectory) -> None:
     for flag in faults.values():
         method.require_array("each flag", flag, (), "booleans")
 
-    if type(oracle).policy is Oracle.policy or has_bounds(oracle, env.spec):
+    if defines(oracle, env.spec, "bounds"):
         method = Method(oracle, "bounds")
         _check_bounds(method, env.spec, trace(method, _bounds))
     for rule in get_args(Rule):

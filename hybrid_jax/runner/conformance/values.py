@@ -10,10 +10,13 @@ from jaxtyping import Float, PRNGKeyArray
 
 from hybrid_jax.core import algorithm
 from hybrid_jax.core.behaviors import Behavior
-from hybrid_jax.core.environment import Environment, overrides
-from hybrid_jax.core.oracle import Faults, Oracle, StateT, first_state, has_bounds
+from hybrid_jax.core.calls import defines, first_state
+from hybrid_jax.core.components import overrides
+from hybrid_jax.core.environment import Environment
+from hybrid_jax.core.oracle import Faults, Oracle
 from hybrid_jax.core.policies import Policy
 from hybrid_jax.core.records import as_numbers
+from hybrid_jax.core.serving import StateT
 from hybrid_jax.core.spec import Spec
 from hybrid_jax.core.trajectory import Trajectory
 from hybrid_jax.core.trial import world_at
@@ -51,7 +54,7 @@ def _compiled(function: Callable[..., Array]) -> Callable[..., Array]:
 def check_values(env: Environment, oracle: Oracle) -> None:
     key = jax.random.key(0)
     _compiled.cache_clear()
-    for episode in TIMES if overrides(env, "at") else TIMES[:1]:
+    for episode in TIMES if overrides(env, Environment, "at") else TIMES[:1]:
         world, log = _compiled(_collect)(env, key, episode)
         log, method = jax.device_get(log), Method(world, "follow")
         _check_steps(method, world.spec, log)
@@ -71,6 +74,9 @@ def _check_learning(env: Environment, oracle: Oracle, log: Trajectory, key: PRNG
     _check_state(method, learned, _compiled(_faults)(env, oracle, learned))
     padding = log._replace(valid=np.zeros_like(log.valid), reward=log.reward + 1)
     _check_same(method, blank, _compiled(algorithm.learn_from_log)(spec, oracle, fresh, padding))
+
+    fresh, learned = (_compiled(_started)(spec, oracle, state, key) for state in (fresh, learned))
+    _check_state(Method(oracle, "start"), learned, _compiled(_faults)(env, oracle, learned))
 
     for state, when in [(fresh, "with no data"), (learned, "after a log")]:
         _check_choices(env, oracle, state, log, key, when)
@@ -121,6 +127,10 @@ def _start(env: Environment, oracle: Oracle[Spec, StateT]) -> tuple[StateT, Stat
     return state, oracle.refresh(env.spec, state)
 
 
+def _started(spec: Spec, oracle: Oracle, state: StateT, key: PRNGKeyArray) -> StateT:
+    return oracle.start(spec, state, key)
+
+
 def _update(env: Environment, oracle: Oracle, state: StateT, episode: Trajectory) -> StateT:
     return oracle.update(env.spec, state, episode)
 
@@ -146,7 +156,7 @@ def _choices(
             "explore": actions(oracle.explore(spec, state, "optimism", key)[0]),
             "policy": actions(oracle.policy(spec, state, "pessimism")),
         }
-        if has_bounds(oracle, spec):
+        if defines(oracle, spec, "bounds"):
             found["bounds"] = jnp.stack(
                 oracle.bounds(spec, state, spec.context_like(log.take(0)))[:3]
             )

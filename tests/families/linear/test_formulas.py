@@ -8,9 +8,8 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 import hybrid_jax as hj
-from hybrid_jax.families.linear import bounds
 
-pytestmark = pytest.mark.filterwarnings("ignore:anytime=True has no|every reward so far")
+pytestmark = pytest.mark.filterwarnings("ignore:every reward so far")
 
 D, RIDGE, DELTA = 2, 1.7, 0.1
 SEEDS = st.integers(0, 10_000)
@@ -63,11 +62,9 @@ def default_bonus(fit, arm, phi):
 
 
 def anytime_bonus(fit, arm, phi):
-    evidence = 2 * np.log(len(fit.theta) / DELTA)
     information = np.log(np.linalg.det(np.linalg.inv(fit.inverse[arm]) / RIDGE))
-    norm = max(np.linalg.norm(fit.theta[arm]), fit.prior**0.5 * (D**0.5 + evidence**0.5))
-    beta = np.sqrt(fit.noise[arm] * (evidence + information)) + RIDGE**0.5 * norm
-    return beta * np.sqrt(fit.student * phi @ fit.inverse[arm] @ phi)
+    z_squared = (2 * np.log(len(fit.theta) / DELTA) + information) * fit.student
+    return np.sqrt(z_squared * phi @ fit.covariance[arm] @ phi)
 
 
 def learner_of(n_arms, rows, **options):
@@ -103,17 +100,6 @@ def test_a_neglected_arm_grows_more_uncertain_without_end():
     )
 
 
-def test_the_anytime_norm_is_at_least_that_of_the_estimate():
-    # One arm of many has all of the signal, and few of the rows.
-    arms = np.repeat([0, 1, 2], [500, 500, 4])
-    rows = (np.random.default_rng(0).normal(size=(len(arms), D)), arms)
-    rows += (50.0 * (arms == 2) * rows[0][:, 0],)
-    fit, phi = plain_fit(3, *rows), np.ones(D)
-    assert np.linalg.norm(fit.theta[2]) > 5 * fit.prior**0.5
-    upper = learner_of(3, rows, anytime=True).bounds(phi)["upper"].values[0, 2]
-    assert upper == pytest.approx(fit.theta[2] @ phi + anytime_bonus(fit, 2, phi))
-
-
 def test_until_a_reward_is_seen_its_size_is_taken_to_be_1():
     learner = hj.Learner(1, 1, hj.LinUCB(ridge=1, confidence=1 - DELTA))
     # With no rows: σ̂² = ν = 1, so z² = 1/δ² − 1.
@@ -125,90 +111,75 @@ def test_until_a_reward_is_seen_its_size_is_taken_to_be_1():
     )
 
 
-def test_online_bounds_borrow_their_scales_from_the_log_until_they_have_their_own():
+def test_online_bounds_borrow_their_size_from_the_log_until_they_have_their_own():
     features, arms, rewards = logged(0, 1, 50, 1)
-    learner, phi = learner_of(1, ([[0.0, 0.0]], [0], [0.0]), max_bias=1e9), np.ones(D)
-    learner.update(features, arms, 100 * rewards, offline=True)
-    pooled = plain_fit(
-        1, np.vstack([features, [0, 0]]), np.append(arms, 0), np.append(100 * rewards, 0)
-    )
-    # The online fit has Λ = λI and ν = 2, so z² = 2·(1/δ − 1).
-    variance = max(pooled.noise[0] / RIDGE, pooled.prior) * (phi @ phi)
-    assert learner.bounds(phi)["upper"].item() == pytest.approx(
-        np.sqrt(2 * (1 / DELTA - 1) * variance)
-    )
+
+    def upper(unit):
+        learner = learner_of(1, ([[0.0, 0.0]], [0], [0.0]), max_bias=1e9)
+        learner.update(features, arms, unit * rewards, offline=True)
+        return learner.bounds(np.ones(D))["upper"].item()
+
+    assert upper(100) == pytest.approx(100 * upper(1))
+    assert upper(1) > abs(rewards).max()
 
 
 @given(SEEDS, st.sampled_from([1, 3]), st.sampled_from([0.01, 1]))
 def test_a_posterior_draw_has_the_covariance_of_the_standard_error(seed, n_arms, noise):
     rows = logged(seed, n_arms, 20, noise)
-    fit, expected = learner_of(n_arms, rows).state.pooled, plain_fit(n_arms, *rows)
-    size, unit = bounds.scales(fit, RIDGE), np.tile(np.eye(D), (n_arms, 1, 1))
-    drawn = bounds.drawn_theta(fit.theta, bounds.covariance(fit, RIDGE, size), unit)
-    moves = drawn - expected.theta[..., None]
-    np.testing.assert_allclose(moves @ moves.mT, expected.covariance, rtol=1e-6, atol=1e-12)
-    errors = bounds.standard_error(fit, np.eye(D), RIDGE, size)
-    np.testing.assert_allclose(errors**2, expected.covariance.diagonal(axis1=1, axis2=2))
+    learner, expected = learner_of(n_arms, rows), plain_fit(n_arms, *rows)
+    covariance = learner.oracle.fit.covariance(learner.state.pooled)
+    np.testing.assert_allclose(covariance, expected.covariance, rtol=1e-6, atol=1e-12)
 
 
-def test_two_intervals_meet_in_their_overlap():
-    pooled = hj.Bounds.around(np.array([0.0, 0.0, 0.0]), np.array([2.0, 2.0, 2.0]))
-    online = hj.Bounds.around(np.array([2.0, -5.0, 0.0]), np.array([1.0, 1.0, 3.0]))
-    estimate, lower, upper, bonus = map(list, bounds.intersect(pooled, online))
-    assert (lower, upper, bonus) == ([1, -2, -2], [2, -4, 2], [1, 1, 2])
-    assert estimate == [1, -2, 0]
-
-
-def test_crossed_intervals_keep_the_estimate_between_their_ends():
-    below, above = (hj.Bounds.around(np.array([mean]), np.array([1.0])) for mean in (0.0, 5.0))
-    assert np.ravel(bounds.intersect(below, above)[:3]).tolist() == [1, 4, 1]
+@pytest.mark.parametrize(
+    ("logged_reward", "max_bias", "expected"),
+    [
+        (0, 10, [0.6, 0.5, 2.5]),
+        (0, 1, [0.6, 0.5, 0.6 + 0.4**0.5 + 0.6]),
+        (9, 0, [6 - 0.4**0.5] * 2 + [2.5]),
+    ],
+    ids=["the online interval", "the overlap", "crossed"],
+)
+def test_two_intervals_meet_in_their_overlap(logged_reward, max_bias, expected):
+    """Online: 1.5 ± 2/√4. Pooled: (6 + 6·logged)/10 ± (2/√10 + max_bias·6/10)."""
+    learner = hj.Learner(1, 1, hj.LinUCB(beta=2, max_bias=max_bias))
+    learner.update(np.ones(6), [0] * 6, [logged_reward] * 6, offline=True)
+    learner.update(np.ones(3), [0] * 3, [2] * 3)
+    np.testing.assert_allclose(learner.bounds([1.0]).to_array().values.ravel(), expected)
 
 
 def test_without_a_bonus_uncertainty_is_half_of_the_width():
     assert hj.Bounds(2.0, 1.0, 7.0).score("uncertainty") == 3
 
 
-def test_a_bias_reaches_only_as_far_as_the_logs_share_of_the_rows():
-    learner = hj.Learner(1, 1, hj.LinUCB(beta=0, max_bias=1))
-    learner.update(np.ones((6, 1)), [0] * 6, np.zeros(6), offline=True)
-    learner.update(np.ones((3, 1)), [0] * 3, np.zeros(3))
-    assert bounds.bias_reach(*learner.state, np.array([[2.0]])).item() == pytest.approx(2 * 6 / 10)
-
-
-def test_a_fit_with_no_reward_yet_takes_both_of_its_fallbacks_scales():
-    fit = hj.Learner(1, 1, hj.LinUCB(ridge=1)).state.pooled
-    assert bounds.scales(fit, 1.0, bounds.Scales(4.0, 9.0, 100.0)) == (4, 9, 1)
-
-
 def test_an_arm_with_less_than_its_share_of_rows_keeps_one_degree_of_freedom():
     # The last arm's one short row counts for less than the parameter that it fits.
     rows = np.array([[100.0, 0]] * 5 + [[3, 0]]), np.array([0] * 5 + [1]), np.arange(6.0)
-    noise = bounds.scales(learner_of(2, rows).state.pooled, RIDGE).noise
+    learner = learner_of(2, rows)
+    noise = learner.oracle.fit.noise(learner.state.pooled)
     assert noise.ravel() == pytest.approx(plain_fit(2, *rows).noise)
 
 
 @pytest.mark.parametrize(
-    ("name", "low", "high", "ridge"),
-    [("reward_range", -30, 20, RIDGE), ("reward_range", -20, 30, RIDGE), ("clip", -2, 3, None)],
+    ("low", "high", "ridge"),
+    [(-30, 20, RIDGE), (-20, 30, None)],
 )
 @pytest.mark.filterwarnings("ignore:the rewards")
-def test_the_guaranteed_bounds_are_the_formula(name, low, high, ridge):
-    """A `clip` limits the means alone, so the noise may be larger than it allows."""
-    oracle = hj.LinUCB(ridge=ridge, confidence=1 - DELTA, anytime=True, **{name: (low, high)})
+def test_the_guaranteed_bounds_are_the_formula(low, high, ridge):
+    oracle = hj.LinUCB(ridge=ridge, confidence=1 - DELTA, anytime=True, reward_range=(low, high))
     query, ridge = np.array([0.2, 0.3]), ridge or 1.0
     random = np.random.default_rng(0)
     features, arms = random.normal(size=(4000, D)) * [1, 0.1], random.integers(2, size=4000)
     rewards = features[:, 0] + random.uniform(-6, 6, 4000)
     learner = hj.Learner(2, D, oracle)
     learner.update(features, arms, rewards)
-    noise = bounds.scales(learner.state.pooled, ridge).noise.ravel().clip((high - low) ** 2 / 4)
     most = max(-low, high) / np.maximum(np.sqrt((features**2).mean(axis=0)), query)
     for arm, found in enumerate(learner.bounds(query).to_array().values[:, 0].T):
         x, r = features[arms == arm], rewards[arms == arm]
         gram = ridge * np.eye(D) + x.T @ x
         moved = np.linalg.solve(gram, query)
         evidence = 2 * np.log(2 / DELTA) + np.log(np.linalg.det(gram / ridge))
-        bonus = np.sqrt(noise[arm] * evidence * query @ moved) + ridge * abs(moved) @ most
+        bonus = (high - low) / 2 * np.sqrt(evidence * query @ moved) + ridge * abs(moved) @ most
         expected = moved @ x.T @ r + np.array([0, -bonus, bonus])
         assert expected[2] < high
         np.testing.assert_allclose(found, expected.clip(low), rtol=1e-9)

@@ -21,8 +21,8 @@ def rows(random, n, theta=THETA, noise=0.5):
 
 
 def interval(oracle, queries, online, log=None):
-    bounds = oracle.interval(linear_state(oracle, online, log), np.transpose(queries))
-    return type(bounds)(*(part[0] for part in bounds))
+    spec = hj.LinearSpec(*np.shape(queries))
+    return oracle.bounds(spec, linear_state(oracle, online, log), np.transpose(queries))
 
 
 @pytest.mark.parametrize(
@@ -154,8 +154,9 @@ def test_compiled_anytime_bounds_are_those_of_numpy():
     random, oracle = np.random.default_rng(0), hj.LinUCB(anytime=True, max_bias=0.1)
     state = linear_state(oracle, rows(random, 20), rows(random, 50))
     features = random.normal(size=(D, 6))
-    compiled = jax.jit(hj.LinUCB.interval)(oracle, state, features)
-    np.testing.assert_allclose(compiled, oracle.interval(state, features), atol=1e-4)
+    arguments = oracle, hj.LinearSpec(6, D), state, features
+    compiled = jax.jit(hj.LinUCB.bounds)(*arguments)
+    np.testing.assert_allclose(compiled, hj.LinUCB.bounds(*arguments), atol=1e-4)
 
 
 @pytest.mark.parametrize(

@@ -96,8 +96,8 @@ def test_a_posterior_has_the_standard_error_of_a_mean():
     rewards = np.random.default_rng(0).normal(5, 3, 2000)
     learner = hj.Learner(2, 1)
     learner.update(np.ones(2000), np.arange(2000) % 2, rewards + 8 * (np.arange(2000) % 2))
-    mean, error = learner.oracle.regression.marginals(learner.state, np.ones((1, 1)))
-    np.testing.assert_allclose(8 * error / (mean[1] - mean[0]), 3 / 1000**0.5, rtol=0.05)
+    mean, variance = learner.oracle.fit.predict(learner.state.pooled, np.ones((1, 1)))[:2]
+    np.testing.assert_allclose(8 * variance**0.5 / (mean[1] - mean[0]), 3 / 1000**0.5, rtol=0.05)
 
 
 def test_a_stated_range_stands_in_for_the_rewards_origin_and_unit():

@@ -92,8 +92,9 @@ def test_a_discounted_lower_bound_is_floored_at_the_worst_return():
     oracle = hj.UCBVI(beta=100)
     assert oracle.plan(spec, oracle.init(spec), "pessimism").action_values.item() == -4
     # Above, an unvisited pair is worth its bonus for ever.
-    upper = oracle.plan(spec, oracle.init(spec), "optimism").action_values.item()
-    assert upper == pytest.approx(400, abs=0.01)
+    upper = oracle.bounds(spec, oracle.init(spec), None).upper.item()
+    # The sweeps stop at a change below 0.01, which leaves at most 0.01·γ/(1 − γ).
+    assert upper == pytest.approx(400, abs=0.03)
 
 
 @pytest.mark.parametrize(("beta", "least"), [(100, 0), (None, 1)])

@@ -28,8 +28,8 @@ def steps(random, n):
 @jax.jit
 def absorbed(oracle, state, batch):
     state = oracle.absorb(SPEC, state, batch)
-    blind = state.pooled._replace(moves=0 * state.pooled.moves)
-    listed = counts.sum_over_moves(blind.at_step(1), np.ones(S)).sum()
+    blind = state.pooled._replace(transitions=0 * state.pooled.transitions)
+    listed = counts.sum_over_transitions(blind.at_step(1), np.ones(S)).sum()
     return state, oracle.plan(SPEC, state, "optimism").action_values, listed
 
 
@@ -41,7 +41,7 @@ def test_the_list_gives_the_bounds_of_the_counts_until_it_is_full_and_after():
             plain = oracle.absorb(SPEC, plain, batch := steps(random, 30_000))
             state, upper, listed = absorbed(oracle, state, batch)
             np.testing.assert_allclose(upper, oracle.plan(SPEC, plain, "optimism").action_values)
-            was_read.append(bool(listed == plain.pooled.moves[1].sum()))
+            was_read.append(bool(listed == plain.pooled.transitions[1].sum()))
     assert was_read == [True, True, False]
 
 

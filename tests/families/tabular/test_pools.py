@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import hybrid_jax as hj
-from hybrid_jax.core.recorded import StoredEpisodes
+from hybrid_jax.core.stored import StoredEpisodes
 from hybrid_jax.families.tabular import pools
 
 ROUNDS, BLOCK = 30, 20

@@ -55,7 +55,7 @@ def test_a_log_from_gymnasium_warm_starts_the_model(lake, columns):
         n_online=100,
         trials=2,
         checkpoints=[0, 100],
-        metrics={"visits": total("visits"), "moves": total("moves")},
+        metrics={"visits": total("visits"), "moves": total("transitions")},
     )
     mean = result.mean("trial").squeeze()
     offline, regret = mean.sel(episode=0), mean["regret"].sel(episode=100)
@@ -83,7 +83,7 @@ def test_a_bandit_log_is_used_whole_by_default_and_gives_the_ridge_fit():
         n_online=0,
         trials=1,
         metrics={
-            "fit": lambda env, oracle, state: oracle.interval(state, np.ones((2, 1)))[0][2, 0]
+            "fit": lambda env, oracle, state: oracle.bounds(env.spec, state, np.ones((2, 1)))[0][2]
         },
     )
     x, y = contexts[arms == 2], rewards[arms == 2]

@@ -32,7 +32,7 @@ absorb = jax.jit(counts.absorb)
 @jax.jit
 def as_dense(seen):
     """N(s, a, s′), read as a planner reads it."""
-    moves = jax.vmap(lambda values: counts.sum_over_moves(seen.at_step(0), values))
+    moves = jax.vmap(lambda values: counts.sum_over_transitions(seen.at_step(0), values))
     return counts.by_state(SPEC, moves(np.eye(STATES))).transpose(1, 2, 0)
 
 

@@ -1,0 +1,71 @@
+"""Calling an oracle that may be anyone's: checks before, and checks after."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import jax
+import jax.numpy as jnp
+
+from hybrid_jax.core import checks
+from hybrid_jax.core.components import overrides
+from hybrid_jax.core.oracle import Faults, Oracle
+from hybrid_jax.core.serving import SpecT, StateT
+from hybrid_jax.core.spec import Spec
+from hybrid_jax.core.wrappers import Forwarding
+
+ADVICE = "If a component is your own, hj.check_conformance(env, oracle) names the fault"
+HAS_NAN = "the oracle's state holds a NaN: look for NaN or overflow in the rewards and features"
+
+
+def as_oracle(spec: Spec, oracle: object, world: str) -> Oracle:
+    """The oracle, once it is known to fit, or the default for None. `world` is for messages."""
+    default = spec.default_oracle()
+    if oracle is None and default is None:
+        raise TypeError(
+            f"{world} has no default oracle: pass one, or define {type(spec).__name__}"
+            ".default_oracle"
+        )
+    oracle, name = default if oracle is None else oracle, type(default).__name__
+    wanted = f"oracle must be {'an' if default is None else f'a {name}(...) or another'} Oracle"
+    if not isinstance(oracle, Oracle):
+        raise TypeError(f"{wanted}, not {checks.kind_of(oracle)}")
+    if not oracle.check_spec(spec):
+        advice = "" if default is None else f": try {name}"
+        raise TypeError(f"{wanted} that fits, and oracle {oracle} does not fit {world}{advice}")
+    if not (defines(oracle, spec, "policy") or defines(oracle, spec, "bounds")):
+        raise TypeError(f"oracle {oracle} must define `policy`, or else `bounds`")
+    return oracle
+
+
+def first_state(oracle: Oracle[SpecT, StateT], spec: SpecT) -> StateT:
+    """`init`, with no weakly typed leaf, which would change type and compile everything twice."""
+    return jax.tree.map(lambda part: jnp.array(part, jnp.result_type(part)), oracle.init(spec))
+
+
+def all_faults(oracle: Oracle[SpecT, StateT], spec: SpecT, state: StateT) -> Faults:
+    floats = [part for part in jax.tree.leaves(state) if jnp.issubdtype(part.dtype, jnp.floating)]
+    has_nan = jnp.array([jnp.isnan(part).any() for part in floats], bool).any()
+    return {**oracle.faults(spec, state), HAS_NAN: has_nan}
+
+
+def answering(oracle: Oracle, spec: Spec, method: str) -> Oracle:
+    """The oracle whose own method runs, past any wrappers that only forward it."""
+    while isinstance(oracle, Forwarding) and not overrides(oracle, Forwarding, method):
+        oracle = oracle.target(spec)
+    return oracle
+
+
+def defines(oracle: Oracle, spec: Spec, method: str) -> bool:
+    """Whether an optional method does more than the protocol's default."""
+    return overrides(answering(oracle, spec, method), Oracle, method)
+
+
+@contextmanager
+def pointing_to_conformance() -> Iterator[None]:
+    """An error in a user's component often surfaces far from its cause."""
+    try:
+        yield
+    except Exception as error:
+        if ADVICE not in getattr(error, "__notes__", ()):
+            error.add_note(ADVICE)
+        raise

@@ -1,0 +1,72 @@
+"""What live learners, the audit and design ask of an oracle. Algorithm 1 needs none of it."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
+
+import jax
+from jaxtyping import Float
+
+from hybrid_jax.core.components import Component
+from hybrid_jax.core.spec import Spec
+from hybrid_jax.core.trajectory import Trajectory
+from hybrid_jax.maths.arrays import Array, overlay
+
+if TYPE_CHECKING:
+    from hybrid_jax.core.agent import Agent
+
+SpecT = TypeVar("SpecT", bound=Spec)
+StateT = TypeVar("StateT")
+
+
+class Traits(NamedTuple):
+    """The settings by which analysis foresees what an oracle will do.
+
+    Attributes:
+        samples: Whether it explores by a draw from its posterior, in place of a bonus.
+        model: What an audit calls its model of the rewards.
+    """
+
+    beta: float | None = None
+    bonus_cap: float | None = None
+    ridge: float | None = None
+    confidence: float = 0.95
+    reward_range: tuple[float, float] | None = None
+    samples: bool = False
+    model: str = "linear"
+
+
+class Servable(Component, Generic[SpecT, StateT]):
+    """A base of `Oracle`. Every method has a default."""
+
+    @property
+    def is_scale_free(self) -> bool:
+        """Whether it makes the same decisions in any units, and from any origin."""
+        return False
+
+    @property
+    def traits(self) -> Traits:
+        """By default its own `beta`, `bonus_cap`, `ridge`, `confidence` and `reward_range`."""
+        return Traits(**{x: vars(self)[x] for x in Traits._fields[:5] if x in vars(self)})
+
+    def doubts(self, spec: SpecT, state: StateT, sample: Trajectory) -> Iterator[str]:
+        """Reasons why a live learner's bounds may not cover, given some of its rows in NumPy."""
+        return iter(())
+
+    def log_trust(self, spec: SpecT, state: StateT) -> Float[Array, ""] | None:
+        """The fraction of its log that now counts, if the oracle learns that."""
+        return None
+
+    def step_work(self, spec: SpecT) -> int:
+        """Roughly the arithmetic in one episode, by which an audit sizes its forecast."""
+        return spec.work
+
+    def enlarge_state(self: Any, spec: SpecT, state: StateT, larger: SpecT) -> StateT:
+        """The state for a spec with more arms, features, states or actions, as a learner grows.
+
+        By default each array is copied into the leading corner of its counterpart from `init`.
+        """
+        return jax.tree.map(overlay, self.init(larger), state)
+
+    def numpy_agent(self, spec: SpecT) -> "Agent | None":
+        """A live agent that needs no compiling, if this very class has one."""
+        return None

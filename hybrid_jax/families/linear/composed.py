@@ -1,0 +1,174 @@
+"""An oracle that is made of a fit, a width rule and a memory."""
+
+import functools
+from abc import abstractmethod
+from collections.abc import Iterator
+from types import ModuleType
+
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Float, PRNGKeyArray
+
+from hybrid_jax.core.agent import Propensity, exact_propensity
+from hybrid_jax.core.numpy_agent import Model
+from hybrid_jax.core.oracle import Faults
+from hybrid_jax.core.policies import Bounds, Greedy, Policy, Rule
+from hybrid_jax.core.serving import Traits
+from hybrid_jax.core.trajectory import Trajectory
+from hybrid_jax.families.linear import thompson
+from hybrid_jax.families.linear.memory import Memory
+from hybrid_jax.families.linear.parts import Fit, State, Width
+from hybrid_jax.families.linear.sizes import BanditSizes, Contexts, as_columns, by_arm
+from hybrid_jax.maths.arrays import Array, Scalar
+from hybrid_jax.maths.choice import Mask, Preference
+from hybrid_jax.maths.products import times
+
+Choice = tuple[Preference, Propensity]
+
+
+class Composed(Model[BanditSizes, State]):
+    """A subclass holds the settings, and says which parts they stand for."""
+
+    fits = (BanditSizes,)
+
+    @property
+    @abstractmethod
+    def memory(self) -> Memory:
+        """It holds the fit."""
+
+    @abstractmethod
+    def width(self, spec: BanditSizes) -> Width: ...
+
+    @property
+    def fit(self) -> Fit:
+        return self.memory.fit
+
+    @functools.cached_property
+    def traits(self) -> Traits:
+        return super().traits
+
+    @property
+    def limits(self) -> tuple[Scalar, Scalar] | None:
+        """What the bounds are clipped to, besides anything that the fit knows."""
+        return None
+
+    def init(self, spec: BanditSizes, xp: ModuleType = jnp) -> State:
+        return self.memory.init(spec, xp)
+
+    def absorb(self, spec: BanditSizes, state: State, steps: Trajectory) -> State:
+        return self.memory.absorb(state, steps)
+
+    def extend(self, spec: BanditSizes, state: State, steps: Trajectory) -> State:
+        return self.memory.extend(state, steps)
+
+    def update(self, spec: BanditSizes, state: State, trajectory: Trajectory) -> State:
+        return self.memory.update(state, trajectory)
+
+    def refresh(self, spec: BanditSizes, state: State) -> State:
+        return self.memory.refresh(state)
+
+    def faults(self, spec: BanditSizes, state: State) -> Faults:
+        return self.fit.faults(state.pooled)
+
+    def bounds(self, spec: BanditSizes, state: State, context: Contexts) -> Bounds:
+        model, width, features = self.fit, self.width(spec), as_columns(context)
+
+        def interval(fit: object) -> Bounds:
+            return model.bounds(fit, *width.around(model, fit, features), self.traits.bonus_cap)
+
+        found = self.memory.bounds(state, interval, features)
+        found = found if self.limits is None else found.clipped(*self.limits)
+        return Bounds(*[by_arm(part, context) for part in found])
+
+    def policy(self, spec: BanditSizes, state: State, rule: Rule) -> Greedy:
+        def scores(context: Contexts) -> Array:
+            return self.fit.ranking(state.pooled, self.bounds(spec, state, context), rule)
+
+        def unclipped(context: Contexts) -> Array:
+            found = self.bounds(spec, state, context)
+            return found.estimate - found.score("uncertainty")
+
+        return Greedy(scores, unclipped if rule == "pessimism" and self.limits else None)
+
+    def explore(
+        self, spec: BanditSizes, state: State, rule: Rule, key: PRNGKeyArray
+    ) -> tuple[Policy, State]:
+        is_probe, state = self.memory.probes(state, 1)
+        seen = state if is_probe is None else self.memory.without_log(state, is_probe[0])
+        return self.policy(spec, seen, rule), state
+
+    def sample(self, spec: BanditSizes, state: State, key: PRNGKeyArray) -> tuple[Policy, State]:
+        drawn = functools.partial(thompson.draw, self.fit, state.pooled, spec, key)
+        is_probe, state = self.memory.probes(state, 1)
+        if is_probe is None:
+            return Greedy(drawn), state
+        # An optimistic probe tests the log sooner than a drawn one.
+        probe = self.policy(spec, self.memory.without_log(state, is_probe[0]), "optimism").scores
+        return Greedy(lambda context: jnp.where(is_probe[0], probe(context), drawn(context))), state
+
+    def live_explore(
+        self, spec: BanditSizes, state: State, contexts: Contexts, rng: np.random.Generator | None
+    ) -> tuple[Preference, Propensity, State]:
+        def choose(state: State, contexts: Contexts, rng: np.random.Generator | None) -> Choice:
+            if rng is not None:
+                return thompson.live_draw(self.fit, state.pooled, spec, rng, contexts)
+            preference = Preference(self.policy(spec, state, "optimism").scores(contexts))
+            return preference, exact_propensity(preference)
+
+        is_probe, state = self.memory.probes(state, len(contexts))
+        if is_probe is None or not is_probe.any():
+            return *choose(state, contexts, rng), state
+        probing = choose(self.memory.without_log(state, np.True_), contexts[is_probe], None)
+        return *_with_rows(choose(state, contexts, rng), is_probe, probing), state
+
+    def estimates(self, spec: BanditSizes, state: State, contexts: Contexts) -> Array:
+        if state.online is not None:
+            return super().estimates(spec, state, contexts)
+        theta = self.fit.regression(state.pooled)[0].theta
+        return self._rewards(state, contexts, theta)
+
+    def possible_means(
+        self, spec: BanditSizes, state: State, contexts: Contexts, random: np.random.Generator
+    ) -> Float[Array, "*rows arms"]:
+        """Every row's mean rewards in one environment that the data leave possible."""
+        theta = self.fit.regression(state.pooled)[0].theta
+        normal = random.standard_normal((*theta.shape, 1))
+        drawn = thompson.drawn_theta(theta, self.fit.covariance(state.pooled), normal)
+        return self._rewards(state, contexts, drawn[..., 0])
+
+    def enlarge_state(self, spec: BanditSizes, state: State, larger: BanditSizes) -> State:
+        return self.memory.refresh(self.memory.enlarged(state, larger))
+
+    def log_trust(self, spec: BanditSizes, state: State) -> Array:
+        return self.memory.trust(state)
+
+    def doubts(self, spec: BanditSizes, state: State, sample: Trajectory) -> Iterator[str]:
+        return self.fit.doubts(state.pooled)
+
+    def few_rows(self, spec: BanditSizes) -> int:
+        size = self.step_work(spec) // spec.n_arms  # the features, squared
+        return int(spec.n_models * size**1.5 / max(10 * size, 25_000))
+
+    def lag(self, spec: BanditSizes, state: State) -> float:
+        return self.fit.lag(state.pooled) if state.weights is None else 0.0
+
+    def counts_decisions(self, state: State) -> bool:
+        return self.memory.trust(state) is not None
+
+    def _rewards(self, state: State, contexts: Contexts, theta: Array) -> Array:
+        mean = times(theta, self.fit.design(state.pooled, as_columns(contexts)))
+        mean = self.fit.bounds(state.pooled, mean, 0.0, 0.0, None).estimate
+        return by_arm(mean if self.limits is None else mean.clip(*self.limits), contexts)
+
+
+def _with_rows(every: Choice, rows: np.ndarray, some: Choice) -> Choice:
+    """A choice for every row, with another for some of them."""
+    scores = every[0].scores.copy()
+    scores[rows] = some[0].scores
+
+    def propensity(available: Mask, picks: np.ndarray) -> np.ndarray:
+        found = every[1](available, picks)
+        found[rows] = some[1](None if available is None else available[rows], picks[rows])
+        return found
+
+    return Preference(scores), propensity

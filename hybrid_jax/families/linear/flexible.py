@@ -1,0 +1,66 @@
+"""What the kernel and the logistic oracles have in common."""
+
+from abc import abstractmethod
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any, ClassVar
+
+from hybrid_jax.core import checks
+from hybrid_jax.core.policies import Greedy, Rule
+from hybrid_jax.core.trajectory import Trajectory
+from hybrid_jax.families.linear import diagnostics, widths
+from hybrid_jax.families.linear.composed import Composed
+from hybrid_jax.families.linear.memory import Memory
+from hybrid_jax.families.linear.parts import Fit, State, Width
+from hybrid_jax.families.linear.sizes import BanditSizes, Contexts, as_columns, by_arm
+from hybrid_jax.families.linear.weighted import as_max_bias, memory_of
+from hybrid_jax.maths.arrays import Array
+from hybrid_jax.maths.choice import tied
+
+
+class Flexible(Composed):
+    """It needs no units, and explores with less optimism than its bounds have.
+
+    A subclass has the settings `confidence`, `max_bias` and `half_life`.
+    """
+
+    #: What to say if the residuals have a pattern.
+    misfit: ClassVar[str]
+
+    def __post_init__(self: Any) -> None:
+        if not isinstance(self.max_bias, str | None):
+            raise ValueError('max_bias must be "learn" or None: only LinUCB takes a number for it')
+        self._set(
+            confidence=checks.number("confidence", self.confidence, 0, 1, exclusive=True),
+            max_bias=as_max_bias(self.max_bias),
+            half_life=checks.optional_number("half_life", self.half_life, 1),
+        )
+
+    @abstractmethod
+    def new_fit(self) -> Fit: ...
+
+    @cached_property
+    def memory(self: Any) -> Memory:
+        return memory_of(self.new_fit(), self.max_bias, self.half_life)
+
+    @property
+    def is_scale_free(self) -> bool:
+        return True
+
+    def width(self, spec: BanditSizes) -> Width:
+        return widths.Calibrated(self.traits.confidence, rivals=spec.n_arms)
+
+    def policy(self, spec: BanditSizes, state: State, rule: Rule) -> Greedy:
+        def scores(context: Contexts) -> Array:
+            found = self.fit.predict(state.pooled, as_columns(context))
+            return by_arm(tied(found.mean + widths.exploring_bonus(found)), context)
+
+        return Greedy(scores) if rule == "optimism" else super().policy(spec, state, rule)
+
+    def doubts(self, spec: BanditSizes, state: State, sample: Trajectory) -> Iterator[str]:
+        yield from super().doubts(spec, state, sample)
+        if len(sample.reward):
+            means = self.estimates(spec, state, sample.observation[..., None])
+            fitted = means[range(len(means)), sample.action % means.shape[1]]
+            has_range = self.traits.reward_range is not None
+            yield from diagnostics.of_rows(spec, sample, has_range, fitted, self.misfit)

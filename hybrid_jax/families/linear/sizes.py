@@ -1,0 +1,58 @@
+"""The sizes of a contextual bandit, and how its contexts are laid out for a model."""
+
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Float, Int
+
+from hybrid_jax.core.components import static
+from hybrid_jax.core.spec import NumberedActions
+from hybrid_jax.maths.arrays import Array
+
+#: Contexts as policies read them. A disjoint bandit has one column for all arms.
+Contexts = Float[Array, "*rows d #arms"]
+#: Features, a column for each arm if the model is shared, and for each context if it is disjoint.
+Columns = Float[Array, "d n"]
+Values = Float[Array, "models n"]
+
+
+class BanditSizes(NumberedActions):
+    """All of a `LinearSpec` that its oracles read."""
+
+    n_arms: int = static()
+    n_features: int = static()
+    disjoint: bool = static(default=False)
+    effects: tuple[int, ...] = static(default=())
+
+    has_context = True
+
+    @property
+    def n_models(self) -> int:
+        """How many parameter vectors there are."""
+        return self.n_arms if self.disjoint else 1
+
+    @property
+    def work(self) -> int:
+        return self.n_arms * self.n_features**2
+
+    def count_actions(self) -> int:
+        return self.n_arms
+
+    def blank_context(self) -> Float[Array, "d #arms"]:
+        return jnp.zeros((self.n_features, 1 if self.disjoint else self.n_arms))
+
+
+def as_columns(features: Contexts) -> Columns:
+    """Contexts side by side, as the ridge fit reads them."""
+    if features.ndim == 2 or features.shape[:-2] == (1,):
+        return features if features.ndim == 2 else features[0]
+    return features.mT.reshape(-1, features.shape[-2]).T
+
+
+def of_pulls(values: Values, arms: Int[Array, "n"]) -> Float[Array, "n"]:
+    """Each step's own value, of those for the columns `steps.observation.T`."""
+    return values[arms % len(values), np.arange(len(arms))]
+
+
+def by_arm(values: Values, features: Contexts) -> Float[Array, "*rows arms"]:
+    """Values for `as_columns(features)`, with a row for each context."""
+    return values.T.reshape(*features.shape[:-2], -1)

@@ -1,0 +1,214 @@
+"""The memory that forgets old rows, learns how far to trust its log, or both.
+
+Either only changes the sums behind a fit. So rows are rank-one updates as ever, and now and then a
+review weighs the sums anew.
+"""
+
+from types import ModuleType
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+from jaxtyping import Bool, Float, Int
+
+from hybrid_jax.core import checks
+from hybrid_jax.core.components import static
+from hybrid_jax.core.trajectory import Trajectory
+from hybrid_jax.families.linear import ridge, trust
+from hybrid_jax.families.linear.memory import Memory
+from hybrid_jax.families.linear.moments import Moments
+from hybrid_jax.families.linear.parts import Fit, State
+from hybrid_jax.families.linear.sizes import BanditSizes
+from hybrid_jax.maths.arrays import Array, Scalar, namespace
+from hybrid_jax.maths.compiler import when
+from hybrid_jax.maths.products import diagonal
+
+# A review comes after so many rows at most, a quarter more online rows, or 1/16 of a half-life.
+LONGEST_WAIT, GROWTH, STEPS_TO_HALVE = 1000, 4, 16
+
+
+@jax.tree_util.register_static
+class Learn(str):
+    """The word "learn", as a setting that JAX does not try to trace."""
+
+
+class LogSums(NamedTuple):
+    """The log's own sums, in some earlier `coordinates` of the fit, and how far each counts."""
+
+    sums: Moments
+    coordinates: Any
+    trust: Float[Array, "models"]
+
+    @property
+    def counted(self) -> Moments:
+        return self.trust[:, None, None] * self.sums
+
+
+class Weights(NamedTuple):
+    """What a review needs.
+
+    Attributes:
+        log_rows, online_rows: Their total weights.
+        reviewed, due: The fit's rows at the last review, and at the next.
+        decisions: How many it has explored in, by which probes are spaced.
+    """
+
+    log: LogSums | None
+    log_rows: Scalar
+    online_rows: Scalar
+    reviewed: Int[Array, ""]
+    due: Int[Array, ""]
+    decisions: Int[Array, ""]
+
+
+class Weighted(Memory):
+    half_life: Scalar
+    learns_trust: bool = static()
+
+    def init(self, spec: BanditSizes, xp: ModuleType) -> State:
+        fit, zero = self.fit.init(spec, xp), xp.zeros((), int)
+        log = LogSums(self.fit.sums(fit), self.fit.coordinates(fit), xp.ones(spec.n_models))
+        log_sums = log if self.learns_trust else None
+        return State(fit, None, Weights(log_sums, xp.zeros(()), xp.zeros(()), zero, zero, zero))
+
+    def absorb(self, state: State, steps: Trajectory) -> State:
+        before, (fit, _, weights), added = self._add(state, steps)
+        if log := weights.log:
+            # Only sums can be discounted, so the fit may keep none of the log's rows.
+            fit = self.fit.without_rows(fit)
+            log, sums = self._carried(log, fit), self.fit.sums(fit)
+            more = sums - self.fit.carried(self.fit.sums(before), self.fit.coordinates(before), fit)
+            fit = self.fit.with_sums(fit, sums - (1 - log.trust[:, None, None]) * more)
+            log = log._replace(sums=log.sums + more)
+        return State(fit, None, weights._replace(log=log, log_rows=weights.log_rows + added))
+
+    def extend(self, state: State, steps: Trajectory) -> State:
+        _, (fit, _, weights), added = self._add(state, steps)
+        return State(fit, None, weights._replace(online_rows=weights.online_rows + added))
+
+    def update(self, state: State, pull: Trajectory) -> State:
+        state = super().update(state, pull)
+        return when(self._rows(state.pooled) >= state.weights.due, _refreshed, state, self)
+
+    def refresh(self, state: State) -> State:
+        state = super().refresh(self._aged(state))
+        if self.learns_trust:
+            is_testable = (state.weights.log_rows > 0) & (state.weights.online_rows > 0)
+            state = when(is_testable, _reviewed, state, self)
+        weights, xp = state.weights, namespace(state.weights.log_rows)
+        wait = xp.minimum(self.half_life / STEPS_TO_HALVE, LONGEST_WAIT)
+        if self.learns_trust:
+            wait = xp.where(
+                weights.log_rows > 0, xp.minimum(wait, weights.online_rows / GROWTH), wait
+            )
+        due = weights.reviewed + xp.maximum(wait, 1).astype(weights.due.dtype)
+        return state._replace(weights=weights._replace(due=due))
+
+    def enlarged(self, state: State, larger: BanditSizes) -> State:
+        grown = super().enlarged(state, larger)
+        if (log := state.weights.log) is None:
+            return grown
+        holding = self.fit.with_sums(state.pooled, self._carried(log, state.pooled).sums)
+        sums, xp = self.fit.sums(self.fit.enlarged(holding, larger)), namespace(log.trust)
+        trusted = xp.concatenate([log.trust, xp.ones(len(sums) - len(log.trust))])
+        log = LogSums(sums, self.fit.coordinates(grown.pooled), trusted)
+        return grown._replace(weights=state.weights._replace(log=log))
+
+    def probes(self, state: State, decisions: int) -> tuple[Bool[Array, "decisions"] | None, State]:
+        weights, xp = state.weights, namespace(state.weights.due)
+        if not self.learns_trust:
+            return None, state
+        is_probe = trust.is_probe(weights.decisions + xp.arange(decisions)) & (weights.log_rows > 0)
+        # What a probe shows is weighed at once.
+        due = xp.where(is_probe.any(), 0, weights.due)
+        weights = weights._replace(decisions=weights.decisions + decisions, due=due)
+        return is_probe, state._replace(weights=weights)
+
+    def without_log(self, state: State, is_probe: Bool[Array, ""]) -> State:
+        own = self.fit.regression(state.pooled)[0]
+        inverse, theta = when(is_probe, _online_solution, (own.inverse, own.theta), state, self)
+        own = own._replace(inverse=inverse, theta=theta)
+        return state._replace(pooled=self.fit.with_regression(state.pooled, own))
+
+    def trust(self, state: State) -> Scalar | None:
+        if (log := state.weights.log) is None:
+            return None
+        sizes = diagonal(log.sums)[:, :-1].sum(axis=1)
+        return 1 - (1 - log.trust) @ sizes / (sizes.sum() + (sizes.sum() == 0))
+
+    def _add(self, state: State, steps: Trajectory) -> tuple[Any, State, Scalar]:
+        """The fit just before some rows, the state after them, and their total weight."""
+        count = steps.valid.sum()
+        before, _, weights = self._aged(state, count)
+        own = steps.valid * 0.5 ** ((count - steps.valid.cumsum()) / self.half_life)
+        fit = self.fit.absorb(before, steps, own)
+        rows = (weights.reviewed + own.sum().round()).astype(weights.due.dtype)
+        fit = self.fit.with_regression(fit, self.fit.regression(fit)[0]._replace(rows=rows))
+        return before, State(fit, None, weights._replace(reviewed=rows)), own.sum()
+
+    def _aged(self, state: State, coming: Scalar = 0) -> State:
+        """Count the rows since the last review, and let all grow older."""
+        weights, fresh = state.weights, self._rows(state.pooled) - state.weights.reviewed
+        kept = 0.5 ** ((fresh + coming) / self.half_life)
+        weights = weights._replace(
+            log=weights.log and weights.log._replace(sums=kept * weights.log.sums),
+            log_rows=kept * weights.log_rows,
+            online_rows=kept * (weights.online_rows + fresh),
+        )
+        return self._counted(State(self.fit.faded(state.pooled, kept), None, weights))
+
+    def _counted(self, state: State) -> State:
+        """With the fit's count of rows set to their weight."""
+        weights, trusted = state.weights, self.trust(state)
+        rows = weights.online_rows + weights.log_rows * (1 if trusted is None else trusted)
+        rows = namespace(rows).ceil(rows).astype(weights.due.dtype)
+        own = self.fit.regression(state.pooled)[0]._replace(rows=rows)
+        return State(
+            self.fit.with_regression(state.pooled, own), None, weights._replace(reviewed=rows)
+        )
+
+    def _carried(self, log: LogSums, fit: Any) -> LogSums:
+        sums = self.fit.carried(log.sums, log.coordinates, fit)
+        return LogSums(sums, self.fit.coordinates(fit), log.trust)
+
+    def _rows(self, fit: Any) -> Int[Array, ""]:
+        return self.fit.regression(fit)[0].rows
+
+
+def memory_of(fit: Fit, max_bias: object, half_life: Scalar | None) -> Memory:
+    if not (learns_trust := isinstance(max_bias, Learn)) and half_life is None:
+        return Memory(fit)
+    return Weighted(fit, np.inf if half_life is None else half_life, learns_trust)
+
+
+def as_max_bias(value: object) -> float | str | None:
+    if isinstance(value, str):
+        return Learn(checks.choice("max_bias, if it is a word,", value, ["learn"]))
+    return checks.optional_number("max_bias", value, 0)
+
+
+def _refreshed(state: State, memory: Weighted) -> State:
+    return memory.refresh(state)
+
+
+def _reviewed(state: State, memory: Weighted) -> State:
+    """With the log counted as far as the online rows bear it out."""
+    model, fit = memory.fit, state.pooled
+    log = memory._carried(state.weights.log, fit)
+    online, penalty = model.sums(fit) - log.counted, model.regression(fit)[1]
+    log = log._replace(trust=trust.likely(log.sums, online, penalty, model.noise(fit)))
+    is_new = (log.trust != state.weights.log.trust).any()
+    fit = model.with_sums(fit, online + log.counted)
+    state = memory._counted(State(fit, None, state.weights._replace(log=log)))
+    return state._replace(pooled=when(is_new, _refitted, state.pooled, model))
+
+
+def _refitted(fit: Any, model: Fit) -> Any:
+    return model.refit(fit)
+
+
+def _online_solution(_: object, state: State, memory: Weighted) -> tuple[Array, Array]:
+    model, fit = memory.fit, state.pooled
+    online = model.sums(fit) - memory._carried(state.weights.log, fit).counted
+    solved = ridge.refit(*model.regression(model.with_sums(fit, online)))
+    return solved.inverse, solved.theta

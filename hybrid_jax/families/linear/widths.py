@@ -1,0 +1,120 @@
+"""Width rules: how far a mean may lie from its estimate."""
+
+import math
+from typing import Any
+
+from jaxtyping import Float
+
+from hybrid_jax.core.components import static
+from hybrid_jax.families.linear import ridge
+from hybrid_jax.families.linear.parts import Fit, Prediction, Width
+from hybrid_jax.families.linear.ridge import Ridge
+from hybrid_jax.families.linear.sizes import Columns, Values
+from hybrid_jax.maths.arrays import Array, Scalar, materialise, namespace, scalar_namespace
+from hybrid_jax.maths.linalg import log_determinant
+from hybrid_jax.maths.products import column_dots, diagonal, times
+
+# A normal error passes √(2·log(1/δ)) standard errors on one side in under δ/6 of cases. So the
+# lower bounds of three arms all hold, at half of δ, before any has to widen.
+FREE_ARMS = 3
+
+Around = tuple[Values, Values, Values]
+
+
+class Fixed(Width):
+    """The paper's: β‖φ‖ in the Λ⁻¹ norm."""
+
+    beta: Scalar
+
+    def around(self, model: Fit, fit: Ridge, features: Columns) -> Around:
+        bonus = ridge.bonus(fit, features, self.beta)
+        return ridge.estimate(fit, features), bonus, bonus
+
+
+class Calibrated(Width):
+    """The root of w² = 2·L·(variance + slope·w), which for clicks is Wilson's interval.
+
+    L is log(1/δ), or the logarithm of an arm's neglect once that is larger, so that early noise
+    never rules an arm out for good.
+
+    Attributes:
+        anytime: L grows with the data instead, as in the self-normalised bound.
+        rivals: The recommended arm is chosen for its lower bound, so so many must hold at once.
+    """
+
+    confidence: Scalar
+    anytime: bool = static(default=False)
+    rivals: int = static(default=1)
+
+    def around(self, model: Fit, fit: Any, features: Columns) -> Around:
+        found, odds = model.predict(fit, features), odds_of(self.confidence)
+        grown = information(*model.regression(fit)) / 2 if self.anytime else None
+        below = _width(found, odds * max(self.rivals / FREE_ARMS, 1), 0, grown)
+        return found.mean, below, _width(found, odds, 1, grown)
+
+
+class Guaranteed(Width):
+    """The self-normalised bound of Abbasi-Yadkori, Pál and Szepesvári (2011), plus the ridge's
+    pull.
+
+    Rewards within `limits` are sub-Gaussian with R = (high − low)/2, by Hoeffding's lemma. The pull
+    is λθᵀΛ⁻¹φ, and no term θⱼφⱼ is taken to be larger than the largest reward.
+    """
+
+    confidence: Scalar
+    limits: tuple[Scalar, Scalar]
+
+    def around(self, model: Fit, fit: Ridge, features: Columns) -> Around:
+        xp, (low, high), penalty = namespace(fit.theta), self.limits, model.regression(fit)[1]
+        moved = materialise(times(fit.inverse, features))
+        evidence = 2 * xp.log(len(fit.theta) * odds_of(self.confidence)) + information(fit, penalty)
+        typical = xp.sqrt(diagonal(fit.gram).sum(axis=0) / xp.maximum(fit.rows, 1))
+        reach = xp.maximum(typical[:, None], abs(features))
+        most = xp.maximum(abs(low), abs(high)) / xp.where(reach > 0, reach, xp.inf)
+        noise = (high - low) / 2 * xp.sqrt(evidence * abs(column_dots(moved, features)))
+        bonus = noise + column_dots(abs(moved), penalty[:, None] * most)
+        return ridge.estimate(fit, features), bonus, bonus
+
+
+def exploring_bonus(found: Prediction) -> Values:
+    """One standard error while an arm is played, and more as it is neglected.
+
+    A flexible model explores with this, since its bounds would have it explore for too long.
+    """
+    xp = namespace(found.mean)
+    return xp.sqrt(xp.log(xp.maximum(found.neglect, math.e)) * found.variance)
+
+
+def odds_of(confidence: Scalar) -> Scalar:
+    """1/δ. A normal error passes √(2·log(1/δ)) standard errors, either way, less often than δ."""
+    return 1 / (1 - confidence)
+
+
+def information(fit: Ridge, penalty: Float[Array, "p"]) -> Float[Array, "models 1"]:
+    """log det(Λ/λ)."""
+    xp = namespace(fit.theta)
+    root = xp.sqrt(penalty)
+    return xp.maximum(-log_determinant(root[:, None] * root * fit.inverse), 0)[:, None]
+
+
+def student(odds: Scalar, freedom: Scalar) -> Scalar:
+    """The factor on a squared width that allows for estimating σ. It falls to 1 as ν grows."""
+    xp = scalar_namespace(freedom, odds)
+    exponent = 2 * xp.log(odds) / freedom
+    return materialise(xp.expm1(exponent) / exponent)
+
+
+def _width(found: Prediction, odds: Scalar, side: int, grown: Array) -> Values:
+    xp, variance = namespace(found.mean), found.variance
+    if grown is None:
+        evidence = xp.log(xp.maximum(odds, found.neglect))
+    else:
+        evidence = xp.log(odds * len(found.mean)) + grown
+    variance = variance if found.unexplained is None else variance + found.unexplained
+    square = (
+        evidence * variance * (2 if found.freedom is None else 2 * student(odds, found.freedom))
+    )
+    if found.slopes is None:
+        return xp.sqrt(square)
+    lean = evidence * found.leverage * found.slopes[side]
+    return lean + xp.sqrt(lean * lean + square)

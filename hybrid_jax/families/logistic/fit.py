@@ -1,0 +1,227 @@
+"""The logistic fit. Recent rows are kept, so that Newton's method can go over them again."""
+
+from types import ModuleType
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Bool, Float, Int
+
+from hybrid_jax.core.components import static
+from hybrid_jax.core.oracle import Faults
+from hybrid_jax.core.policies import Bounds, Rule
+from hybrid_jax.core.trajectory import Trajectory
+from hybrid_jax.families.linear import moments, ridge, standard
+from hybrid_jax.families.linear.moments import Moments
+from hybrid_jax.families.linear.parts import Fit, Prediction
+from hybrid_jax.families.linear.ridge import Ridge
+from hybrid_jax.families.linear.sample import Sample
+from hybrid_jax.families.linear.sizes import BanditSizes, Columns, Values
+from hybrid_jax.families.logistic import laplace
+from hybrid_jax.families.logistic.laplace import Anchor, sigmoid
+from hybrid_jax.maths.arrays import Array, Scalar, namespace, overlay
+from hybrid_jax.maths.choice import tied
+from hybrid_jax.maths.compiler import until_settled, when
+from hybrid_jax.maths.products import quadratic_form
+from hybrid_jax.maths.standardiser import Standardiser
+from hybrid_jax.maths.sums import Sum
+
+SAMPLE_ROWS, SAMPLE_ENTRIES = 8192, 2**19
+GROWTH = 4  # a fit to n rows serves for n/4 more
+# Prior variances in log-odds: of the base, of a model's intercept about it, and of all its slopes.
+BASE_VARIANCE, INTERCEPT_VARIANCE, SLOPES_VARIANCE = 9.0, 1.0, 2.0
+# Newton's method changes a typical row's log-odds by at most the first, and ends below the second.
+LONGEST_STEP, SHORTEST_STEP, MOST_STEPS = 2.0, 1e-3, 30
+
+NOT_A_CLICK = "a reward is not between 0 and 1, as LogisticUCB needs: use LinUCB or KernelUCB"
+
+
+class Logistic(NamedTuple):
+    """A normal posterior over (1, standard scores).
+
+    Attributes:
+        ridge: Its `settled` sums are of rows that are gone, and its `recent` ones of the sample.
+        anchor: The fit at the last refit, where the settled sums stand.
+        solved_rows: The rows that there were then.
+    """
+
+    ridge: Ridge
+    penalty: Float[Array, "d+1"]
+    anchor: Anchor
+    sample: Sample
+    solved_rows: Int[Array, ""]
+    has_stray_reward: Bool[Array, ""]
+
+    @property
+    def current(self) -> Anchor:
+        return self.anchor._replace(theta=self.ridge.theta)
+
+
+class LogisticFit(Fit[Logistic]):
+    forgets: bool = static(default=False)
+
+    def init(self, spec: BanditSizes, xp: ModuleType) -> Logistic:
+        d, own = spec.n_features, ridge.empty(spec.n_models, spec.n_features + 1, 1.0, xp)
+        standardiser = Standardiser.blank(d + 1, xp)._replace(inverse_std=xp.eye(d + 1)[-1])
+        sample = Sample.empty(min(SAMPLE_ROWS, SAMPLE_ENTRIES // d), d, xp)
+        anchor = Anchor(standardiser, xp.zeros_like(own.theta), xp.zeros(spec.n_models))
+        return Logistic(own, xp.ones(d + 1), anchor, sample, own.rows, xp.zeros((), bool))
+
+    def absorb(self, fit: Logistic, steps: Trajectory, weights: Array = None) -> Logistic:
+        """Keep the rows if there is room. If not, solve for them and those kept, and keep none."""
+        xp, count = namespace(fit.penalty, steps.reward), steps.valid.sum()
+        weights = xp.ones(len(steps.valid)) if weights is None else weights
+        is_stray = (steps.valid & ((steps.reward < 0) | (steps.reward > 1))).any()
+        is_full = fit.sample.filled + count > fit.sample.size
+        own = fit.ridge._replace(rows=fit.ridge.rows + count)
+        fit = fit._replace(ridge=own, has_stray_reward=fit.has_stray_reward | is_stray)
+        fit = when(is_full, _overflowed, fit, steps, weights, self)
+        kept = steps._replace(valid=steps.valid & ~is_full)
+        return fit._replace(sample=fit.sample.including(kept, weights))
+
+    def refit(self, fit: Logistic) -> Logistic:
+        return self.solved(fit, *fit.sample.rows)
+
+    def update(self, fit: Logistic, pull: Trajectory) -> Logistic:
+        """One rank-one step of Newton's method, and a refit if the row is due or unusual."""
+        fit, at = self.absorb(fit, pull), fit.anchor.standardiser.take(np.s_[:-1])
+        row = laplace.working_rows(fit.current, pull, fit.sample.filled > 0)[0]
+        own = ridge.add_row(fit.ridge, moments.model_of(pull, len(fit.ridge.theta)), row, 0)[0]
+        is_new = (abs(pull.observation[0] - at.origin) > at.tolerance).any()
+        is_due = own.rows - fit.solved_rows > fit.solved_rows // GROWTH
+        return when(pull.valid[0] & (is_new | is_due), _refitted, fit._replace(ridge=own), self)
+
+    def enlarged(self, fit: Logistic, larger: BanditSizes) -> Logistic:
+        blank, d = self.init(larger, namespace(fit.penalty)), larger.n_features
+        sums = Sum(*(moments.enlarged(x, larger.n_models, d + 1) for x in fit.ridge.moments))
+        theta, anchored = (overlay(blank.ridge.theta, x.theta) for x in (fit.ridge, fit.anchor))
+        standardiser = standard.widened(fit.anchor.standardiser, larger.replace(effects=()))
+        return fit._replace(
+            ridge=Ridge(sums, fit.ridge.rows, blank.ridge.inverse, theta),
+            penalty=overlay(blank.penalty, fit.penalty),
+            anchor=Anchor(standardiser, anchored, overlay(blank.anchor.growth, fit.anchor.growth)),
+            sample=fit.sample.enlarged(d),
+        )
+
+    def predict(self, fit: Logistic, features: Columns) -> Prediction:
+        scores, own = fit.anchor.scores(features), fit.ridge
+        variance = abs(quadratic_form(own.inverse, scores))
+        information = (own.moments.settled[:, 0, 0] + own.moments.recent[:, 0, 0]).sum()
+        return Prediction(
+            ridge.estimate(own, scores), variance, variance * information / own.theta.size
+        )
+
+    def regression(self, fit: Logistic) -> tuple[Ridge, Float[Array, "d+1"]]:
+        return fit.ridge, fit.penalty
+
+    def with_regression(self, fit: Logistic, regression: Ridge) -> Logistic:
+        return fit._replace(ridge=regression)
+
+    def with_sums(self, fit: Logistic, sums: Moments, rows: Array = None) -> Logistic:
+        recent = fit.ridge.moments.recent
+        own = super().with_sums(fit, sums, rows).ridge._replace(moments=Sum(sums - recent, recent))
+        return fit._replace(ridge=own)
+
+    def noise(self, fit: Logistic) -> Array:
+        return namespace(fit.penalty).ones(())
+
+    def design(self, fit: Logistic, features: Columns) -> Float[Array, "d+1 n"]:
+        return fit.anchor.scores(features)
+
+    def bounds(
+        self, fit: Logistic, mean: Values, below: Values, above: Values, cap: Scalar
+    ) -> Bounds:
+        estimate, lower, upper = (sigmoid(fit.anchor.base + mean + x) for x in (0, -below, above))
+        return Bounds(estimate, lower, upper, (upper - lower) / 2)
+
+    def ranking(self, fit: Logistic, found: Bounds, rule: Rule) -> Array:
+        return tied(namespace(found.upper).log(found.score(rule) + 1e-30))
+
+    def coordinates(self, fit: Logistic) -> Anchor:
+        return fit.anchor
+
+    def carried(self, sums: Moments, coordinates: Anchor, fit: Logistic) -> Moments:
+        return laplace.carried(sums, coordinates, fit.anchor)
+
+    def faded(self, fit: Logistic, kept: Scalar) -> Logistic:
+        own = fit.ridge._replace(moments=Sum(*(kept * part for part in fit.ridge.moments)))
+        return fit._replace(
+            ridge=own, sample=fit.sample._replace(weights=kept * fit.sample.weights)
+        )
+
+    def without_rows(self, fit: Logistic) -> Logistic:
+        return _folded(when(fit.sample.filled > 0, _refitted, fit, self))
+
+    def faults(self, fit: Logistic) -> Faults:
+        return {NOT_A_CLICK: fit.has_stray_reward}
+
+    def solved(self, fit: Logistic, steps: Trajectory, weights: Array) -> Logistic:
+        """The fit to the settled sums and these rows."""
+        xp, settled = namespace(fit.penalty), fit.ridge.moments.settled
+
+        def sums(at: Anchor) -> Sum:
+            moved = laplace.carried(settled, fit.anchor, laplace.following(settled, fit.anchor, at))
+            gone = Sum(moved, xp.zeros_like(settled))
+            rows = laplace.working_rows(at, steps, weights)
+            return moments.add_rows(gone, rows, steps.action) if len(rows) else gone
+
+        at = _reaching(fit, steps, weights)
+        is_base = xp.arange(len(fit.penalty)) == len(fit.penalty) - 1
+        is_settled = fit.solved_rows >= standard.SETTLED_ROWS if self.forgets else None
+        own = standard.restandardised(at.standardiser, sums(at).value, is_base, is_settled)[0]
+        at = at.restated(own._replace(origin=xp.where(is_base, at.base, own.origin)))
+        varies = own.inverse_std[:-1] > 0
+        slopes = xp.where(varies, varies.sum(), 1) / SLOPES_VARIANCE
+        penalty = xp.append(1 / INTERCEPT_VARIANCE, slopes)
+
+        def newton(carry: tuple[Anchor, Array]) -> tuple[tuple[Anchor, Array], Array]:
+            at = carry[0]
+            found = ridge.refit(fit.ridge._replace(moments=sums(at)), penalty)
+            lift = _common_intercept(found, penalty[0], at.base)
+            step = found.theta + found.inverse[:, 0] * penalty[0] * lift - at.theta
+            length = xp.sqrt((step**2).sum(axis=1, keepdims=True))
+            at = at._replace(theta=at.theta + step / xp.maximum(length / LONGEST_STEP, 1))
+            origin = at.standardiser.origin + is_base * lift.clip(-LONGEST_STEP, LONGEST_STEP)
+            at = at.restated(at.standardiser._replace(origin=origin))
+            return (at, found.inverse), length.max() < SHORTEST_STEP
+
+        at, inverse = until_settled(xp, newton, (at, fit.ridge.inverse), MOST_STEPS)
+        at = laplace.following(settled, fit.anchor, at)
+        found = Ridge(sums(at), fit.ridge.rows, inverse, at.theta.copy())
+        return fit._replace(ridge=found, penalty=penalty, anchor=at, solved_rows=found.rows)
+
+
+def _reaching(fit: Logistic, steps: Trajectory, weights: Array) -> Anchor:
+    """The current fit, with units for these rows. The first rows give the base too."""
+    xp, old, is_first = namespace(fit.penalty), fit.anchor.standardiser, fit.solved_rows == 0
+    if not len(weights):
+        return fit.current
+    rows = xp.pad(steps.observation, ((0, 0), (0, 1)))
+    stand_in = xp.where(is_first, rows[steps.valid.argmax()], old.origin)
+    own = old.reaching(xp.where(steps.valid[:, None], rows, stand_in), is_first)
+    clicks, total = (
+        xp.where(steps.valid, weights * x, 0).sum() for x in (steps.reward.clip(0, 1), 1)
+    )
+    base = xp.where(is_first, xp.log((clicks + 0.5) / (total - clicks + 0.5)), old.origin[-1])
+    return fit.current._replace(standardiser=own._replace(origin=xp.append(own.origin[:-1], base)))
+
+
+def _common_intercept(found: Ridge, penalty: Scalar, base: Scalar) -> Scalar:
+    """How far the base should move, so that an arm with few rows starts from the others."""
+    known, pull = 1 - penalty * found.inverse[:, 0, 0], 1 / (BASE_VARIANCE * penalty)
+    return (found.theta[:, 0].sum() - pull * base) / (known.sum() + pull)
+
+
+def _refitted(fit: Logistic, model: LogisticFit) -> Logistic:
+    return model.refit(fit)
+
+
+def _overflowed(fit: Logistic, steps: Trajectory, weights: Array, model: LogisticFit) -> Logistic:
+    xp, (kept, own) = namespace(weights), fit.sample.rows
+    both = Trajectory(*(xp.concatenate(pair) for pair in zip(kept[:4], steps[:4], strict=True)))
+    return _folded(model.solved(fit, both, xp.concatenate([own, weights])))
+
+
+def _folded(fit: Logistic) -> Logistic:
+    sums = fit.ridge.moments.value
+    own = fit.ridge._replace(moments=Sum(sums, namespace(sums).zeros_like(sums)))
+    return fit._replace(ridge=own, sample=fit.sample.emptied())
