@@ -21,11 +21,12 @@ EXAMPLE_COLUMNS: dict[str, Any] = {
 }
 KEYWORDS = (
     "action|reward|context|propensity|categorical|arms|episode|state|next_state|terminated|step|"
-    "missing|decimal|encoding|cost|arm_features|max_levels|sheet"
+    "missing|decimal|encoding|cost|arm_features|max_levels|sheet|available|id|time|position|"
+    "rewards|default_reward|arm_columns"
 )
 # Quoted text is matched too, so that a user's own "step=3" is passed over.
 SPELLED_FOR_PYTHON = re.compile(
-    rf"""\b(?P<name>{KEYWORDS})=(?:'(?P<value>[^']*)')?|^(?P<first>horizon|out)(?= (?:must|is) )"""
+    rf"""\b(?P<name>{KEYWORDS})=(?:'(?P<value>[^']*)'|(?P<number>\d+))?|^(?P<first>horizon|out)(?= (?:must|is) )"""
     r"""|(?<!\w)'[^']*'|"[^"]*\""""
 )
 
@@ -53,6 +54,17 @@ def audit(
         list[str] | None, _names(r"Columns known beforehand. Write a comma in a name as \,")
     ] = None,
     propensity: Annotated[str | None, _column("The probability of the logged arm.")] = None,
+    available: Annotated[str | None, _column("The arms that were on offer.")] = None,
+    id: Annotated[str | None, _column("Each decision's id. Repeats count once.")] = None,
+    time: Annotated[str | None, _column("When it was made.")] = None,
+    position: Annotated[str | None, _column("Its place in a slate.")] = None,
+    rewards: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Another table of rewards, which are summed by --id."),
+    ] = None,
+    default_reward: Annotated[
+        float | None, typer.Option(metavar="X", help="What a decision with no reward earned.")
+    ] = None,
     out: Annotated[
         list[Path] | None,
         typer.Option(
@@ -72,6 +84,10 @@ def audit(
         Path | None,
         typer.Option(metavar="FILE", help="A row for each arm, named in a column like --action."),
     ] = None,
+    arm_columns: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME=PATTERN,…", help="Columns for each arm: price=price_{arm}."),
+    ] = None,
     max_levels: Annotated[
         int | None, typer.Option(min=1, metavar="N", help="A category's commonest levels to keep.")
     ] = None,
@@ -80,7 +96,7 @@ def audit(
     state: Annotated[str | None, _column("Episodic logs: the state.")] = None,
     next_state: Annotated[str | None, _column("Episodic logs: the state that followed.")] = None,
     terminated: Annotated[
-        str | None, _column("Episodic logs: true at an ending. A time limit is not one.")
+        str | None, _column("Episodic logs: true at a termination. A time limit is not one.")
     ] = None,
     step: Annotated[str | None, _column("Episodic logs: the order within an episode.")] = None,
     horizon: Annotated[
@@ -91,8 +107,13 @@ def audit(
         bool, typer.Option(help="Whether an episodic world is the same at every step.")
     ] = True,
     missing: Annotated[
-        Literal["error", "drop", "fill"], typer.Option(help="What to do about a hole.")
-    ] = "error",
+        list[str] | None,
+        typer.Option(
+            metavar="RULE",
+            help="For a missing value: error (the default), drop or fill. Or a rule for each "
+            "role, as in reward=drop,context=fill.",
+        ),
+    ] = None,
     decimal: Annotated[
         Literal[".", ","] | None, typer.Option(help="The decimal mark, if numbers leave it open.")
     ] = None,
@@ -130,6 +151,16 @@ def audit(
         "arm_features": arm_features,
         "max_levels": max_levels,
         "sheet": sheet,
+        "available": available,
+        "id": id,
+        "time": time,
+        "position": position,
+        "rewards": rewards,
+        "default_reward": default_reward,
+        "arm_columns": _pairs("--arm-columns", arm_columns),
+        "missing": missing[-1]
+        if missing and "=" not in missing[-1]
+        else _pairs("--missing", missing),
     }
     options = {name: value for name, value in given.items() if value is not None}
     with _naming_flags():
@@ -142,14 +173,12 @@ def audit(
             (files or [source])[0].stat()  # before anything is loaded or written
             title = source.resolve().name
             stem = re.sub(r"[*?\[\]]", "", title.split(".")[0]) or "log"
-            inputs = [*files, *filter(None, [arm_features])]
+            inputs = [*files, *filter(None, [arm_features, rewards])]
             targets = _targets(out or [Path(f"{stem}-audit.html")], inputs)
         from hybrid_jax.auditing.audit import collected_warnings
 
         with collected_warnings() as warned:
-            read = hj.read_log(
-                source, missing=missing, decimal=decimal, encoding=encoding, **options
-            )
+            read = hj.read_log(source, decimal=decimal, encoding=encoding, **options)
         report = hj.audit(
             read,
             title=title,
@@ -193,10 +222,18 @@ def _split(values: list[str] | None) -> list[str] | None:
     return [name.replace(r"\,", ",") for name in names if name] or None
 
 
-def _labels(names: list[str] | None) -> list[int] | list[str] | None:
-    """Whole numbers, if all are, as they would be in a file."""
-    if names and all(re.fullmatch("0|-?[1-9][0-9]*", name) for name in names):
-        return list(map(int, names))
+def _pairs(flag: str, values: list[str] | None) -> dict[str, str] | None:
+    """What was given as --flag a=1,b=2."""
+    pairs = [item.partition("=") for item in _split(values) or []]
+    for name in (name for name, sign, _ in pairs if not sign):
+        raise ValueError(f"{flag} takes NAME=VALUE, not {name!r}")
+    return {name.strip(): value.strip() for name, _, value in pairs} or None
+
+
+def _labels(names: list[str] | None) -> list[Any] | None:
+    """Numbers, if all are, as they would be in a file."""
+    if names and all(re.fullmatch(r"-?(0|[1-9][0-9]*)(\.[0-9]*[1-9])?", name) for name in names):
+        return [float(name) if "." in name else int(name) for name in names]
     return names
 
 
@@ -206,7 +243,7 @@ def _with_flags(message: str) -> str:
     def flag(match: re.Match[str]) -> str:
         if not (name := match["name"] or match["first"]):
             return match[0]
-        return f"--{name.replace('_', '-')} {match['value'] or ''}".strip()
+        return f"--{name.replace('_', '-')} {match['value'] or match['number'] or ''}".strip()
 
     return SPELLED_FOR_PYTHON.sub(flag, message).replace("read_log needs", "audit needs", 1)
 

@@ -10,7 +10,7 @@ from jaxtyping import Bool, Float, Int
 
 from hybrid_jax.core import checks
 
-Label = str | int
+Label = str | int | float
 #: The features, actions and rewards of some rows.
 Batch = tuple[Float[np.ndarray, "n d"], Int[np.ndarray, " n"], Float[np.ndarray, " n"]]
 

@@ -2,21 +2,24 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Self
 
 import numpy as np
-import pandas as pd
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float, Int
 
-from hybrid_jax.core.checks import choice, listing, unmasked
+from hybrid_jax.core.checks import choice
 from hybrid_jax.core.logs import Label
-from hybrid_jax.data.context_columns import UNSEEN, Category, Number, is_missing_number
+from hybrid_jax.data import live_rows
+from hybrid_jax.data.context_columns import UNSEEN, Category, Number
 from hybrid_jax.data.labels import as_label
-from hybrid_jax.data.live_rows import entries_or_holes, entry, is_one_row, is_sequence
+from hybrid_jax.data.live_rows import ArmColumn, as_array, is_sequence
+from hybrid_jax.data.values import is_missing
 
 MAX_FEATURES = 1_000
 FORMAT_VERSION = 2
+# Saved only where they are set, so that they need no new version.
+OPTIONAL = ("is_decimal_stated", "action", "reward", "is_cost", "arm_columns")
 
 
 @dataclass(frozen=True)
@@ -30,7 +33,11 @@ class Encoding:
         decimal: The decimal mark of numbers that are given as text.
         flagged: None if a missing value is an error. Otherwise a number that is missing counts as
             its mean, and the last `columns` are 0/1 flags of that, for each of the names here.
-        is_sparse: Whether a number that is missing counts as 0 instead.
+        is_sparse: Whether rows are as Vowpal Wabbit's, in which a number that is left out is 0.
+        is_decimal_stated: Whether the user named the mark, so that 1,234 has only one reading.
+        action, reward: The names of those columns in the log's table, if it had one.
+        is_cost: Whether that column of rewards held costs.
+        arm_columns: Where a row holds the features that the arms have in it.
 
     >>> encoding = Encoding((Category("city", ("Lyon", "Oslo")), Number("age", 40.0, 10.0)))
     >>> encoding.names
@@ -46,6 +53,11 @@ class Encoding:
     decimal: str = field(default=".", repr=False, compare=False)
     flagged: tuple[str, ...] | None = field(default=None, repr=False)
     is_sparse: bool = field(default=False, repr=False)
+    is_decimal_stated: bool = field(default=False, repr=False, compare=False)
+    action: str | None = field(default=None, repr=False, compare=False)
+    reward: str | None = field(default=None, repr=False, compare=False)
+    is_cost: bool = field(default=False, repr=False, compare=False)
+    arm_columns: tuple[ArmColumn, ...] = field(default=(), repr=False, compare=False)
 
     def __post_init__(self) -> None:
         if self.n_features > MAX_FEATURES:
@@ -90,13 +102,15 @@ class Encoding:
             rows: A data frame, a dict (one row, or a list for each column), a list of dicts,
                 or an array whose columns are in the order of `given`.
         """
-        if _are_records(rows):
-            encoded = [self._encode_row(self._pick(row), i) for i, row in enumerate(rows)]
-            return np.concatenate(encoded) if encoded else np.empty((0, self.n_features))
         values, n_rows = self._by_column(rows)
-        if n_rows is None:
-            return self._encode_row(values, 0)
-        return self._encode_columns(values, n_rows)
+        return self._encode_row(values) if n_rows is None else self._encode_columns(values, n_rows)
+
+    def arm_values(
+        self, rows: Any, arms: Sequence[Label], offered: Bool[np.ndarray, "n arms"] | None = None
+    ) -> Float[np.ndarray, "n arms q"]:
+        """The raw values of `arm_columns` in new rows, as `BanditLog.arm_values` gives a log's."""
+        notation = self.decimal, self.is_decimal_stated
+        return live_rows.arm_values(rows, self.arm_columns, arms, offered, *notation)
 
     def knows_all(self, features: Float[np.ndarray, "n d"]) -> bool:
         """Whether each category of these encoded rows had a feature."""
@@ -107,15 +121,12 @@ class Encoding:
 
     def new_levels(self, rows: Any, most: int) -> list[tuple[str, Label]]:
         """(column, level) for the first `most` levels in these rows that have no feature."""
-        if _are_records(rows):
-            values = list(zip(*map(self._pick, rows), strict=True))
-        else:
-            values = self._by_column(rows)[0]
+        values, n_rows = self._by_column(rows)
         new = [
             (column.name, level)
             for column, given in zip(self._readers, values, strict=False)
             if isinstance(column, Category)
-            for level in column.new_levels(np.atleast_1d(_as_array(given)), most)
+            for level in column.new_levels(as_array([given] if n_rows is None else given), most)
         ]
         return new[:most]
 
@@ -161,7 +172,8 @@ class Encoding:
             saved |= {"version": FORMAT_VERSION, "later": later, "decimal": self.decimal}
             saved["flagged"] = None if self.flagged is None else list(self.flagged)
             saved["is_sparse"] = self.is_sparse
-        return saved
+        saved |= {name: value for name in OPTIONAL if (value := getattr(self, name))}
+        return saved | ({"arm_columns": [*map(list, self.arm_columns)]} if self.arm_columns else {})
 
     @classmethod
     def from_dict(cls, saved: Mapping[str, Any]) -> Self:
@@ -173,6 +185,7 @@ class Encoding:
                     column["name"],
                     tuple(as_label("levels", level) for level in column["levels"]),
                     bool(column.get("is_pooled")),
+                    bool(saved.get("is_sparse")),
                 )
                 if "levels" in column
                 else Number(column["name"], float(column["mean"]), float(column["scale"]))
@@ -182,7 +195,10 @@ class Encoding:
             decimal = choice("decimal", saved.get("decimal", "."), (".", ","))
             flagged = None if saved.get("flagged") is None else tuple(saved["flagged"])
             is_sparse = bool(saved.get("is_sparse"))
-            return cls(columns, bool(saved["intercept"]), later, decimal, flagged, is_sparse)
+            more = {name: saved[name] for name in OPTIONAL if name in saved}
+            more["arm_columns"] = tuple(ArmColumn(*x) for x in saved.get("arm_columns", ()))
+            intercept = bool(saved["intercept"])
+            return cls(columns, intercept, later, decimal, flagged, is_sparse, **more)
         except (KeyError, TypeError, ValueError) as error:
             raise ValueError(f"cannot read the saved encoding: {error}") from None
 
@@ -207,49 +223,41 @@ class Encoding:
         return places
 
     def _by_column(self, rows: object) -> tuple[list[Any], int | None]:
-        """Each column's values and their number, which is None for one row of plain values."""
-        if isinstance(rows, Mapping | pd.Series):
-            values = self._pick(rows)
-            if not any(map(is_sequence, values or dict(rows).values())):
-                return values, None
-            return values, max(len(v) for v in values or dict(rows).values() if is_sequence(v))
-        if isinstance(rows, pd.DataFrame):
-            return self._pick(rows), len(rows)
-        table = np.atleast_2d(_as_array(rows))
-        if table.shape[1:] != (len(self.given),):
-            raise ValueError(
-                f"contexts must have shape [rows, {len(self.given)}], for the columns "
-                f"{listing(column.name for column in self.given)}; "
-                f"got shape {list(np.shape(_as_array(rows)))}"
-            )
-        values, n_rows = (table[0].tolist(), None) if len(table) == 1 else ([*table.T], len(table))
-        return self._filled(values), n_rows
+        """Each column's values, filled and followed by the flags, and how many rows there are.
 
-    def _pick(self, named: Any) -> list[Any]:
-        try:
-            return self._filled([named[column.name] for column in self.given])
-        except KeyError:
-            names = [column.name for column in self.given]
-            if self.flagged is not None and is_one_row(named):
-                return self._filled(entries_or_holes(named, names, self.is_sparse))
-            return self._filled([entry(named, name) for name in names])
+        That is None for one row of plain values.
+        """
+        names, fills = self._given_names, self.flagged is not None
+        if self.is_sparse:
+            return self._filled(*live_rows.sparse_columns(rows, names, self._number_names))
+        values, n_rows = live_rows.columns(rows, names, fills)
+        return self._filled(values, n_rows) if fills else (values, n_rows)
 
-    def _filled(self, values: list[Any]) -> list[Any]:
-        """Each given column's value or values with its holes filled, and then the flags."""
-        if self.flagged is None:
-            return values
+    @cached_property
+    def _given_names(self) -> list[str]:
+        return [column.name for column in self.given]
 
+    @cached_property
+    def _number_names(self) -> set[str]:
+        return {column.name for column in self.numbers}
+
+    def _filled(self, values: list[Any], n_rows: int | None) -> tuple[list[Any], int | None]:
         def each(change: Callable[[object], object], given: Any) -> Any:
-            return list(map(change, given)) if is_sequence(given) else change(given)
+            return (
+                list(map(change, given))
+                if n_rows is not None and is_sequence(given)
+                else change(given)
+            )
 
-        named = {column.name: given for column, given in zip(self.given, values, strict=True)}
+        named = dict(zip(self._given_names, values, strict=True))
         columns = (
             Number(x.name) if self.is_sparse and type(x) is Number else x for x in self.given
         )
         filled = [each(column.filled, named[column.name]) for column in columns]
-        return filled + [each(is_missing_number, named[name]) for name in self.flagged]
+        flag = partial(is_missing, among_numbers=True)
+        return filled + [each(flag, named[name]) for name in self.flagged or ()], n_rows
 
-    def _encode_row(self, values: Iterable[object], row: int) -> Float[np.ndarray, "1 d"]:
+    def _encode_row(self, values: Iterable[object]) -> Float[np.ndarray, "1 d"]:
         # Plain Python: on one row, each NumPy call would cost more than all the arithmetic.
         features = np.zeros(self.n_features)
         if self.intercept:
@@ -257,33 +265,24 @@ class Encoding:
         for column, value in zip(self._readers, values, strict=True):
             places = self._places[column.name]
             if isinstance(column, Number):
-                moved = column.read(value, row, self.decimal) - column.mean
+                moved = column.read(value, 0, self.decimal, self.is_decimal_stated) - column.mean
                 if abs(moved) > column.slack:
                     features[places[0]] = moved / column.scale
-            elif (code := column.read(value, row)) != UNSEEN:
+            elif (code := column.read(value, 0)) != UNSEEN:
                 features[places[code]] = 1.0
         return features[None]
 
     def _encode_columns(self, values: Iterable[object], n_rows: int) -> Float[np.ndarray, "n d"]:
         read = {}
-        for column, given in zip(self._readers, map(_as_array, values), strict=True):
+        for column, given in zip(self._readers, map(as_array, values), strict=True):
             if given.shape != (n_rows,):
                 raise ValueError(
                     f"context {column.name!r} must have shape [{n_rows}], not {list(given.shape)}"
                 )
-            read[column.name] = column.read_all(given, self.decimal)
+            read[column.name] = column.read_all(given, self.decimal, self.is_decimal_stated)
         numbers = np.array([read[column.name] for column in self.numbers], dtype=np.float64)
         codes = np.array([read[column.name] for column in self.categories], dtype=np.intp)
         return self.expand(
             numbers.reshape(len(self.numbers), n_rows).T,
             codes.reshape(len(self.categories), n_rows).T,
         )
-
-
-def _are_records(rows: Any) -> bool:
-    is_list = type(rows) is not dict and isinstance(rows, Sequence)
-    return is_list and all(isinstance(row, Mapping) for row in rows)
-
-
-def _as_array(values: object) -> np.ndarray:
-    return np.asarray(unmasked(values), dtype=None if hasattr(values, "dtype") else object)

@@ -1,4 +1,4 @@
-"""Telling a time limit that was logged as an ending."""
+"""Telling a time limit that was logged as a termination."""
 
 import numpy as np
 import pandas as pd
@@ -10,15 +10,15 @@ UNLIKELY = 1e-4
 def time_limit_mistake(
     steps: Int[np.ndarray, " n"], pairs: Int[np.ndarray, " n"], terminated: Bool[np.ndarray, " n"]
 ) -> str | None:
-    """A warning's text if Gymnasium's `done` was probably given as `terminated`.
+    """A message if Gymnasium's `done` was probably given as `terminated`.
 
     Then every episode that reaches the last step ends there, from pairs that seldom end earlier.
-    Were endings blind to the clock, a pair's endings would fall on any of its visits alike, which
-    gives the exact chance that all of its last visits have one.
+    Were terminations blind to the clock, a pair's would fall on any of its visits alike, which
+    gives the exact probability that all of its last visits have one.
 
     Args:
         steps, pairs, terminated: For each transition, its step in its episode, any number that
-            names its state and action, and whether it is an ending.
+            names its state and action, and whether it is terminated.
 
     >>> steps, pairs = np.tile(np.arange(5), 20), np.zeros(100, int)
     >>> time_limit_mistake(steps, pairs, steps == 4)[:42]
@@ -32,16 +32,16 @@ def time_limit_mistake(
         return None
     codes, kept = pd.factorize(pairs)
     visits = np.bincount(codes[~last], minlength=len(kept))
-    endings = np.bincount(codes[~last & terminated], minlength=len(kept))
+    ended = np.bincount(codes[~last & terminated], minlength=len(kept))
     final = np.sort(codes[last])
     rank = 1 + np.arange(len(final)) - np.searchsorted(final, final)
-    chances = np.log((endings[final] + rank) / (visits[final] + rank))
-    # The longest episode has to end somewhere, so the least likely ending is not evidence.
-    if chances.sum() - chances.min() >= np.log(UNLIKELY):
+    evidence = np.log((ended[final] + rank) / (visits[final] + rank))
+    # The longest episode has to end somewhere, so the least likely termination does not count.
+    if evidence.sum() - evidence.min() >= np.log(UNLIKELY):
         return None
     return (
         f"all {len(final):,} episodes that last {int(steps.max()) + 1:,} steps are terminated "
         "there, from states and actions that seldom end an episode earlier. That looks like a time "
-        "limit, which is not an ending: pass Gymnasium's `terminated` alone, not `done` or "
+        "limit, which is no termination: pass Gymnasium's `terminated` alone, not `done` or "
         "`terminated or truncated`. If the task has a fixed length, give it as horizon= instead"
     )

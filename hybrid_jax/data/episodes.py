@@ -1,5 +1,7 @@
 """Putting transitions into episodes."""
 
+import re
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -7,6 +9,10 @@ import pandas as pd
 from jaxtyping import Bool, Int
 
 from hybrid_jax.core import checks
+from hybrid_jax.core.logs import Label
+from hybrid_jax.data.endings import time_limit_mistake
+
+FRACTION = re.compile(r"[\[(][-+\d.,eE\s\[\]()]*\.\d*[1-9]")
 
 
 def find_runs(
@@ -42,11 +48,44 @@ def order_steps(
     return order, (steps[order] - steps.min()).astype(np.int32)
 
 
+def without_time_limit(
+    steps: Int[np.ndarray, " n"],
+    states: Int[np.ndarray, " n"],
+    actions: Int[np.ndarray, " n"],
+    next_states: Int[np.ndarray, " n"],
+    terminated: Bool[np.ndarray, " n"],
+) -> Bool[np.ndarray, " n"]:
+    """The true terminations, if a time limit was logged as one too.
+
+    At the last step, those are of a pair or into a state that always ended an episode earlier.
+    """
+    pairs = states.astype(np.int64) * (int(actions.max()) + 1) + actions
+    if not (mistake := time_limit_mistake(steps, pairs, terminated)):
+        return terminated
+    last = steps == steps.max()
+    ended, went_on = terminated & ~last, ~terminated
+    is_true = ~last
+    for key in (pairs, next_states):
+        is_true |= np.isin(key, key[ended]) & ~np.isin(key, key[went_on])
+    if 2 * np.isin(next_states[~is_true], states).sum() < (~is_true).sum():
+        raise ValueError(f"{mistake}, and log the state that each last step really led to")
+    return terminated & is_true
+
+
+def refuse_continuous(labels: Iterable[Label]) -> None:
+    for label in labels:
+        if isinstance(label, float) or (isinstance(label, str) and FRACTION.match(label)):
+            raise ValueError(
+                f"the states are floats, such as {str(label)[:60]}, and a tabular model needs "
+                "discrete ones. Put them into bins, and number the bins"
+            )
+
+
 def as_tuples(states: Any) -> Any:
-    """States of several parts as tuples, if they came as lists or as rows of whole numbers."""
+    """States of several parts as tuples, if they came as lists or as rows of numbers."""
     if getattr(states, "ndim", 1) == 2:
         rows = np.asarray(states)
-        if rows.dtype.kind not in "biu" or rows.shape[1] < 2:
+        if rows.dtype.kind not in "biuf" or rows.shape[1] < 2:
             return states
         states = rows.tolist()
     listed = isinstance(states, list | tuple) or pd.api.types.is_object_dtype(states)

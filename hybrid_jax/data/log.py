@@ -7,23 +7,32 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 from jaxtyping import Bool, Float, Int
+from scipy.sparse import csr_array
 
 from hybrid_jax.core import checks
 from hybrid_jax.core.checks import listing
 from hybrid_jax.core.logs import Batch, Decisions, Label, Transitions
-from hybrid_jax.core.warn import warn
 from hybrid_jax.data.arm_features import ArmFeatures
+from hybrid_jax.data.arrays import bandit_parts, episodic_parts, first_of_each
 from hybrid_jax.data.encoding import Encoding, Number
-from hybrid_jax.data.endings import time_limit_mistake
-from hybrid_jax.data.episodes import as_tuples, find_runs, order_steps
-from hybrid_jax.data.labels import index_labels
-from hybrid_jax.data.order import first_index, warn_of_other_orders
+from hybrid_jax.data.menus import Menus, entries
 
-MAX_ARMS = 1_000
+MAX_ARMS = 100_000
 MAX_STATES = 100_000
 BATCH_ENTRIES = 2**20  # 8 MB of features
 
 Rows = slice | np.ndarray | list[int]
+BY_ROW = (
+    "actions",
+    "rewards",
+    "propensities",
+    "numbers",
+    "codes",
+    "index",
+    "ids",
+    "times",
+    "positions",
+)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -38,9 +47,14 @@ class BanditLog(Decisions):
         encoding: How contexts become features.
         numbers: The raw values of `encoding.numbers`.
         codes: For each of `encoding.categories`, indices into its levels.
-        dropped: How many rows with missing values were left out on request.
+        dropped: How many rows were left out, for a missing value or as a repeat of an id.
         index: Each row's label in the data frame or Series that it came from, if any.
-        arm_features: What is known of the arms, if anything.
+        arm_features: What is known of the arms and never changes, if anything.
+        ids: Each row's id, if it was logged. No two rows have the same id and position.
+        times: Seconds since 1970 in UTC, or plain numbers as they were given, if logged.
+        positions: Each row's place in its slate, if it was logged.
+        arm_value_names: The features that `arm_values` gives.
+        unmatched: How many rows of a table of rewards had no decision here.
 
     >>> log = BanditLog.from_arrays([[0.5], [2.0], [1.0]], ["b", "a", "b"], rewards=[1, 0, 0])
     >>> log.arms, log.actions.tolist(), len(log.take(log.rewards > 0))
@@ -54,6 +68,13 @@ class BanditLog(Decisions):
     dropped: int = 0
     index: pd.Index | None = None
     arm_features: ArmFeatures | None = None
+    ids: np.ndarray | None = None
+    times: Float[np.ndarray, " n"] | None = None
+    positions: Int[np.ndarray, " n"] | None = None
+    arm_value_names: tuple[str, ...] = ()
+    unmatched: int = 0
+    menus: Menus | None = None
+    arm_table: csr_array | None = None  # [n, arms × q]
 
     def __post_init__(self) -> None:
         if len(self.arms) > MAX_ARMS:
@@ -69,6 +90,9 @@ class BanditLog(Decisions):
         *,
         arms: Iterable[Label] | None = None,
         standardize: bool = False,
+        available: object = None,
+        ids: object = None,
+        times: object = None,
     ) -> Self:
         """A log from arrays with one entry a row.
 
@@ -80,34 +104,23 @@ class BanditLog(Decisions):
             arms: Every arm, if some may be absent from `actions`.
             standardize: Scale the contexts and add an intercept, as `read_log` does.
                 Otherwise the contexts are the features.
+            available: The labels on offer in each row, or a [rows, arms] mask. Its columns follow
+                `arms` as given, or else the sorted labels.
+            ids: Labels. Rows that repeat one exactly count once.
+            times: Timestamps, or numbers.
 
         >>> BanditLog.from_arrays([[0.5], [2.0]], ["red", "blue"], [1, 0])
         BanditLog(2 rows; 2 arms: 'blue', 'red'; 1 features; no propensities)
         """
-        warn_of_other_orders(
-            contexts=contexts, actions=actions, rewards=rewards, propensities=propensities
-        )
-        index = first_index(contexts, actions, rewards, propensities)
-        rewards = checks.array("rewards", rewards, rows=None)
-        n_rows = len(rewards)
-        labels, indices = index_labels("actions", actions, arms)
-        _same_length(n_rows, actions=indices)
-        if propensities is not None:
-            propensities = checks.array("propensities", propensities, rows=n_rows)
-            if (bad := (propensities <= 0) | (propensities > 1)).any():
-                row = np.argmax(bad)
-                raise ValueError(f"propensities[{row}] must be in (0, 1], not {propensities[row]}")
-        if contexts is None:
-            numbers = np.empty((n_rows, 0))
-        else:
-            numbers = checks.array("contexts", contexts, rows=n_rows, features=None)
-        columns = tuple(
-            Number.fit(f"x{i}", values) if standardize else Number(f"x{i}")
-            for i, values in enumerate(numbers.T)
-        )
-        encoding = Encoding(columns, intercept=standardize or contexts is None)
-        codes = np.empty((n_rows, 0), dtype=np.int16)
-        return cls(labels, indices, rewards, propensities, encoding, numbers, codes, index=index)
+        given = {"contexts": contexts, "actions": actions, "rewards": rewards}
+        given |= {"propensities": propensities, "available": available, "ids": ids, "times": times}
+        log = cls(**bandit_parts(given, arms))
+        if (keep := first_of_each(log.ids, None, log.same_rows, "row {}".format)) is not None:
+            log = replace(log.take(keep), dropped=int((~keep).sum()))
+        if not standardize:
+            return log
+        columns = map(Number.fit, (x.name for x in log.encoding.numbers), log.numbers.T)
+        return replace(log, encoding=Encoding(tuple(columns)))
 
     @property
     def n_features(self) -> int:
@@ -147,6 +160,43 @@ class BanditLog(Decisions):
         names = [column.name for column in self.encoding.given]
         return pd.DataFrame(columns, index=range(len(numbers)), columns=names)
 
+    def offered(self, rows: Rows = slice(None)) -> Bool[np.ndarray, "rows arms"] | None:
+        """Which arms were on offer in some rows, or None if every arm always was.
+
+        >>> log = BanditLog.from_arrays(None, ["a", "b"], [1, 0], available=[["a"], ["b", "c"]])
+        >>> log.offered().tolist()
+        [[True, False, False], [False, True, True]]
+        """
+        return None if self.menus is None else self.menus.rows(rows).toarray()
+
+    def arm_values(
+        self, rows: Rows = slice(None), arms: Int[np.ndarray, " rows"] | None = None
+    ) -> Float[np.ndarray, "rows *arms q"] | None:
+        """The raw features that the arms had in some rows, or None if the log has none.
+
+        They are 0 where an arm was not on offer.
+
+        Args:
+            arms: To get one arm's for each row, its index into the log's `arms`.
+        """
+        if self.arm_table is None:
+            return None
+        table, q = self.arm_table[rows], len(self.arm_value_names)
+        if arms is None:
+            return table.toarray().reshape(table.shape[0], len(self.arms), q)
+        places, starts = np.arange(table.shape[0]), np.asarray(arms, np.int64) * q
+        return np.column_stack([entries(table, places, starts + i) for i in range(q)])
+
+    def same_rows(self, some: np.ndarray, others: np.ndarray) -> Bool[np.ndarray, " pairs"]:
+        """Whether each pair of rows holds the same decision."""
+        parts = (getattr(self, name) for name in BY_ROW if name not in ("index", "ids"))
+        unequal = [(x[some] != x[others]).reshape(len(some), -1) for x in parts if x is not None]
+        if self.menus is not None:
+            unequal.append((self.menus.rows(some) != self.menus.rows(others)).sum(axis=1)[:, None])
+        if self.arm_table is not None:
+            unequal.append((self.arm_table[some] != self.arm_table[others]).sum(axis=1)[:, None])
+        return np.hstack(unequal).sum(axis=1) == 0
+
     def batches(self, size: int | None = None) -> Iterator[Batch]:
         """(features, actions, rewards) in row order: `size` rows, or about 8 MB, at a time."""
         if size is None:
@@ -158,19 +208,41 @@ class BanditLog(Decisions):
 
     def take(self, rows: Rows) -> Self:
         """The log of these rows, with the same arms and encoding."""
-        names = ("actions", "rewards", "propensities", "numbers", "codes", "index")
-        kept = {name: part[rows] for name in names if (part := getattr(self, name)) is not None}
-        return replace(self, dropped=0, **kept)
+        parts = {name: getattr(self, name) for name in (*BY_ROW, "arm_table")}
+        kept = {name: part[rows] for name, part in parts.items() if part is not None}
+        menus = self.menus and self.menus.take(rows)
+        return replace(self, dropped=0, unmatched=0, menus=menus, **kept)
 
     def contents(self) -> dict[str, object]:
         """All that can change what a simulation learns from it."""
-        return {x: part for x, part in vars(self).items() if x not in ("index", "arm_features")}
+        # Resume folders store a digest of this, so a part that a log lacks must add nothing.
+        usual = ("arms", "actions", "rewards", "propensities", "encoding", "numbers", "codes")
+        more = {"times": self.times, "positions": self.positions}
+        if self.ids is not None:
+            more["ids"] = pd.util.hash_array(self.ids.astype(str).astype(object))
+        if self.menus is not None:
+            # One number for each row, whichever way its menu is stored.
+            marks = pd.util.hash_array(1 + np.arange(len(self.arms))) >> np.uint64(20)
+            more["offered"] = (self.menus.table @ marks)[self.menus.codes]
+        found = {name: getattr(self, name) for name in (*usual, "dropped")}
+        if (table := self.arm_table) is not None:
+            places = (part.astype(np.int64) for part in (table.indptr, table.indices))
+            found["arm_values"] = [self.arm_value_names, *places, table.data]
+        return found | {name: part for name, part in more.items() if part is not None}
 
     def __repr__(self) -> str:
+        parts = {"arm features": self.arm_features, "arm values": self.arm_table}
+        parts |= {"arms on offer": self.menus, "ids": self.ids, "times": self.times}
+        held = "".join(
+            f"{x}; "
+            for x, part in (parts | {"positions": self.positions}).items()
+            if part is not None
+        )
         return (
             f"BanditLog({len(self):,} rows; {len(self.arms):,} arms: {listing(self.arms, 5)}; "
-            f"{self.encoding.n_features:,} features; {'arm features; ' * bool(self.arm_features)}"
-            f"{'no' if self.propensities is None else 'with'} propensities{_note(self.dropped)})"
+            f"{self.encoding.n_features:,} features; {held}"
+            f"{'no' if self.propensities is None else 'with'} propensities{_note(self.dropped)}"
+            f"{f'; {self.unmatched:,} rewards unmatched' * bool(self.unmatched)})"
         )
 
 
@@ -186,7 +258,7 @@ class EpisodicLog(Transitions):
         actions: Indices into `action_labels`.
         rewards: Real numbers.
         next_states: Indices into `state_labels`.
-        terminated: Whether nothing can follow. A time limit is not an ending: an episode that
+        terminated: Whether nothing can follow. A time limit is no termination: an episode that
             was cut short just stops, with False on its last row.
         dropped: How many rows with missing values were left out on request.
 
@@ -234,52 +306,9 @@ class EpisodicLog(Transitions):
         >>> log.state_labels, log.episodes.tolist(), log.steps.tolist()
         ((0, 1, 4, 8), [0, 0, 1], [0, 1, 0])
         """
-        warn_of_other_orders(
-            episodes=episodes,
-            states=states,
-            actions=actions,
-            rewards=rewards,
-            next_states=next_states,
-            terminated=terminated,
-            steps=steps,
-        )
-        rewards = checks.array("rewards", rewards, rows=None)
-        n_rows = len(rewards)
-        states, next_states = as_tuples(states), as_tuples(next_states)
-        if state_labels is None:
-            state_labels = {
-                *index_labels("states", states)[0],
-                *index_labels("next_states", next_states)[0],
-            }
-        state_labels, states = index_labels("states", states, state_labels)
-        _, next_states = index_labels("next_states", next_states, state_labels)
-        action_labels, actions = index_labels("actions", actions, action_labels)
-        _same_length(n_rows, states=states, actions=actions, next_states=next_states)
-        terminated = _flags("terminated", terminated, n_rows)
-        if episodes is None:
-            episodes = find_runs(states, next_states, terminated, steps)
-        names, episodes = index_labels("episodes", episodes)
-        _same_length(n_rows, episodes=episodes)
-
-        episodes, appearance = pd.factorize(episodes)
-        order, steps = order_steps(episodes, steps)
-        episodes, terminated = episodes[order].astype(np.int32), terminated[order]
-        continues = episodes[1:] == episodes[:-1]
-        for problem, found in [
-            ("holds a step twice", steps[1:] == steps[:-1]),
-            ("goes on after it terminated", terminated[:-1]),
-        ]:
-            if (found := found & continues).any():
-                name = names[appearance[episodes[np.argmax(found)]]]
-                raise ValueError(
-                    f"episode {name!r} {problem}. Does each episode have its own id? "
-                    "If rows are out of order, name the column of steps"
-                )
-        rows = [part[order] for part in (states, actions, rewards, next_states)] + [terminated]
-        pairs = rows[0].astype(np.int64) * len(action_labels) + rows[1]
-        if mistake := time_limit_mistake(steps, pairs, terminated):
-            warn(mistake)
-        return cls(state_labels, action_labels, episodes, steps, *rows)
+        given = {"episodes": episodes, "states": states, "actions": actions, "rewards": rewards}
+        given |= {"next_states": next_states, "terminated": terminated, "steps": steps}
+        return cls(**episodic_parts(given, state_labels, action_labels))
 
     def take(self, rows: Rows) -> Self:
         """The log of these transitions, with the same labels and steps, and episodes renumbered."""
@@ -296,21 +325,6 @@ class EpisodicLog(Transitions):
             f"{len(self.state_labels):,} states; {len(self.action_labels):,} actions"
             f"{_note(self.dropped)})"
         )
-
-
-def _flags(name: str, values: object, n_rows: int) -> Bool[np.ndarray, " n"]:
-    if values is None:
-        return np.zeros(n_rows, dtype=bool)
-    values = checks.array(name, values, rows=n_rows)
-    if (bad := (values != 0) & (values != 1)).any():
-        raise ValueError(f"{name} must hold True or False, not {values[bad][0]:g}")
-    return values == 1
-
-
-def _same_length(n_rows: int, **arrays: np.ndarray) -> None:
-    for name, values in arrays.items():
-        if len(values) != n_rows:
-            raise ValueError(f"{name} has {len(values):,} rows, but rewards has {n_rows:,}")
 
 
 def _note(dropped: int) -> str:

@@ -8,6 +8,7 @@ from typing import Any, cast
 import numpy as np
 
 from hybrid_jax.core.files import StrPath
+from hybrid_jax.data.episodes import as_tuples
 from hybrid_jax.data.log import MAX_ARMS, MAX_STATES, EpisodicLog
 
 
@@ -19,7 +20,7 @@ def is_dataset(source: object) -> bool:
 
 
 def read(source: object) -> EpisodicLog:
-    """The dataset's transitions. Its labels are the whole of each space, visited or not."""
+    """The dataset's transitions. The labels of a `Discrete` space are all of it, visited or not."""
     try:
         return _transitions(_load(source) if isinstance(source, str | os.PathLike) else source)
     except (AssertionError, KeyError, OSError, ValueError) as error:
@@ -32,26 +33,38 @@ def _transitions(dataset: Any) -> EpisodicLog:
     episodes = list(dataset.iterate_episodes())
     if not episodes:
         raise ValueError("it has no episodes")
-    for episode in episodes:
-        _check_lengths(episode)
+    seen = [_rows(episode.observations) for episode in episodes]
+    for episode, observations in zip(episodes, seen, strict=True):
+        _check_lengths(episode, observations)
     return EpisodicLog.from_arrays(
         episodes=np.repeat(np.arange(len(episodes)), [len(e.rewards) for e in episodes]),
-        states=np.concatenate([episode.observations[:-1] for episode in episodes]),
-        actions=np.concatenate([episode.actions for episode in episodes]),
+        states=np.concatenate([observations[:-1] for observations in seen]),
+        actions=as_tuples(np.concatenate([_rows(episode.actions) for episode in episodes])),
         rewards=np.concatenate([episode.rewards for episode in episodes]),
-        next_states=np.concatenate([episode.observations[1:] for episode in episodes]),
+        next_states=np.concatenate([observations[1:] for observations in seen]),
         terminated=np.concatenate([episode.terminations for episode in episodes]),
         state_labels=state_labels,
         action_labels=action_labels,
     )
 
 
-def _check_lengths(episode: Any) -> None:
+def _rows(values: Any) -> np.ndarray:
+    """A row for each step. Minari stores a tuple as an array for each of its parts."""
+    rows = (
+        np.column_stack([*map(_rows, values)]) if isinstance(values, tuple) else np.asarray(values)
+    )
+    return rows[:, 0] if rows.shape[1:] == (1,) else rows
+
+
+def _check_lengths(episode: Any, observations: np.ndarray) -> None:
     """Joined up, one episode's spare entry would shift every row until another's lack of one."""
     n_steps = len(episode.rewards)
-    wanted = {"observations": n_steps + 1, "actions": n_steps, "terminations": n_steps}
-    for name, length in wanted.items():
-        if (found := len(getattr(episode, name))) != length:
+    for name, values, length in [
+        ("observations", observations, n_steps + 1),
+        ("actions", _rows(episode.actions), n_steps),
+        ("terminations", episode.terminations, n_steps),
+    ]:
+        if (found := len(values)) != length:
             raise ValueError(
                 f"episode {episode.id} has {n_steps:,} rewards, so it needs {length:,} {name}, "
                 f"but has {found:,}"
@@ -60,7 +73,10 @@ def _check_lengths(episode: Any) -> None:
 
 def _data_folder(path: StrPath) -> Path | None:
     folder = Path(path).expanduser()
-    return next((f for f in (folder / "data", folder) if (f / "metadata.json").is_file()), None)
+    for each in (folder / "data", folder):
+        if (file := each / "metadata.json").is_file() and b'"total_episodes"' in file.read_bytes():
+            return each
+    return None
 
 
 def _load(path: StrPath) -> Any:
@@ -76,11 +92,17 @@ def _load(path: StrPath) -> Any:
     return minari.MinariDataset(data)
 
 
-def _labels(name: str, space: object, limit: int) -> range:
-    from gymnasium.spaces import Discrete
+def _labels(name: str, space: Any, limit: int) -> range | None:
+    """None for a space of several parts, whose labels are those that occur, as in a table."""
+    from gymnasium import spaces
 
-    if not isinstance(space, Discrete):
-        raise ValueError(f"its {name} must be Discrete, not {space}")
+    if isinstance(space, spaces.Tuple):
+        for part in space:
+            _labels(name, part, limit)
+    if isinstance(space, spaces.Tuple | spaces.MultiDiscrete | spaces.MultiBinary):
+        return None
+    if not isinstance(space, spaces.Discrete):
+        raise ValueError(f"its {name} must be Discrete, or tuples of those, not {space}")
     if space.n > limit:
         raise ValueError(f"it has {space.n:,} {name}, and the limit is {limit:,}")
     return range(int(space.start), int(space.start + space.n))

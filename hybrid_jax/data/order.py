@@ -2,13 +2,11 @@
 
 import pandas as pd
 
-from hybrid_jax.core.warn import warn
-
 _LABELLED = (pd.Series, pd.DataFrame)
 
 
-def warn_of_other_orders(**named: object) -> None:
-    """Warn if two Series or data frames have the same index labels in different orders.
+def refuse_other_orders(**named: object) -> None:
+    """Raise if two Series or data frames have the same index labels in different orders.
 
     Anything else among `named` is passed over. Indexes with different labels say nothing, since
     a fresh 0, 1, 2, … beside a filtered frame's is usual.
@@ -18,12 +16,11 @@ def warn_of_other_orders(**named: object) -> None:
         name, index = indexes[position]
         for first, other in indexes[:position]:
             if is_reordering(index, other):
-                warn(
+                raise ValueError(
                     f"{name} has the index of {first} in another order, but rows are paired by "
                     f"position. To pair them by index, pass {name}.loc[{first}.index]; if the "
                     f"positions are right, pass {name}.to_numpy()"
                 )
-                return
 
 
 def is_reordering(index: pd.Index, other: pd.Index) -> bool:

@@ -1,125 +1,189 @@
-"""A table's rows as single decisions, and a table of what is known of the arms."""
+"""A table's rows as single decisions."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-import pandas as pd
-from jaxtyping import Float
+from jaxtyping import Bool, Float, Int
 
-from hybrid_jax.core.checks import listing
 from hybrid_jax.core.logs import Label
-from hybrid_jax.data import mistakes, totals
+from hybrid_jax.data import mistakes, read_context, totals
 from hybrid_jax.data.arm_features import ArmFeatures
-from hybrid_jax.data.encoding import Encoding
+from hybrid_jax.data.arrays import first_of_each, id_array, offering
+from hybrid_jax.data.labels import Coded, Places, index_labels, untyped
 from hybrid_jax.data.log import MAX_ARMS, BanditLog
-from hybrid_jax.data.read_context import Context, ContextReader, in_order
-from hybrid_jax.data.tables.columns import Columns, Numbers, read_columns
-from hybrid_jax.data.tables.files import is_path
-from hybrid_jax.data.tables.labels import Labels
-from hybrid_jax.data.tables.names import fold
-from hybrid_jax.data.tables.parts import Opener, Parts
+from hybrid_jax.data.menus import Listed, Menus
+from hybrid_jax.data.names import fold
+from hybrid_jax.data.read_arms import Attributes, read_arm_values, read_attributes
+from hybrid_jax.data.read_rewards import read_rewards
+from hybrid_jax.data.roles import Roles
+from hybrid_jax.data.tables import columns
 from hybrid_jax.data.tables.table import Table
 
-UNNAMED = ("", "unnamed: 0")  # a data frame's index, once it has been through a CSV file
+ARMS_WAY_OUT = "If it is meant, list every arm in arms="
 
 
-class Attributes(NamedTuple):
-    """A table with a row for each arm, encoded."""
+def read_decisions(table: Table, roles: Roles) -> BanditLog:
+    named, attributes = roles.columns, None
+    if roles.arm_features is not None:
+        attributes = read_attributes(named["action"], roles, table.request)
+    described = [
+        *roles.context,
+        *(x.name for x in (attributes.encoding.given if attributes else ())),
+    ]
+    for name in (x for x in roles.categorical if fold(x) not in map(fold, described)):
+        raise ValueError(f"{name!r} is in categorical, but not in context")
+    listed = _listed(table, roles) if "available" in named else None
+    # These say how the arms are spelled, and that an odd label is meant.
+    meant = [*(attributes.arms if attributes else ()), *(listed.typed if listed else ())]
+    meant = list(roles.arms or meant)
+    numbers = read_context.numeric(table, roles.context, roles)
 
-    arms: tuple[Label, ...]
-    encoding: Encoding
-    values: Float[np.ndarray, "arms q"]
+    needs = [roles.need("action", False, words=set(meant))]
+    if roles.missing["context"] != "fill":
+        needs += [roles.need("context", name in numbers, name) for name in roles.context]
+    if roles.rewards is None and roles.default_reward is None:
+        needs.append(roles.need("reward", True))
+    others = (role for role in ("propensity", "id", "time", "position") if role in named)
+    needs += [roles.need(role, role != "id") for role in others]
+    table = columns.complete(table, needs)
+    # Some rows are known to be left out only once they are read. The rest are then read again,
+    # so that the encoding is that of a table without them.
+    log, keep = _log(table, roles, numbers, listed, meant, attributes)
+    if not keep.all():
+        if not keep.any():
+            raise ValueError(f"{table.name} has no rows left: each has a missing value")
+        log, _ = _log(table := table.take(keep), roles, numbers, listed, meant, attributes)
+    if (once := first_of_each(log.ids, log.positions, log.same_rows, table.where)) is not None:
+        log, _ = _log(table.take(once), roles, numbers, listed, meant, attributes)
+    return log
 
-    def of(self, arms: Sequence[Label]) -> Float[np.ndarray, "arms q"]:
-        places = {str(arm): place for place, arm in enumerate(self.arms)}
-        if absent := [arm for arm in arms if str(arm) not in places]:
-            raise ValueError(f"arm_features has no row for {listing(absent)}")
-        return self.values[[places[str(arm)] for arm in arms]]
 
-
-def read_decisions(
-    parts: Parts,
-    columns: dict[str, int],
-    context: Context,
-    arms: Iterable[Label] | None,
+def _log(
+    table: Table,
+    roles: Roles,
+    numbers: Sequence[Any],
+    listed: Listed | None,
+    meant: Sequence[Label],
     attributes: Attributes | None,
-    options: dict[str, Any],
-) -> BanditLog:
-    table, reader = parts.first, ContextReader(parts, context)
-    numbers, paid = [*reader.numbers, Numbers(columns["reward"])], len(reader.numbers)
-    if "propensity" in columns:
-        numbers.append(Numbers(columns["propensity"], above=0, at_most=1))
-
-    def check(table: Table, labels: Sequence[Labels], read: Columns) -> None:
-        _check_for_totals(table, labels, read, read.numbers[:, paid], arms_given=arms is not None)
-
-    read = parts.read(numbers, [*reader.labels, arm_labels(columns["action"])], check, **options)
-    logged = read.labels[-1]
-    mistakes.warn_of_odd_labels(table, columns["action"], logged)
-    if attributes and arms is None:
-        attributes.of(logged.levels)
-        arms = attributes.arms
-    arms, actions = in_order(repr(table.names[columns["action"]]), logged, arms)
-    encoding, values, codes = reader.encoded(read)
-    return BanditLog(
-        arms,
-        actions,
-        rewards=read.numbers[:, paid],
-        propensities=read.numbers[:, -1] if "propensity" in columns else None,
-        encoding=encoding,
-        numbers=values,
-        codes=codes,
-        dropped=read.dropped,
-        index=None if table.index is None else table.index.delete(read.left_out),
-        arm_features=None
-        if attributes is None
-        else ArmFeatures.of(attributes.encoding, attributes.of(arms), encoding.n_features),
+) -> tuple[BanditLog, Bool[np.ndarray, " n"]]:
+    """The log of every row, and which of them have all their rewards and arms' features."""
+    named, parts = roles.columns, dict[str, Any]()
+    logged = read_actions(table, named["action"], meant)
+    ids = columns.labels(table, named["id"]) if "id" in named else None
+    if "position" in named:
+        parts["positions"] = _positions(table, named["position"])
+    rewards, unmatched = read_rewards(table, roles, ids, parts.get("positions"))
+    matrix, categories = read_context.read_columns(table, roles.context, numbers, roles)
+    if ids is None:  # a row of totals has no id
+        _refuse_totals(table, roles, logged, categories, rewards, set(meant))
+    fills, names = roles.missing["context"] == "fill", [*map(str, roles.context)]
+    encoding, matrix, codes = read_context.encode(
+        names, matrix, categories, roles.max_levels, fills=fills
     )
 
+    items = _items(listed, logged, meant)
+    every = [*logged.levels, *items.levels]
+    if attributes:
+        attributes.of(every)
+    elif listed:
+        mistakes.refuse_odd_labels("available", every, set(meant), ARMS_WAY_OUT)
+    declared = roles.arms or (attributes.arms if attributes else every)
+    arms, actions = index_labels(table.title(named["action"]), logged, declared)
+    if listed:
+        menus = Menus.of(listed, items.among("available", arms), len(arms))
+        own = menus if table.kept is None else replace(menus, codes=menus.codes[table.kept])
+        parts["menus"] = offering(own, arms, actions, table.where)
+    keep = ~np.isnan(rewards)
+    if roles.arm_columns:
+        parts["arm_table"], wanted, whole = read_arm_values(table, roles, arms, parts.get("menus"))
+        keep, encoding = keep & whole, replace(encoding, arm_columns=wanted)
+    used = [*numbers, *(x for x in table.columns if x == named["reward"] or table.request.fits(x))]
+    encoding = replace(
+        encoding,
+        decimal="," if any(x.mark == "," for name in used for x in table.columns[name]) else ".",
+        is_decimal_stated=table.request.decimal is not None,
+        action=str(named["action"]),
+        reward=str(named["reward"]),
+        is_cost=roles.is_cost,
+    )
+    if attributes:
+        parts["arm_features"] = ArmFeatures.of(
+            attributes.encoding, attributes.of(arms), encoding.n_features
+        )
+    propensities = None
+    if "propensity" in named:
+        propensities = columns.numbers(table, named["propensity"], above=0, at_most=1)
+    parts |= {"dropped": table.dropped, "index": table.index, "unmatched": unmatched}
+    parts["ids"] = None if ids is None else id_array(ids)
+    parts["times"] = columns.times(table, named["time"]) if "time" in named else None
+    parts["arm_value_names"] = tuple(roles.arm_columns)
+    return BanditLog(arms, actions, rewards, propensities, encoding, matrix, codes, **parts), keep
 
-def read_attributes(
-    source: Any, action: str, context: Context, opener: Opener, options: dict[str, Any]
-) -> Attributes:
-    """The labels are in the column named like the log's `action`, or else in the index."""
-    if isinstance(source, Mapping) and all(isinstance(row, Mapping) for row in source.values()):
-        source = pd.DataFrame(list(source.values()), list(source))
-    if not is_path(source):
-        if not isinstance(source, Mapping | pd.DataFrame | pd.Series):
-            raise TypeError(f"arm_features must be a data frame or a file, not {type(source)}")
-        source = pd.DataFrame(source)
-        if fold(action) not in map(fold, source.columns):
-            source = source.rename_axis(action).reset_index()
-    with opener(source) as table:
-        labels = table.find(action)
-        names = [x for i, x in enumerate(table.names) if i != labels and fold(x) not in UNNAMED]
-        own = [name for name in context.categorical if fold(name) in map(fold, names)]
-        context = replace(context, names=names, categorical=own)
-        reader = ContextReader(Parts(table, [], opener), context)
-        options = options | {"drop_holes": False, "hole_advice": "Fill it in, in arm_features"}
-        read = read_columns(table, reader.numbers, [*reader.labels, arm_labels(labels)], **options)
-        encoding, numbers, codes = reader.encoded(read)
-    arms = read.labels[-1]
-    if len(arms.levels) < len(arms.codes):
-        repeated = arms.levels[np.bincount(arms.codes).argmax()]
-        raise ValueError(f"arm_features has more than one row for {repeated!r}")
-    return Attributes(arms.levels, encoding, encoding.expand(numbers, codes))
+
+def read_actions(table: Table, name: Any, meant: Sequence[Label]) -> Coded:
+    logged = columns.labels(table, name, spelled=meant)
+    if len(logged.levels) > MAX_ARMS:
+        raise ValueError(
+            f"{table.title(name)} has {len(logged.levels):,} different values, and the limit is "
+            f"{MAX_ARMS:,}. Is it the column of arms? If so, group them"
+        )
+    mistakes.refuse_odd_labels(table.title(name), logged.levels, set(meant), ARMS_WAY_OUT)
+    return logged
 
 
-def arm_labels(index: int) -> Labels:
-    return Labels(index, MAX_ARMS, "Is it the column of arms? If so, group them")
+def _listed(table: Table, roles: Roles) -> Listed:
+    """The column of arms on offer. A cell that is one arm's label is never split."""
+    known = {x.strip() for cells in table.columns[roles.columns["action"]] for x in cells.texts}
+    parts = [cells.distinct() for cells in table.columns[roles.columns["available"]]]
+    try:
+        listed = Listed(
+            (x for cells in parts for x in cells.values), {*known, *(roles.arms or ())} - {""}
+        )
+    except ValueError as error:
+        raise ValueError(f"in {table.name}, {error}") from None
+    codes = np.split(listed.codes, np.cumsum([len(cells.values) for cells in parts])[:-1])
+    listed.codes = np.concatenate([x.spread(own) for x, own in zip(parts, codes, strict=True)])
+    return listed
 
 
-def _check_for_totals(
-    table: Table, labels: Sequence[Labels], read: Columns, rewards: np.ndarray, *, arms_given: bool
+def _items(listed: Listed | None, logged: Coded, meant: Sequence[Label]) -> Coded:
+    """The labels on offer, spelled as the logged arms are."""
+    if listed is None:
+        return Coded((), np.zeros(0, np.int32))
+    known = (*logged.levels, *meant)
+    places, are_numbers = Places(known), not any(isinstance(x, str) for x in logged.levels)
+    new = (x if x in listed.typed or not are_numbers else untyped(x) for x in listed.items.levels)
+    return listed.items.renamed(known[places[x]] if places[x] >= 0 else x for x in new)
+
+
+def _positions(table: Table, name: Any) -> Int[np.ndarray, " n"]:
+    found = columns.numbers(table, name, above=-1, at_most=2**31 - 1)
+    for row in np.flatnonzero(found % 1)[:1].tolist():
+        raise ValueError(
+            f"{table.title(name)} is {found[row]:g} in {table.where(row)}, but must be whole"
+        )
+    return found.astype(np.int64)
+
+
+def _refuse_totals(
+    table: Table,
+    roles: Roles,
+    arms: Coded,
+    categories: dict[str, Coded],
+    rewards: Float[np.ndarray, " n"],
+    meant: set[Label],
 ) -> None:
-    arms = read.labels[-1]
-    if not arms_given:
-        totals.refuse_totals(table.name, arms, rewards)
-    for column, coded in list(zip(labels, read.labels, strict=True))[::-1][arms_given:]:
-        if totals.warn_of_named_totals(table.names[column.index], coded, rewards):
-            return
-    above = len(rewards) + read.dropped - table.set_apart
-    set_apart = table.set_apart - np.count_nonzero(read.left_out >= above)
-    totals.warn_of_summaries(table.name, arms, rewards, int(set_apart))
+    written = set(map(str, read_context.as_written(roles.context, roles)))
+    way_out = "If it is meant, name the column in categorical="
+    labels = [(repr(x), coded, way_out) for x, coded in categories.items() if x not in written]
+    if not meant.issuperset(arms.levels):
+        labels.insert(0, (table.title(roles.columns["action"]), arms, ARMS_WAY_OUT))
+    for title, coded, advice in labels:
+        levels = totals.named_totals(coded)
+        for file, rows in table.files() if levels else ():
+            own, place = Coded(coded.levels, coded.codes[rows]), f"in {file}, {title}"
+            totals.refuse_named(place, own, np.isin(own.codes, levels), rewards[rows], advice)
+    for file, rows in table.files():
+        totals.refuse_sums(file, arms.codes[rows], rewards[rows])

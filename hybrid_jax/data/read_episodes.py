@@ -1,76 +1,105 @@
 """A table's rows as transitions."""
 
-from collections.abc import Iterable
 from dataclasses import replace
-from typing import Any
 
+import numpy as np
 import pandas as pd
+from jaxtyping import Float, Int
 
-from hybrid_jax.core.logs import Label
 from hybrid_jax.data import mistakes
+from hybrid_jax.data.episodes import refuse_continuous
+from hybrid_jax.data.labels import Coded
 from hybrid_jax.data.log import MAX_STATES, EpisodicLog
-from hybrid_jax.data.read_decisions import arm_labels
-from hybrid_jax.data.tables.columns import Numbers
-from hybrid_jax.data.tables.labels import Coded, Labels
-from hybrid_jax.data.tables.parts import Parts
+from hybrid_jax.data.read_decisions import read_actions
+from hybrid_jax.data.read_rewards import read_rewards
+from hybrid_jax.data.roles import ADVICE, Roles
+from hybrid_jax.data.tables import columns
+from hybrid_jax.data.tables.table import Table
 
-ENDING_ADVICE = "An ending needs a next state too, and any will do, such as the row's own state"
+NUMBERS = ("reward", "terminated", "step")
 
 
-def read_episodes(
-    parts: Parts, columns: dict[str, int], arms: Iterable[Label] | None, options: dict[str, Any]
-) -> EpisodicLog:
-    table = parts.first
-    numeric = [role for role in ("reward", "terminated", "step") if role in columns]
-    advice = "A tabular model needs discrete states: put continuous ones into bins"
-    labels = [
-        arm_labels(columns["action"]),
-        Labels(columns["state"], MAX_STATES, advice),
-        Labels(columns["next_state"], MAX_STATES, advice),
-        *([Labels(columns["episode"])] if "episode" in columns else []),
-    ]
-    in_row_order = "episode" in columns and "step" not in columns
-    options = options | {"hole_advice": f"{options['hole_advice']}. {ENDING_ADVICE}"}
-    read = parts.read([Numbers(columns[role]) for role in numeric], labels, **options)
-    numbers = dict(zip(numeric, read.numbers.T, strict=True))
-    if read.dropped and in_row_order:
-        raise ValueError(
-            f"dropping {read.dropped:,} rows of {table.name} would move later rows of their "
-            "episodes to earlier steps. Name a step column with step=, or fill in the holes"
-        )
-    if read.dropped and "terminated" in numbers and not numbers["terminated"].any():
-        raise ValueError(
-            f"dropping {read.dropped:,} rows of {table.name} leaves no ending. {ENDING_ADVICE}. "
-            "If no episode ends, leave out terminated="
-        )
-    for column, coded in zip(labels[:3], read.labels[:3], strict=True):
-        mistakes.warn_of_odd_labels(table, column.index, coded)
-    actions, states, next_states, *episodes = read.labels
-    if _are_strings(states) or _are_strings(next_states):
-        # With a last state called "end", 3 in one column must still be "3" in the other.
-        states, next_states = _as_strings(states), _as_strings(next_states)
-    log = EpisodicLog.from_arrays(
-        episodes=_values(episodes[0]) if episodes else None,
-        states=_values(states),
-        actions=_values(actions),
-        rewards=numbers["reward"],
-        next_states=_values(next_states),
-        terminated=numbers.get("terminated"),
-        steps=numbers.get("step"),
-        action_labels=arms,
+def read_episodes(table: Table, roles: Roles) -> EpisodicLog:
+    named, arms = roles.columns, roles.arms or ()
+    needed = [role for role in named if role != "reward" or roles.default_reward is None]
+    table = columns.complete(table, [roles.need(x, x in NUMBERS, words=arms) for x in needed])
+    terminated, steps = (
+        columns.numbers(table, named[x]) if x in named else None for x in NUMBERS[1:]
     )
-    if in_row_order:
-        mistakes.warn_of_jumps(log, episodes[0].levels)
-    return replace(log, dropped=read.dropped)
+    if table.dropped and "episode" in named and steps is None:
+        raise ValueError(
+            f"dropping {table.dropped:,} rows of {table.name} would move later rows of their "
+            "episodes to earlier steps. Name a step column with step=, or fill in the values"
+        )
+    if table.dropped and terminated is not None and not terminated.any():
+        raise ValueError(
+            f"dropping {table.dropped:,} rows of {table.name} leaves no termination. "
+            f"{ADVICE['next_state'].partition('.')[0]}. If no episode ends, leave out terminated="
+        )
+    both, title = (
+        columns.labels(table, named["state"], named["next_state"]),
+        table.title(named["state"]),
+    )
+    refuse_continuous(both.levels)
+    if len(both.levels) > MAX_STATES:
+        raise ValueError(
+            f"{title} has {len(both.levels):,} different values, and the limit is {MAX_STATES:,}"
+        )
+    mistakes.refuse_odd_labels(
+        title, both.levels, (), "If it is meant, use EpisodicLog.from_arrays"
+    )
+    states, next_states = np.split(both.codes, 2)
+    episodes = None
+    if "episode" in named:
+        ends = next_states if terminated is None else np.where(terminated == 1, -1, next_states)
+        episodes = _episodes(table, columns.labels(table, named["episode"]), states, ends, steps)
+    log = EpisodicLog.from_arrays(
+        episodes=episodes,
+        states=Coded(both.levels, states),
+        actions=read_actions(table, named["action"], arms),
+        rewards=read_rewards(table, roles).rewards,
+        next_states=Coded(both.levels, next_states),
+        terminated=terminated,
+        steps=steps,
+        action_labels=roles.arms,
+    )
+    jumps = (log.episodes[1:] == log.episodes[:-1]) & (log.states[1:] != log.next_states[:-1])
+    if episodes is not None and steps is None and jumps.any():
+        raise ValueError(
+            f"in episode {episodes.levels[log.episodes[jumps.argmax()]]!r}, a row does not start "
+            "in the state where the row before it ended. If rows are missing or out of order, "
+            "name a column of steps with step=. If the id is used again, leave out episode="
+        )
+    return replace(log, dropped=table.dropped)
 
 
-def _are_strings(coded: Coded) -> bool:
-    return all(isinstance(level, str) for level in coded.levels)
-
-
-def _as_strings(coded: Coded) -> Coded:
-    return Coded(tuple(map(str, coded.levels)), coded.codes)
-
-
-def _values(coded: Coded) -> pd.Categorical:
-    return pd.Categorical.from_codes(coded.codes, categories=list(coded.levels))
+def _episodes(
+    table: Table,
+    ids: Coded,
+    starts: Int[np.ndarray, " n"],
+    ends: Int[np.ndarray, " n"],
+    steps: Float[np.ndarray, " n"] | None,
+) -> Coded:
+    """An episode may run on into the next file, or each file may number its own from the start."""
+    files = list(table.files())
+    if len(files) == 1:
+        return ids
+    file = np.repeat(np.arange(len(files)), [rows.stop - rows.start for _, rows in files])
+    order = (
+        np.argsort(ids.codes, kind="stable") if steps is None else np.lexsort((steps, ids.codes))
+    )
+    before, after = order[:-1], order[1:]
+    crosses = (ids.codes[before] == ids.codes[after]) & (file[before] != file[after])
+    before, after = before[crosses], after[crosses]
+    if (ends[before] != starts[after] if steps is None else steps[before] == steps[after]).any():
+        codes, pairs = pd.factorize(file * len(ids.levels) + ids.codes)
+        found = (divmod(pair, len(ids.levels)) for pair in pairs.tolist())
+        return Coded(
+            tuple(f"{ids.levels[i]} of file {n + 1}, {files[n][0]}" for n, i in found), codes
+        )
+    if steps is None and len(after) and 0 in ids.codes[after] and len(set(ids.codes[after])) > 1:
+        raise ValueError(
+            f"the episode {ids.levels[0]!r} and others are in several files, which may each number "
+            "their own. Name a column of steps with step=, or give each episode an id of its own"
+        )
+    return ids

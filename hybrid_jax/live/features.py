@@ -15,6 +15,7 @@ from hybrid_jax.core.records import Json
 from hybrid_jax.core.trajectory import Trajectory
 from hybrid_jax.data.arm_features import ArmFeatures
 from hybrid_jax.data.encoding import MAX_FEATURES, Encoding
+from hybrid_jax.data.live_rows import arm_labels
 from hybrid_jax.families.linear.spec import LinearSpec
 
 MAX_ENTRIES = 25_000_000
@@ -93,7 +94,8 @@ class Features:
         if isinstance(given, Mapping) and all(isinstance(x, Mapping) for x in given.values()):
             return list(given), self.arms.encoding.encode(list(given.values()))
         if isinstance(given, pd.DataFrame):
-            return list(given.index), self.arms.encoding.encode(given)
+            action = None if self.encoding is None else self.encoding.action
+            return arm_labels(given, action), self.arms.encoding.encode(given)
         raise TypeError(
             "the arms have features, so add_arms needs a data frame indexed by the new labels, or "
             "a dict such as {label: {column: value}}"

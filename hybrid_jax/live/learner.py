@@ -17,7 +17,7 @@ from hybrid_jax.core.trajectory import Trajectory
 from hybrid_jax.core.warn import warn
 from hybrid_jax.data.encoding import MAX_FEATURES
 from hybrid_jax.data.log import BanditLog
-from hybrid_jax.data.order import warn_of_other_orders
+from hybrid_jax.data.order import refuse_other_orders
 from hybrid_jax.families.linear.memory import UNTESTED
 from hybrid_jax.families.linear.spec import LinearSpec
 from hybrid_jax.live import storage
@@ -206,7 +206,7 @@ class Learner(BaseLearner[LinearSpec]):
         else:
             pulled = self._arms.positions("arms", arms)
             if len(pulled) > 1:
-                warn_of_other_orders(contexts=contexts, arms=arms, rewards=rewards)
+                refuse_other_orders(contexts=contexts, arms=arms, rewards=rewards)
         features = self._features(contexts, pulled)
         one_each("arms", pulled, len(features))
         inputs, agent = self._inputs, self._agent

@@ -16,7 +16,7 @@ from hybrid_jax.core.records import Json
 from hybrid_jax.core.spec import MAX_COUNT
 from hybrid_jax.core.trajectory import Trajectory
 from hybrid_jax.data.log import EpisodicLog
-from hybrid_jax.data.order import warn_of_other_orders
+from hybrid_jax.data.order import refuse_other_orders
 from hybrid_jax.families.tabular import episodes
 from hybrid_jax.families.tabular.spec import TabularSpec
 from hybrid_jax.live import storage
@@ -231,7 +231,7 @@ class TabularLearner(BaseLearner[TabularSpec]):
             places = self._states.positions("states", states)
             chosen = self._actions.positions("actions", actions)
             following = self._states.positions("next_states", next_states)
-            warn_of_other_orders(
+            refuse_other_orders(
                 states=states, actions=actions, rewards=rewards, next_states=next_states
             )
         n_rows = len(places)

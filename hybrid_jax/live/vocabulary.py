@@ -14,7 +14,7 @@ from jaxtyping import Bool, Int, Shaped
 from hybrid_jax.core import checks
 from hybrid_jax.core.checks import listing
 from hybrid_jax.core.logs import Label
-from hybrid_jax.data.labels import as_label, in_order
+from hybrid_jax.data.labels import Places, as_label, in_order, untyped
 
 #: One label, or several in any container.
 Labels: TypeAlias = Any
@@ -23,7 +23,6 @@ MAX_LABELS = 100_000
 MANY_ROWS = 1_000
 MASK_ADVICE = "A mask must hold True and False"
 COMPOSITE = re.compile(r"[(\[].*[)\]]")
-FRACTION = re.compile(r"-?[0-9]+\.[0-9]+")
 PUNCTUATION = re.compile(r"""[\s()\[\]"']|,(?=\)$)""")
 
 
@@ -45,12 +44,10 @@ class Vocabulary:
         self.kind = kind
         # A set's order changes from one process to the next, and ties would follow it.
         self.labels = in_order(clean) if isinstance(labels, Set) else clean
-        places: dict[Any, int] = {label: index for index, label in enumerate(self.labels)}
-        if len(places) < len(clean):
+        if len(set(clean)) < len(clean):
             raise ValueError(f"{kind} would hold {Counter(clean).most_common(1)[0][0]!r} twice")
-        # A table's arm 0.1 is the label "0.1", and may come back as a number.
-        fractions = (x for x in self.labels if isinstance(x, str) and FRACTION.fullmatch(x))
-        self._position: dict[Any, int] = {float(x): places[x] for x in fractions} | places
+        # A file cannot tell 4.5 from "4.5", and learners saved earlier hold such arms as text.
+        self._position: dict[Any, int] = dict(Places(self.labels))
         # A tuple is stored as text, which a CSV file and a JSON file spell differently.
         texts = (x for x in self.labels if isinstance(x, str) and COMPOSITE.fullmatch(x))
         self._composite = {PUNCTUATION.sub("", text): self._position[text] for text in texts}
@@ -69,17 +66,17 @@ class Vocabulary:
 
     def including(self, labels: Iterable[Label]) -> "Vocabulary":
         """With those of these labels that it lacks. It is itself, if there are none."""
-        new = [label for label in labels if label not in self._position]
+        new = [label for label in labels if self.find(label) < 0]
         return Vocabulary(self.kind, [*self.labels, *new]) if new else self
 
     def places(self, labels: Iterable[Label]) -> Int[np.ndarray, " n"]:
         """The positions of labels that are spelled as its own are."""
-        return np.array([self._position[label] for label in labels])
+        return np.array([self.find(label) for label in labels])
 
     def find(self, label: Labels) -> int:
         """The position of one label, or −1."""
         if not pd.api.types.is_list_like(label):
-            return self._position.get(label, -1)
+            return self._position.get(label, self._position.get(untyped(label), -1))
         return self._composite.get(PUNCTUATION.sub("", str(as_label(self.kind, list(label)))), -1)
 
     def is_one(self, labels: Labels) -> bool:
@@ -107,13 +104,16 @@ class Vocabulary:
         labels = as_list(labels)
         try:
             return np.fromiter(map(self._position.__getitem__, labels), np.intp, len(labels))
-        except KeyError as error:
+        except KeyError:
+            places = np.fromiter(map(self.find, labels), np.intp, len(labels))
+            if places.min() >= 0:
+                return places
             raise ValueError(
-                f"{name} holds {error.args[0]!r}, which is not among the {self.kind}: "
+                f"{name} holds {labels[places.argmin()]!r}, which is not among the {self.kind}: "
                 f"{listing(self.labels)}. {advice or f'Use add_{self.kind} for new ones'}"
             ) from None
         except TypeError:
-            raise TypeError(f"{name} must hold one string or integer for each row") from None
+            raise TypeError(f"{name} must hold one string or number for each row") from None
 
     def mask(self, available: Labels, n_rows: int) -> Bool[np.ndarray, "rows n"] | None:
         """Read labels or booleans, given once for all rows or once for each."""

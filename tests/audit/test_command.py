@@ -28,6 +28,16 @@ def test_a_log_as_a_spreadsheet_saves_it(cli, log):
     assert sorted(path.name for path in Path().iterdir()) == ["shop-audit.html", "shop.csv"]
 
 
+def test_decisions_and_their_rewards_in_two_files(cli):
+    rows = (f"{i},{'ab'[i % 2]},a|b,{i % 5 or ''}\n" for i in range(100))
+    Path("served.csv").write_text("id,arm,menu,age\n" + "".join(rows))
+    Path("sales.csv").write_text("id,pay\n" + "".join(f"{i},{i % 7}\n" for i in range(80)))
+    given = ("audit", "served.csv", *COLUMNS, "--id", "id", "--rewards", "sales.csv")
+    given += ("--available", "menu", "--context", "age", "--n-online", 0)
+    assert "pass --default-reward 0" in cli(*given, "--missing", "fill")[2]
+    assert "served.csv: 80 rows" in cli(*given, "--missing", "reward=drop,context=fill")[1]
+
+
 def test_an_episodic_log_to_json_and_csv(cli):
     corridor(200).to_csv("walks.csv", index=False)
     columns = [f"--{name.replace('_', '-')}={name}" for name in EPISODE_COLUMNS]
@@ -53,6 +63,7 @@ def test_an_episodic_log_to_json_and_csv(cli):
         (("shop.csv", *COLUMNS, "--out", "shop.csv/page.html"), "cannot write"),
         (("shop.csv", *COLUMNS, "--encoding", "klingon"), "klingon"),
         (("holes.csv", *COLUMNS), "--missing drop"),
+        (("shop.csv", *COLUMNS, "--arm-columns", "price"), "NAME=VALUE"),
         (("empty.csv", *COLUMNS), "empty"),
         (("noise.csv", *COLUMNS), "noise.csv"),
     ],

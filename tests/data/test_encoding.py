@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import hybrid_jax as hj
+from hybrid_jax.core.recorded import Recorded
 from hybrid_jax.data.encoding import Category, Encoding, Number
 
 ENCODING = Encoding((Category("city", (7, "Évry")), Number("age", 40.0, 10.0)))
@@ -69,7 +70,7 @@ def test_version_1_is_read_and_written():
         Encoding.from_dict(json.loads(saved) | {"version": 3})
 
 
-def test_a_learner_keeps_the_encoding_and_doubts_an_unseen_category():
+def test_a_learner_keeps_the_encoding_and_is_unsure_of_an_unseen_category():
     table = {"arm": [101, 101, 205, 205] * 50, "city": ["Oslo", "Rome"] * 100}
     table["reward"] = [1, 0, 0, 1] * 50
     log = hj.read_log(table, action="arm", reward="reward", context="city")
@@ -85,7 +86,7 @@ def test_a_learner_keeps_the_encoding_and_doubts_an_unseen_category():
     [
         ((None, ["a"], [1, 2]), "actions has 1 rows, but rewards has 2"),
         ((None, ["a", None], [1, 2]), r"actions\[1\] is missing"),
-        ((None, [0.5], [1]), "strings or integers, not 0.5"),
+        ((None, [np.inf], [1]), "strings or finite numbers, not .*inf"),
         ((None, ["a"], [1], [0]), r"propensities\[0\] must be in \(0, 1\]"),
         (([[np.nan]], ["a"], [1]), r"contexts\[0, 0\] is nan"),
     ],
@@ -93,3 +94,59 @@ def test_a_learner_keeps_the_encoding_and_doubts_an_unseen_category():
 def test_bad_arrays(arguments, cause):
     with pytest.raises(ValueError, match=cause):
         hj.BanditLog.from_arrays(*arguments)
+
+
+def saved_again(encoding):
+    return Encoding.from_dict(json.loads(json.dumps(encoding.to_dict())))
+
+
+def test_an_encoding_remembers_its_table_s_columns():
+    table = {"Arm": ["a", "b"], "spent": [1, 2], "x": ["1.234", "2"]}
+    log = hj.read_log(table, action="arm", cost="spent", context="x", decimal=",")
+    for encoding in log.encoding, saved_again(log.encoding):
+        assert (encoding.action, encoding.reward, encoding.is_cost) == ("arm", "spent", True)
+        assert (encoding.encode({"x": "1.234"}) == log.features([0])).all()
+    assert not hj.read_log(table, action="arm", reward="spent").encoding.is_cost
+
+
+def levels_of(cells, **options):
+    log = hj.read_log(
+        {"arm": 0, "r": 1, "x": cells}, action="arm", reward="r", context="x", **options
+    )
+    assert (saved_again(log.encoding).encode({"x": cells}) == log.features()).all()
+    return log.encoding.categories[0].levels
+
+
+def test_no_one_s_own_value_is_a_level():
+    assert levels_of(["web", "app", "ann@example.org"] + ["web"] * 9) == ("(other)", "app", "web")
+    names = [f"person {i}" for i in range(60)]
+    assert levels_of(names + ["guest"] * 40, categorical="x") == ("(other)", "guest")
+    assert len(levels_of(names * 2)) == 60
+    encoding = Encoding((Category("x", ("web",)),))
+    assert encoding.new_levels({"x": ["bo@example.org", "app"]}, 5) == [("x", "app")]
+
+
+def test_a_wide_category_keeps_as_many_levels_as_fit():
+    levels = levels_of([f"shop {i}" for i in range(1000)] * 2)
+    assert (len(levels), "(other)" in levels) == (999, True)
+    with pytest.raises(ValueError, match=r"1,500 levels.*33% of the rows.*max_levels=998"):
+        levels_of([f"shop {i}" for i in range(1500)] * 2)
+
+
+def test_spellings_of_a_level_are_merged_unless_it_is_declared():
+    assert levels_of(["Red", "red", "red ", "RED.", "ｒｅｄ", "blue"]) == ("blue", "red")
+    assert levels_of(["Aa", "aa"], categorical="x") == ("Aa", "aa")
+
+
+def test_a_log_with_no_new_parts_keeps_the_digest_that_resume_folders_hold():
+    rows = {
+        "arm": ["a", "b", "a"],
+        "x": [1, 2, 4],
+        "city": ["Oslo", "Rome", "Oslo"],
+        "r": [0, 1, 2],
+    }
+    logs = [
+        hj.read_log(rows, action="arm", cost="r", context=["x", "city"]),
+        hj.BanditLog.from_arrays([[1], [2]], [7, 3], [0, 1], [0.5, 1], standardize=True),
+    ]
+    assert [Recorded(log).digest[:16] for log in logs] == ["45b9107e033d81c7", "e0f862584f86ee15"]

@@ -58,6 +58,6 @@ def test_a_row_of_totals_is_known_by_its_sum():
     assert "Summe" in hj.read_log(frame.replace(66, 20), **ARMS).arms
 
 
-def test_endings_with_no_next_state_are_not_all_dropped():
-    with pytest.raises(ValueError, match="leaves no ending"):
+def test_terminations_with_no_next_state_are_not_all_dropped():
+    with pytest.raises(ValueError, match="leaves no termination"):
         hj.read_log(WALK.assign(after=[1, np.nan]), **STEPS, step="t", missing="drop")

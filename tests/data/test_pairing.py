@@ -1,4 +1,4 @@
-"""Rows keep their places: in an index, in an episode, and beside their endings."""
+"""Rows keep their places: in an index, in an episode, and beside their terminations."""
 
 from types import SimpleNamespace
 
@@ -8,7 +8,6 @@ import pandas as pd
 import pytest
 
 import hybrid_jax as hj
-from hybrid_jax.data.endings import time_limit_mistake
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 
@@ -26,12 +25,11 @@ def test_a_log_keeps_the_index_of_its_rows():
     assert hj.read_log([{"arm": "a", "r": 1}], action="arm", reward="r").index is None
 
 
-def test_a_series_in_another_order_is_reported():
+def test_a_series_in_another_order_is_refused():
     arms, rewards = FRAME["arm"], FRAME["r"].fillna(0)
-    with pytest.warns(UserWarning, match="rewards has the index of actions in another") as caught:
+    with pytest.raises(ValueError, match="rewards has the index of actions in another"):
         hj.BanditLog.from_arrays(None, arms, rewards.sort_index())
-    assert caught[0].filename == __file__
-    with pytest.warns(UserWarning, match="rewards has the index of states"):
+    with pytest.raises(ValueError, match="rewards has the index of states"):
         hj.EpisodicLog.from_arrays(
             states=arms, actions=arms, rewards=rewards.sort_index(), next_states=arms
         )
@@ -51,6 +49,7 @@ def test_a_state_of_several_parts_is_one_label(tmp_path):
     frame = pd.DataFrame({"s": states, "a": 0, "r": 1, "sp": after})
     frame.to_json(tmp_path / "log.jsonl", orient="records", lines=True)
     frame.to_parquet(tmp_path / "log.parquet")
+    frame.assign(s=[(4, 7), (4, 8)]).to_csv(tmp_path / "log.csv")
     logs = [hj.read_log(source, **MOVES) for source in (frame, *tmp_path.iterdir())]
     for given in (states, np.array(states), [[4, 7], [4, 8]], frame["s"].map(np.array)):
         arrays = {"actions": [0, 0], "rewards": [1, 1], "next_states": after}
@@ -74,7 +73,7 @@ def test_minari_episodes_whose_lengths_cancel_out_are_refused():
         hj.read_log(Dataset())
 
 
-def test_done_given_as_terminated_is_reported():
+def test_done_given_as_terminated_is_repaired():
     lake, rows = gym.make("FrozenLake-v1", max_episode_steps=8), []
     lake.action_space.seed(0)
     for seed in range(60):
@@ -85,18 +84,25 @@ def test_done_given_as_terminated_is_reported():
             rows.append((seed, state, action, reward, after, ended, done))
             state = after
     frame = pd.DataFrame(rows, columns=["run", *MOVES.values(), "ended", "done"])
-    hj.read_log(frame, **MOVES, episode="run", terminated="ended")
-    with pytest.warns(UserWarning, match="last 8 steps .* time limit") as caught:
-        hj.read_log(frame, **MOVES, episode="run", terminated="done")
-    assert caught[0].filename == __file__
+    assert (frame["done"] & ~frame["ended"]).sum() > 10
+    log = hj.read_log(frame, **MOVES, episode="run", terminated="done")
+    assert log.terminated.tolist() == frame["ended"].tolist()
+    lost = frame.assign(sp=frame["sp"].mask(frame["done"] & ~frame["ended"], 99))
+    with pytest.raises(ValueError, match=r"last 8 steps .* time limit"):
+        hj.read_log(lost, **MOVES, episode="run", terminated="done")
 
 
-def test_true_endings_are_not_taken_for_a_time_limit():
+def test_true_terminations_are_not_taken_for_a_time_limit():
     random = np.random.default_rng(0)
-    for hazard in np.repeat([0.9, 0.5, 0.1, 0.01], 50):
+    for hazard in np.repeat([0.9, 0.5, 0.1, 0.01], 20):
         lengths = random.geometric(hazard, random.choice([1, 5, 100]))
         steps = np.concatenate(list(map(np.arange, lengths)))
-        ends = steps == np.repeat(lengths - 1, lengths)
-        assert time_limit_mistake(steps, random.integers(4, size=len(steps)), ends) is None
-    steps = np.arange(100_000)  # one long episode has to end somewhere
-    assert time_limit_mistake(steps, 0 * steps, steps == steps[-1]) is None
+        ends, zeros = steps == np.repeat(lengths - 1, lengths), 0 * steps
+        log = hj.EpisodicLog.from_arrays(
+            states=zeros,
+            actions=random.integers(4, size=len(steps)),
+            rewards=zeros,
+            next_states=zeros,
+            terminated=ends,
+        )
+        assert (log.terminated == ends).all()

@@ -86,7 +86,7 @@ def test_json_with_a_mark_blank_lines_and_keys_in_any_order(tmp_path):
     (path := tmp_path / "log.jsonl").write_text("\n\n".join(lines), encoding="utf-8-sig")
     check_is_the_table(hj.read_log(path, **COLUMNS))
     path.write_bytes(json_lines(pd.DataFrame(TABLE))[:-9])
-    with pytest.raises(ValueError, match=r'Malformed JSON in file "log\.jsonl".* line \d'):
+    with pytest.raises(ValueError, match=r"line 4 of log\.jsonl is not JSON"):
         hj.read_log(path, **COLUMNS)
 
 
@@ -99,7 +99,12 @@ def labels_read(source, labels, kind):
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize(
     "labels",
-    [[205, -101, 2**62 + 1], ["007", "7", "nil"], ["<script>", "$x^$", "=1+1", "none", "a\"b'"]],
+    [
+        [205, -101, 2**62 + 1],
+        [4.5, 7.25, 10, 1e-05],
+        ["007", "7", "nil"],
+        ["<script>", "$x^$", "=1+1", "none", "a\"b'"],
+    ],
 )
 def test_labels_come_back_as_given(source, kind, labels):
     assert labels_read(source, labels, kind) == [(type(label), label) for label in labels]
@@ -127,7 +132,7 @@ def test_a_decimal_comma_is_never_a_category(tmp_path):
         assert log.contexts()["price"].tolist() == [1.5]
 
 
-@pytest.mark.parametrize("cell", ["1,234", "1,50 €", "1,5 kg", "(3.5)", "[0.1, -2]"])
+@pytest.mark.parametrize("cell", ["1,234", "1,50 €", "1,5 kg", "(3.5)"])
 def test_what_looks_like_a_number_is_a_category_only_on_request(cell):
     table = TABLE | {"price": [cell] * 4}
     with pytest.raises(ValueError, match=r"'price' is .* in row 1 .*categorical="):
@@ -137,19 +142,19 @@ def test_what_looks_like_a_number_is_a_category_only_on_request(cell):
 
 @pytest.mark.parametrize("kind", ["csv", "parquet", "jsonl", "frame"])
 @pytest.mark.parametrize("column", TABLE)
-def test_a_hole_is_named_or_dropped_and_counted(source, kind, column):
-    holed = {
+def test_a_missing_value_is_named_or_dropped_and_counted(source, kind, column):
+    lacking = {
         name: [*x[:2], np.nan if name == column else x[0], *x[2:]] for name, x in TABLE.items()
     }
     with pytest.raises(ValueError, match=f"'{column}' is missing in row 3 .*missing='drop'"):
-        hj.read_log(source(holed, kind), **COLUMNS)
-    log = hj.read_log(source(holed, kind), **COLUMNS, missing="drop")
+        hj.read_log(source(lacking, kind), **COLUMNS)
+    log = hj.read_log(source(lacking, kind), **COLUMNS, missing="drop")
     check_is_the_table(log)
     assert log.dropped == 1
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_a_hole_leaves_integer_labels_integers(source, kind):
+def test_a_missing_value_leaves_integer_labels_integers(source, kind):
     table = {"arm": [101, None, 205], "reward": [0, 0, 1]}
     log = hj.read_log(source(table, kind), action="arm", reward="reward", missing="drop")
     assert repr(log.arms) == "(101, 205)"
@@ -187,6 +192,14 @@ def test_declared_arms(source):
         ({"reward": [0, 1, np.inf, 1]}, {}, "'reward' is 'inf' in row 3"),
         ({"reward": [None] * 4}, {"missing": "drop"}, "no rows left: each of its 4"),
         ({"arm": ["a", "b", "a", "Total"]}, {}, "row of totals"),
+        ({"arm": ["a", "b", "A", "b"]}, {}, "both 'a' and 'A'.*arms="),
+        ({"arm": ["a", "b", "NA", "b"]}, {}, "holds 'NA'.*arms="),
+        ({"city": ["Oslo", "N/A", "Oslo", "Rome"]}, {}, "'city' is missing in row 2"),
+        ({"city": ["Oslo", "#REF!", "Oslo", "Rome"]}, {}, "row 2 .*spreadsheet's error"),
+        ({}, {"missing": {"rewards": "drop"}}, "Did you mean 'reward'"),
+        ({}, {"missing": {"reward": "fill"}}, "default_reward="),
+        ({}, {"rewards": TABLE}, "needs id="),
+        ({}, {"arm_columns": {"price": "price"}}, "pattern with {arm}"),
     ],
 )
 def test_refusals(changes, options, cause):
@@ -213,27 +226,34 @@ def test_a_pipe_is_refused_because_it_cannot_be_read_twice(tmp_path):
         hj.read_log(tmp_path / "pipe", **COLUMNS)
 
 
-@pytest.mark.parametrize(
-    ("odd", "doubt"),
-    [("OSLO", "both 'Oslo' and 'OSLO'"), ("N/A", "'N/A', which counts as a label")],
-)
-def test_labels_that_may_be_mistakes_are_kept_with_a_warning(odd, doubt):
-    with pytest.warns(UserWarning, match=f"'city' holds {doubt}") as caught:
-        log = hj.read_log(TABLE | {"city": ["Oslo", odd] * 2}, **COLUMNS)
-    assert odd in log.encoding.categories[0].levels
-    assert caught[0].filename == __file__
+def test_odd_arms_are_meant_if_they_are_declared(source):
+    arms = ["A", "NA", "a", "null"]
+    path = source({"arm": arms, "reward": 1}, "csv")
+    assert hj.read_log(path, action="arm", reward="reward", arms=arms).actions.tolist() == [
+        0,
+        1,
+        2,
+        3,
+    ]
 
 
-@pytest.mark.parametrize("stray", ["1,200", "1.01E+02", "#REF!"])
-def test_one_stray_cell_does_not_quietly_make_integer_labels_text(source, stray):
-    with pytest.warns(UserWarning, match="among whole numbers, so all of its labels are text"):
-        read = labels_read(source, [101, 205, stray], "csv")
-    assert read == [(str, "101"), (str, "205"), (str, stray)]
+@pytest.mark.parametrize("labels", [[101, 205, "1,200"], [101, 205, "#REF!"], ["1.1", "1.10"]])
+def test_one_stray_cell_does_not_make_labels_text(source, labels):
+    with pytest.raises(ValueError, match=f"'arm' .*'{labels[-1]}'"):
+        labels_read(source, labels, "csv")
+
+
+@pytest.mark.parametrize("arms", [[4.5, 7.25, 10], ["4.5", "7.25", "10"]], ids=["now", "earlier"])
+def test_a_learner_takes_arms_that_are_numbers_in_either_type(arms, tmp_path):
+    hj.Learner(arms, 1, hj.LinUCB(beta=0.0)).save(tmp_path / "saved")
+    learner = hj.Learner.load(tmp_path / "saved")
+    learner.update(np.ones(4), [10, "10", 4.5, "7.25"], [9, 9, 0, 1])
+    assert (learner.arms, learner.recommend([1.0]).tolist()) == (tuple(arms), arms[-1:])
 
 
 @pytest.mark.filterwarnings("error::UserWarning")
 @pytest.mark.parametrize("labels", [[1, 2, "control"], ["v1", "v2", 3], ["01234", "56789"]])
-def test_labels_that_are_plainly_meant_draw_no_warning(source, labels):
+def test_labels_that_are_plainly_meant_are_text(source, labels):
     assert labels_read(source, labels, "csv") == [(str, str(label)) for label in labels]
 
 
@@ -242,9 +262,8 @@ def test_labels_that_are_plainly_meant_draw_no_warning(source, labels):
     [
         ({"context": "session"}, "'session' has 3,000 different values.*like an id"),
         ({"context": "userId"}, "'userId' has 3,000 different values.*like an id"),
-        ({"action": "session"}, "'session' has at least 3,000 .*limit is 1,000"),
-        ({"arms": range(1001)}, "1,001 arms, and the limit is 1,000"),
-        ({"context": ["zip", "town"]}, "1,101 features.*limit is 1,000. 'zip' alone makes 600"),
+        ({"arms": range(100_001)}, "100,001 arms, and the limit is 100,000"),
+        ({"context": ["zip", "town"]}, "'zip' has 600 levels.*1,000 features.*max_levels=498"),
     ],
 )
 def test_limits(options, cause):
@@ -255,12 +274,19 @@ def test_limits(options, cause):
         hj.read_log(table, **{"action": "arm", "reward": "reward"} | options)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["bts_men.csv", "random_men.csv", "bts_women.csv.gz"])
 def test_open_bandit_is_read_as_pandas_reads_it(outside_file, name):
     path = outside_file(f"data/open-bandit/{name}")
     frame, users = pd.read_csv(path), [f"user_feature_{i}" for i in range(4)]
     columns = {"action": "item_id", "reward": "click", "propensity": "propensity_score"}
-    log = hj.read_log(path, **columns, context=[*users, "position"])
+    columns |= {"time": "timestamp", "position": "position"}
+    affinity = {"affinity": "user-item_affinity_{arm}"}
+    log = hj.read_log(path, **columns, context=[*users, "position"], arm_columns=affinity)
+    wide = frame[[f"user-item_affinity_{arm}" for arm in log.arms]]
+    assert wide.any(axis=None)
+    np.testing.assert_array_equal(log.arm_values()[..., 0], wide)
+    assert log.times[-1] == pytest.approx(pd.Timestamp(frame["timestamp"].iloc[-1]).timestamp())
     assert np.array(log.arms)[log.actions].tolist() == frame["item_id"].tolist()
     assert log.rewards.tolist() == frame["click"].tolist()
     np.testing.assert_allclose(log.propensities, frame["propensity_score"], rtol=1e-12)

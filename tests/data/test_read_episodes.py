@@ -7,7 +7,7 @@ import pytest
 import hybrid_jax as hj
 
 NAMES = {name: name for name in ("episode", "state", "action", "reward", "next_state")}
-ENDINGS = NAMES | {"terminated": "terminated"}
+COLUMNS = NAMES | {"terminated": "terminated"}
 # Episode "b" ends; episode "a", interleaved with it, is cut off by a time limit.
 TABLE = pd.DataFrame(
     [
@@ -16,7 +16,7 @@ TABLE = pd.DataFrame(
         ("b", 4, "right", 2.5, 8, True, 2),
         ("a", 1, "left", 0.0, 0, False, 2),
     ],
-    columns=[*ENDINGS, "t"],
+    columns=[*COLUMNS, "t"],
 )
 
 
@@ -39,33 +39,64 @@ def test_interleaved_episodes_from_a_frame_and_files(tmp_path):
     TABLE.to_json(tmp_path / "log.jsonl", orient="records", lines=True)
     TABLE.to_parquet(tmp_path / "log.parquet")
     for source in (TABLE, *tmp_path.iterdir()):
-        assert transitions(hj.read_log(source, **ENDINGS)) == EXPECTED
+        assert transitions(hj.read_log(source, **COLUMNS)) == EXPECTED
 
 
 def test_rows_out_of_order_need_their_steps():
     shuffled = TABLE.iloc[[2, 3, 0, 1]]
-    assert transitions(hj.read_log(shuffled, **ENDINGS, step="t")) == EXPECTED
-    with pytest.warns(UserWarning, match="in episode 'b', a row does not start.*step="):
+    assert transitions(hj.read_log(shuffled, **COLUMNS, step="t")) == EXPECTED
+    with pytest.raises(ValueError, match=r"in episode 'b', a row does not start.*step="):
         hj.read_log(shuffled, **NAMES)
 
 
 def test_a_state_has_one_label_in_both_columns(tmp_path):
     TABLE.assign(next_state=[4, 1, "end", 0]).to_csv(tmp_path / "log.csv")
-    assert hj.read_log(tmp_path / "log.csv", **ENDINGS).state_labels == ("0", "1", "4", "end")
+    assert hj.read_log(tmp_path / "log.csv", **COLUMNS).state_labels == ("0", "1", "4", "end")
 
 
 @pytest.mark.parametrize("column", ["action", "state", "next_state"])
-def test_labels_that_may_be_mistakes_are_kept_with_a_warning(column):
-    with pytest.warns(UserWarning, match=f"'{column}' holds both 'up' and 'Up'") as caught:
-        hj.read_log(TABLE.assign(**{column: ["up", "up", "up", "Up"]}), **ENDINGS, step="t")
-    assert caught[0].filename == __file__
+def test_two_spellings_of_a_label_are_refused(column):
+    with pytest.raises(ValueError, match="holds both 'up' and 'Up'"):
+        hj.read_log(TABLE.assign(**{column: ["up", "up", "up", "Up"]}), **COLUMNS, step="t")
+
+
+@pytest.mark.parametrize("states", [[0.5, 1, 2, 3], [(0.25, 1.0)] * 4, [np.array([0.5, 1])] * 4])
+def test_states_that_are_floats_are_refused(states, tmp_path):
+    (frame := TABLE.assign(state=states)).to_csv(tmp_path / "log.csv")
+    for source in frame, tmp_path / "log.csv":
+        with pytest.raises(ValueError, match=r"states are floats.*bins"):
+            hj.read_log(source, **COLUMNS, step="t")
+
+
+def walks(n_episodes, states=(0, 1, 2, 3)):
+    steps = np.tile(np.arange(3), n_episodes)
+    rows = {"episode": np.repeat(np.arange(n_episodes), 3), "t": steps, "action": 0, "reward": 1}
+    return pd.DataFrame(
+        rows | {"state": np.take(states, steps), "next_state": np.take(states, steps + 1)}
+    )
+
+
+@pytest.mark.parametrize("step", [None, "t"])
+def test_files_may_number_their_own_episodes_or_share_them(step, tmp_path):
+    for parts in [walks(5), walks(5)], [walks(10)[:14], walks(10)[14:]]:
+        for number, part in enumerate(parts):
+            part.to_csv(tmp_path / f"{number}.csv")
+        log = hj.read_log(tmp_path, **NAMES, step=step)
+        assert log.steps.tolist() == [0, 1, 2] * 10
+
+
+def test_files_whose_episodes_could_be_either_are_refused(tmp_path):
+    for number in range(2):
+        walks(5, states=(0, 1, 2, 0)).to_csv(tmp_path / f"{number}.csv")
+    with pytest.raises(ValueError, match=r"in several files.*step="):
+        hj.read_log(tmp_path, **NAMES)
 
 
 def test_a_dropped_row_leaves_later_steps_in_place():
-    holed = TABLE.assign(reward=[np.nan, 0, 0, 0])
+    lacking = TABLE.assign(reward=[np.nan, 0, 0, 0])
     with pytest.raises(ValueError, match="would move later rows"):
-        hj.read_log(holed, **ENDINGS, missing="drop")
-    log = hj.read_log(holed, **ENDINGS, missing="drop", step="t")
+        hj.read_log(lacking, **COLUMNS, missing="drop")
+    log = hj.read_log(lacking, **COLUMNS, missing="drop", step="t")
     assert (log.dropped, log.steps.tolist()) == (1, [0, 1, 1])
 
 
@@ -82,13 +113,13 @@ def test_a_dropped_row_leaves_later_steps_in_place():
 )
 def test_refusals(changes, options, cause):
     with pytest.raises((ValueError, TypeError), match=cause):
-        hj.read_log(TABLE.assign(**changes), **ENDINGS | options)
+        hj.read_log(TABLE.assign(**changes), **COLUMNS | options)
 
 
 @pytest.mark.parametrize(("terminated", "value"), [(False, 3), (True, 1)])
-def test_a_time_limit_is_not_an_ending(terminated, value):
+def test_a_time_limit_is_no_termination(terminated, value):
     row = dict.fromkeys(NAMES, 0) | {"reward": 1, "terminated": terminated}
-    learner = hj.Learner.from_log(hj.read_log([row], **ENDINGS), horizon=3)
+    learner = hj.Learner.from_log(hj.read_log([row], **COLUMNS), horizon=3)
     assert learner.bounds([0])["estimate"].item() == pytest.approx(value)
 
 
@@ -121,5 +152,9 @@ def test_datasets_written_by_minari(tmp_path, monkeypatch):
     (tmp_path / "lake-v0/data/main_data.hdf5").write_bytes(b"cut off")
     with pytest.raises(ValueError, match="cannot read the Minari dataset"):
         hj.read_log(tmp_path / "lake-v0")
-    with pytest.raises(ValueError, match="observations must be Discrete, not Box"):
+    with pytest.raises(ValueError, match=r"observations must be Discrete.* not Box"):
         hj.read_log(collect(gym.make("CartPole-v1", max_episode_steps=1), "pole-v0")[0])
+
+    dataset, seen = collect(gym.make("Blackjack-v1"), "cards-v0")
+    table = pd.DataFrame(seen, columns=["episode", "t", *list(COLUMNS)[1:]])
+    assert transitions(hj.read_log(dataset)) == transitions(hj.read_log(table, **COLUMNS))

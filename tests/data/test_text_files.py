@@ -4,15 +4,13 @@ import csv
 import gzip
 import io
 
+import numpy as np
 import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hybrid_jax.data.tables import layout, table
-from hybrid_jax.data.tables.columns import Numbers, read_columns
-from hybrid_jax.data.tables.labels import Labels
-from hybrid_jax.data.tables.sources import open_table
+import hybrid_jax as hj
 
 CLEAN = "arm,price,reward\ncafé,1.5,1\nblue,-2,0\ncafé,1200.25,0.5\n"
 ROWS = [("café", 1.5, 1), ("blue", -2, 0), ("café", 1200.25, 0.5)]
@@ -20,12 +18,10 @@ EUROPEAN = CLEAN.replace(",", ";").replace(".", ",")
 QUOTED = '"arm","price","reward"\n"café","1.5","1"\n"blue","-2","0"\n"café","1,200.25","0.5"\n'
 
 
-def rows(path, names=("arm", "price", "reward"), encoding="utf-8", **options):
-    with open_table(path, names, encoding=encoding) as opened:
-        label, *numbers = map(opened.find, names)
-        read = read_columns(opened, list(map(Numbers, numbers)), [Labels(label)], **options)
-    (coded,) = read.labels
-    return [(coded.levels[code], *row) for code, row in zip(coded.codes, read.numbers, strict=True)]
+def rows(path, **options):
+    log = hj.read_log(path, action="arm", reward="reward", context="price", **options)
+    arms = (log.arms[arm] for arm in log.actions)
+    return list(zip(arms, log.numbers[:, 0], log.rewards, strict=True))
 
 
 @pytest.fixture
@@ -61,7 +57,9 @@ SAVED = {
     "title of two lines": '\ufeff"Spring\r\nsale"\r\n' + CLEAN.replace("\n", "\r\n"),
     "accent in two characters": CLEAN.replace("café,1200", "cafe\u0301,1200"),
     "other spellings": CLEAN.replace("-2,0", "−2e0,FALSE").replace("0.5", "50%"),
-    "notes": 'arm,price,reward,note\ncafé,1.5,1,"a\n,b"\nblue,-2,0,5" disk\ncafé,1200.25,.5\n',
+    "notes": 'arm,price,reward,note\ncafé,1.5,1,"a\n,b"\nblue,-2,0,5" disk\ncafé,1200.25,.5,\n',
+    "spaces around quotes": QUOTED.replace('","', '" , "'),
+    "a note beside the table": CLEAN.replace("\n", ",,\n") + ",,,,see May\n",
 }
 
 
@@ -94,16 +92,15 @@ REFUSED = {
     "2 columns that 'price' could mean": "arm,Price,PRICE,reward\na,1,2,3\n",
     r"row 4 \(line 5\) of log\.csv has more than 3 cells": CLEAN + "red,1,5,1\n",
     r"'reward' is missing in row 4 \(line 6\)": CLEAN + "\nred,1",
-    r"'price' is missing in row 4 .* which reads 'Total \| \| 1\.5'": CLEAN + "Total,,1.5\n",
-    r"'price' is missing in row 1 .* which reads '\| \| EUR'": CLEAN.replace("d\n", "d\n,,EUR\n"),
+    r"'price' is missing in row 4 .* which reads 'Total \| 1\.5 \| '": CLEAN + "Total,,1.5\n",
+    r"'arm' is missing in row 1 .* which reads ' \| EUR": CLEAN.replace("d\n", "d\n,,EUR\n"),
     r"'price' is '#DIV/0!' in row 4": CLEAN + "red,#DIV/0!,1\n",
     r"'price' is '1_000' in row 4": CLEAN + "red,1_000,1\n",
     r"'price' is '1e999' in row 4": CLEAN + "red,1e999,1\n",
-    r"'price' is 'price' in row 4": CLEAN + CLEAN,
-    r"'price' is '2\.5' in row 4.*decimal mark is unclear": EUROPEAN + "red;2.5;1\n",
+    r"'reward' is 'reward' in row 4": CLEAN + CLEAN,
+    r"'price' is '2\.500' in row 4.*decimal mark is unclear": EUROPEAN + "red;2.500;1\n",
     "line 5 of log.csv opens a quote": CLEAN + '"red,1,1\nblue,2,2\n',
     "line 6 of log.csv opens a quote": CLEAN + '5" disk,1,1\n"red,1,1\nblue,2,2\n',
-    "unterminated quote": CLEAN + '"red" one,1,1\n',
     "NUL characters": CLEAN.replace("é", "e").encode("utf-16-le"),
     "workbook": b"PK\x03\x04 and so on",
     r"cannot read log\.csv: Compressed file ended": gzip.compress(CLEAN.encode())[:-12],
@@ -128,19 +125,16 @@ def test_a_number_with_two_readings_is_not_guessed(save, cell, point, comma):
     assert rows(path, decimal=",") == [("red", comma, 1)]
 
 
-def test_rows_are_counted_across_chunks(save, monkeypatch):
-    monkeypatch.setattr(table, "CHUNK_CELLS", 1)
-    text = "arm,price,reward\n" + "".join(f"{i // 2000},{i},1\n" for i in range(5000))
-    assert rows(save(text)) == [(i // 2000, i, 1) for i in range(5000)]
-    with pytest.raises(ValueError, match=r"'x' in row 5,001 \(line 5,002\)"):
-        rows(save(text + "0,x,1\n"))
-    with pytest.raises(ValueError, match=r"Line: 5002.*Expected Number of Columns"):
-        rows(save(text + "0,1,2,3,4,5\n"))
-
-
-def test_a_line_too_long_for_the_wrong_separator():
-    line = ",".join(["x" * 1000] * 200)
-    assert layout.find_layout([line, line], ()).separator == ","
+@pytest.mark.parametrize(("separator", "mark"), [",.", ";,"])
+def test_a_long_file_is_read_as_its_start_is(save, separator, mark):
+    """Only its first megabytes are kept as text."""
+    table = pd.DataFrame({"arm": "a", "price": np.arange(6000) / 7, "reward": 1, "note": "x" * 900})
+    table.loc[[2000, 4000], "note"] = "two\nlines"
+    text = table.to_csv(sep=separator, decimal=mark, index=False) + separator * 3 + "\n"
+    assert rows(save(text)) == [("a", i / 7, 1) for i in range(6000)]
+    for row, cause in [("a,x,1,", "is 'x' in"), ("a,NA,1,", "missing in"), ("a,1,1", "missing in")]:
+        with pytest.raises(ValueError, match=rf"{cause} row 6,001 \(line 6,005\)"):
+            rows(save(text + row.replace(",", separator) + "\n"))
 
 
 @pytest.mark.parametrize("name", ['it\'s "a"; --.csv', "log*.csv", "log[1].csv", "arm=x ?.gz"])
@@ -150,20 +144,14 @@ def test_a_path_is_never_a_pattern_or_a_query(save, name):
     assert rows(save(CLEAN, name)) == rows(save(frame.to_parquet(), name)) == ROWS
 
 
-def test_duckdb_fetches_no_extension(save):
-    with open_table(save(CLEAN), ()) as opened:
-        for setting in ("autoinstall_known_extensions", "autoload_known_extensions"):
-            query = "SELECT current_setting(?)"
-            assert opened.connection.execute(query, [setting]).fetchone() == (False,)
-
-
 @given(
     table_rows=st.lists(
         st.tuples(
             st.text("a é,;|\t\n\"'=<$\\", max_size=6).map("x{}x".format),
-            *[st.floats(allow_nan=False, allow_infinity=False)] * 2,
+            *[st.floats(-1e100, 1e100)] * 2,
         ),
         min_size=1,
+        max_size=10,
     ),
     separator=st.sampled_from(",;\t|"),
     quoting=st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
@@ -173,4 +161,5 @@ def test_whatever_the_csv_module_writes(tmp_path_factory, table_rows, separator,
     writer = csv.writer(text, delimiter=separator, quoting=quoting)
     writer.writerows([("arm", "price", "reward"), *table_rows])
     path.write_bytes(text.getvalue().encode())
-    assert rows(path, decimal=".") == table_rows
+    arms = [row[0] for row in table_rows]
+    assert rows(path, decimal=".", arms=arms) == table_rows

@@ -46,7 +46,6 @@ def test_a_level_is_known_in_any_spelling(levels, spellings):
         assert learner.bounds({"x": spelling}).equals(learner.bounds({"x": levels[0]}))
 
 
-@pytest.mark.filterwarnings("ignore:.*count as different")
 @pytest.mark.parametrize(
     ("levels", "spelling"),
     [
@@ -107,9 +106,9 @@ def test_masked_entries_are_not_brought_back():
         hj.Learner(2, 1).update([1.0, 2.0], [0, 1], np.ma.masked_equal([1.0, -999], -999))
 
 
-def test_series_in_another_order_are_pointed_out():
+def test_series_in_another_order_are_refused():
     table = pd.DataFrame({"x": [1.0, 2.0, 3.0], "arm": 0, "paid": [3.0, 1.0, 2.0]})
-    with pytest.warns(UserWarning, match="order"):
+    with pytest.raises(ValueError, match="order"):
         hj.Learner(1, 1).update(table[["x"]], table.arm, table.paid.sort_values())
 
 

@@ -1,4 +1,5 @@
-"""The one place that reads a table: CSV, TSV, xlsx, Parquet, JSON Lines or a data frame.
+"""The one place that reads a table, in three steps.
 
-`sources.open_table` gives a `Table`, and `columns.read_columns` turns it into arrays.
+`files` finds the files, `formats` gives each one's cells a block at a time, and `table` gathers
+the blocks. `columns` then reads a column of cells as numbers, labels or times.
 """

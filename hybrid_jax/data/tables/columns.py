@@ -1,239 +1,219 @@
-"""Columns of a table as compact arrays, in one pass that holds little more than its result."""
+"""A column of cells as numbers, labels or times. A bad cell is refused with its place."""
 
 import math
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from jaxtyping import Bool, Float, Int
+from jaxtyping import Bool, Float
 
-from hybrid_jax.core.warn import warn
-from hybrid_jax.data.tables.labels import Coded, Coder, Labels, nested_advice
-from hybrid_jax.data.tables.numbers import (
-    DOTTED_DATE,
-    HOLES,
-    Notation,
-    looks_numeric,
-    may_be_thousands,
-)
-from hybrid_jax.data.tables.table import SAMPLE_ROWS, Fit, Table
+from hybrid_jax.core.logs import Label
+from hybrid_jax.data import values
+from hybrid_jax.data.labels import MISSING, Coded, Places, cell_label, untyped
+from hybrid_jax.data.tables.cells import SAMPLE
+from hybrid_jax.data.tables.table import Table
+
+SPREADSHEET_ERROR = re.compile(r"#[A-Z/0]{3,}[!?]")
+NESTED = re.compile(r"""\{\s*["']([^"']*)["']\s*:|\[([-+\d.,eE\s]*\]$|\s*["'\[{])""")
 
 
-@dataclass(frozen=True)
-class Numbers:
-    """Read a column as finite numbers above `above` and at most `at_most`.
+class Need(NamedTuple):
+    """A column that must have a value in every row.
 
     Attributes:
-        digits_only: Refuse percentages and words such as "yes".
-        may_lack: Read a hole as NaN.
+        drops: Whether a row without one is left out, and not refused with the `advice`.
+        words: Labels that are meant, though they look like missing values.
     """
 
-    index: int
-    above: float = -math.inf
-    at_most: float = math.inf
-    digits_only: bool = False
+    name: Any
+    is_number: bool
+    drops: bool = False
     advice: str = ""
-    may_lack: bool = False
+    words: Collection[Label] = ()
 
 
-@dataclass(frozen=True)
-class Columns:
-    """What was read, in the order asked for. `left_out` are the positions of rows with holes."""
-
-    numbers: Float[np.ndarray, "n numbers"]
-    labels: tuple[Coded, ...]
-    left_out: Int[np.ndarray, " dropped"]
-    decimal: str
-
-    @property
-    def dropped(self) -> int:
-        return len(self.left_out)
-
-
-class Glimpse(NamedTuple):
-    """A column's first cells in one file. A column that is stored as numbers shows none."""
-
-    cells: Sequence[str]
-    is_filled: bool
-    is_categorical: bool
-
-
-def glimpses(table: Table, indices: Sequence[int]) -> tuple[int, list[Glimpse]]:
-    """How many rows were looked at, and what each column showed."""
-    samples = _samples(table, indices)
-    head = table.fetch([f"c{i} IS NOT NULL" for i in indices], SAMPLE_ROWS)
-    starts_filled = dict(zip(indices, head.any(), strict=True))
-
-    def is_filled(index: int) -> bool:
-        if index in samples:
-            return any(cell.lower() not in HOLES for cell in samples[index])
-        return starts_filled[index] or len(table.fetch(["1"], 1, where=f"c{index} IS NOT NULL")) > 0
-
-    found = [Glimpse(samples.get(i, ()), is_filled(i), i in table.categorical) for i in indices]
-    return len(head), found
+def complete(table: Table, needs: Sequence[Need]) -> Table:
+    """The table without the rows that may be dropped. Any other missing value is an error."""
+    dropped = np.zeros(len(table), bool)
+    for need in needs:
+        if need.drops:
+            dropped |= missing(table, need)
+    if dropped.all():
+        raise ValueError(
+            f"{table.name}{', with the other files,' * (len([*table.files()]) > 1)} has no rows "
+            f"left: each of its {len(table):,} has a missing value"
+        )
+    table = table.take(~dropped) if dropped.any() else table
+    for need in needs:
+        if not need.drops and (found := missing(table, need)).any():
+            row = int(found.argmax())
+            cells = (table.cell(name, row) for name in list(table.columns)[:8])
+            shown = " | ".join(
+                str(x)[:20] if isinstance(x, str) or not values.is_missing(x) else "" for x in cells
+            )
+            raise ValueError(
+                f"{table.title(need.name)} is missing in {table.where(row)}, which reads "
+                f"{shown!r}. {need.advice}"
+            )
+    return table
 
 
-def holds_numbers(column: Sequence[Glimpse]) -> bool:
-    """Whether a column holds numbers and not categories, to judge by its first cells."""
-    is_declared = any(part.is_categorical for part in column)
-    return not is_declared and looks_numeric(cell for part in column for cell in part.cells)
+def missing(table: Table, need: Need) -> Bool[np.ndarray, " n"]:
+    def among(given: Any) -> Bool[np.ndarray, " values"]:
+        if given.dtype != object:
+            return pd.isna(given)
+        return np.array([_lacks(x, need.is_number, need.words) for x in given], bool)
+
+    return np.concatenate([x.spread(among(x.values)) for x in table.columns[need.name]])
 
 
-def read_columns(
+def holds_numbers(table: Table, name: Any) -> bool:
+    """Whether a column holds numbers and not categories, to judge by its first different cells."""
+    parts = table.columns[name]
+    if all(cells.values.dtype.kind in "biuf" for cells in parts):
+        return True
+    sample: dict[Any, Any] = {}
+    for cells in parts:
+        if len(sample) < SAMPLE:
+            found = cells._replace(values=cells.values[:SAMPLE]).distinct().values
+            sample |= {str(value): value for value in found}
+    return values.are_numbers(sample.values())
+
+
+def numbers(
     table: Table,
-    numbers: Sequence[Numbers] = (),
-    labels: Sequence[Labels] = (),
+    name: Any,
+    advice: str = "",
     *,
-    decimal: str | None = None,
-    drop_holes: bool = False,
-    hole_advice: str = "",
-    decimal_advice: str = "",
-    may_be_empty: bool = False,
-) -> Columns:
-    """Read every row that is not empty. The first bad cell raises an error that gives its place.
+    above: float = -math.inf,
+    at_most: float = math.inf,
+    digits_only: bool = False,
+) -> Float[np.ndarray, " n"]:
+    """Finite numbers in a range, with NaN for a missing value.
 
     Args:
-        decimal: "." or ",", or None to tell from the first rows.
-        drop_holes: Leave out and count the rows with a missing value.
-        hole_advice, decimal_advice: What the user can do about a missing value, and about a number
-            whose decimal mark is unclear.
-        may_be_empty: Whether all rows may be left out, as those of one file among several may.
+        digits_only: Refuse percentages and words such as "yes".
     """
-    if decimal is None:
-        samples = _samples(table, [column.index for column in numbers])
-        cells = [cell for column in samples.values() for cell in column]
-        is_grouped = table.expect_commas or any(map(may_be_thousands, samples.values()))
-        notation = Notation.infer(cells, expect_commas=is_grouped)
-    else:
-        notation = Notation(decimal, certain=True)
-    expressions = [
-        *(_number_sql(table, column, notation) for column in numbers),
-        *(f"c{column.index}::VARCHAR" for column in labels),
-        f"({table.fit})::TINYINT",
-    ]
-    asked: list[Numbers | Labels] = [*numbers, *labels]
-    above, at_most = [c.above for c in numbers], [c.at_most for c in numbers]
-    coders = [Coder(table, column) for column in labels]
-    # A bytearray grows in place, where joining chunks at the end would double the peak memory.
-    buffer, n_read, n_kept = bytearray(), 0, 0
-    left_out, uneven = [], _Uneven(table)
-    for chunk in table.stream([f"{sql} AS e{i}" for i, sql in enumerate(expressions)]):
-        fits = chunk.iloc[:, -1].to_numpy()
-        if (long := fits == Fit.LONG.value).any():
-            table.account(None)
-            raise ValueError(
-                f"{table.where(n_read + int(long.argmax()))} has more than {table.n_cells} "
-                "cells. A cell that holds the separator, such as a decimal comma, needs quotes"
-            )
-        values = chunk.iloc[:, : len(numbers)].to_numpy(np.float64, na_value=np.nan)
-        texts = [coder.factorize(chunk.iloc[:, len(numbers) + i]) for i, coder in enumerate(coders)]
-        holes = np.column_stack([np.isnan(values), *(codes < 0 for codes, _ in texts)])
-        holes[:, [column.may_lack for column in asked]] = False
-        if holes.any() and not drop_holes:
-            table.account(None)
-            row, column = _first(holes)
-            name, place = table.names[asked[column].index], table.where(n_read + row)
-            raise ValueError(
-                f"{name!r} is missing in {place}{table.spell_out(n_read + row)}. {hole_advice}"
-            )
-        keep = np.logical_not(holes.any(axis=1))
-        bad = (np.isinf(values) | (values <= above) | (values > at_most)) & keep[:, None]
-        if bad.any():
-            row, column = _first(bad)
-            raise _refusal(
-                table, numbers[column], n_read + row, values[row, column], decimal_advice
-            )
-        buffer += values[keep].tobytes()
-        for coder, (codes, levels) in zip(coders, texts, strict=True):
-            coder.add(codes[keep], levels)
-        uneven.add(fits, keep, n_read)
-        left_out.append(n_read + np.flatnonzero(~keep))
-        n_read, n_kept = n_read + len(chunk), n_kept + int(keep.sum())
-    if n_kept == 0 and not may_be_empty:
-        reason = f" left: each of its {n_read:,} has a missing value" if n_read else ""
-        raise ValueError(f"{table.name} has no rows{reason}")
-    uneven.report(n_kept)
-    matrix = np.frombuffer(buffer, np.float64).reshape(n_kept, len(numbers))
-    coded = tuple(coder.finish() for coder in coders)
-    return Columns(matrix, coded, np.concatenate(left_out), notation.decimal)
-
-
-class _Uneven:
-    """Rows with a cell too few or too many, in which the others may have moved along."""
-
-    def __init__(self, table: Table) -> None:
-        self.table = table
-        self.counts = np.zeros(len(Fit), int)
-        self.first: dict[int, int] = {}
-
-    def add(self, fits: Int[np.ndarray, " n"], keep: Bool[np.ndarray, " n"], start: int) -> None:
-        for fit in (Fit.SHORT, Fit.PADDED):
-            if len(rows := np.flatnonzero(keep & (fits == fit.value))):
-                self.counts[fit] += len(rows)
-                self.first.setdefault(fit, start + int(rows[0]))
-
-    def report(self, n_rows: int) -> None:
-        if self.counts[Fit.SHORT]:
-            self.table.account(None)  # an open quote in the last line loses its cell
-            self._warn(Fit.SHORT, "fewer", "Write a separator for each empty cell")
-        if 0 < self.counts[Fit.PADDED] < n_rows:  # some programs end every row with a separator
-            self._warn(Fit.PADDED, "more", "A cell that holds the separator needs quotes")
-
-    def _warn(self, fit: Fit, side: str, advice: str) -> None:
-        row, others = self.first[fit], self.counts[fit] - 1
-        warn(
-            f"{self.table.where(row)}{self.table.spell_out(row)}, has {side} cells than there are "
-            f"columns{f', as have {others:,} more rows' if others else ''}, so cells may be in "
-            f"the wrong columns. {advice}"
-        )
-
-
-def _samples(table: Table, indices: Sequence[int]) -> dict[int, list[str]]:
-    """The different cells of each column of text, from its first rows or its first filled ones."""
-    texts = [index for index in indices if table.kinds[index] != "number"]
-    if not texts:
-        return {}
-    n_rows = min(SAMPLE_ROWS, 10 * SAMPLE_ROWS // len(texts))
-    head = table.fetch([table.text(index) for index in texts], n_rows)
-    samples = {i: _distinct(cells) for i, (_, cells) in zip(texts, head.items(), strict=True)}
-    for index, cells in samples.items():
-        if len(head) == n_rows and all(cell.lower() in HOLES for cell in cells):
-            text = table.text(index)
-            filled = table.fetch([text], n_rows, where=f"lower(trim({text})) NOT IN {HOLES}")
-            samples[index] = _distinct(filled.iloc[:, 0])
-    return samples
-
-
-def _distinct(cells: pd.Series) -> list[str]:
-    return [cell.strip() for cell in cells.dropna().unique().tolist()]
-
-
-def _number_sql(table: Table, column: Numbers, notation: Notation) -> str:
-    if table.kinds[column.index] == "number":
-        return f"c{column.index}::DOUBLE"
-    return notation.sql(table.text(column.index), digits_only=column.digits_only)
-
-
-def _refusal(
-    table: Table, column: Numbers, row: int, value: float, decimal_advice: str
-) -> ValueError:
-    cell: Any = table.fetch([table.text(column.index)], 1, row).iloc[0, 0]
-    if math.isfinite(value):
-        cause = f"but must be above {column.above:g} and at most {column.at_most:g}."
-    elif cell.startswith(("[", "{")):
-        cause = f"which is not one number. {nested_advice(table.names[column.index], cell)}."
-    elif DOTTED_DATE.fullmatch(cell.strip()):
+    is_stated, found, start = table.request.decimal is not None, np.empty(len(table)), 0
+    for cells, size in zip(table.columns[name], table.sizes, strict=True):
+        read = values.as_numbers(cells.values, cells.mark, is_stated)
+        if digits_only and cells.values.dtype == object:
+            words = [str(x).strip().lower() in values.TRUTHS or "%" in str(x) for x in cells.values]
+            read[words] = np.inf
+        found[start : start + size], start = cells.spread(read), start + size
+    if not (bad := np.isinf(found) | (found <= above) | (found > at_most)).any():
+        return found
+    row = int(bad.argmax())
+    cell = table.cell(name, row)
+    text = str(
+        cell_label("cells", cell) if isinstance(cell, list | dict | np.ndarray) else cell
+    ).strip()
+    if math.isfinite(found[row]):
+        cause = f"but must be above {above:g} and at most {at_most:g}."
+    elif NESTED.match(text):
+        cause = f"which is not one number. {nested_advice(table.headings[name], text)}."
+    elif values.DATE.match(text):
         cause = "which looks like a date, and not a number."
-    elif re.fullmatch(r"[-+\s]*\d[\d\s]*([.,]\d+)+\s*", cell):
-        cause = f"and its decimal mark is unclear. {decimal_advice}".strip()
+    elif re.fullmatch(r"[-+\s]*\d[\d\s]*([.,]\d+)+", text):
+        option = " Pass decimal=',' or decimal='.', and use that mark throughout."
+        cause = "and its decimal mark is unclear." + option * table.request.has_options
     else:
         cause = "which is not a plain, finite number."
-    found = f"{table.names[column.index]!r} is {cell[:60]!r} in {table.where(row)}"
-    return ValueError(f"{found}, {cause} {column.advice}".strip())
+    raise ValueError(
+        f"{table.title(name)} is {text[:60]!r} in {table.where(row)}, {cause} {advice}".strip()
+    )
 
 
-def _first(mask: Bool[np.ndarray, "rows columns"]) -> tuple[int, int]:
-    return divmod(int(mask.argmax()), mask.shape[1])
+def labels(table: Table, *names: Any, spelled: Sequence[Label] = ()) -> Coded:
+    """The labels of a column, or of several end to end. A missing value is the label `MISSING`.
+
+    Args:
+        spelled: Labels whose type is known from elsewhere. Text takes theirs if it has none.
+    """
+    known: dict[Label, int] = {}
+    codes, start = np.empty(len(names) * len(table), np.int32), 0
+    title, words = table.title(names[0]), set(spelled)
+    parts = [cells for name in names for cells in table.columns[name]]
+    for cells in (part.distinct() for part in parts):
+        read = (MISSING if _lacks(x, False, words) else cell_label(title, x) for x in cells.values)
+        places = cells.spread(np.array([known.setdefault(x, len(known)) for x in read], np.int32))
+        codes[start : start + len(places)], start = places, start + len(places)
+    for label, code in known.items():
+        if isinstance(label, str) and label not in words and SPREADSHEET_ERROR.fullmatch(label):
+            row = int(np.argmax(codes == code)) % len(table)
+            raise ValueError(
+                f"{title} is {label!r} in {table.where(row)}, which is a spreadsheet's error. "
+                "Mend the formula, or leave the cell empty"
+            )
+    coded = Coded(tuple(known), codes)
+    texts = [cells for cells in parts if not all(map(values.is_missing, cells.texts))]
+    if not any(cells.is_untyped for cells in texts):
+        # Files may differ in whether they store 7 as a number. Then it is text in all.
+        written = (
+            {untyped(x): x for x in known if isinstance(x, str)}
+            if len({*map(type, known)}) > 1
+            else {}
+        )
+        return coded.renamed(x if isinstance(x, str) else written.get(x, x) for x in known)
+    mark = "," if any(cells.mark == "," for cells in texts) else "."
+    typed = _typed(coded.levels, mark) if all(x.is_untyped for x in texts) else None
+    own, places_of = typed or list(map(str, known)), Places(spelled)
+    found = (
+        places_of[x] if x in places_of else places_of[y] for x, y in zip(known, own, strict=True)
+    )
+    return coded.renamed(spelled[at] if at >= 0 else x for at, x in zip(found, own, strict=True))
+
+
+def _typed(levels: Sequence[Label], mark: str) -> list[Label] | None:
+    """Untyped cells are numbers or tuples only if all are, and if no two fractions become one."""
+    typed = []
+    for level in levels:
+        typed.append(found := untyped(level, mark))
+        if isinstance(found, str) and found != MISSING and not found.startswith("["):
+            return None
+    fractions = [x for x, text in zip(typed, levels, strict=True) if type(x) is float and x != text]
+    return typed if len(set(fractions)) == len(fractions) else None
+
+
+def times(table: Table, name: Any) -> Float[np.ndarray, " n"]:
+    """Seconds since 1970 in UTC, to the microsecond, or else plain numbers as they are."""
+    if holds_numbers(table, name):
+        return numbers(table, name)
+    parts = table.columns[name]
+    texts = [
+        [str(x).strip() for x in cells.values] if cells.values.dtype.kind != "M" else []
+        for cells in parts
+    ]
+    if len(orders := values.day_orders(text for part in texts for text in part)) > 1:
+        text = next(x for part in texts for x in part if len(values.day_orders([x])) > 1)
+        raise ValueError(
+            f"{table.title(name)} holds dates such as {text!r}, in which the day or the month may "
+            "come first. Write them as in 2024-03-31, or pass a data frame with parsed times"
+        )
+    read = (
+        values.as_times(x, orders[0]) if x else cells.values
+        for cells, x in zip(parts, texts, strict=True)
+    )
+    found = np.concatenate(
+        [x.spread(values.seconds(y)) for x, y in zip(parts, read, strict=True) if len(x.values)]
+    )
+    if np.isnan(found).any():
+        row = int(np.isnan(found).argmax())
+        raise ValueError(
+            f"{table.title(name)} is {str(table.cell(name, row))[:60]!r} in {table.where(row)}, "
+            "which is not a time like the others. Write it as in 2024-03-31 14:05:00"
+        )
+    return found
+
+
+def nested_advice(name: object, text: str) -> str:
+    """What to do about a column whose cells are lists or objects like this."""
+    if (found := NESTED.match(text)) and found[1] is not None:
+        return f"Name each of its parts, as in {f'{name}.{found[1]}'!r}"
+    return "Give each of its entries a column of its own"
+
+
+def _lacks(value: Any, is_number: bool, words: Collection[Label]) -> bool:
+    return values.is_missing(value, is_number) and not (isinstance(value, str) and value in words)

@@ -1,124 +1,131 @@
-"""Where the table sits in a text file: its separator, its header and its first row.
+"""Where the table sits among the first rows of a text file or a sheet.
 
-DuckDB's sniffer is not asked. Given one row with an extra cell, it can take every row above for a
-title and drop them without a word, and it takes a title padded with separators for the header.
+No library's sniffer is asked. Given one row with an extra cell, they take every row above for a
+title and drop them without a word, and they take a title padded with separators for the header.
 """
 
 import csv
-import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import dataclass
-from operator import methodcaller
-from typing import Any, NamedTuple
+from functools import cached_property
+from typing import NamedTuple, Self
 
-from hybrid_jax.data.tables.names import fold
+from hybrid_jax.data.names import fold
+from hybrid_jax.data.values import is_missing, looks_like_a_number
 
+HEAD_ROWS = 200
 # Commas and spaces come last, since they also occur inside numbers and text.
 SEPARATORS = ("\t", "::", ";", "|", ",", " ")
-MAX_LINE_BYTES = 16_000_000
-NUMERIC = re.compile(r"[-+]?[\d.,]+")
 
 
-class Record(NamedTuple):
+class Row(NamedTuple):
     line: int  # where it starts, from 1
     last_line: int
     cells: list[str]
 
+    @property
+    def width(self) -> int:
+        return max(i for i, cell in enumerate(self.cells) if cell) + 1
+
 
 @dataclass(frozen=True)
 class Layout:
-    separator: str
-    header: tuple[str, ...] | None
-    skip: int  # lines above the first row of data
-    width: int  # cells in a row
-    widest: int  # the same with trailing separators
-    title: int  # lines above the header
-    sample: Sequence[Sequence[str]]  # the first rows of data
+    """A header, or made-up names if there is none, with the rows above and the first ones below."""
+
+    header: list[str]
+    has_header: bool
+    title: list[Row]
+    top: Row
+    sample: list[list[str]]
+    found: int  # expected names in the header
+
+    @classmethod
+    def of(cls, rows: list[Row], expected: Collection[str]) -> Self:
+        """The header is the row with most of the expected names. If none has any, the table starts
+        at the first row of the usual width, which is a header unless it holds a number."""
+        found = top = 0
+        for place, row in enumerate(rows):
+            if (count := len({*map(fold, row.cells)}.intersection(expected))) > found:
+                found, top = count, place
+            if found == len(expected):
+                break
+        if not found:
+            width = usual_width(rows)
+            # A short row that starts with a number is damaged data, and no title.
+            starts = (x.width >= width or looks_like_a_number(x.cells[0]) for x in rows)
+            top = [*starts].index(True)
+        has_header = bool(found) or not any(map(looks_like_a_number, rows[top].cells))
+        header = rows[top].cells if has_header else [f"column {i + 1}" for i in range(width)]
+        sample = [row.cells for row in rows[top + has_header :]]
+        return cls(header, has_header, rows[:top], rows[top], sample, found)
+
+    @property
+    def width(self) -> int:
+        """The columns up to the last that has a name."""
+        return self.top.width if self.has_header else len(self.header)
+
+    def column(self, place: int) -> list[str]:
+        cells = (row[place] for row in self.sample if len(row) > place)
+        return [cell for cell in cells if not is_missing(cell, among_numbers=True)]
+
+    @cached_property
+    def _kinds(self) -> tuple[list[int], list[int]]:
+        """The columns that hold numbers, and those before the last of them that hold words."""
+        columns = [[*map(looks_like_a_number, self.column(i))] for i in range(self.width)]
+        numbers = [i for i, column in enumerate(columns) if 2 * sum(column) > len(column)]
+        before = range(max(numbers, default=0))
+        return numbers, [i for i in before if columns[i] and not any(columns[i])]
+
+    def looks_like_a_row(self, cells: Sequence[str]) -> bool:
+        """Whether cells are enough for a row, with numbers where the rows below have them."""
+        if len(cells) < self.width:
+            return False
+        numbers, words = self._kinds
+        is_number = [looks_like_a_number(cell.strip(' "\n')) for cell in cells]
+        has_numbers = 2 * sum(is_number[i] for i in numbers) > len(numbers) or not numbers
+        return has_numbers and not any(is_number[i] for i in words)
+
+    def refuse_rows_in_title(self, name: str) -> None:
+        for row in self.title:
+            is_whole = row.width >= self.width and any(map(looks_like_a_number, row.cells))
+            if is_whole and self.looks_like_a_row(row.cells):
+                raise ValueError(
+                    f"line {row.line} of {name} looks like a row, but stands above the header. "
+                    "Move it below the header, or remove it"
+                )
 
 
-@contextmanager
-def long_cells() -> Iterator[None]:
-    """Lift the limit of 128 kB on a cell, which the csv module keeps for the whole process."""
-    before = csv.field_size_limit(MAX_LINE_BYTES)
-    try:
-        yield
-    finally:
-        if before != MAX_LINE_BYTES:  # or else whoever lifted it puts it back
-            csv.field_size_limit(before)
+def separated(head: Sequence[str], expected: Collection[str]) -> tuple[str, Layout] | None:
+    """The separator and layout of a file that starts with these lines, unless they are empty."""
+    text = "".join(head)
+    options: list[tuple[tuple[int, ...], int, str, Layout]] = []
+    for separator in (x for x in SEPARATORS if x in text or x == ","):
+        if rows := list(split(head, separator)):
+            layout, width = Layout.of(rows, expected), usual_width(rows)
+            if expected and layout.found == len(expected) and width > 1:
+                return separator, layout
+            # Past a half, the order of SEPARATORS decides: a title must not tip the choice.
+            regular = min(0.5, sum(len(row.cells) >= width for row in rows) / len(rows))
+            is_table = width > 1 and regular == 0.5
+            score = is_table and separator != " ", layout.found, is_table, width > 1
+            options.append((score, -len(options), separator, layout))
+    return max(options)[2:] if options else None
 
 
-def records(lines: Iterable[str], separator: str) -> Iterator[Record]:
-    """The records that are not empty, with their cells trimmed."""
-    reader, line = _reader(lines, separator), 1
+def split(lines: Iterable[str], separator: str) -> Iterator[Row]:
+    """The rows that are not empty, with their cells trimmed."""
+    if len(separator) > 1:
+        lines, separator = [line.replace(separator, "\x1f") for line in lines], "\x1f"
+    reader, line = csv.reader(lines, delimiter=separator, skipinitialspace=separator != " "), 1
     with suppress(csv.Error):  # the wrong separator can make one endless cell
         for cells in reader:
             if any(cells := [cell.strip() for cell in cells]):
-                yield Record(line, reader.line_num, cells)
+                yield Row(line, reader.line_num, cells)
             line = reader.line_num + 1
 
 
-@long_cells()
-def find_layout(head: Sequence[str], expect: Collection[str]) -> Layout | None:
-    """The layout of a file that starts with these lines, or None if they are empty.
-
-    The header is the row that holds most of the names in `expect`. If none does, the table starts
-    at the first row of the usual width, which is a header unless it holds a number.
-    """
-    parsed = {separator: list(records(head, separator)) for separator in SEPARATORS}
-    parsed = {separator: rows for separator, rows in parsed.items() if rows}
-    if not parsed:
-        return None
-    separator = max(parsed, key=lambda separator: _regularity(parsed[separator], separator))
-    wanted = set(map(fold, expect))
-    # A title can mention a column or two, so a match counts only in a row as wide as the data.
-    matches = [
-        (found, other == separator, -row.line, other, row)
-        for other, rows in parsed.items()
-        if other != " " or separator == " "
-        for width in [_usual_width(rows)]
-        for row in rows
-        if (found := len(wanted.intersection(map(fold, row.cells))))
-        and (found == len(wanted) or len(row.cells) >= width)
-    ]
-    if matches:
-        *_, separator, top = max(matches)
-    else:
-        rows = parsed[separator]
-        width = _usual_width(rows)
-        top = next(row for row in rows if _starts_table(row, width))
-    below = [row for row in parsed[separator] if row.line >= top.line]
-    title, sample = top.line - 1, [row.cells for row in below]
-    widest = max(map(len, sample))
-    if matches or not any(map(NUMERIC.fullmatch, top.cells)):
-        header = tuple(top.cells)
-        return Layout(separator, header, top.last_line, len(header), widest, title, sample[1:])
-    return Layout(separator, None, title, _usual_width(below), widest, title, sample)
-
-
-def _reader(lines: Iterable[str], separator: str) -> Any:
-    if len(separator) > 1:
-        lines, separator = map(methodcaller("replace", separator, "\x1f"), lines), "\x1f"
-    return csv.reader(lines, delimiter=separator, skipinitialspace=separator != " ")
-
-
-def _width(row: Record) -> int:
-    return max(i for i, cell in enumerate(row.cells) if cell) + 1
-
-
-def _usual_width(rows: Sequence[Record]) -> int:
-    counts = Counter(map(_width, rows))
+def usual_width(rows: Sequence[Row]) -> int:
+    counts = Counter(row.width for row in rows)
     return max(counts, key=lambda width: (counts[width], width))
-
-
-def _regularity(rows: Sequence[Record], separator: str) -> tuple[bool, bool, float]:
-    width = _usual_width(rows)
-    share = sum(len(row.cells) >= width for row in rows) / len(rows)
-    # Past a half, the order of SEPARATORS decides: a title must not tip the choice.
-    return width > 1, separator != " ", min(share, 0.5)
-
-
-def _starts_table(row: Record, width: int) -> bool:
-    # A short row that starts with a number is damaged data, to be reported and not passed over.
-    return _width(row) >= width or bool(NUMERIC.fullmatch(row.cells[0]))

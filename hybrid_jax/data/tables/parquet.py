@@ -1,84 +1,76 @@
-"""Parquet files as tables.
+"""Parquet files, through DuckDB. Columns go by position, so users' text never enters a query."""
 
-DuckDB renames a column "r" beside "R", so names come from the file's own schema.
-"""
-
+import glob
 import json
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import duckdb
+import pandas as pd
 
-from hybrid_jax.data.tables.table import Kind, Table, literal
+from hybrid_jax.data.tables.cells import Block, Cells, Request
 
-NUMBER_TYPES = ("int", "integer", "float", "double", "decimal", "boolean")
-NESTED_TYPES = ("struct", "list", "array", "map")
-
-
-class _Field(NamedTuple):
-    name: str
-    parts: list["_Field"]
-
-
-def open_parquet(connection: duckdb.DuckDBPyConnection, name: str, path: Path) -> Table:
-    """The table in a file. The parts of its structs are columns too, such as "user.age"."""
-    file, parameters = "read_parquet($path, hive_partitioning = false)", {"path": literal(path)}
-    types = [c[1] for c in connection.execute(f"FROM {file} LIMIT 0", parameters).description]
-    schema = connection.execute("SELECT name, num_children FROM parquet_schema($path)", parameters)
-    fields = _tree(iter(schema.fetchall())).parts
-    stored = [f"stored{i}" for i in range(len(types))]
-    columns = [(f.name, sql, of) for f, sql, of in zip(fields, stored, types, strict=True)]
-    taken = {field.name for field in fields}
-    for field, sql, of in zip(fields, stored, types, strict=True):
-        columns += [part for part in _parts(field.name, field, sql, of) if part[0] not in taken]
-    names, kinds = tuple(c[0] for c in columns), [_kind(c[2].id) for c in columns]
-    selected = (
-        f"{f'to_json({sql})' if kind == 'json' else sql} AS c{i}"
-        for i, ((_, sql, _), kind) in enumerate(zip(columns, kinds, strict=True))
-    )
-    rows = f"(SELECT {', '.join(selected)} FROM {file} AS t({', '.join(stored)}))"
-    declared, levels = _pandas_notes(connection, parameters)
-    categorical = [i for i, column in enumerate(names) if column in declared]
-    table = Table(connection, name, names, kinds, rows, parameters, categorical=categorical)
-    if index := [f"c{names.index(level)}" for level in levels if level in names]:
-        table.index = (
-            table.fetch(index, 2**62).set_index(index).index.set_names([None] * len(index))
-        )
-    return table
+BLOCK_CELLS = 2**20
+SETTINGS: dict[str, Any] = dict.fromkeys(
+    ("autoinstall_known_extensions", "autoload_known_extensions", "python_enable_replacements"),
+    False,
+)
 
 
-def _tree(schema: Iterator[tuple[str, int | None]]) -> _Field:
-    """A schema lists each field before its parts."""
-    name, n_parts = next(schema)
-    return _Field(name, [_tree(schema) for _ in range(n_parts or 0)])
+class Reader:
+    """One connection for all the files of a table, since making one takes longer than a file."""
+
+    def __init__(self) -> None:
+        self.connection = duckdb.connect(config=SETTINGS)
+        # In a notebook without ipywidgets, DuckDB has no bar and refuses even to turn it off.
+        with suppress(duckdb.InvalidInputException):
+            self.connection.execute("SET enable_progress_bar = false")
+
+    def blocks(self, name: str, path: Path, request: Request) -> Iterator[Block]:
+        try:
+            yield from self._blocks([glob.escape(str(path.absolute()))], request)
+        except duckdb.Error as error:
+            raise ValueError(f"cannot read {name}: {str(error).splitlines()[0]}") from None
+
+    def _blocks(self, path: list[str], request: Request) -> Iterator[Block]:
+        run = self.connection.execute
+        # DuckDB renames a column "r" beside "R", so names come from the file's own schema.
+        query = "SELECT name, num_children, converted_type FROM parquet_schema(?)"
+        schema = iter(run(query, path).fetchall())
+        stored = [f"c{i}" for i in range(next(schema)[1])]
+        columns: dict[str, str] = {}
+        for parts, sql in sorted(
+            (x for c in stored for x in _fields(schema, c)), key=lambda x: len(x[0])
+        ):
+            columns.setdefault(".".join(parts), sql)
+        header, selected = list(columns), list(columns.values())
+        query = "SELECT value FROM parquet_kv_metadata(?) WHERE key = 'pandas'"
+        notes = json.loads((run(query, path).fetchone() or ["{}"])[0])
+        categorical = [
+            x.get("field_name")
+            for x in notes.get("columns", [])
+            if x.get("pandas_type") == "categorical"
+        ]
+        levels = [header.index(x) for x in notes.get("index_columns", []) if x in header]
+        taken = [i for i, x in enumerate(header) if request.reads(x)]
+        listed = ", ".join(f"{selected[i]} AS e{i}" for i in {*taken, *levels} or {0})
+        file = f"read_parquet(?, hive_partitioning = false) AS t({', '.join(stored)})"
+        result = run(f"SELECT {listed} FROM {file}", path)
+        vectors = max(1, BLOCK_CELLS // duckdb.__standard_vector_size__ // max(len(taken), 1))
+        while len(chunk := result.fetch_df_chunk(vectors)):
+            cells = {i: Cells.of(chunk[f"e{i}"]) for i in taken}
+            block = Block(header, cells, len(chunk), categorical=categorical)
+            if levels:
+                index = pd.DataFrame(index=[chunk[f"e{i}"].to_numpy() for i in levels]).index
+                block.index = index if len(levels) > 1 else index.get_level_values(0)
+            yield block
 
 
-def _parts(name: str, field: _Field, sql: str, of: Any) -> Iterator[tuple[str, str, Any]]:
-    """The name, expression and type of everything inside a struct."""
-    if of.id == "struct":
-        for i, (part, (_, inner)) in enumerate(zip(field.parts, of.children, strict=True), 1):
-            path, extracted = f"{name}.{part.name}", f"struct_extract_at({sql}, {i})"
-            yield path, extracted, inner
-            yield from _parts(path, part, extracted, inner)
-
-
-def _pandas_notes(
-    connection: duckdb.DuckDBPyConnection, parameters: dict[str, str]
-) -> tuple[set[str], list[object]]:
-    """The columns that pandas wrote as categories, and those of its index."""
-    query = "SELECT value FROM parquet_kv_metadata($path) WHERE key = 'pandas'"
-    notes = [json.loads(note) for (note,) in connection.execute(query, parameters).fetchall()]
-    categories = {
-        column.get("field_name", column.get("name"))
-        for note in notes
-        for column in note.get("columns", [])
-        if column.get("pandas_type") == "categorical"
-    }
-    return categories, [level for note in notes for level in note.get("index_columns", [])]
-
-
-def _kind(sql_type: str) -> Kind:
-    if sql_type in NESTED_TYPES:
-        return "json"
-    return "number" if sql_type.endswith(NUMBER_TYPES) else "string"
+def _fields(schema: Iterator[Any], sql: str) -> list[tuple[list[str], str]]:
+    """The path and expression of the next field, and of everything inside it if it is a struct."""
+    name, n_parts, kind = next(schema)
+    inner = (f"struct_extract_at({sql}, {i + 1})" for i in range(n_parts or 0))
+    parts = [([name, *path], part) for each in inner for path, part in _fields(schema, each)]
+    return [([name], sql), *([] if kind else parts)]

@@ -1,116 +1,184 @@
-"""An open table, as a DuckDB query whose columns are called c0, c1, ….
+"""The wanted columns of one table, which may lie in several files of several formats."""
 
-Users' text never enters a query: columns go by position, and everything else is a parameter.
-"""
-
-import glob
-import textwrap
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
-from enum import IntEnum
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cache
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, NamedTuple, Self
 
-import duckdb
+import numpy as np
 import pandas as pd
+from jaxtyping import Bool, Int
 
-from hybrid_jax.data.tables import names
+from hybrid_jax.data.names import find, fold, matches
+from hybrid_jax.data.tables import formats, parquet
+from hybrid_jax.data.tables.cells import Block, Cells, Request, decimal_marks, unnest
+from hybrid_jax.data.tables.files import partitions
 
-SAMPLE_ROWS = 20_000
-CHUNK_CELLS = 2**20
-
-# A "cell" is untyped text, which may spell an integer. A "string" was stored as one, and in "json"
-# each value has a type of its own.
-Kind = Literal["cell", "string", "number", "json"]
+FRAME = "the data frame"
 
 
 class NoRowsError(ValueError):
-    """A table is empty, which one part of a folder may well be."""
+    """A table is empty, which a table of rewards may well be."""
 
 
-class Fit(IntEnum):
-    """How a row's cells compare with the header's."""
+class Piece(NamedTuple):
+    """Where a block came from."""
 
-    EVEN = 0
-    SHORT = 1
-    PADDED = 2  # with empty cells to spare
-    LONG = 3
+    file: int
+    name: str
+    start: int  # its first row in the table as it was read
+    first: int  # and in its file
+    lines: Any
 
 
 @dataclass
 class Table:
-    """An open table.
+    """Typed cells, under the names that were asked for.
 
     Attributes:
         name: What messages call it.
-        names: The header, or "column 1", "column 2", … if there is none.
+        header: The names of all the columns of its first file.
+        headings: Each column's name as the source spells it.
         categorical: The columns that the source itself declares to be categories.
-        expect_commas: Whether decimal commas are likely, as they are between semicolons.
-        fit: An SQL expression for each row's `Fit`.
-        set_apart: How many rows stand below the last empty row, if they are few.
-        account: Raises an error unless every line of a text file is accounted for. It is given
-            the number of rows that were read, or None if reading failed.
         index: The rows' labels, if the source has them.
+        kept: The places of its rows among those that were read, once some are left out.
     """
 
-    connection: duckdb.DuckDBPyConnection
-    name: str
-    names: tuple[Any, ...]
-    kinds: Sequence[Kind]
-    rows: str
-    parameters: Mapping[str, Any] = field(default_factory=dict)
+    request: Request
+    name: str = ""
+    header: Sequence[Any] = ()
     has_header: bool = True
-    categorical: Collection[int] = ()
-    expect_commas: bool = False
-    fit: str = "0"
-    set_apart: int = 0
-    account: Callable[[int | None], None] = lambda n_rows: None
-    locate: Callable[[int], str] = lambda row: ""
+    columns: dict[Any, list[Cells]] = field(default_factory=dict)
+    headings: dict[Any, Any] = field(default_factory=dict)
+    categorical: set[Any] = field(default_factory=set)
+    pieces: list[Piece] = field(default_factory=list)
+    sizes: list[int] = field(default_factory=list)
     index: pd.Index | None = None
+    kept: Int[np.ndarray, " n"] | None = None
+    dropped: int = 0
 
-    @property
-    def n_cells(self) -> int:
-        """In a row of separated text. They are the first columns."""
-        return self.kinds.count("cell")
+    def __len__(self) -> int:
+        return sum(self.sizes)
 
-    def find(self, name: str) -> int:
-        """The position of a column."""
-        return names.find(name, self.names, self.name)
+    def title(self, name: Any) -> str:
+        return repr(self.headings[name])
+
+    def files(self) -> Iterator[tuple[str, slice]]:
+        """The name and the rows of each file that has any."""
+        sizes = np.bincount([piece.file for piece in self.pieces], self.sizes).astype(int)
+        names = {piece.file: piece.name for piece in self.pieces}
+        for file, stop in enumerate(np.cumsum(sizes).tolist()):
+            if sizes[file]:
+                yield names[file], slice(stop - sizes[file], stop)
 
     def where(self, row: int) -> str:
-        """The place of a row, given its index among the rows of data."""
-        return f"row {row + 1:,}{self.locate(row)} of {self.name}"
+        piece = self.pieces[self._locate(row)[0]]
+        place = int(row if self.kept is None else self.kept[row]) - piece.start
+        note = ""
+        if piece.lines is not None:
+            line = piece.lines[place]
+            note = f" (index {line})" if piece.name == FRAME else f" (line {line:,})"
+        return f"row {piece.first + place + 1:,}{note} of {piece.name}"
 
-    def spell_out(self, row: int) -> str:
-        """A row of a text file as it reads, which gives away a footer or a line of units."""
-        if not self.n_cells:
-            return ""
-        cells = self.fetch([f"c{i}" for i in range(self.n_cells)], 1, row).iloc[0].fillna("")
-        return f", which reads {textwrap.shorten(' | '.join(cells).rstrip(' |'), 80)!r}"
+    def cell(self, name: Any, row: int) -> Any:
+        block, place = self._locate(row)
+        cells = self.columns[name][block]
+        return cells.values[place if cells.codes is None else cells.codes[place]]
 
-    def text(self, index: int) -> str:
-        """An SQL expression for a column's cells as text."""
-        return f"(c{index} ->> '$')" if self.kinds[index] == "json" else f"c{index}::VARCHAR"
+    def take(self, keep: Bool[np.ndarray, " n"]) -> Self:
+        """These rows alone. The others are counted in `dropped`."""
+        masks = np.split(keep, np.cumsum(self.sizes)[:-1])
+        return replace(
+            self,
+            columns={name: list(map(Cells.take, x, masks)) for name, x in self.columns.items()},
+            sizes=[int(mask.sum()) for mask in masks],
+            index=None if self.index is None else self.index[keep],
+            kept=np.flatnonzero(keep) if self.kept is None else self.kept[keep],
+            dropped=self.dropped + int((~keep).sum()),
+        )
 
-    def fetch(
-        self, expressions: list[str], n_rows: int, start: int = 0, where: str = "true"
-    ) -> pd.DataFrame:
-        query = f"SELECT {', '.join(expressions)} FROM {self.rows} WHERE {where}"
-        query += f" LIMIT {n_rows} OFFSET {start}"
-        return self.connection.execute(query, self.parameters).df()
+    def _locate(self, row: int) -> tuple[int, int]:
+        block = int(np.searchsorted(np.cumsum(self.sizes), row, "right"))
+        return block, row - sum(self.sizes[:block])
 
-    def stream(self, expressions: list[str]) -> Iterator[pd.DataFrame]:
-        """Every row in order, a few megabytes at a time."""
-        query = f"SELECT {', '.join(expressions)} FROM {self.rows}"
-        result = self.connection.execute(query, self.parameters)
-        vectors = max(1, CHUNK_CELLS // (duckdb.__standard_vector_size__ * len(expressions)))
-        n_rows = 0
-        while len(chunk := result.fetch_df_chunk(vectors)):
-            n_rows += len(chunk)
-            yield chunk
-        self.account(n_rows)
+    def _add(self, block: Block, found: dict[Any, int], file: int, name: str) -> None:
+        start = self.pieces[-1].start + self.sizes[-1] if self.pieces else 0
+        is_new = not self.pieces or self.pieces[-1].file != file
+        first = 0 if is_new else self.pieces[-1].first + self.sizes[-1]
+        for key in found:
+            if key not in self.columns:
+                self.headings[key] = block.header[found[key]]
+                self.columns[key] = [Cells.repeated("", size) for size in self.sizes]
+            if block.header[found[key]] in block.categorical:
+                self.categorical.add(key)
+        blank = Cells.repeated("", block.n_rows)
+        for key, column in self.columns.items():
+            column.append(block.columns[found[key]] if key in found else blank)
+        self.pieces.append(Piece(file, name, start, first, block.lines))
+        self.sizes.append(block.n_rows)
 
 
-def literal(path: Path) -> str:
-    """A path that DuckDB takes neither for a pattern nor for a web address."""
-    return glob.escape(str(path.absolute()))
+def read_table(sources: Sequence[Any], request: Request, name: str | None = None) -> Table:
+    """Every row that is not empty, of a data frame or of each file in turn.
+
+    Args:
+        sources: From `files.find_sources`.
+        name: What messages call the file, if not by its own name.
+    """
+    table, indexes, keys, is_blank = Table(request), [], dict[Any, None](), True
+    for file, title, block in blocks(sources, request, name):
+        is_blank = False
+        if not block.n_rows:
+            continue
+        if not table.pieces:
+            table.name, table.header, table.has_header = title, block.header, block.has_header
+        if request.names and not block.has_header:
+            raise ValueError(f"{title} has no header row with the names of its columns")
+        keys |= dict.fromkeys(block.header)
+        names = [x for x in request.names if not block.is_sparse or matches(x, block.header)]
+        found = {x: find(x, block.header, title) for x in names}
+        for place, heading in enumerate(block.header) if request.patterns else ():
+            if place in block.columns and request.fits(heading) and place not in found.values():
+                found[heading] = find(heading, block.header, title) if heading in found else place
+        table._add(block, found, file, title)
+        indexes.append(block.index)
+    if not table.pieces:
+        title = name or (sources[0].name if isinstance(sources[0], Path) else FRAME)
+        others = ", like the other files" * (len(sources) > 1)
+        raise NoRowsError(f"{title} {'is empty' if is_blank else 'has no rows'}{others}")
+    for absent in (x for x in request.names if x not in table.columns):
+        find(absent, list(keys), table.name)
+    if len(sources) == 1 and indexes[0] is not None:  # each file's would start again
+        table.index = indexes[0].append(indexes[1:]) if indexes[1:] else indexes[0]
+    return table
+
+
+def blocks(
+    sources: Sequence[Any], request: Request, name: str | None = None
+) -> Iterator[tuple[int, str, Block]]:
+    """Each block with the number and name of its file, its folders' columns and decimal marks."""
+    database = cache(parquet.Reader)
+    for file, source in enumerate(sources):
+        folders = partitions(source) if isinstance(source, Path) else {}
+        if isinstance(source, Path):
+            title = name or "/".join([*map("=".join, folders.items()), source.name])
+            found = formats.file_blocks(title, source, request, database)
+        else:
+            title, found = name or FRAME, iter([formats.frame_block(source, request)])
+        marks: dict[Any, str | None] = {}
+        for block in found:
+            unnest(block, request)
+            if not marks.keys() >= {block.header[i] for i in block.columns}:
+                shown = decimal_marks(block, request).items()
+                marks = {block.header[place]: mark for place, mark in shown} | marks
+            for i, cells in block.columns.items():
+                mark = marks[block.header[i]]
+                if mark is None and block.expects_commas and request.is_label(block.header[i]):
+                    mark = ","
+                block.columns[i] = cells._replace(mark=mark, is_untyped=block.is_untyped)
+            own = set(map(fold, block.header)) if folders else set()
+            for key in (key for key in folders if fold(key) not in own):
+                block.columns[len(block.header)] = Cells.repeated(folders[key], block.n_rows)
+                block.header = [*block.header, key]
+            yield file, title, block

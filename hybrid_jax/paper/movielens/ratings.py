@@ -9,9 +9,10 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from hybrid_jax.core.files import StrPath
-from hybrid_jax.data.tables.columns import Numbers, read_columns
-from hybrid_jax.data.tables.sources import open_table
-from hybrid_jax.data.tables.table import Table
+from hybrid_jax.data.names import ARM
+from hybrid_jax.data.tables.cells import Request
+from hybrid_jax.data.tables.columns import Need, complete, numbers
+from hybrid_jax.data.tables.table import Table, read_table
 from hybrid_jax.paper.movielens.locate import ratings_file
 
 MAX_STARS = 5.0
@@ -41,44 +42,41 @@ def read_ratings(path: StrPath) -> Ratings:
     """Read a `u.data`, `ratings.dat` or `ratings.csv`, or the one in a folder or zip."""
     if not isinstance(path, str | os.PathLike):
         raise TypeError(f"ratings must be a path, not {type(path).__name__}")
-    with (
-        ratings_file(Path(path).expanduser()) as (file, name),
-        open_table(file, expect=HEADINGS) as table,
-    ):
-        table.name = name
-        users, movies, stars = _read_rows(table).T
-        user_ids, user = _index(table, "user", users)
-        movie_ids, movie = _index(table, "movie", movies)
-        order = np.lexsort((movie, user))
-        user, movie = user[order], movie[order]
-        if len(repeats := np.flatnonzero((np.diff(user) == 0) & (np.diff(movie) == 0))):
-            first, again = order[repeats[0] : repeats[0] + 2].tolist()
-            raise ValueError(
-                f"repeated rating: user {users[first]:.0f} rates movie {movies[first]:.0f} in "
-                f"{table.where(first)} and again in {table.where(again)}. Keep one of the two."
-            )
+    with ratings_file(Path(path).expanduser()) as (file, name):
+        table = read_table([file], Request(patterns=[ARM], hints=HEADINGS, has_options=False), name)
+    users, movies, stars = _read_rows(table)
+    user_ids, user = _index(table, "user", users)
+    movie_ids, movie = _index(table, "movie", movies)
+    order = np.lexsort((movie, user))
+    user, movie = user[order], movie[order]
+    if len(repeats := np.flatnonzero((np.diff(user) == 0) & (np.diff(movie) == 0))):
+        first, again = order[repeats[0] : repeats[0] + 2].tolist()
+        raise ValueError(
+            f"repeated rating: user {users[first]:.0f} rates movie {movies[first]:.0f} in "
+            f"{table.where(first)} and again in {table.where(again)}. Keep one of the two."
+        )
     return Ratings(user, movie, stars[order], user_ids, movie_ids)
 
 
-def _read_rows(table: Table) -> Float[np.ndarray, "ratings 3"]:
-    user, movie, stars = _find_columns(table)
-    if len(table.fetch(["1"], n_rows=1, start=MAX_RATINGS)):
+def _read_rows(table: Table) -> list[Float[np.ndarray, " ratings"]]:
+    user, movie, stars = (table.header[place] for place in _find_columns(table))
+    if len(table) > MAX_RATINGS:
         raise ValueError(
             f"{table.name} is too large: the limit is {MAX_RATINGS:,} ratings. "
             "Use MovieLens 100K or 1M, or a sample of the users."
         )
     plain_ids = "Write ids as plain digits, with no thousands separator."
-    wanted = [
-        Numbers(user, digits_only=True, advice=plain_ids),
-        Numbers(movie, digits_only=True, advice=plain_ids),
-        Numbers(stars, above=0, at_most=MAX_STARS, digits_only=True, advice=LAYOUT),
+    complete(table, [Need(name, True, advice=LAYOUT) for name in (user, movie, stars)])
+    return [
+        numbers(table, user, plain_ids, digits_only=True),
+        numbers(table, movie, plain_ids, digits_only=True),
+        numbers(table, stars, LAYOUT, above=0, at_most=MAX_STARS, digits_only=True),
     ]
-    return read_columns(table, wanted, hole_advice=LAYOUT).numbers
 
 
 def _find_columns(table: Table) -> list[int]:
     """By name if the header has all three, otherwise by position unless a name says no."""
-    names = [re.sub(r"[\W_]", "", str(name)).lower() for name in table.names]
+    names = [re.sub(r"[\W_]", "", str(name)).lower() for name in table.header]
     matches = [
         [index for index, name in enumerate(names) if re.fullmatch(pattern, name)]
         for pattern in HEADINGS.values()
@@ -87,9 +85,9 @@ def _find_columns(table: Table) -> list[int]:
         return [found[0] for found in matches]
     if len(names) in (3, 4) and all(found in ([], [i]) for i, found in enumerate(matches)):
         if not table.has_header:
-            table.names = (*HEADINGS, *table.names[3:])
+            table.headings |= dict(zip(table.header, HEADINGS, strict=False))
         return [0, 1, 2]
-    columns = list(table.names[:12]) if table.has_header else f"{len(names)} and have no header"
+    columns = list(table.header[:12]) if table.has_header else f"{len(names)} and have no header"
     raise ValueError(
         f"cannot tell where the ratings are in {table.name}: its columns are {columns}. {LAYOUT} "
         f"For any other layout, add a header that names {', '.join(HEADINGS)} once each."

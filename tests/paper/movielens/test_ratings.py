@@ -68,7 +68,7 @@ def test_any_row_order_and_separator(tmp_path_factory, stars, separator):
         ("3\t7\t100%\t1", r"'rating' is '100%' in row 4"),
         ("3\t1,007\t4\t1", r"'movieId' is '1,007' in row 4.*plain digits"),
         ("3\t7\t0\t1", r"'rating' is '0' in row 4"),
-        ("3\t7", r"'rating' is missing in row 4"),
+        ("3\t7", r"a cell is missing in row 4"),
         ("Ann\t7\t4\t1", r"'userId' is 'Ann' in row 4"),
         ("3\t7.5\t4\t1", r"movie's id is 7.5 in row 4"),
         ("-3\t7\t4\t1", r"user's id is -3 in row 4"),

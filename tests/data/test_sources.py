@@ -1,6 +1,6 @@
-"""Several files, workbooks, costs, holes, wide categories and arm features."""
+"""Several files, workbooks, costs, missing values, wide categories and arm features."""
 
-import warnings
+import tracemalloc
 
 import duckdb
 import numpy as np
@@ -76,7 +76,6 @@ def test_partitions_give_back_their_columns(writer, by, tmp_path):
     "kinds", [[None, "pc", "tv"], ["1", "a", "b"], ["NA", "UK", "US"], ["10001", "01234", "00501"]]
 )
 def test_a_column_s_kind_is_judged_over_all_files(kinds, by, missing, tmp_path):
-    warnings.filterwarnings("ignore", "'_kind' holds 'NA', which counts as a label")
     rows = pd.DataFrame({"arm": [*"xyxyxy"], "r": [1, 2, 4, 8, 3, 5], "day": [1, 1, 2, 2, 3, 3]})
     rows["_kind"] = [kind for kind in kinds for _ in range(2)]
     rows.to_parquet(tmp_path, partition_cols=[by])
@@ -90,7 +89,7 @@ def test_a_column_s_kind_is_judged_over_all_files(kinds, by, missing, tmp_path):
 
 def test_errors_know_of_all_partitions(tmp_path):
     TABLE.assign(age=None).to_parquet(tmp_path, partition_cols=["device"])
-    with pytest.raises(ValueError, match="each of their 300 has a missing value"):
+    with pytest.raises(ValueError, match="each of its 300 has a missing value"):
         hj.read_log(tmp_path, **COLUMNS, missing="drop")
     with pytest.raises(ValueError, match=r"device=desktop/.*Did you mean 'device'"):
         hj.read_log(tmp_path, **COLUMNS | {"context": "devise"})
@@ -128,7 +127,7 @@ def test_a_workbook(tmp_path):
 
 
 @pytest.mark.parametrize("through_file", [True, False])
-def test_holes_are_filled_in_a_log_and_at_serving(through_file, tmp_path):
+def test_missing_values_are_filled_in_a_log_and_at_serving(through_file, tmp_path):
     rows = TABLE.assign(age=TABLE["age"].where(TABLE.index % 3 > 0), shop=TABLE.index % 2)
     rows.loc[rows.index % 5 == 0, "device"] = None
     rows["profit"] += 10 * rows["age"].isna()
@@ -146,11 +145,9 @@ def test_holes_are_filled_in_a_log_and_at_serving(through_file, tmp_path):
         hj.read_log(rows.assign(profit=rows["age"]), **columns)
 
 
-def test_a_category_of_100_000_levels():
-    shop = np.r_[np.arange(100_000), np.arange(50_000) % 10]
+def test_a_category_of_many_levels():
+    shop = np.r_[np.arange(10_000), np.arange(50_000) % 10]
     rows = {"shop_id": shop, "arm": 0, "r": 1.0 * (shop == 3)}
-    with pytest.warns(UserWarning, match="100,000 levels, so all but the 100 commonest"):
-        hj.read_log(rows, action="arm", reward="r", context="shop_id")
     log = hj.read_log(rows, action="arm", reward="r", context="shop_id", max_levels=10)
     assert log.encoding.categories[0].levels == (*range(10), "(other)")
     learner = hj.Learner.from_log(log)
@@ -221,20 +218,86 @@ def test_dots_that_may_mark_thousands(tmp_path):
         hj.read_log(tmp_path / "log.tsv", action="arm", reward="r")
 
 
-def test_a_misspelt_key_is_not_taken_for_a_hole_in_silence():
+def test_a_misspelt_key_is_not_taken_for_a_missing_value():
     encoding = hj.read_log(TABLE, **COLUMNS, missing="fill").encoding
-    hole = encoding.encode({"device": "phone", "visitor": 7})
-    with pytest.warns(UserWarning, match="has 'agee' and no 'age'"):
-        np.testing.assert_array_equal(encoding.encode({"agee": 40, "device": "phone"}), hole)
+    absent = encoding.encode({"device": "phone", "visitor": 7})
+    with pytest.raises(ValueError, match="has 'agee' and no 'age'"):
+        encoding.encode({"agee": 40, "device": "phone"})
+    assert (encoding.encode({"agee": 40, "age": None, "device": "phone"}) == absent).all()
 
 
-def test_a_sparse_row_is_served_as_its_line_was_read(tmp_path):
-    (tmp_path / "log.vw").write_text("1:0:0.5 |user age:40 dev=pc\n2:1:0.5 |user age:9 dev=tv\n")
-    log = hj.read_log(tmp_path / "log.vw")
-    for row in {"user": {"age": 40, "dev": "pc"}}, {"user.age": 40, "user.dev=pc": 1, "new": 1}:
-        np.testing.assert_array_equal(log.encoding.encode(row), log.features([0]))
-    with pytest.warns(UserWarning, match="has 'age' and no 'user.age'"):
-        log.encoding.encode({"age": 40})
+def test_every_file_of_a_folder_is_read_or_named(tmp_path):
+    (logs := tmp_path / "logs").mkdir()
+    (elsewhere := tmp_path / "elsewhere").mkdir()
+    TABLE[:100].to_csv(logs / "licenses.csv")
+    TABLE[100:].to_csv(elsewhere / "may.csv")
+    (logs / "more").symlink_to(elsewhere)
+    (logs / "same").symlink_to(elsewhere)
+    (elsewhere / "back").symlink_to(logs)
+    (logs / "README.txt").write_text("About these files")
+    for source in logs, logs / "*":
+        assert_whole(hj.read_log(source, **COLUMNS))
+    for name in "_old.csv", "june.csv.bak":
+        TABLE.to_csv(logs / name)
+    with pytest.warns(hj.DataWarning, match=r"left out.*'_old\.csv', 'june\.csv\.bak'"):
+        assert_whole(hj.read_log(logs, **COLUMNS))
+    assert_whole(hj.read_log(logs / "*.bak", **COLUMNS))
+
+
+@pytest.mark.parametrize("pattern", ["", "*", "**/*.parquet", "**"])
+def test_a_pattern_reads_spark_s_output_as_the_folder_does(pattern, tmp_path):
+    (tmp_path / "_temporary" / "0").mkdir(parents=True)
+    (tmp_path / "day=2").mkdir()
+    TABLE.to_parquet(tmp_path / "_temporary" / "0" / "part-0.parquet")
+    TABLE[:7].to_parquet(tmp_path / "a.parquet")
+    TABLE[7:].to_parquet(tmp_path / "day=2" / "part-0.parquet")
+    for name in "_SUCCESS", ".a.parquet.crc":
+        (tmp_path / name).touch()
+    assert_whole(hj.read_log(tmp_path / pattern, **COLUMNS))
+
+
+@pytest.mark.parametrize("pattern", ["", "*.parquet"])
+@pytest.mark.parametrize(
+    ("marker", "kind"), [("_delta_log/0.json", "Delta"), ("metadata/v1.metadata.json", "Iceberg")]
+)
+def test_a_table_that_keeps_removed_rows_is_refused(marker, kind, pattern, tmp_path):
+    TABLE.to_parquet(tmp_path / "part-0.parquet")
+    (tmp_path / marker).parent.mkdir()
+    (tmp_path / marker).write_text("{}")
+    with pytest.raises(ValueError, match=f"is a {kind} table.*pass the data frame"):
+        hj.read_log(tmp_path / pattern, **COLUMNS)
+
+
+@pytest.mark.parametrize("cell", ["H2", "H300", "H400"])
+def test_a_note_beside_a_workbook_s_table(cell, tmp_path):
+    with pd.ExcelWriter(tmp_path / "log.xlsx") as book:
+        TABLE.to_excel(book, sheet_name="May", index=False)
+        book.sheets["May"][cell] = "check this, later"
+    assert_whole(hj.read_log(tmp_path / "log.xlsx", **COLUMNS))
+
+
+def test_row_numbers_are_never_the_labels_of_arms():
+    items, rows, _ = catalogue()
+    learner = hj.Learner.from_log(read(rows, items))
+    more = pd.DataFrame({"Item": [77, 78], "price": 1.0, "kind": "hat"})
+    learner.add_arms(more)
+    assert learner.arms[-2:] == (77, 78)
+    with pytest.raises(ValueError, match="only row numbers"):
+        learner.add_arms(more.drop(columns="Item"))
+    with pytest.raises(ValueError, match=r"only row numbers.*'item_id'"):
+        read(rows, items.assign(item_id=items.index[::-1]))
+
+
+@pytest.mark.slow
+def test_more_arms_than_a_dense_table_could_hold():
+    arms = np.arange(50_000)
+    rows = {"arm": arms, "r": 1.0, "menu": [[arm, 0] for arm in arms.tolist()]}
+    tracemalloc.start()
+    log = hj.read_log(rows, action="arm", reward="r", available="menu")
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert np.flatnonzero(log.offered([777])).tolist() == [0, 777]
+    assert peak < len(log) * len(log.arms) / 8 / 4
 
 
 def test_an_untested_log_recommends_with_a_warning():

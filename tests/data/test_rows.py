@@ -1,18 +1,13 @@
-"""Every row of a text file is read as meant, or the reader says so. Clean files stay quiet."""
+"""Every row of a text file is read as meant, or the file is refused."""
 
 import csv
-import io
 
 import numpy as np
-import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import hybrid_jax as hj
-from hybrid_jax.data import totals
-from hybrid_jax.data.tables import lines
-from hybrid_jax.data.tables.labels import Coded
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 
@@ -68,30 +63,15 @@ def test_a_long_cell_is_read(read, size):
     assert csv.field_size_limit() == limit
 
 
-def test_rows_in_the_title_or_header_are_reported(read):
-    with pytest.warns(UserWarning, match="line 1 .* left out as part of the title"):
+def test_rows_in_the_title_or_header_are_refused(read):
+    with pytest.raises(ValueError, match=r"line 1 .* stands above the header"):
         read(ROWS, header=f"a,1,ok\n{HEADER}")
-    with pytest.warns(UserWarning, match="line 2 .* stray quote"):
-        read(changed(at3='b,1,12"'), header='offer,profit,"note')
-
-
-def test_lines_that_the_parser_loses_are_missed(read, monkeypatch):
-    monkeypatch.setattr(lines.Lines, "count_continued", lambda self: 0)
-    with pytest.raises(ValueError, match="has 60 rows, but 7 were read"):
-        read(changed(at6='a,1,"open'))
-
-
-@given(st.text("a\n", min_size=1, max_size=12), st.integers(1, 4))
-def test_lines_are_counted_across_blocks(tmp_path_factory, text, block):
-    file = io.StringIO(text)
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(lines, "BLOCK", block)
-        copy = lines.write_copy(tmp_path_factory.getbasetemp() / "copy", [file.readline()], file)
-    assert (copy.lines, copy.path.read_text()) == (len(text.split()), text)
+    for rows in changed(at3='b,1,12"'), ROWS:
+        with pytest.raises(ValueError, match=r"line 1 .* stray quote"):
+            read(rows, header='offer,profit,"note')
 
 
 @pytest.mark.slow
-@pytest.mark.filterwarnings("ignore::UserWarning")
 @settings(max_examples=150, derandomize=True, deadline=None)
 @given(st.lists(st.text('x "', max_size=4), min_size=2, max_size=6))
 def test_no_quotes_in_an_unused_column_lose_a_row(tmp_path_factory, notes):
@@ -104,11 +84,10 @@ def test_no_quotes_in_an_unused_column_lose_a_row(tmp_path_factory, notes):
     assert outcome == list(range(len(notes))) or "quote" in outcome
 
 
-@pytest.mark.parametrize(("row", "side"), [("a,1", "fewer"), ("a,1,75,", "more")])
-def test_a_row_of_another_length_is_reported(read, row, side):
-    with pytest.warns(UserWarning, match=rf"row 4 \(line 5\).* has {side} cells") as caught:
-        assert len(read(changed(at3=row))) == 60
-    assert caught[0].filename == __file__
+@pytest.mark.parametrize(("row", "cause"), [("a,1", "2 of 3"), ("a,1,75,", "more than 3")])
+def test_a_row_of_another_length_is_refused(read, row, cause):
+    with pytest.raises(ValueError, match=rf"row 4 \(line 5\).* has {cause} cells"):
+        read(changed(at3=row), missing="drop")
 
 
 def test_empty_cells_and_steady_trailing_separators_are_no_slip(read):
@@ -117,10 +96,10 @@ def test_empty_cells_and_steady_trailing_separators_are_no_slip(read):
     assert read(changed(at3="a"), missing="drop").dropped == 1
 
 
-@pytest.mark.parametrize(("last", "end"), [("note", ""), ("Remarks", ","), ("extra", "")])
+@pytest.mark.parametrize(("last", "end"), [("note", ""), ("Remarks", ",")])
 def test_decimal_commas_that_fill_the_last_column(read, last, end):
     rows = [f"{'ab'[i % 2]},{i % 5},{i * 5:02}{end}" for i in range(20)]
-    with pytest.warns(UserWarning, match="0,00 may be one number"):
+    with pytest.raises(ValueError, match="cut each number in two"):
         read(rows, header=f"offer,profit,{last}")
 
 
@@ -133,29 +112,32 @@ def test_two_columns_of_whole_numbers_are_no_slip(read, last, first):
 @pytest.mark.parametrize(
     ("rows", "cause"),
     [
-        ([*ROWS, "", "a,30,", "b,30,"], "2 rows below the last empty row give each arm once"),
-        ([*ROWS, f"a,{A},", f"b,{B},"], "last reward of each arm is the sum"),
-        ([f"a,{A},", f"b,{B},", *ROWS], "first reward of each arm is the sum"),
-        ([*ROWS[::2], f"a,{A},", *ROWS[1::2], f"b,{B},"], "last reward of each arm is the sum"),
+        ([*ROWS, "", "a,30,", "b,30,"], "the count of its others"),
+        ([*ROWS, f"a,{A},", f"b,{B},"], "last reward .* the sum of its"),
+        ([f"a,{A},", f"b,{B},", *ROWS], "first reward .* the sum of its"),
+        ([*ROWS[::2], f"a,{A},", *ROWS[1::2], f"b,{B},"], "last reward .* the sum of its"),
         ([*ROWS, f"a,{A / 30:.2f},", f"b,{B / 30:.2f},"], "last reward of each arm is the mean"),
         ([*ROWS, f"b,{A + B},"], "last reward is the sum of all"),
         ([*ROWS[::2], f"a Total,{A},", *ROWS[1::2]], "holds 'a Total'"),
         ([*ROWS[:20], "Subtotal,67,", *ROWS[20:40], "Subtotal,68,", *ROWS[40:]], "'Subtotal'"),
+        ([*ROWS[:20], "Teil,67,", *ROWS[20:40], "Teil,68,", *ROWS[40:]], "sum of a group"),
+        ([*ROWS, f"Summe a,{A},", f"Summe b,{B},"], "sum of a group"),
+        ([*ROWS, f"Summe a,{A},", f"Summe b,{B},", f"Summe,{A + B},"], "sum of all"),
     ],
 )
-def test_totals_are_reported(read, rows, cause):
-    with pytest.warns(UserWarning, match=cause):
+def test_totals_are_refused(read, rows, cause):
+    with pytest.raises(ValueError, match=cause):
         read(rows)
 
 
 @pytest.mark.parametrize("name", ["Total", "All"])
 def test_a_first_row_of_totals_is_refused(read, name):
-    with pytest.raises(ValueError, match=r"first row .* totals"):
+    with pytest.raises(ValueError, match="row of totals"):
         read([f"{name},{A + B},", *ROWS])
 
 
-def test_totals_in_a_context_column_are_reported(read):
-    with pytest.warns(UserWarning, match="'note' holds 'Total'"):
+def test_totals_in_a_context_column_are_refused(read):
+    with pytest.raises(ValueError, match="'note' holds 'Total'"):
         read(changed(at30="a,99,Total"), context="note")
 
 
@@ -165,10 +147,8 @@ def test_arms_named_like_totals_and_rounds_set_apart_are_no_slip(read):
 
 
 @pytest.mark.slow
-@pytest.mark.filterwarnings("ignore::UserWarning")
-def test_random_rewards_are_seldom_taken_for_totals(monkeypatch):
+def test_random_rewards_are_seldom_taken_for_totals():
     random, alarms = np.random.default_rng(0), []
-    monkeypatch.setattr(totals, "warn", alarms.append)
     draws = [
         lambda n: 1.0 * (random.random(n) < 0.1),
         lambda n: 1.0 * random.integers(-1, 6, n),
@@ -177,6 +157,9 @@ def test_random_rewards_are_seldom_taken_for_totals(monkeypatch):
     ]
     for trial in range(4000):
         n_rows, n_arms = random.choice([12, 40, 300]), random.choice([2, 3, 10])
-        codes, levels = pd.factorize(random.integers(n_arms, size=n_rows))
-        totals.warn_of_summaries("log", Coded(tuple(levels), codes), draws[trial % 4](n_rows), 0)
-    assert len(alarms) <= 4
+        table = {"arm": random.integers(n_arms, size=n_rows), "r": draws[trial % 4](n_rows)}
+        try:
+            hj.read_log(table, action="arm", reward="r")
+        except ValueError as error:
+            alarms.append(error)
+    assert len(alarms) <= 2

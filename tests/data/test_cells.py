@@ -1,15 +1,12 @@
 """Every cell is read as meant, whatever holds it, or the reader says so."""
 
 import json
-import math
 
 import pandas as pd
 import pyarrow as pa
 import pytest
 
 import hybrid_jax as hj
-from hybrid_jax.data.tables import columns, json_lines
-from hybrid_jax.data.tables.numbers import parse_number
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 
@@ -32,9 +29,9 @@ def stored(frame, form, folder):
 
 
 @pytest.mark.parametrize("form", ["{} kg", "{}ms", "{}.5°C", "USD {}", "₹{}", "{} km/h", "{}k"])
-def test_numbers_with_units_are_categories_only_with_a_word(form):
+def test_numbers_with_units_are_refused(form):
     cells = list(map(form.format, range(8)))
-    with pytest.warns(UserWarning, match="'x' holds numbers with units.*categorical="):
+    with pytest.raises(ValueError, match=r"'x' holds numbers with units.*categorical="):
         with_context(cells)
 
 
@@ -58,25 +55,26 @@ def test_fair_categories_are_quiet(cells):
     "form",
     ["%F", "%d.%m.%Y", "%d.%m.%y", "%Y.%m.%d", "%m/%d/%y", "%d-%b-%y", "%A, %B %d, %Y", "%F %T"],
 )
-def test_many_dates_are_categories_with_a_word(form):
-    with pytest.warns(UserWarning, match="'x' holds dates.*weekday"):
-        assert with_context(DAYS.strftime(form)).n_features == 21
+def test_many_dates_are_refused(form):
+    with pytest.raises(ValueError, match=r"'x' holds dates.*weekday"):
+        with_context(DAYS.strftime(form))
 
 
 def test_named_categories_are_quiet():
     assert with_context(DAYS, categorical="x").n_features == 21
 
 
-def test_dates_in_digits_are_reported():
-    with pytest.warns(UserWarning, match="'x' looks like dates, such as 20240120"):
+def test_dates_in_digits_are_refused():
+    with pytest.raises(ValueError, match="'x' looks like dates, such as 20240120"):
         with_context(DAYS.strftime("%Y%m%d").astype(int))
     assert with_context([20240120, 20241320, 20245555]).n_features == 2
 
 
-@pytest.mark.parametrize("other", ["04.03.2024", "4 March 2024", "03/04/2024", "04/03/2024"])
-def test_two_spellings_of_a_date_are_reported(other):
-    with pytest.warns(UserWarning, match=f"both '2024-03-04' and '{other}'"):
-        with_context(["2024-03-04", other])
+def test_two_spellings_of_a_date_are_one_level_or_refused():
+    assert with_context(["2024-03-04", "04.03.2024", "4 March 2024"]).n_features == 2
+    for other in "03/04/2024", "04/03/2024":
+        with pytest.raises(ValueError, match=f"both '2024-03-04' and '{other}'"):
+            with_context(["2024-03-04", other])
 
 
 @pytest.mark.parametrize("form", ["frame", "arrow", "jsonl", "parquet"])
@@ -107,21 +105,23 @@ def test_categories_survive_parquet(tmp_path):
 
 
 @pytest.mark.parametrize("form", ["jsonl", "csv"])
-def test_columns_that_start_late(form, tmp_path, monkeypatch):
-    monkeypatch.setattr(columns, "SAMPLE_ROWS", 5)
-    monkeypatch.setattr(json_lines, "SAMPLE_ROWS", 5)
-    rows = [{"arm": "a", "r": 1}] * 9 + [{"arm": "a", "r": 1, "city": "Oslo", "price": "1,5"}]
+def test_columns_that_start_late(form, tmp_path):
+    rows = [{"arm": "a", "r": 1}] * 40_000 + [{"arm": "a", "r": 1, "city": "Oslo", "price": "1.5"}]
     text = pd.DataFrame(rows).to_csv() if form == "csv" else "\n".join(map(json.dumps, rows))
     (path := tmp_path / f"log.{form}").write_text(text)
     log = hj.read_log(path, **ARMS, context=["city", "price"], missing="drop")
-    assert (log.contexts().to_numpy().tolist(), log.dropped) == ([["Oslo", 1.5]], 9)
+    assert (log.contexts().to_numpy().tolist(), log.dropped) == ([["Oslo", 1.5]], 40_000)
 
 
-def test_a_single_cell_is_read_as_the_log_reads_it():
-    cells = ["1,5", "1.234,5", " −2 ", "5%", "yes"]
-    log = with_context(cells)
-    parsed = [parse_number(cell, log.encoding.decimal) for cell in cells]
-    assert parsed == log.numbers[:, 0].tolist() == [1.5, 1234.5, -2, 0.05, 1]
-    assert math.isnan(parse_number("N/A", "."))
-    assert parse_number("1_0", ".") == parse_number("1,234", ".") == math.inf
-    assert parse_number("1,234", ".", certain=True) == 1234
+def test_numbers_as_people_write_them():
+    cells = ["1,5", "1.234,5", " −2 ", "5%", "yes", "1 000", "１２"]
+    assert with_context(cells).numbers[:, 0].tolist() == [1.5, 1234.5, -2, 0.05, 1, 1000, 12]
+
+
+@pytest.mark.parametrize("form", ["frame", "jsonl", "xlsx", "parquet"])
+def test_a_typed_cell_is_never_parsed_as_text(form, tmp_path):
+    frame = pd.DataFrame({"arm": [1.125, 2.5], "r": [1.125, 2], "x": ["1.125", "2,5"]})
+    frame.to_excel(tmp_path / "log.xlsx")
+    log = hj.read_log(stored(frame, form, tmp_path), **ARMS, context="x", decimal=",")
+    assert (log.arms, log.rewards.tolist()) == ((1.125, 2.5), [1.125, 2])
+    assert log.numbers[:, 0].tolist() == [1125, 2.5]
