@@ -26,7 +26,8 @@ KEYWORDS = (
 )
 # Quoted text is matched too, so that a user's own "step=3" is passed over.
 SPELLED_FOR_PYTHON = re.compile(
-    rf"""\b(?P<name>{KEYWORDS})=(?:'(?P<value>[^']*)'|(?P<number>\d+))?|^(?P<first>horizon|out)(?= (?:must|is) )"""
+    rf"""\b(?P<name>{KEYWORDS})=(?:'(?P<value>[^']*)'|(?P<number>\d+))?"""
+    r"|^(?P<first>horizon|out)(?= (?:must|is) )"
     r"""|(?<!\w)'[^']*'|"[^"]*\""""
 )
 

@@ -21,6 +21,7 @@ MEASURE = re.compile(
 CLOCK = re.compile(r"(\d+ days? )?\d+:\d\d")
 # Fewer levels than these are fair categories: sizes, months, hours.
 FEWEST_MEASURES, FEWEST_DATES, FEWEST_TIMES = 8, 13, 25
+ARMS_WAY_OUT = "If it is meant, list every arm in arms="
 DATE_ADVICE = "Use its weekday or hour, or the days since some start"
 
 

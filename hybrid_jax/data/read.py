@@ -18,7 +18,7 @@ from hybrid_jax.data.read_episodes import read_episodes
 from hybrid_jax.data.roles import EPISODIC_ROLES, Roles, missing_by_role
 from hybrid_jax.data.tables.cells import Request
 from hybrid_jax.data.tables.files import find_sources
-from hybrid_jax.data.tables.table import Table, blocks, read_table
+from hybrid_jax.data.tables.table import Table, read_table
 from hybrid_jax.data.vowpal_wabbit.decisions import is_vowpal_wabbit, read_vowpal_wabbit
 
 Missing = Literal["error", "drop", "fill"]
@@ -166,10 +166,10 @@ def read_log(
     kind = EPISODES if roles.columns.keys() & EPISODIC_ROLES else DECISIONS
     _refuse_others(kind.name, given, (*kind.needs, *kind.takes))
     if absent := [role for role in kind.needs if role not in roles.columns]:
-        first = next(blocks(sources, request), None)
+        table = read_table(sources[:1], request)
         raise TypeError(
-            f"read_log needs {' and '.join(f'{role}=' for role in absent)} to name columns"
-            + (f" of {first[1]}, which has {listing(first[2].header, 100)}" if first else "")
+            f"read_log needs {' and '.join(f'{role}=' for role in absent)} to name columns of "
+            f"{table.name}, which has {listing(table.header, 100)}"
         )
     return kind.read(_table(sources, roles, request), roles)
 

@@ -14,14 +14,13 @@ from hybrid_jax.data.arrays import first_of_each, id_array, offering
 from hybrid_jax.data.labels import Coded, Places, index_labels, untyped
 from hybrid_jax.data.log import MAX_ARMS, BanditLog
 from hybrid_jax.data.menus import Listed, Menus
+from hybrid_jax.data.mistakes import ARMS_WAY_OUT
 from hybrid_jax.data.names import fold
 from hybrid_jax.data.read_arms import Attributes, read_arm_values, read_attributes
 from hybrid_jax.data.read_rewards import read_rewards
 from hybrid_jax.data.roles import Roles
 from hybrid_jax.data.tables import columns
 from hybrid_jax.data.tables.table import Table
-
-ARMS_WAY_OUT = "If it is meant, list every arm in arms="
 
 
 def read_decisions(table: Table, roles: Roles) -> BanditLog:

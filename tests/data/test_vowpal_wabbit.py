@@ -95,6 +95,7 @@ def test_dsjson(read):
         (CB + "1:1 2:0 | a", "a cost with no probability"),
         (CB + "1:1:0.5| a", "makes it a tag"),
         (CB + "1:1:0.5 visit | a", "'visit' for an action's number"),
+        (decision(0, 0, "sun").replace("soup", "Tea"), "both 'tea' and 'Tea'"),
         (CB + "1:1:0.5 | city:Oslo|u a", "makes it one word"),
         (CB + "1:1:0.5 | age:nan", "'age:nan' has no plain number"),
         (CB + "1:1:0.5 | size:1,5", "'size:1,5' has no plain number"),

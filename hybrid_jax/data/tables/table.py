@@ -127,7 +127,7 @@ def read_table(sources: Sequence[Any], request: Request, name: str | None = None
         name: What messages call the file, if not by its own name.
     """
     table, indexes, keys, is_blank = Table(request), [], dict[Any, None](), True
-    for file, title, block in blocks(sources, request, name):
+    for file, title, block in _blocks(sources, request, name):
         is_blank = False
         if not block.n_rows:
             continue
@@ -154,7 +154,7 @@ def read_table(sources: Sequence[Any], request: Request, name: str | None = None
     return table
 
 
-def blocks(
+def _blocks(
     sources: Sequence[Any], request: Request, name: str | None = None
 ) -> Iterator[tuple[int, str, Block]]:
     """Each block with the number and name of its file, its folders' columns and decimal marks."""

@@ -20,6 +20,7 @@ from hybrid_jax.data.labels import MISSING, Coded, Places, index_labels
 from hybrid_jax.data.live_rows import ArmColumn
 from hybrid_jax.data.log import MAX_ARMS, BanditLog
 from hybrid_jax.data.menus import Listed, Menus, sparse_values
+from hybrid_jax.data.mistakes import ARMS_WAY_OUT, refuse_odd_labels
 from hybrid_jax.data.names import ARM
 from hybrid_jax.data.read_arms import read_attributes
 from hybrid_jax.data.roles import Roles
@@ -63,6 +64,8 @@ def read_vowpal_wabbit(paths: Sequence[Path], roles: Roles, request: Request) ->
         if max(seen) > MAX_ARMS:
             raise ValueError(f"the log has an action {max(seen):,}, and the limit is {MAX_ARMS:,}")
         seen = range(min(*seen, 1), max(seen) + 1)
+    tags = list({tag: None for event in taken for tag, _ in event.actions if tag})
+    refuse_odd_labels("the log", tags, set(roles.arms or ()), ARMS_WAY_OUT)
     arms, actions = index_labels("the log", list(chosen), roles.arms or seen)
     listed = Listed(list(menu) or None for menu in menus)
     offered = Menus.of(listed, listed.items.among("the log", arms), len(arms)).take(slice(None))

@@ -7,6 +7,8 @@ from collections.abc import Iterable, Iterator
 from itertools import groupby
 from typing import Any, NamedTuple
 
+from hybrid_jax.data.labels import cell_label
+
 #: Numbers by "namespace.name". A word such as city:Oslo is (name, word), and counts how often.
 Features = dict[str | tuple[str, str], float]
 Lines = Iterable[tuple[int, str]]
@@ -116,7 +118,7 @@ def _from_json(number: int, given: dict[str, Any]) -> Event:
         raise ValueError("it has slots or a continuous action, which cannot be read")
     if any("_label" in each for each in shared["_multi"]):
         raise ValueError("an action has a _label of its own. Give _label_cost and _labelIndex")
-    actions = [(str(each.get("_tag", "")), _summed(_flat(each))) for each in shared["_multi"]]
+    actions = [(_tag(each.get("_tag")), _summed(_flat(each))) for each in shared["_multi"]]
     event = Event(number, _summed(_flat(shared)), actions)
     if "_label_cost" not in record or record.get("_skipLearn") or record.get("pdrop") == 1:
         return event
@@ -124,7 +126,7 @@ def _from_json(number: int, given: dict[str, Any]) -> Event:
         raise ValueError("it has a pdrop, so the log is a sample that would need weights")
     chosen = record["_labelindex"] if "_labelindex" in record else record["a"][0] - 1
     if chosen not in range(len(actions)):
-        raise ValueError(f"it chose action {chosen} of {len(actions)}")
+        raise ValueError(f"it chose action {chosen!r} of {len(actions)}")
     each = {a - 1: p for a, p in zip(record.get("a", ()), record.get("p", ()), strict=False)}
     probability = (
         record["_label_probability"]
@@ -170,7 +172,7 @@ def _parse(number: int, line: str) -> tuple[list[str], str, Features]:
             tag = words.pop()
         if not words and (tag == "shared" or LABEL.fullmatch(tag)):
             raise ValueError(f"{tag!r} touches the |, which makes it a tag. Add a space")
-        return words, tag.removeprefix("'"), _summed(_features(body))
+        return words, _tag(tag.removeprefix("'")), _summed(_features(body))
     except ValueError as error:
         raise LineError(number, f"cannot be read: {error}") from None
 
@@ -227,6 +229,10 @@ def _checked(cost: Any, probability: Any) -> dict[str, Any]:
     if not (math.isfinite(float(cost)) and 0 < float(probability) <= 1):
         raise ValueError(f"its cost is {cost} and its probability {probability}")
     return {"cost": float(cost), "probability": float(probability)}
+
+
+def _tag(given: object) -> str:
+    return "" if given is None else str(cell_label("a tag", given))
 
 
 def _is_filled(line: str) -> bool:
