@@ -79,10 +79,11 @@ class Category:
     def read(self, value: Any, row: int) -> int:
         if type(value) in (str, int) and value in self._places:
             return self._places[value]
-        if is_missing(value) or (isinstance(value, float) and math.isinf(value)):
-            raise ValueError(f"context {self.name!r} of row {row} must be a label, not {value!r}")
-        if (code := self._places[label := cell_label(self.name, value)]) != UNSEEN:
+        label = None if is_missing(value) else cell_label(f"context {self.name!r}", value)
+        if (code := self._places[label]) != UNSEEN:
             return code
+        if label is None or isinstance(value, list | dict | np.ndarray):
+            raise ValueError(f"context {self.name!r} of row {row} must be a label, not {value!r}")
         meanings = () if self.is_exact else loose_meanings(label)
         if len(codes := self._loose.get(meanings, [])) == 1:
             return codes[0]

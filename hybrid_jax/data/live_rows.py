@@ -40,15 +40,15 @@ def as_array(values: Any) -> np.ndarray:
 
 def columns(rows: Any, names: Sequence[str], may_lack: bool) -> tuple[list[Any], int | None]:
     """Each column's values and their number, which is None for one row of plain values."""
+    if isinstance(rows, (dict, Mapping, pd.Series)):
+        values = _pick(rows, names, may_lack)
+        lengths = [*map(len, filter(is_sequence, values or dict(rows).values()))]
+        return values, max(lengths) if lengths else None
     if _are_records(rows):
         picked = [_pick(row, names, may_lack) for row in rows]
         if len(picked) == 1:
             return picked[0], None
         return [[row[i] for row in picked] for i in range(len(names))], len(picked)
-    if isinstance(rows, Mapping | pd.Series):
-        values = _pick(rows, names, may_lack)
-        lengths = [len(x) for x in values or dict(rows).values() if is_sequence(x)]
-        return values, max(lengths, default=None)
     if isinstance(rows, pd.DataFrame):
         return _pick(rows, names, False), len(rows)
     table = np.asarray(unmasked(rows), dtype=None if hasattr(rows, "dtype") else object)

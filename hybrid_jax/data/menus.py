@@ -95,7 +95,9 @@ class Listed:
         items = cell.tolist() if hasattr(cell, "tolist") else cell
         items = list(items) if isinstance(items, Collection) else [items]
         kinds = set(map(type, items))
-        if not kinds.isdisjoint((bool, np.bool_, type(None))):
+        # Zeros and ones that repeat were meant as a mask.
+        is_mask = kinds <= {int, float} and len(set(items)) < len(items) and set(items) <= {0, 1}
+        if is_mask or not kinds.isdisjoint((bool, np.bool_, type(None))):
             raise ValueError(f"available must list the labels of arms, not {str(items)[:60]}")
         if not (kinds <= {str, int, float} and self.typed.issuperset(items)):
             items = [cell_label("available", item) for item in items]

@@ -180,7 +180,7 @@ def _refuse_totals(
     if not meant.issuperset(arms.levels):
         labels.insert(0, (table.title(roles.columns["action"]), arms, ARMS_WAY_OUT))
     for title, coded, advice in labels:
-        levels = totals.named_totals(coded)
+        levels = totals.named_totals(coded, totals.SUMMARY if coded is arms else totals.TOTAL)
         for file, rows in table.files() if levels else ():
             own, place = Coded(coded.levels, coded.codes[rows]), f"in {file}, {title}"
             totals.refuse_named(place, own, np.isin(own.codes, levels), rewards[rows], advice)

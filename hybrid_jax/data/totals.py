@@ -10,17 +10,18 @@ from jaxtyping import Float, Int
 from hybrid_jax.core.checks import listing
 from hybrid_jax.data.labels import Coded
 
-TOTAL = re.compile(r"\b(grand |sub-? ?)?totals?\b( of| for)?|^(sum|average|mean)\W*$")
+TOTAL = re.compile(r"\b(grand |sub-? ?)?totals?\b( of| for)?")
+SUMMARY = re.compile(rf"{TOTAL.pattern}|^(sum|average|mean)\W*$")  # in a context, those are levels
 FEWEST_SUMMED = 10  # of fewer rewards, one may be the sum of the rest by accident
 WINDOW = 2**13  # rows at each end of a file in which an arm's total is looked for
 
 Rewards = Float[np.ndarray, " n"]
 
 
-def named_totals(labels: Coded) -> list[int]:
+def named_totals(labels: Coded, words: re.Pattern[str]) -> list[int]:
     """The levels such as "Total" or "red Total", but not "Total care"."""
     texts = [str(level).casefold() for level in labels.levels]
-    known, found = {"", *texts}, (TOTAL.subn("", text) for text in texts)
+    known, found = {"", *texts}, (words.subn("", text) for text in texts)
     return [i for i, (rest, count) in enumerate(found) if count and rest.strip(" .:-()") in known]
 
 
@@ -32,7 +33,7 @@ def refuse_named(
     if not 0 < 2 * len(totals) <= len(others):
         return
     used = [labels.levels[code] for code in np.unique(labels.codes[marked])]
-    # "average" is a fair rating and "mean" a fair arm, so their rewards must tell.
+    # "mean" is a fair name for an arm, so its place or its rewards must tell.
     is_plain = len(totals) == len(used) and "total" in str(used).casefold()
     if is_plain or np.median(totals) > others.max() or (marked[-1] and len(totals) == 1):
         raise ValueError(

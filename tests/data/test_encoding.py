@@ -42,6 +42,7 @@ def test_one_row(row):
         ({"city": [7, 7], "age": [1, np.nan]}, "'age' of row 1 must be a number"),
         ({"city": 7, "age": "1,5"}, "'age' of row 0 must be a number"),
         ([ROWS[0], {"city": None, "age": 1}], "'city' of row 1 must be a label"),
+        ([{"city": ["Évry"], "age": 1}], "'city' of row 0 must be a label"),
         ({"city": [7], "age": [1, 2]}, r"'city' must have shape \[2\]"),
         (np.ones((2, 4)), r"shape \[rows, 2\], for the columns 'city', 'age'"),
     ],

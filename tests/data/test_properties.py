@@ -33,7 +33,9 @@ def tables(draw):
     labels = draw(st.sampled_from([st.sampled_from(["a", "b c", "é,;|"]), *CELLS[3:5]]))
     arms = column(labels)
     frame = pd.DataFrame({"arm": arms, "r": column(FRACTIONS), "id": range(n_rows), "p": 0.5})
-    frame["menu"] = [json.dumps([arm, other]) for arm, other in zip(arms, arms[::-1], strict=True)]
+    frame["menu"] = [
+        json.dumps([*{arm, other}]) for arm, other in zip(arms, arms[::-1], strict=True)
+    ]
     frame["when"] = pd.to_datetime(column(st.integers(0, 2 * 10**9)), unit="s")
     for name in "xyz":
         frame[name] = column(draw(st.sampled_from(CELLS)) | st.none())

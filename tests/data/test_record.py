@@ -96,6 +96,7 @@ def test_arms_on_offer_that_are_numbers(cell, tmp_path):
         ({"available": '["hat"]'}, {}, r"row 2 .* 'gift card', which was not on offer.*'hat'"),
         ({"available": "[]"}, {}, "not on offer: available lists nothing"),
         ({"available": "[true, false]"}, {}, "must list the labels"),
+        ({"available": "[1, 0, 1]"}, {}, "must list the labels"),
         ({"available": "[1 2 ... 9]"}, {}, "cut short"),
         ({}, {"arms": ["hat", "gift card"]}, "available holds 'shoe'"),
         ({"id": "a"}, {}, r"row 1 .* and row 3 .* differ, but both have the id 'a'"),

@@ -141,7 +141,8 @@ def test_totals_in_a_context_column_are_refused(read):
         read(changed(at30="a,99,Total"), context="note")
 
 
-def test_arms_named_like_totals_and_rounds_set_apart_are_no_slip(read):
+def test_labels_named_like_totals_and_rounds_set_apart_are_no_slip(read):
+    assert len(read(changed(at59="b,9,average"), context="note")) == 60
     assert len(read([row.replace("a", "Total care") for row in ROWS])) == 60
     assert len(read([line for i in range(0, 60, 2) for line in (*ROWS[i : i + 2], "")])) == 60
 

@@ -121,7 +121,8 @@ def test_results_tell_two_logs_of_one_size_apart():
 
 
 def is_last(columns):
-    return np.append(np.diff(columns["episodes"]) > 0, True)
+    """Of every other episode. A log would repair a time limit that was given for all."""
+    return np.append(np.diff(columns["episodes"]) > 0, True) & (columns["episodes"] % 2 == 0)
 
 
 @pytest.mark.parametrize(
