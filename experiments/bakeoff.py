@@ -53,8 +53,8 @@ class Task:
         copied = labels[cdist(x[TAUGHT:known], x[:TAUGHT]).argmin(axis=1)]
         explores = random.random(n_offline) < EPSILON
         logged = np.where(explores, random.choice(len(arms), n_offline), copied)
-        chances = EPSILON / len(arms) + (1 - EPSILON) * (logged == copied)
-        return cls(table[TAUGHT:], x[TAUGHT:], labels[TAUGHT:], len(arms), logged, chances)
+        probabilities = EPSILON / len(arms) + (1 - EPSILON) * (logged == copied)
+        return cls(table[TAUGHT:], x[TAUGHT:], labels[TAUGHT:], len(arms), logged, probabilities)
 
     @property
     def online(self) -> range:
@@ -89,8 +89,8 @@ def vowpal_wabbit(task: Task) -> Played:
 
     shared = [" ".join(f"{i}:{v:.4g}" for i, v in enumerate(x) if v) for x in task.features]
 
-    def lines(row: int, arm: int = -1, chance: float = 1) -> list[str]:
-        label = f"0:{-float(arm == task.labels[row])}:{chance} "
+    def lines(row: int, arm: int = -1, probability: float = 1) -> list[str]:
+        label = f"0:{-float(arm == task.labels[row])}:{probability} "
         arms = (f"{label if each == arm else ''}|a arm{each}" for each in range(task.n_arms))
         return [f"shared |s {shared[row]}", *arms]
 
@@ -101,9 +101,9 @@ def vowpal_wabbit(task: Task) -> Played:
             model.learn(lines(row, *pair))
 
         def step(row: int) -> int:
-            chances = np.array(model.predict(lines(row)))
-            arm = random.choice(task.n_arms, p=chances / chances.sum())
-            model.learn(lines(row, arm, chances[arm]))
+            probabilities = np.array(model.predict(lines(row)))
+            arm = random.choice(task.n_arms, p=probabilities / probabilities.sum())
+            model.learn(lines(row, arm, probabilities[arm]))
             return arm
 
         return task.played(step)
@@ -115,7 +115,7 @@ def forest(task: Task) -> Played:
     """Extra trees for each arm, greedy, and refitted now and then.
 
     The rows between refits are predicted at once. A step's time is that of one row by itself, and
-    its share of the refit.
+    its fraction of the refit.
     """
     from sklearn.ensemble import ExtraTreesRegressor
 
@@ -150,7 +150,7 @@ def main() -> None:
     parser.add_argument("--tables", type=Path, metavar="FOLDER")
     parser.add_argument("--out", type=Path, default=Path("results"))
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1])
-    parser.add_argument("--quick", action="store_true", help="one small made-up table")
+    parser.add_argument("--quick", action="store_true", help="one small synthetic table")
     arguments = parser.parse_args()
     if arguments.quick:
         tables, sizes = {"rings": rings()}, (100, 100)

@@ -2,8 +2,8 @@
 
     python experiments/calibration.py --out results
 
-Each world has 50 contexts, so every true value is a finite sum. A miss is silent if the call that
-gave the interval raised no warning.
+Each environment has 50 contexts, so every true value is a finite sum. A miss is silent if the call
+that gave the interval raised no warning.
 """
 
 import argparse
@@ -57,12 +57,13 @@ def equal(arms: np.ndarray) -> np.ndarray:
 
 
 @dataclass(frozen=True)
-class World:
+class Environment:
     """A logger that prefers poor arms by `tilt`, and a policy that mostly takes the best.
 
     Attributes:
         scale: Times `quality`, it gives the mean rewards.
-        rare: The logger's chance of the best arm in the first tenth of the contexts, if not usual.
+        rare: The logger's probability of the best arm in the first tenth of the contexts, if not
+            usual.
     """
 
     pay: Callable[[np.ndarray, Random], np.ndarray]
@@ -131,20 +132,20 @@ class World:
 
 
 WORLDS = {
-    "normal rewards": World(normal),
-    "100 rows": World(normal, 100),
-    "clicks": World(clicks, scale=0.5),
-    "rare clicks": World(clicks, 10_000, n_arms=34, scale=0.005, tilt=3),
-    "purchases": World(purchases),
-    "no variance": World(pareto),
-    "uneven weights": World(normal, tilt=12),
-    "propensity 0.005": World(clicks, rare=0.005),
-    "propensity 0.002": World(clicks, rare=0.002),
-    "propensity 0": World(clicks, rare=0),
-    "100 arms": World(normal, n_arms=100),
-    "20 equal arms": World(normal, n_arms=20, quality=equal),
-    "34 equal rare clicks": World(clicks, 10_000, n_arms=34, quality=equal, scale=0.005),
-    "wrong model": World(normal, quality=waves, scale=2),
+    "normal rewards": Environment(normal),
+    "100 rows": Environment(normal, 100),
+    "clicks": Environment(clicks, scale=0.5),
+    "rare clicks": Environment(clicks, 10_000, n_arms=34, scale=0.005, tilt=3),
+    "purchases": Environment(purchases),
+    "no variance": Environment(pareto),
+    "uneven weights": Environment(normal, tilt=12),
+    "propensity 0.005": Environment(clicks, rare=0.005),
+    "propensity 0.002": Environment(clicks, rare=0.002),
+    "propensity 0": Environment(clicks, rare=0),
+    "100 arms": Environment(normal, n_arms=100),
+    "20 equal arms": Environment(normal, n_arms=20, quality=equal),
+    "34 equal rare clicks": Environment(clicks, 10_000, n_arms=34, quality=equal, scale=0.005),
+    "wrong model": Environment(normal, quality=waves, scale=2),
 }
 #: How many logs each kind of interval is tried on.
 LOGS = {"evaluated": 500, "learned": 200, "audited": 40}
@@ -166,18 +167,19 @@ def score(intervals: Callable[[int], Iterator[Interval]], n_logs: int) -> pd.Dat
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--out", type=Path, default=Path("results"))
-    parser.add_argument("--quick", action="store_true", help="two logs of three worlds")
+    parser.add_argument("--quick", action="store_true", help="two logs of three environments")
     parser.add_argument("--only", action="append", choices=LOGS, help="by default, all")
     arguments = parser.parse_args()
     counts = {kind: LOGS[kind] for kind in arguments.only or LOGS}
-    worlds = dict(list(WORLDS.items())[:3]) if arguments.quick else WORLDS
+    environments = dict(list(WORLDS.items())[:3]) if arguments.quick else WORLDS
     scores = {
         name: pd.concat(
-            score(getattr(world, kind), 2 if arguments.quick else n) for kind, n in counts.items()
+            score(getattr(environment, kind), 2 if arguments.quick else n)
+            for kind, n in counts.items()
         )
-        for name, world in worlds.items()
+        for name, environment in environments.items()
     }
-    table = pd.concat(scores, names=["world"])
+    table = pd.concat(scores, names=["environment"])
     print(table.to_string(float_format="{:.3g}".format))
     arguments.out.mkdir(parents=True, exist_ok=True)
     table.to_csv(arguments.out / "calibration.csv", float_format="%.4g")

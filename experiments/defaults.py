@@ -28,7 +28,7 @@ COLOURS = {
     "default": "#0072B2",
     "posterior sampling": "#E69F00",
 }
-# A policy counts as optimal within this share of the best value.
+# A policy counts as optimal within this fraction of the best value.
 NEARLY = 0.01
 # Regret counts as "about the same" within this factor.
 SAME = 1.25
@@ -56,7 +56,7 @@ class Check(NamedTuple):
 
 
 @dataclass
-class World:
+class Environment:
     """An environment, its log, and the oracle that the new ones are set against."""
 
     env: Any
@@ -73,15 +73,17 @@ class World:
         return result.squeeze(["behavior", "n_offline"]).assign_coords(oracle=list(oracles))
 
 
-def paper_worlds(movielens: hj.DisjointBandit | None) -> dict[str, World]:
+def paper_worlds(movielens: hj.DisjointBandit | None) -> dict[str, Environment]:
     """The paper's instances and settings, at the middle behavior and the fixed N0."""
-    worlds = {
-        "tabular": World(hj.TabularMDP.paper(), hj.UCBVI(15**0.5, 1), hj.Boltzmann(2), 1000),
-        "linear": World(hj.LinearBandit.paper(), hj.LinUCB(5, 1), hj.Boltzmann(5), 2000),
+    environments = {
+        "tabular": Environment(hj.TabularMDP.paper(), hj.UCBVI(15**0.5, 1), hj.Boltzmann(2), 1000),
+        "linear": Environment(hj.LinearBandit.paper(), hj.LinUCB(5, 1), hj.Boltzmann(5), 2000),
     }
     if movielens is not None:
-        worlds["MovieLens"] = World(movielens, hj.LinUCB(10, 1, clip=(0, 1)), hj.Boltzmann(5), 4000)
-    return worlds
+        environments["MovieLens"] = Environment(
+            movielens, hj.LinUCB(10, 1, clip=(0, 1)), hj.Boltzmann(5), 4000
+        )
+    return environments
 
 
 def river_swim(n_states: int = 6, horizon: int = 20, **options: Any) -> hj.TabularMDP:
@@ -110,8 +112,8 @@ def all_but_the_best(values: np.ndarray) -> np.ndarray:
     return others / others.sum(axis=-1, keepdims=True)
 
 
-def traps() -> dict[str, World]:
-    """Worlds that punish an agent for not exploring."""
+def traps() -> dict[str, Environment]:
+    """Environments that punish an agent for not exploring."""
     greedy = hj.UCBVI(beta=0, bonus_cap=0)
     mdp = hj.TabularMDP.random(3, 4, 3, seed=2, noise=0.5)
     # The last arm is the best in every context, so the log says nothing at all about it.
@@ -119,10 +121,12 @@ def traps() -> dict[str, World]:
     arms = np.array([[0.6, 0.4, 0.3], [0.3, 0.6, 0.4], [0.4, 0.3, 0.6], [0.7, 0.7, 0.7]])
     bandit = hj.DisjointBandit(contexts, arms)
     return {
-        "RiverSwim": World(river_swim(known_rewards=False), greedy),
-        "lock": World(combination_lock(known_rewards=False), greedy),
-        "blind log, MDP": World(mdp, greedy, all_but_the_best(mdp.action_values), 2000),
-        "blind log, bandit": World(bandit, hj.LinUCB(beta=0), all_but_the_best(bandit.means), 2000),
+        "RiverSwim": Environment(river_swim(known_rewards=False), greedy),
+        "lock": Environment(combination_lock(known_rewards=False), greedy),
+        "blind log, MDP": Environment(mdp, greedy, all_but_the_best(mdp.action_values), 2000),
+        "blind log, bandit": Environment(
+            bandit, hj.LinUCB(beta=0), all_but_the_best(bandit.means), 2000
+        ),
     }
 
 
@@ -148,8 +152,8 @@ def check_regret(name: str, result: xr.Dataset) -> Iterator[Check]:
         yield Check(f"{name}, {oracle}: times less regret", fall, targets.get(oracle, -math.inf))
 
 
-def check_trap(name: str, world: World, result: xr.Dataset) -> Iterator[Check]:
-    env = world.env
+def check_trap(name: str, environment: Environment, result: xr.Dataset) -> Iterator[Check]:
+    env = environment.env
     best = env.optimal_value if isinstance(env, hj.TabularMDP) else env.means.max(axis=1).mean()
     found = (result["gap"].isel(episode=-1) <= NEARLY * best).mean("trial").to_series()
     for oracle, share in found.items():
@@ -158,11 +162,13 @@ def check_trap(name: str, world: World, result: xr.Dataset) -> Iterator[Check]:
         yield Check(f"{name}, {oracle}: regret", final_regret(result)[oracle])
 
 
-def check_units(name: str, world: World, result: xr.Dataset, sizes: dict) -> Iterator[Check]:
-    larger = replace(world, env=in_other_units(world.env, 1000))
-    if isinstance(world.behavior, hj.Boltzmann):
+def check_units(
+    name: str, environment: Environment, result: xr.Dataset, sizes: dict
+) -> Iterator[Check]:
+    larger = replace(environment, env=in_other_units(environment.env, 1000))
+    if isinstance(environment.behavior, hj.Boltzmann):
         # k is per unit of reward, so the same k would make a different log.
-        larger.behavior = hj.Boltzmann(world.behavior.k / 1000)
+        larger.behavior = hj.Boltzmann(environment.behavior.k / 1000)
     ratios = final_regret(larger.run(None, sizes)) / 1000 / final_regret(result)[1:]
     for oracle, ratio in ratios.items():
         yield Check(f"{name}, {oracle}: regret with rewards x1000, relative", ratio, 1 / SAME, SAME)
@@ -254,28 +260,30 @@ def draw(results: dict[str, xr.Dataset], path: Path) -> None:
 
 
 def regret_study(arguments: argparse.Namespace) -> Iterator[Check]:
-    worlds, sizes = paper_worlds(movielens(arguments)), {"n_online": 20_000, "trials": 48}
+    environments, sizes = paper_worlds(movielens(arguments)), {"n_online": 20_000, "trials": 48}
     if arguments.quick:
-        worlds, sizes = {"tabular": worlds["tabular"]}, QUICK
-    results = {name: world.run("paper", sizes) for name, world in worlds.items()}
+        environments, sizes = {"tabular": environments["tabular"]}, QUICK
+    results = {name: environment.run("paper", sizes) for name, environment in environments.items()}
     draw(results, arguments.out / "defaults-regret.png")
     for name, result in results.items():
         yield from check_regret(name, result)
-        yield from check_units(name, worlds[name], result, sizes)
+        yield from check_units(name, environments[name], result, sizes)
 
 
 def exploration_study(arguments: argparse.Namespace) -> Iterator[Check]:
-    worlds, sizes = traps(), {"n_online": 5000, "trials": 32}
+    environments, sizes = traps(), {"n_online": 5000, "trials": 32}
     if arguments.quick:
         # The paper's MDP reuses the programs that the regret study has compiled.
         env = hj.TabularMDP.paper()
-        blind = World(env, worlds["lock"].rival, all_but_the_best(env.action_values), 1000)
-        worlds, sizes = {"blind log, the paper's MDP": blind}, QUICK
-    results = {name: world.run("greedy", sizes) for name, world in worlds.items()}
+        blind = Environment(
+            env, environments["lock"].rival, all_but_the_best(env.action_values), 1000
+        )
+        environments, sizes = {"blind log, the paper's MDP": blind}, QUICK
+    results = {name: environment.run("greedy", sizes) for name, environment in environments.items()}
     draw(results, arguments.out / "defaults-exploration.png")
     for name, result in results.items():
-        yield from check_trap(name, worlds[name], result)
-        yield from check_units(name, worlds[name], result, sizes)
+        yield from check_trap(name, environments[name], result)
+        yield from check_units(name, environments[name], result, sizes)
 
 
 def coverage_study(arguments: argparse.Namespace) -> Iterator[Check]:

@@ -109,7 +109,7 @@ def paired_ratio(above: np.ndarray, below: np.ndarray) -> tuple[float, float, fl
 
 
 def frontier(case: Case, trials: int, seed: int, quick: bool) -> pd.DataFrame:
-    """One row for each log. `saved` is the share of the best k's regret that the log saves."""
+    """One row for each log. `saved` is the fraction of the best k's regret that the log saves."""
     ks, weights = ((math.inf, 0, -5), (0, 1)) if quick else (KS, WEIGHTS)
     floor = logged_reward(case.env, hj.Boltzmann(0))
     logs: dict[tuple[str, float], Any] = {("Boltzmann", k): hj.Boltzmann(k) for k in ks}
@@ -130,7 +130,8 @@ def frontier(case: Case, trials: int, seed: int, quick: bool) -> pd.DataFrame:
 
 
 def pilots(case: Case, best_k: float, n_pilots: int, trials: int, seed: int) -> pd.DataFrame:
-    """`kept` is the share that survives of what the true model's design saves over the best k."""
+    """`kept` is the fraction that survives of what the true model's design saves over the best
+    k."""
     rivals, regrets = [hj.Boltzmann(best_k), case.design(case.env)], []
     for number in range(n_pilots):
         random = np.random.default_rng([seed, number])

@@ -3,8 +3,9 @@
     python experiments/forecast_check.py --out results
 
 Each log is audited. The lower bound is then set against the true value of the policy that it is
-about, and the forecast against the regret of a live learner that really plays in the true world,
-with the oracle that the audit chose, once from the log and once from nothing, with the same luck.
+about, and the forecast against the regret of a live learner that really plays in the true
+environment, with the oracle that the audit chose, once from the log and once from nothing, with the
+same noise.
 """
 
 import argparse
@@ -24,7 +25,7 @@ Visitors = tuple[pd.DataFrame, np.ndarray]  # a log's columns, and every arm's t
 
 @dataclass
 class Bandit:
-    """A world of single decisions. `visit(n, random)` brings n new rows."""
+    """An environment of single decisions. `visit(n, random)` brings n new rows."""
 
     visit: Callable[[int, Random], Visitors]
     pay: Callable[[np.ndarray, Random], np.ndarray]
@@ -131,7 +132,7 @@ class Process:
 
 
 def shop(n: int, random: Random) -> Visitors:
-    """The example log's world."""
+    """The example log's environment."""
     table = hj.example_log(n, seed=random.integers(2**31), truth=True)
     offers = table.columns[5:]
     return table.assign(arm=offers.get_indexer(table["offer"])), table[offers].to_numpy()
@@ -181,7 +182,7 @@ def lake() -> hj.TabularMDP:
     return hj.TabularMDP.from_gymnasium("FrozenLake-v1", 20)
 
 
-# Each makes a world from a log's seed. Only the first differs from log to log.
+# Each makes an environment from a log's seed. Only the first differs from log to log.
 WORLDS: dict[str, Callable[[int], Bandit | Process]] = {
     "a new shop for each log": lambda seed: Bandit(random_shop(seed), noisy, 2000),
     "shop": lambda _: Bandit(shop, noisy, 2000),
@@ -197,12 +198,14 @@ WORLDS: dict[str, Callable[[int], Bandit | Process]] = {
 }
 
 
-def check(world: Bandit | Process, seed: int, forecast: bool) -> dict[str, float]:
+def check(environment: Bandit | Process, seed: int, forecast: bool) -> dict[str, float]:
     """Audit one fresh log, and look up the truth of what the audit says."""
     random = np.random.default_rng(seed)
-    log, n_online = world.log(random), world.n_online * forecast
-    report = hj.audit(log, n_online=n_online, horizon=world.horizon, seed=seed, quiet=True)
-    value = world.value(report.held_out.learner, random) + 1e-12  # rounding, where arms are equal
+    log, n_online = environment.log(random), environment.n_online * forecast
+    report = hj.audit(log, n_online=n_online, horizon=environment.horizon, seed=seed, quiet=True)
+    value = (
+        environment.value(report.held_out.learner, random) + 1e-12
+    )  # rounding, where arms are equal
     found = {
         "bound holds": float(report.held_out.policy.lower <= value),
         "own bound holds": float(report.held_out.promised <= value),
@@ -213,7 +216,7 @@ def check(world: Bandit | Process, seed: int, forecast: bool) -> dict[str, float
     if not forecast:
         return found
     without, with_log = (
-        world.regret(start, report.held_out.learner.oracle, np.random.default_rng([seed, 2]))
+        environment.regret(start, report.held_out.learner.oracle, np.random.default_rng([seed, 2]))
         for start in (log.take(slice(0)), log)
     )
     truths = {"without_log": without, "with_log": with_log, "saved": without - with_log}
@@ -227,12 +230,14 @@ def check(world: Bandit | Process, seed: int, forecast: bool) -> dict[str, float
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--out", type=Path, default=Path("results"))
-    parser.add_argument("--quick", action="store_true", help="two worlds and a few logs")
-    parser.add_argument("--world", action="append", choices=WORLDS, help="by default, all")
+    parser.add_argument("--quick", action="store_true", help="two environments and a few logs")
+    parser.add_argument("--environment", action="append", choices=WORLDS, help="by default, all")
     parser.add_argument("--seed", type=int, default=1000, help="of the first log")
-    parser.add_argument("--forecasts", type=int, default=25, help="of the 50 logs of each world")
+    parser.add_argument(
+        "--forecasts", type=int, default=25, help="of the 50 logs of each environment"
+    )
     arguments = parser.parse_args()
-    names = arguments.world or (["shop", "random MDP"] if arguments.quick else list(WORLDS))
+    names = arguments.environment or (["shop", "random MDP"] if arguments.quick else list(WORLDS))
     n_logs, n_forecasts = (3, 1) if arguments.quick else (50, arguments.forecasts)
 
     seeds, means = range(arguments.seed, arguments.seed + n_logs), {}
@@ -242,7 +247,7 @@ def main() -> None:
         print(f"{name}: {means[name].round(3).to_dict()}", flush=True)
     arguments.out.mkdir(parents=True, exist_ok=True)
     path = arguments.out / "forecast-check.csv"
-    pd.DataFrame(means).T.to_csv(path, index_label="world", float_format="%.4g")
+    pd.DataFrame(means).T.to_csv(path, index_label="environment", float_format="%.4g")
     print(f"Means over {n_logs} logs, {n_forecasts} of them with a forecast: {path}")
 
 

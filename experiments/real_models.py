@@ -15,7 +15,7 @@ import pandas as pd
 import hybrid_jax as hj
 
 SEED = 1  # the oracles' constants were chosen on seed 0
-#: A case's name, its world, its oracles and the other arguments of `run`.
+#: A case's name, its environment, its oracles and the other arguments of `run`.
 Case = tuple[str, hj.Environment, list[hj.Oracle], dict[str, Any]]
 
 

@@ -1,4 +1,5 @@
-"""Measure what a log from a changed world costs, when it is pooled and when `max_bias` guards it.
+"""Measure what a log from a changed environment costs, when it is pooled and when `max_bias` guards
+it.
 
     python experiments/stale_log.py --out results
 
@@ -26,7 +27,7 @@ BIASES = [0, 0.02, 0.05, 0.1, 0.2, 0.35, 0.5, 0.75, 1]
 MISJUDGED_BIAS, MULTIPLES = 0.5, [0, 0.1, 0.25, 0.5, 0.75, 1, 2]
 COLOURS = {"no log": "#6B6B6B", "pooled": "#D55E00", "guarded": "#0072B2"}
 
-#: From a world and a bias to the world of the log, which is at most that far away.
+#: From an environment and a bias to the environment of the log, which is at most that far away.
 Change = Callable[[Any, float], Any]
 
 
@@ -57,7 +58,8 @@ def tilted(favour: int) -> Change:
 
 @dataclass
 class Setting:
-    """A world, an oracle, and ways for the world to have changed. The first way is drawn."""
+    """An environment, an oracle, and ways for the environment to have changed. The first way is
+    drawn."""
 
     env: Any
     oracle: Any

@@ -18,9 +18,9 @@ Arrays = dict[str, np.ndarray]
 
 #: Settings that came after files were first stored, with the value that such a file means.
 LATER_SETTINGS: dict[str, dict[str, Json]] = {
-    "LinUCB": {"reward_range": None, "half_life": None},
-    "LogisticUCB": {"max_bias": None, "half_life": None},
-    "PosteriorSampling": {"reward_range": None, "model": None},
+    "LinUCB": {"reward_range": None, "half_life": None, "select_features": False},
+    "LogisticUCB": {"max_bias": None, "half_life": None, "select_features": False},
+    "PosteriorSampling": {"reward_range": None, "model": None, "spread": 1.0},
 }
 #: From paths in learners up to format 3, and folders up to format 3, to today's. In order.
 RENAMED = [
@@ -191,9 +191,9 @@ def _renamed(path: str, pattern: str, replacement: str, blank: Mapping[str, obje
     return path if path in blank else re.sub(pattern, replacement, path)
 
 
-def _roots(blank: Mapping[str, object], ending: str) -> list[str]:
+def _roots(blank: Mapping[str, object], suffix: str) -> list[str]:
     """Where in a state, among any wrappers, an oracle of some kind is."""
-    return [path.removesuffix(ending) for path in blank if path.endswith(ending)]
+    return [path.removesuffix(suffix) for path in blank if path.endswith(suffix)]
 
 
 def _moved(arrays: Arrays, root: str, rules: list[tuple[str, str]]) -> Arrays:

@@ -27,7 +27,7 @@ def fit_model(
     max_contexts: int = 1000,
     stationary: bool = True,
 ) -> Environment:
-    """An environment that behaves like the world of a log, for `run` and `design_behavior`.
+    """An environment that behaves like the environment of a log, for `run` and `design_behavior`.
 
     Arms, states and actions are numbered in the order of the log's labels. The noise is uniform,
     with the variance of the residuals.
@@ -37,7 +37,7 @@ def fit_model(
         horizon: The steps in an episode. By default, those of the log's longest.
         seed: Picks the contexts, and the draw.
         sample: Draw a model from the posterior, rather than return its centre. Draws with
-            different seeds differ as far as the log leaves the world open.
+            different seeds differ as far as the log leaves the environment open.
         max_contexts: A bandit's contexts are those of at most this many random rows.
         stationary: Whether an MDP is the same at every step.
 

@@ -54,8 +54,8 @@ def audit(
         n_online: The decisions, or episodes, to forecast; 0 for no forecast. By default 10,000
             decisions or 1,000 episodes, and fewer if the model is large.
         horizon: The steps in an episode. By default, those of the log's longest.
-        stationary: Whether an episodic world is the same at every step.
-        seed: Picks the held-out rows and the simulated worlds.
+        stationary: Whether an episodic environment is the same at every step.
+        seed: Picks the held-out rows and the simulated environments.
         quiet: Print nothing.
         cautions: More for the page's cautions, such as what `read_log` warned of.
 

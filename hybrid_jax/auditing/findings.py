@@ -147,10 +147,10 @@ class Findings:
         misfit: The ways in which the model does not fit the log. They are also `cautions`.
         coverage: A row for each arm, or state and action: its `rows` and `mean_reward`, the share
             of decisions in which it is `recommended` and in which it is a `contender` for the
-            best, and its share of the next log, `log_next`.
+            best, and its fraction of the next log, `log_next`.
         designed: Whether `log_next` was designed in the fitted model. Otherwise it goes to the
             contenders with the fewest rows or, if the model does not fit, to all alike.
-        undecided: The share of the logged decisions that have more than one contender.
+        undecided: The fraction of the logged decisions that have more than one contender.
         policy: The pessimistic choice and its bounds, for some contexts or states. Where several
             are `tied`, the first is shown and the learner picks among them at random.
         forecast_doubts: Reasons why real regret may lie outside the forecast's ranges.

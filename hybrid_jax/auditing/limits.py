@@ -25,7 +25,7 @@ MODELS_PER_TRIAL = 2  # trials pick their models independently, so spare ones ma
 FORECAST_ENTRIES = 2e7  # of all the models together
 FORECAST_WORK = 3e9  # for each start
 DESIGN_WORK = 1e6  # in one step of the search
-SHORTEST_FORECAST = 0.01  # as a share of the default length
+SHORTEST_FORECAST = 0.01  # as a fraction of the default length
 
 
 def bounded_rows(spec: LinearSpec, work: int) -> int:

@@ -75,7 +75,7 @@ def audit(
         ),
     ] = None,
     example: Annotated[
-        bool, typer.Option("--example", help="Audit a small made-up log in place of LOG.")
+        bool, typer.Option("--example", help="Audit a small synthetic log in place of LOG.")
     ] = False,
     categorical: Annotated[
         list[str] | None, _names("Context columns whose numbers are categories.")
@@ -105,7 +105,7 @@ def audit(
         typer.Option(min=1, metavar="N", help="Steps in an episode. By default the longest's."),
     ] = None,
     stationary: Annotated[
-        bool, typer.Option(help="Whether an episodic world is the same at every step.")
+        bool, typer.Option(help="Whether an episodic environment is the same at every step.")
     ] = True,
     missing: Annotated[
         list[str] | None,
@@ -135,7 +135,7 @@ def audit(
     To try it: hybrid-jax audit --example
     """
     if example == (log is not None):
-        raise ValueError("name one log to audit, or else pass --example to try a made-up one")
+        raise ValueError("name one log to audit, or else pass --example to try a synthetic one")
     given: dict[str, Any] = {
         "action": action,
         "reward": reward,

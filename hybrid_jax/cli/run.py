@@ -18,7 +18,8 @@ def run(
     out: Annotated[
         Path,
         typer.Option(
-            metavar="DIR", help="Where FILE.nc and FILE.png go. A name ending in .nc is the file."
+            metavar="DIR",
+            help="Where FILE.nc and FILE.png go. A name termination in .nc is the file.",
         ),
     ] = job.DEFAULT_OUT,
     resume: job.Resume = None,

@@ -21,7 +21,7 @@ from hybrid_jax.core.trajectory import Trajectory
 from hybrid_jax.maths.arrays import chunks
 from hybrid_jax.maths.choice import Mask, Preference, at
 
-#: Given what was available and what was picked, the chance of each pick.
+#: Given what was available and what was picked, the probability of each pick.
 Propensity = Callable[[Mask, Int[np.ndarray, " rows"]], Float[np.ndarray, " rows"]]
 
 # A random policy's propensity rests on so many draws, the one that chose included.
@@ -87,8 +87,9 @@ def sampled_propensity(
 ) -> Propensity:
     """The propensity of a random policy, from `DRAWS` − 1 more draws for each slice of rows.
 
-    The draw that chose is as likely to be any one of the set. So given the set, the share of it
-    that an action wins is exactly the chance of that choice. It is never 0 for the one that won.
+    The draw that chose is as likely to be any one of the set. So given the set, the fraction of it
+    that an action wins is exactly the probability of that choice. It is never 0 for the one that
+    won.
     """
 
     def propensity(available: Mask, picks: np.ndarray) -> np.ndarray:

@@ -26,7 +26,7 @@ def learn_from_log(
 
 
 def play_episode(
-    world: Environment[SpecT, DrawT],
+    environment: Environment[SpecT, DrawT],
     oracle: Oracle[SpecT, StateT],
     rule: Rule,
     state: StateT,
@@ -34,26 +34,30 @@ def play_episode(
     key: PRNGKeyArray,
 ) -> tuple[StateT, Float[Array, ""]]:
     """Explore for one episode, learn from it, and return its regret."""
-    policy, state = oracle.explore(world.spec, state, rule, key)
-    trajectory, regret = play(world, policy, draw, key)
-    return oracle.update(world.spec, state, trajectory), regret
+    policy, state = oracle.explore(environment.spec, state, rule, key)
+    trajectory, regret = play(environment, policy, draw, key)
+    return oracle.update(environment.spec, state, trajectory), regret
 
 
 def final_gap(
-    world: Environment[SpecT, DrawT], oracle: Oracle[SpecT, StateT], state: StateT
+    environment: Environment[SpecT, DrawT], oracle: Oracle[SpecT, StateT], state: StateT
 ) -> Float[Array, ""]:
     """V* − V(the pessimistic policy)."""
-    return gap(world, oracle.policy(world.spec, state, "pessimism"))
+    return gap(environment, oracle.policy(environment.spec, state, "pessimism"))
 
 
 def play(
-    world: Environment[SpecT, DrawT], policy: Policy, draw: DrawT, key: PRNGKeyArray
+    environment: Environment[SpecT, DrawT], policy: Policy, draw: DrawT, key: PRNGKeyArray
 ) -> tuple[Trajectory, Float[Array, ""]]:
-    if world.spec.is_stochastic(policy):
+    if environment.spec.is_stochastic(policy):
         # The oracle may have used the key and its first few offspring.
-        return world.play_stochastic(policy, draw, threefry.fold_in(key, 2**31 - 1))
-    return world.play(policy, draw)
+        return environment.play_stochastic(policy, draw, threefry.fold_in(key, 2**31 - 1))
+    return environment.play(policy, draw)
 
 
-def gap(world: Environment[SpecT, DrawT], policy: Policy) -> Float[Array, ""]:
-    return world.stochastic_gap(policy) if world.spec.is_stochastic(policy) else world.gap(policy)
+def gap(environment: Environment[SpecT, DrawT], policy: Policy) -> Float[Array, ""]:
+    return (
+        environment.stochastic_gap(policy)
+        if environment.spec.is_stochastic(policy)
+        else environment.gap(policy)
+    )

@@ -20,7 +20,7 @@ from hybrid_jax.maths.compiler import when
 
 
 class Uniform(Oracle[Spec, tuple[()]]):
-    """Learns nothing, and takes every action with the same chance, in its final policy too.
+    """Learns nothing, and takes every action with the same probability, in its final policy too.
 
     >>> import hybrid_jax as hj
     >>> env = hj.LinearBandit([[[0.0], [1.0]]], theta=[1.0])
@@ -44,7 +44,7 @@ class Uniform(Oracle[Spec, tuple[()]]):
 
 
 class EpsilonGreedy(Wrapper[Spec]):
-    """Takes the action with the best estimate V̂, and at a share ε of steps any action.
+    """Takes the action with the best estimate V̂, and at a fraction ε of steps any action.
 
     Args:
         inner: Gives the estimates, and the final policy. Its bonus plays no part in exploring.
@@ -152,9 +152,9 @@ def _refreshed(state: object, oracle: Oracle, spec: Spec) -> object:
 
 
 def _nearly_greedy(oracle: Oracle, spec: Spec, state: object, epsilon: Array) -> Policy:
-    def chances(context: Context) -> Array:
+    def probabilities(context: Context) -> Array:
         estimates = checked_bounds(oracle, spec, state, context).estimate
         n = estimates.shape[-1]
         return with_epsilon(best(estimates)[1][..., None] == jnp.arange(n), 1 / n, epsilon)
 
-    return spec.stochastic_policy(chances)
+    return spec.stochastic_policy(probabilities)

@@ -46,9 +46,9 @@ class Behavior(Component, ABC):
         self, env: Environment, key: PRNGKeyArray, block: Int[Array, ""], episodes: int
     ) -> Trajectory:
         """One block of a trial's log, as arrays over [episodes, steps]."""
-        world, choices = threefry.split(threefry.fold_in(key, block))
+        environment, choices = threefry.split(threefry.fold_in(key, block))
         follow = jax.vmap(lambda draw, key: env.follow(self, draw, key))
-        return follow(env.draw(world, episodes), threefry.split(choices, episodes))
+        return follow(env.draw(environment, episodes), threefry.split(choices, episodes))
 
 
 class Boltzmann(Behavior):
@@ -127,7 +127,7 @@ class ProbabilityTable(Behavior):
 
 
 class RankTable(ProbabilityTable):
-    """ρ by the rank of an arm's mean: `table[0]` is the chance of the best arm of the episode.
+    """ρ by the rank of an arm's mean: `table[0]` is the probability of the best arm of the episode.
 
     >>> RankTable([0.7, 0.2, 0.1]).probabilities(np.array([0.0, 5.0, 1.0]))
     array([0.1, 0.7, 0.2])

@@ -17,12 +17,13 @@ ADVICE = "If a component is your own, hj.check_conformance(env, oracle) names th
 HAS_NAN = "the oracle's state holds a NaN: look for NaN or overflow in the rewards and features"
 
 
-def as_oracle(spec: Spec, oracle: object, world: str) -> Oracle:
-    """The oracle, once it is known to fit, or the default for None. `world` is for messages."""
+def as_oracle(spec: Spec, oracle: object, environment: str) -> Oracle:
+    """The oracle, once it is known to fit, or the default for None. `environment` is for
+    messages."""
     default = spec.default_oracle()
     if oracle is None and default is None:
         raise TypeError(
-            f"{world} has no default oracle: pass one, or define {type(spec).__name__}"
+            f"{environment} has no default oracle: pass one, or define {type(spec).__name__}"
             ".default_oracle"
         )
     oracle, name = default if oracle is None else oracle, type(default).__name__
@@ -31,7 +32,9 @@ def as_oracle(spec: Spec, oracle: object, world: str) -> Oracle:
         raise TypeError(f"{wanted}, not {checks.kind_of(oracle)}")
     if not oracle.check_spec(spec):
         advice = "" if default is None else f": try {name}"
-        raise TypeError(f"{wanted} that fits, and oracle {oracle} does not fit {world}{advice}")
+        raise TypeError(
+            f"{wanted} that fits, and oracle {oracle} does not fit {environment}{advice}"
+        )
     if not (defines(oracle, spec, "policy") or defines(oracle, spec, "bounds")):
         raise TypeError(f"oracle {oracle} must define `policy`, or else `bounds`")
     return oracle

@@ -91,7 +91,7 @@ class Component:
         jax.tree_util.register_pytree_with_keys(cls, with_keys, unflatten, flatten)
 
     def replace(self, **changes: object) -> Self:
-        """A copy with other settings. It is built afresh, so it is checked, and all that derives
+        """A copy with other settings. It is built again, so it is checked, and all that derives
         from the settings follows them.
 
         Args:

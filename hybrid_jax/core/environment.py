@@ -1,4 +1,4 @@
-"""What Algorithm 1 asks of a world. Methods are pure functions for one trial."""
+"""What Algorithm 1 asks of an environment. Methods are pure functions for one trial."""
 
 from abc import ABC, abstractmethod
 from typing import TYPE_CHECKING, ClassVar, Generic, TypeVar
@@ -25,7 +25,7 @@ GAP_DRAWS = 64
 
 
 class Environment(Component, ABC, Generic[SpecT, DrawT]):
-    """A world to act in. Only its `spec` and its trajectories ever reach an oracle.
+    """An environment to act in. Only its `spec` and its trajectories ever reach an oracle.
 
     A subclass is a frozen dataclass and a pytree, whose fields are its constructor's arguments.
     This one pays the opposite from episode 1,500 on:
@@ -64,13 +64,14 @@ class Environment(Component, ABC, Generic[SpecT, DrawT]):
         """V* − V(policy)."""
 
     def instance(self, key: PRNGKeyArray) -> "Environment":
-        """The world of one trial. Override it to draw a new one for each."""
+        """The environment of one trial. Override it to draw a new one for each."""
         return self
 
     def at(self, episode: Int[Array, ""]) -> "Environment":
-        """The world of online episode 0, 1, …, with the same sizes. Override it to make it change.
+        """The environment of online episode 0, 1, …, with the same sizes. Override it to make it
+        change.
 
-        The log comes from episode 0's world, and the gap after t episodes is measured in t's.
+        The log comes from episode 0's environment, and the gap after t episodes is measured in t's.
         """
         return self
 
@@ -99,7 +100,7 @@ def as_environment(name: str, env: object) -> Environment:
 
 
 def as_log_environment(env: Environment, log_env: object) -> Environment:
-    """The world that a log comes from, which by default is `env` itself."""
+    """The environment that a log comes from, which by default is `env` itself."""
     if log_env is None:
         return env
     log_env = as_environment("log_env", log_env)
@@ -111,6 +112,6 @@ def as_log_environment(env: Environment, log_env: object) -> Environment:
 
 
 def known_truth(env: Environment) -> Truth | None:
-    """The model of an environment that is one world, known in full and not being traced."""
+    """The model of an environment that is one environment, known in full and not being traced."""
     is_known = overrides(env, Environment, "truth") and not overrides(env, Environment, "instance")
     return env.truth() if is_known and not checks.is_traced(env) else None

@@ -47,7 +47,7 @@ class Runnable(Component):
 
     @property
     def outline(self) -> tuple[object, ...]:
-        """What another world must share with this one, for its trajectories to fit."""
+        """What another environment must share with this one, for its trajectories to fit."""
         return type(self), jax.tree.structure(self)
 
     def stored_episodes(self, log: Log, env: "Environment") -> StoredEpisodes | None:

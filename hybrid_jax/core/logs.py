@@ -22,8 +22,8 @@ class Log(ABC):
 
     #: Names the family of models that suits the log, and the learner that serves it.
     kind: ClassVar[str]
-    #: The worlds of that family, for messages.
-    world: ClassVar[str]
+    #: The environments of that family, for messages.
+    environment: ClassVar[str]
     rewards: Float[np.ndarray, " rows"]
     dropped: int
 
@@ -54,7 +54,7 @@ class Decisions(Log):
     actions: Int[np.ndarray, " n"]
     rewards: Float[np.ndarray, " n"]
 
-    kind, world = "bandit", "a linear bandit"
+    kind, environment = "bandit", "a linear bandit"
 
     if TYPE_CHECKING:
 
@@ -105,7 +105,7 @@ class Transitions(Log):
     terminated: Bool[np.ndarray, " n"]
     dropped: int = 0
 
-    kind, world = "episodic", "a tabular MDP"
+    kind, environment = "episodic", "a tabular MDP"
 
     @property
     def n_episodes(self) -> int:

@@ -42,14 +42,21 @@ class Model(Oracle[SpecT, StateT]):
         """`absorb`, for steps that came online."""
 
     @abstractmethod
-    def sample(self, spec: SpecT, state: StateT, key: PRNGKeyArray) -> tuple[Policy, StateT]:
+    def sample(
+        self, spec: SpecT, state: StateT, key: PRNGKeyArray, spread: float
+    ) -> tuple[Policy, StateT]:
         """`explore`, by what is best in one draw from the posterior."""
 
     @abstractmethod
     def live_explore(
-        self, spec: SpecT, state: StateT, contexts: Context, rng: np.random.Generator | None
+        self,
+        spec: SpecT,
+        state: StateT,
+        contexts: Context,
+        rng: np.random.Generator,
+        spread: float | None,
     ) -> tuple[Preference, Propensity, StateT]:
-        """`explore` for many rows or, given a generator, `sample`."""
+        """`explore` for many rows or, given a spread, `sample`."""
 
     def estimates(
         self, spec: SpecT, state: StateT, contexts: Context
@@ -77,9 +84,11 @@ class NumPyAgent(Agent[SpecT, StateT]):
 
     oracle: Model[SpecT, StateT]
 
-    def __init__(self, oracle: Model[SpecT, StateT], spec: SpecT, samples: bool = False) -> None:
+    def __init__(
+        self, oracle: Model[SpecT, StateT], spec: SpecT, spread: float | None = None
+    ) -> None:
         super().__init__(oracle, spec, oracle.init(spec, np))
-        self.samples, self.is_steady = samples, not samples
+        self.spread, self.is_steady = spread, spread is None
         self.explores_freely = not oracle.counts_decisions(self.state)
 
     def learn(self, batches: Iterable[Trajectory], offline: bool) -> None:
@@ -102,9 +111,15 @@ class NumPyAgent(Agent[SpecT, StateT]):
             raise ValueError(UNSOLVABLE) from None
 
     def explore(self, contexts: Context, rng: np.random.Generator) -> tuple[Preference, Propensity]:
-        oracle, random = self.oracle, rng if self.samples else None
-        preference, propensity, state = oracle.live_explore(self.spec, self.state, contexts, random)
-        if not self.samples and (lag := oracle.lag(self.spec, state)) and preference.lead() < lag:
+        oracle = self.oracle
+        preference, propensity, state = oracle.live_explore(
+            self.spec, self.state, contexts, rng, self.spread
+        )
+        if (
+            self.spread is None
+            and (lag := oracle.lag(self.spec, state))
+            and preference.lead() < lag
+        ):
             self._hold(self._exact)
             return self.explore(contexts, rng)
         self.state = state

@@ -19,14 +19,15 @@ class Sampling(Wrapper[Spec]):
     """Explores by a draw from a model's posterior, in place of its upper bounds."""
 
     inner: Model
+    spread: float = 1.0
 
     def explore(self, spec: Spec, state: Any, rule: Rule, key: PRNGKeyArray) -> tuple[Policy, Any]:
         if rule != "optimism":
             return super().explore(spec, state, rule, key)
-        return self.inner.sample(spec, state, key)
+        return self.inner.sample(spec, state, key, self.spread)
 
     def numpy_agent(self, spec: Spec) -> Agent | None:
-        return None if has_own_code(self) else NumPyAgent(self.inner, spec, samples=True)
+        return None if has_own_code(self) else NumPyAgent(self.inner, spec, self.spread)
 
 
 class PosteriorSampling(Forwarding[Spec]):
@@ -42,6 +43,7 @@ class PosteriorSampling(Forwarding[Spec]):
         reward_range: For bandits, as for `LinUCB`.
         model: The `LinUCB`, `KernelUCB`, `LogisticUCB` or `UCBVI` to draw from, which then brings
             all of the settings. It may be given first. By default `LinUCB()` or `UCBVI()`.
+        spread: For bandits, a factor on a draw's distance from the estimate. Less explores less.
 
     >>> import hybrid_jax as hj
     >>> learner = hj.Learner(["a", "b"], 1, PosteriorSampling(hj.LogisticUCB()))
@@ -53,6 +55,7 @@ class PosteriorSampling(Forwarding[Spec]):
     confidence: float = 0.95
     reward_range: tuple[float, float] | None = None
     model: Model | None = None
+    spread: float = 1.0
 
     def __post_init__(self) -> None:
         if isinstance(self.ridge, Oracle):
@@ -60,6 +63,7 @@ class PosteriorSampling(Forwarding[Spec]):
         ridge = self.ridge
         self._set(
             ridge=None if ridge is None else checks.number("ridge", ridge, 0, exclusive=True),
+            spread=checks.number("spread", self.spread, 0, exclusive=True),
             confidence=checks.number("confidence", self.confidence, 0, 1, exclusive=True),
             reward_range=checks.optional_interval("reward_range", self.reward_range),
         )
@@ -81,11 +85,19 @@ class PosteriorSampling(Forwarding[Spec]):
 
     def target(self, spec: Spec) -> Oracle:
         if self.model is not None:
-            return Sampling(self.model)
+            return Sampling(self.model, self.spread)
         settings = {name: vars(self)[name] for name in ("ridge", "confidence", "reward_range")}
-        return cast(Oracle, spec.posterior_oracle(**settings))
+        found = spec.posterior_oracle(**settings)
+        return (
+            found.replace(spread=self.spread)
+            if isinstance(found, Sampling)
+            else cast(Oracle, found)
+        )
 
     def check_spec(self, spec: Spec) -> bool:
+        has_spread = not checks.is_traced(self.spread) and self.spread != 1
+        if has_spread and spec.blank_context() is None:
+            raise ValueError("spread is for bandits: an MDP is drawn from its whole posterior")
         return (target := self.target(spec)) is not None and target.check_spec(spec)
 
     def numpy_agent(self, spec: Spec) -> Agent | None:

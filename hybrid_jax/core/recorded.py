@@ -72,7 +72,8 @@ class Recorded(Behavior):
             )
         if (stored := env.spec.stored_episodes(self.log, env)) is None:
             raise TypeError(
-                f"behavior {self.log} needs {self.log.world} as its env, not {type(env).__name__}"
+                f"behavior {self.log} needs {self.log.environment} as its env, not "
+                f"{type(env).__name__}"
             )
         return Replay(stored)
 

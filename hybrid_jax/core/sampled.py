@@ -13,7 +13,7 @@ from hybrid_jax.core.spec import Spec
 
 
 class Sampled(Environment):
-    """Gives each trial a world of its own, so that a result averages over instances.
+    """Gives each trial an environment of its own, so that a result averages over instances.
 
     Args:
         make: A pure function from a key to an environment, always of the same sizes. It is traced,
@@ -42,7 +42,7 @@ class Sampled(Environment):
 
     @property
     def spec(self) -> Spec:
-        """That of an example. An oracle is given that of its own trial's world."""
+        """That of an example. An oracle is given that of its own trial's environment."""
         return self.example.spec
 
     @property
@@ -50,6 +50,6 @@ class Sampled(Environment):
         return self.example.has_action_values
 
     def _refuse(self, *arguments: object, **named: object) -> NoReturn:
-        raise TypeError("env is Sampled, and so many worlds: take one with env.instance(key)")
+        raise TypeError("env is Sampled, and so many environments: take one with env.instance(key)")
 
     draw = play = follow = gap = truth = _refuse

@@ -77,7 +77,7 @@ def simulate(
     It computes in JAX's current precision.
 
     Args:
-        env: The world of the online episodes.
+        env: The environment of the online episodes.
         oracle: The oracle, or None for the default.
         key: Decides the instance, the log and all that happens online.
         n_online: N1. Like `n_offline`, it cannot be traced.
@@ -85,7 +85,7 @@ def simulate(
             Uniform by default.
         n_offline: N0. By default all of a real log, and 0 if there is no behavior.
         explore: "optimism" plays V̂ + Û. "uncertainty" plays Û alone.
-        log_env: The world that the log comes from, if not `env`.
+        log_env: The environment that the log comes from, if not `env`.
 
     Returns:
         The cumulative `regret` over [n_online], the final `gap`, the oracle's final `state`, and

@@ -16,10 +16,11 @@ if TYPE_CHECKING:
 
 
 class Spec(Runnable, LaidOut):
-    """All that an oracle may know of a world. It also fixes what a policy and a trajectory are.
+    """All that an oracle may know of an environment. It also fixes what a policy and a trajectory
+    are.
 
     Whatever differs between families of models is a method here, so that the code above needs no
-    switch. The defaults suffice to simulate a world of a new kind with an oracle of its own.
+    switch. The defaults suffice to simulate an environment of a new kind with an oracle of its own.
 
     >>> class QueueSpec(Spec):
     ...     arrival_rate: float

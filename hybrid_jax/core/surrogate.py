@@ -23,13 +23,15 @@ TruthT = TypeVar("TruthT", bound=Truth)
 
 # A logistic curve of this slope is within 0.01 of the normal distribution function.
 PROBIT_SLOPE = 1.7
-# Choices are blurred by this share of the bonus too, or those without noise would have no gradient.
+# Choices are blurred by this fraction of the bonus too, or those without noise would have no
+# gradient.
 BLUR = 0.05
 LEAST_VARIANCE = 1e-6
 # A posterior draw is as far from the estimate as the estimate is from the truth.
 DRAW_SCATTER = 2.0
 # The forecast draws an estimate's error anew in each episode, but a real one lasts only until it
-# is acted on. Under a fixed β, simulation shows this share of the variance to give better designs.
+# is acted on. Under a fixed β, simulation shows this fraction of the variance to give better
+# designs.
 FIXED_BONUS_SCATTER = 0.4
 
 

@@ -15,8 +15,8 @@ class Trajectory(NamedTuple):
     Attributes:
         observation: The state, or the features of the arm that was pulled.
         action: The number of the action, or arm.
-        reward: What the step paid.
-        valid: False for padding, such as the steps after an ending.
+        reward: The reward of the step.
+        valid: False for padding, such as the steps after a termination.
         stage: The step's place in its episode. Bandits leave out this and the next two.
         next_observation: The state that followed.
         terminated: Whether the step ended the episode for good. A time limit does not.

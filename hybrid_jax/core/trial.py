@@ -33,7 +33,7 @@ Regrets = Float[Array, "episodes"]
 class Streams(NamedTuple):
     """A trial's independent sources of randomness."""
 
-    world: PRNGKeyArray
+    environment: PRNGKeyArray
     log: PRNGKeyArray
     online: PRNGKeyArray
     oracle: PRNGKeyArray
@@ -52,7 +52,7 @@ class Block(NamedTuple):
 
 
 class Trial(Generic[StateT]):
-    """An oracle in the world that its trial drew."""
+    """An oracle in the environment that its trial drew."""
 
     def __init__(
         self,
@@ -61,17 +61,17 @@ class Trial(Generic[StateT]):
         streams: Streams,
         rule: Rule = "optimism",
     ) -> None:
-        self.env = env.instance(streams.world)
+        self.env = env.instance(streams.environment)
         self.oracle, self.streams, self.rule = oracle, streams, rule
 
     def init(self) -> StateT:
-        return first_state(self.oracle, world_at(self.env, 0).spec)
+        return first_state(self.oracle, environment_at(self.env, 0).spec)
 
     @pointing_to_conformance()
     def start(self, state: StateT) -> StateT:
         """End the log. No block has the number that the key is made from."""
         key = threefry.fold_in(self.streams.oracle, 2**31 - 1)
-        return self.oracle.start(world_at(self.env, 0).spec, state, key)
+        return self.oracle.start(environment_at(self.env, 0).spec, state, key)
 
     @pointing_to_conformance()
     def learn_block(
@@ -84,18 +84,18 @@ class Trial(Generic[StateT]):
         n_offline: Index,
     ) -> StateT:
         """Absorb a block of the log, as far as episode `n_offline`."""
-        logged_world = world_at(log_env.instance(self.streams.world), 0)
-        log = behavior.collect(logged_world, self.streams.log, jnp.asarray(block), size)
+        logged_environment = environment_at(log_env.instance(self.streams.environment), 0)
+        log = behavior.collect(logged_environment, self.streams.log, jnp.asarray(block), size)
         wanted = jnp.arange(size) < n_offline - block * size
         log = log._replace(valid=log.valid & wanted[:, None])
-        return algorithm.learn_from_log(world_at(self.env, 0).spec, self.oracle, state, log)
+        return algorithm.learn_from_log(environment_at(self.env, 0).spec, self.oracle, state, log)
 
     def draw_block(self, block: Index, size: int) -> Block:
         """Drawing for many episodes at once is far faster than drawing in each."""
         first, key = block * size, threefry.fold_in(self.streams.online, block)
 
         def own_draw(place: Int[Array, ""]) -> object:
-            # Whatever part of the drawing does not change with the world is done once.
+            # Whatever part of the drawing does not change with the environment is done once.
             return _take(self.env.at(first + place).draw(key, size), place)
 
         changes = overrides(self.env, Environment, "at")
@@ -114,21 +114,23 @@ class Trial(Generic[StateT]):
         def episode(place: Int[Array, ""], carry: tuple[StateT, Regrets]) -> tuple[StateT, Regrets]:
             state, regrets = carry
             draw, key = _take((block.draws, block.keys), place)
-            world = world_at(self.env, block.first + place)
-            state, regret = algorithm.play_episode(world, self.oracle, self.rule, state, draw, key)
+            environment = environment_at(self.env, block.first + place)
+            state, regret = algorithm.play_episode(
+                environment, self.oracle, self.rule, state, draw, key
+            )
             return state, regrets.at[place].set(regret, **IN_RANGE)
 
         return lax.fori_loop(start, stop, episode, (state, regrets))
 
     @pointing_to_conformance()
     def gap(self, state: StateT, played: Index) -> Float[Array, ""]:
-        return algorithm.final_gap(world_at(self.env, played), self.oracle, state)
+        return algorithm.final_gap(environment_at(self.env, played), self.oracle, state)
 
     def refresh(self, state: StateT, played: Index) -> StateT:
-        return self.oracle.refresh(world_at(self.env, played).spec, state)
+        return self.oracle.refresh(environment_at(self.env, played).spec, state)
 
     def faults(self, state: StateT, played: Index) -> Faults:
-        return all_faults(self.oracle, world_at(self.env, played).spec, state)
+        return all_faults(self.oracle, environment_at(self.env, played).spec, state)
 
 
 def rehearse(
@@ -142,14 +144,14 @@ def rehearse(
     return trial, (state, regrets, trial.gap(state, 1), trial.faults(state, 1))
 
 
-def world_at(env: Environment, episode: Index) -> Environment:
+def environment_at(env: Environment, episode: Index) -> Environment:
     return env.at(jnp.asarray(episode)) if overrides(env, Environment, "at") else env
 
 
 def block_sizes(env: Environment, log_env: Environment) -> tuple[int, int]:
     """The episodes in an online block and in a block of the log.
 
-    They decide which random numbers an episode gets, so they depend on the worlds alone.
+    They decide which random numbers an episode gets, so they depend on the environments alone.
     """
     online = min(BLOCK_BYTES / draw_bytes(env), BLOCK_WORK / env.spec.work)
     return _round(online), _round(BLOCK_BYTES / draw_bytes(log_env))

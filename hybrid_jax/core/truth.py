@@ -69,7 +69,7 @@ class Truth(Component, ABC):
 
     @abstractmethod
     def occupancy(self, policy: PerAction) -> PerAction:
-        """d: the chance that an episode has each place and action. Batch axes may lead."""
+        """d: the probability that an episode has each place and action. Batch axes may lead."""
 
     @abstractmethod
     def coverage(self, behavior: PerAction) -> Coverage:
@@ -81,7 +81,7 @@ class Truth(Component, ABC):
 
     @property
     def possible_rewards(self) -> tuple[float, float] | None:
-        """The least and the most that a step can pay, if an oracle may be told a range."""
+        """The least and the most that a step can earn, if an oracle may be told a range."""
         return None
 
     def measurements(self) -> Iterator[Float[np.ndarray, "..."]]:
@@ -103,7 +103,7 @@ class Truth(Component, ABC):
 
 
 class Posterior(Protocol):
-    """The worlds that could have made a log."""
+    """The environments that could have made a log."""
 
     def central(self) -> "Environment":
         """The best guess."""

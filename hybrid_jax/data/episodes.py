@@ -10,7 +10,7 @@ from jaxtyping import Bool, Int
 
 from hybrid_jax.core import checks
 from hybrid_jax.core.logs import Label
-from hybrid_jax.data.endings import time_limit_mistake
+from hybrid_jax.data.terminations import time_limit_mistake
 
 FRACTION = re.compile(r"[\[(][-+\d.,eE\s\[\]()]*\.\d*[1-9]")
 

@@ -1,4 +1,4 @@
-"""A small made-up log whose truth is known, to try things on."""
+"""A small synthetic log whose truth is known, to try things on."""
 
 import numpy as np
 import pandas as pd
@@ -19,7 +19,7 @@ NOISE = 2.0
 
 
 def example_log(n_rows: int = 4000, *, seed: int = 0, truth: bool = False) -> pd.DataFrame:
-    """A made-up shop's record of the offer that each visitor got, and the profit that followed.
+    """A synthetic shop's record of the offer that each visitor got, and the profit that followed.
 
     The columns are `age` and `device` (the context), `offer` (the action), `profit` (the reward)
     and `propensity`. The best offer depends on the visitor.

@@ -49,6 +49,8 @@ class BanditLog(Decisions):
         codes: For each of `encoding.categories`, indices into its levels.
         dropped: How many rows were left out, for a missing value or as a repeat of an id.
         index: Each row's label in the data frame or Series that it came from, if any.
+        menus: The arms on offer in each row, stored sparsely. `offered` reads them.
+        arm_table: Each row's features of the arms, stored sparsely. `arm_values` reads them.
         arm_features: What is known of the arms and never changes, if anything.
         ids: Each row's id, if it was logged. No two rows have the same id and position.
         times: Seconds since 1970 in UTC, or plain numbers as they were given, if logged.

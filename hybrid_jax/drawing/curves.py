@@ -19,7 +19,7 @@ WIDE_RANGE = 30
 # That axis turns linear this far below its top at the latest, so that a gap of 0 has a place.
 MAX_DECADES = 4
 TICK_INCHES = 0.55
-# Few points each get a marker. Otherwise markers are this share of a panel's diagonal apart.
+# Few points each get a marker. Otherwise markers are this fraction of a panel's diagonal apart.
 FEW_POINTS, MARKER_SPACING = 12, 0.3
 
 
@@ -107,7 +107,7 @@ def _draw_panel(
             [_band(x.values.isel(episode=episodes > 0)) for x in curves],
         )
     for number, (curve, (mean, low, high)) in enumerate(zip(curves, bands, strict=True)):
-        # Joining runs that have different checkpoints leaves holes.
+        # Joining runs that have different checkpoints leaves missing values.
         x, y, low, high = (part[np.isfinite(mean)] for part in (episodes, mean, low, high))
         # Staggered, so that curves that lie on each other still show their markers.
         every: Any = (MARKER_SPACING * (number + 0.5) / len(curves), MARKER_SPACING)

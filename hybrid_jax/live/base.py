@@ -66,7 +66,7 @@ class BaseLearner(ABC, Generic[SpecT]):
 
     @property
     def spec(self) -> SpecT:
-        """What the oracle is told of the world."""
+        """What the oracle is told of the environment."""
         return self._agent.spec
 
     @property
@@ -81,7 +81,7 @@ class BaseLearner(ABC, Generic[SpecT]):
 
     @property
     def trust(self) -> float | None:
-        """The share of its log that now counts, under `max_bias="learn"`. Otherwise None."""
+        """The fraction of its log that now counts, under `max_bias="learn"`. Otherwise None."""
         with self._lock, precision("float64"):
             share = self._oracle.log_trust(self.spec, self.state)
         return None if share is None else float(share)

@@ -109,7 +109,8 @@ class History:
         self._ranks = np.concatenate([self._ranks[old], ranks[new]])
 
     def holds_some_of(self, batches: Iterable[Trajectory]) -> bool:
-        """Whether more of these rows were added before than two samples of one world would share.
+        """Whether more of these rows were added before than two samples of one environment would
+        share.
 
         Take the rows that occur twice in all. Of independent samples, those with one occurrence on
         each side number at most 2·√(n₂₀·n₀₂), by Cauchy–Schwarz. The same contexts may also come
@@ -125,9 +126,9 @@ class History:
         counts = self.sketch.paired(theirs)
         if counts.any() and (counts[0] == counts[1]).all():
             return True
-        chance = _count(self.sketch.paired(control), 1, 1)
+        probability = _count(self.sketch.paired(control), 1, 1)
         independent = 2 * np.sqrt(_most(_count(counts, 2, 0)) * _most(_count(counts, 0, 2)))
-        return bool(_count(counts, 1, 1) > max(_most(independent), 1.5 * _most(chance)))
+        return bool(_count(counts, 1, 1) > max(_most(independent), 1.5 * _most(probability)))
 
     def _flush(self) -> None:
         if pending := self._pending:

@@ -167,7 +167,7 @@ class Learner(BaseLearner[LinearSpec]):
 
     @locked
     def has_learned_from(self, log: BanditLog) -> bool:
-        """Whether a fair share of a log's rows are among those that it has learned from.
+        """Whether a fair fraction of a log's rows are among those that it has learned from.
 
         Its own choices look better on such rows than they are.
         """
@@ -192,7 +192,7 @@ class Learner(BaseLearner[LinearSpec]):
             contexts: As for `act`. With shared features, the pulled arm's [rows, n_features] will
                 do. A `BanditLog` brings its own arms and rewards.
             arms: The label of the arm that was pulled in each row.
-            rewards: What each pull paid.
+            rewards: The reward of each pull.
             offline: Whether the rows belong to the log, which `max_bias` does not fully trust.
         """
         if arms is None and rewards is None and isinstance(contexts, BanditLog):

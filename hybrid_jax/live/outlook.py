@@ -1,4 +1,4 @@
-"""What a tabular learner tells its oracle of the rewards, and of endings."""
+"""What a tabular learner tells its oracle of the rewards, and of terminations."""
 
 import warnings
 from typing import NamedTuple, Self
@@ -7,7 +7,7 @@ import numpy as np
 from jaxtyping import Bool, Float
 
 from hybrid_jax.core.trajectory import Trajectory
-from hybrid_jax.data.endings import time_limit_mistake
+from hybrid_jax.data.terminations import time_limit_mistake
 from hybrid_jax.families.tabular import episodes
 from hybrid_jax.families.tabular.spec import TabularSpec
 from hybrid_jax.maths.arrays import overlay
@@ -72,14 +72,14 @@ class Outlook(NamedTuple):
 
     @property
     def _known(self) -> tuple[np.float64, np.float64]:
-        """An ending pays 0 from then on, which ties the rewards to their origin."""
+        """A termination pays 0 from then on, which ties the rewards to their origin."""
         low, high = self.extremes
         if self.has_ended or low > high:
             return np.minimum(low, 0), np.maximum(high, 0)
         return low, high
 
 
-class EndingWatch:
+class TerminationWatch:
     """Looks at the first transitions, whenever they have doubled, for `done` as `terminated`."""
 
     def __init__(self) -> None:

@@ -23,7 +23,7 @@ from hybrid_jax.live import storage
 from hybrid_jax.live.base import BaseLearner, locked
 from hybrid_jax.live.doubts import with_doubts
 from hybrid_jax.live.inputs import one_each, real_numbers
-from hybrid_jax.live.outlook import UNKNOWN_SCALE, EndingWatch, Outlook
+from hybrid_jax.live.outlook import UNKNOWN_SCALE, Outlook, TerminationWatch
 from hybrid_jax.live.transitions import (
     NO_STEPS,
     is_loose,
@@ -52,8 +52,9 @@ class TabularLearner(BaseLearner[TabularSpec]):
         horizon: The most steps in an episode. Steps count from 0.
         oracle: Any oracle for a `TabularSpec`, your own included. By default `UCBVI()`.
         seed: For ties and posterior draws.
-        stationary: Whether the world is the same at every step, so that steps pool their counts.
-        reward_range: The least and the most that a step can pay. Other rewards are then refused.
+        stationary: Whether the environment is the same at every step, so that steps pool their
+            counts.
+        reward_range: The least and the most that a step can earn. Other rewards are then refused.
             By default it follows the rewards seen.
 
     >>> learner = TabularLearner(["low", "high"], ["wait", "sell"], horizon=2)
@@ -91,7 +92,7 @@ class TabularLearner(BaseLearner[TabularSpec]):
         )
         super().__init__(oracle, within_limit(spec), seed)
         self._plan: Preference | None = None
-        self._watch = EndingWatch()
+        self._watch = TerminationWatch()
         self._show(Outlook.blank(spec, self._oracle.is_scale_free))
         self._start()
 
@@ -217,7 +218,7 @@ class TabularLearner(BaseLearner[TabularSpec]):
         """Learn from transitions, or from an `EpisodicLog`. A refused batch changes nothing.
 
         Args:
-            terminated: Whether nothing can follow. A time limit is not an ending.
+            terminated: Whether nothing can follow. A time limit is not a termination.
             step: Each transition's step, which only a learner that is not stationary needs.
             offline: Whether the rows belong to the log, which `max_bias` does not fully trust.
         """

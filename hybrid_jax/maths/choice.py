@@ -13,8 +13,8 @@ from hybrid_jax.maths.sampling import is_distribution
 
 Mask = Bool[np.ndarray, "rows actions"] | None
 
-# Scores that differ by a smaller share of their spread are equal. Otherwise rounding, which units
-# change, would break ties.
+# Scores that differ by a smaller fraction of their spread are equal. Otherwise rounding, which
+# units change, would break ties.
 TIE = 2.0**-30
 
 
@@ -87,7 +87,7 @@ class Preference(NamedTuple):
         return Preference(rounded(self.scores), False, fallback)
 
     def weights(self, available: Mask) -> Float[np.ndarray, "*rows actions"]:
-        """In proportion to the chance of each action, of those that are available."""
+        """In proportion to the probability of each action, of those that are available."""
         if not self.is_stochastic:
             leading = ties(among(finite(self.scores), available))[1]
             return leading if self.fallback is None else Preference(self.fallback).weights(leading)
@@ -99,14 +99,14 @@ class Preference(NamedTuple):
         return np.where(weights.any(axis=-1, keepdims=True), weights, available)
 
     def shares(self, available: Mask = None, epsilon: float = 0) -> Float[np.ndarray, "*rows n"]:
-        """The chance of each action, once `epsilon` is spread over the available ones."""
+        """The probability of each action, once `epsilon` is spread over the available ones."""
         evenly = 1 / self.scores.shape[-1] if available is None else _normalise(available)
         return with_epsilon(_normalise(self.weights(available)), evenly, epsilon)
 
     def choose(
         self, available: Mask, rng: np.random.Generator, epsilon: float = 0.0
     ) -> Int[np.ndarray, " rows"]:
-        """An action for each row, drawn with those chances."""
+        """An action for each row, drawn with those probabilities."""
         is_plain = not (epsilon or self.is_stochastic) and self.fallback is None
         if is_plain and len(self.scores) == 1:
             # The same choice as below, in a quarter of the time.
@@ -118,8 +118,8 @@ class Preference(NamedTuple):
         return (cumulative > rng.random((len(weights), 1)) * cumulative[:, -1:]).argmax(axis=1)
 
 
-def with_epsilon(chance: Array, even_chance: Array, epsilon: float) -> Array:
-    return (1 - epsilon) * chance + epsilon * even_chance
+def with_epsilon(probability: Array, uniform: Array, epsilon: float) -> Array:
+    return (1 - epsilon) * probability + epsilon * uniform
 
 
 def among(scores: Float[np.ndarray, "... n"], available: Mask) -> Float[np.ndarray, "... n"]:

@@ -41,7 +41,7 @@ def p_value(samples: Float[np.ndarray, "count *tests"]) -> Float[np.ndarray, "*t
 
 
 def holm(p_values: Float[np.ndarray, " tests"]) -> Float[np.ndarray, " tests"]:
-    """Adjusted so that, however the tests depend on each other, the chance that any true null
+    """Adjusted so that, however the tests depend on each other, the probability that any true null
     falls below a level is at most that level.
 
     >>> holm(np.array([0.04, 0.01, 0.03]))

@@ -22,7 +22,7 @@ UNROLLED_STEPS = 6
 MAX_SWEEPS = 20_000
 
 
-class SparseMoves(NamedTuple):
+class SparseTransitions(NamedTuple):
     """Transitions as each pair's possible next states, padded with ones of probability 0."""
 
     states: Int[Array, "stages states actions slots"]
@@ -120,7 +120,7 @@ def optimal_action_values(
 
 
 def policy_values(
-    transitions: Float[Array, "stages states actions states"] | SparseMoves,
+    transitions: Float[Array, "stages states actions states"] | SparseTransitions,
     rewards: Float[Array, "stages states actions"],
     policy: Int[Array, "horizon states"],
 ) -> Float[Array, "states"]:
@@ -133,7 +133,7 @@ def policy_values(
 
         if future is None:
             return chosen(rewards), None
-        if isinstance(transitions, SparseMoves):
+        if isinstance(transitions, SparseTransitions):
             terms = chosen(transitions.probabilities) * lookup(future, chosen(transitions.states))
         else:
             terms = chosen(transitions) * future
@@ -147,7 +147,7 @@ def occupancy(
     start: Float[Array, "states"],
     policy: Float[Array, "*batch horizon states actions"],
 ) -> Float[Array, "*batch horizon states actions"]:
-    """The chance that an episode under a stochastic policy has each step, state and action."""
+    """The probability that an episode under a stochastic policy has each step, state and action."""
     xp = namespace(policy, transitions)
     steps_first = xp.moveaxis(policy, -3, 0)
 

@@ -5,12 +5,12 @@ from jaxtyping import Float, Int
 from scipy import special
 
 FALSE_ALARMS = 1e-3  # how often a model that is right may fail, over all of its tests
-EXACT = 1e-6  # residuals with a smaller share of the outcomes' variance count as none
+EXACT = 1e-6  # residuals with a smaller fraction of the outcomes' variance count as none
 
 PerCell = Float[np.ndarray, "*tests cells"]
 
 
-def chance(
+def p_value(
     sums: PerCell, own: PerCell, usual: PerCell, fitted: int = 0
 ) -> Float[np.ndarray, "*tests"]:
     """The p-value of sums of residuals that should each be 0.
@@ -20,7 +20,7 @@ def chance(
             The larger counts, lest one rare click in a small cell pass for a pattern.
         fitted: How many combinations of the sums the fit has made 0.
 
-    >>> round(float(chance(np.array([1.96]), np.array([0.5]), np.array([1.0]))), 3)
+    >>> round(float(p_value(np.array([1.96]), np.array([0.5]), np.array([1.0]))), 3)
     0.05
     """
     squares = np.maximum(own, usual)
@@ -30,7 +30,7 @@ def chance(
     return np.where(freedom > 0, special.chdtrc(np.maximum(freedom, 1), statistic), 1.0)
 
 
-def chance_by_cell(
+def p_value_by_cell(
     cells: Int[np.ndarray, " n"],
     residuals: Float[np.ndarray, " n"],
     variance: Float[np.ndarray, " n"],
@@ -38,4 +38,4 @@ def chance_by_cell(
 ) -> float:
     """The p-value of the claim that residuals, of the given variances, average 0 in each cell."""
     sums, own, usual = (np.bincount(cells, x) for x in (residuals, residuals**2, variance))
-    return float(chance(sums, own, usual, fitted))
+    return float(p_value(sums, own, usual, fitted))

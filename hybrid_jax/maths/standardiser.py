@@ -66,6 +66,9 @@ class Standardiser(NamedTuple):
         else:
             reach = abs(rows - origin).max(axis=0)
         tolerance = rounding(origin) + xp.finfo(origin.dtype).tiny
+        tolerance = xp.where(
+            self.tolerance < xp.inf, xp.maximum(self.tolerance, tolerance), tolerance
+        )
         is_new = (self.inverse_std == 0) & (reach > tolerance)
         inverse_std = xp.where(is_new, 1 / xp.where(is_new, reach, 1), self.inverse_std)
         return type(self)(origin, inverse_std, xp.where(inverse_std > 0, xp.inf, tolerance))

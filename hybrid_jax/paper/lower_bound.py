@@ -1,7 +1,7 @@
 """Algorithm 1 on the hard instance of Theorem 5.1, against the theorem's floors and rates.
 
-The hardest radius is 1/√(N0 + N1), so every pair of sizes is a run in a world of its own. In the
-result, `episode` is that run's N1.
+The hardest radius is 1/√(N0 + N1), so every pair of sizes is a run in an environment of its own. In
+the result, `episode` is that run's N1.
 """
 
 import itertools
@@ -25,7 +25,7 @@ TRIALS, LARGEST_SIZE = 512, 16_000
 DIVISORS = (64, 16, 4, 1)
 # The paper runs no experiment here. This β is the noise's standard deviation.
 ORACLE = LinUCB(beta=1.0)
-# A slope matches its rate if it is within this share of it.
+# A slope matches its rate if it is within this fraction of it.
 SLOPE_TOLERANCE = 0.2
 
 

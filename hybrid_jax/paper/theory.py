@@ -36,7 +36,8 @@ class Fit(NamedTuple):
 
     @property
     def share(self) -> Float[np.ndarray, "cells episodes"]:
-        """Each mean as a share of the bound: 1 where it is tight, and near 0 where it is loose."""
+        """Each mean as a fraction of the bound: 1 where it is tight, and near 0 where it is
+        loose."""
         return self.measured / (self.rate * (self.constant or 1))
 
 

@@ -16,7 +16,7 @@ from hybrid_jax.core.environment import Environment
 from hybrid_jax.core.oracle import Faults, Oracle
 from hybrid_jax.core.policies import Rule
 from hybrid_jax.core.serving import StateT
-from hybrid_jax.core.trial import Index, Streams, Trial, rehearse, world_at
+from hybrid_jax.core.trial import Index, Streams, Trial, environment_at, rehearse
 from hybrid_jax.maths import threefry
 from hybrid_jax.maths.arrays import IN_RANGE, Array, Tree, lookup
 from hybrid_jax.maths.compiler import tuned_jit
@@ -73,7 +73,9 @@ def edition_of(parts: tuple, rule: Rule, metrics: tuple[Metric, ...]) -> Edition
 
     def use(parts: tuple, metrics: tuple[Metric, ...]) -> object:
         trial, found = rehearse(rule, *parts)
-        return found, [metric(world_at(trial.env, 1), trial.oracle, found[0]) for metric in metrics]
+        return found, [
+            metric(environment_at(trial.env, 1), trial.oracle, found[0]) for metric in metrics
+        ]
 
     return edition(use, parts, tuple(map(jax.tree_util.Partial, metrics)))
 
@@ -188,6 +190,6 @@ def _measure(
     trial: Trial[StateT], metrics: tuple[Metric, ...], state: StateT, played: Index
 ) -> Float[Array, "measures"]:
     """The gap, and then the entries of each metric."""
-    more = (metric(world_at(trial.env, played), trial.oracle, state) for metric in metrics)
+    more = (metric(environment_at(trial.env, played), trial.oracle, state) for metric in metrics)
     parts = [jnp.asarray(part, float).ravel() for part in (trial.gap(state, played), *more)]
     return jnp.concatenate(parts)

@@ -25,7 +25,7 @@ from hybrid_jax.runner.folder import Folder, damaged, saving_to
 from hybrid_jax.runner.tasks import Progress, Task, Values
 
 SAVE_SECONDS = 2.0
-# Large states are saved less often, so that saving takes at most this share of the time.
+# Large states are saved less often, so that saving takes at most this fraction of the time.
 SAVE_SHARE = 0.05
 
 # Heads each piece of values: a cell, then a range of its trials and a range of checkpoints.

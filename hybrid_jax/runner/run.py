@@ -24,12 +24,12 @@ from hybrid_jax.runner.tasks import Components
 if TYPE_CHECKING:
     import xarray as xr
 
-Worlds = Environment | Sequence[Environment] | Mapping[Any, Environment]
+Environments = Environment | Sequence[Environment] | Mapping[Any, Environment]
 Oracles = Oracle | Grid | None
 
 
 def run(
-    env: Worlds,
+    env: Environments,
     oracle: Oracles | Sequence[Oracles] | Mapping[Any, Oracles] = None,
     *,
     behavior: object = None,
@@ -40,7 +40,7 @@ def run(
     explore: str = "optimism",
     checkpoints: Sequence[int] | None = None,
     dtype: object = None,
-    log_env: Worlds | None = None,
+    log_env: Environments | None = None,
     metrics: Mapping[str, Metric] | None = None,
     resume: StrPath | None = None,
     progress: bool | None = None,
@@ -51,8 +51,8 @@ def run(
     and each returns the whole result.
 
     Args:
-        env: The world of the online episodes. A list or dict of them adds the dimension `env`.
-            Each has noise of its own, and those of one shape compile once.
+        env: The environment of the online episodes. A list or dict of them adds the dimension
+            `env`. Each has noise of its own, and those of one shape compile once.
         oracle: One oracle or `grid`, a list, or a dict by name. By default `LinUCB()`, `UCBVI()`
             or `LSVIUCB()`, whichever fits.
         behavior: What makes the log: a `Behavior`, a table of probabilities, a real log from
@@ -67,7 +67,7 @@ def run(
             `n_online` and about 200 between.
         dtype: "float32" or "float64". By default float32, unless that would blur the env's
             features or rewards, as it would a Unix time, for an oracle that needs no units.
-        log_env: The world that the log comes from, if not `env`. Or one for each env.
+        log_env: The environment that the log comes from, if not `env`. Or one for each env.
         metrics: More to record at checkpoints, as `{name: function(env, oracle, state)}`. Each
             function is JAX code for one trial, and returns a number or an array.
         resume: A folder to save progress in. After Ctrl-C or a crash, the same call goes on from

@@ -23,7 +23,7 @@ from hybrid_jax.core.policies import Rule
 from hybrid_jax.core.recorded import as_behavior, default_log_size
 from hybrid_jax.core.records import Json, describe, without_addresses
 from hybrid_jax.core.simulate import EXPLORING_RULES
-from hybrid_jax.core.trial import Streams, Trial, world_at
+from hybrid_jax.core.trial import Streams, Trial, environment_at
 from hybrid_jax.core.wrappers import Default
 from hybrid_jax.maths.arrays import Array
 from hybrid_jax.runner.names import Name, Names, named, named_oracles
@@ -64,8 +64,10 @@ class Settings:
     @cached_property
     def pairings(self) -> list[Pairing]:
         """Every oracle in the first environment, then in the second, and so on."""
-        worlds = enumerate(zip(self.envs, self.log_envs, strict=True))
-        return [Pairing(number, *own, oracle) for number, own in worlds for oracle in self.oracles]
+        environments = enumerate(zip(self.envs, self.log_envs, strict=True))
+        return [
+            Pairing(number, *own, oracle) for number, own in environments for oracle in self.oracles
+        ]
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -93,14 +95,14 @@ class Settings:
     def describe(self) -> dict[str, Json]:
         """The settings as JSON data, with a digest in place of each array."""
         pairs = zip(self.envs, self.log_envs, strict=True)
-        worlds: Json = {
+        environments: Json = {
             "env": self.envs,
             "log_env": [None if log is env else log for env, log in pairs],
         }
         if self.names.env is None:
-            worlds = {name: each[0] for name, each in worlds.items()}
+            environments = {name: each[0] for name, each in environments.items()}
         return describe(
-            worlds | {f.name: getattr(self, f.name) for f in dataclasses.fields(self)[2:-1]}
+            environments | {f.name: getattr(self, f.name) for f in dataclasses.fields(self)[2:-1]}
         )
 
     def identity(self) -> dict[str, Json]:
@@ -179,10 +181,10 @@ def _log_environments(
 
 
 def _fitting_all(names: list[Name] | None, envs: Sequence[Environment], oracle: object) -> Oracle:
-    worlds = [type(envs[0]).__name__] if names is None else map(repr, names)
+    environments = [type(envs[0]).__name__] if names is None else map(repr, names)
     found = [
-        as_oracle(env.spec, oracle, f"the env {world}")
-        for env, world in zip(envs, worlds, strict=True)
+        as_oracle(env.spec, oracle, f"the env {environment}")
+        for env, environment in zip(envs, environments, strict=True)
     ]
     return found[0] if len(set(map(type, found))) == 1 else Default()
 
@@ -269,7 +271,7 @@ def metric_shape(name: str, metric: Metric, env: Environment, oracle: Oracle) ->
     def measure(env: Environment, oracle: Oracle) -> Array:
         trial = Trial(env, oracle, Streams.of(jax.random.key(0)))
         try:
-            value = metric(world_at(trial.env, 0), oracle, trial.init())
+            value = metric(environment_at(trial.env, 0), oracle, trial.init())
         except (AttributeError, LookupError, TypeError) as error:
             raise TypeError(
                 f"metric {name!r} fails for the oracle {label}, and a metric must suit every "

@@ -67,8 +67,8 @@ class Components(NamedTuple):
     def of(cls, settings: Settings) -> "Components":
         longest, pairs = max(settings.n_offline), zip(settings.envs, settings.log_envs, strict=True)
         behaviors = tuple(
-            tuple(prepare(each, world, longest) for each in settings.behaviors)
-            for world in settings.log_envs
+            tuple(prepare(each, environment, longest) for each in settings.behaviors)
+            for environment in settings.log_envs
         )
         others = tuple(None if log is env else log for env, log in pairs)
         return cls(settings.envs, others, settings.oracles, behaviors)

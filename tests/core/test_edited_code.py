@@ -61,3 +61,13 @@ def test_an_option_that_xla_refuses_or_ignores_is_left_out(option, monkeypatch):
         assert compiler.tuned_jit()(lambda x: x + 1)(np.int32(1)) == 2
     finally:
         compiler.options.cache_clear()
+
+
+def test_a_new_learner_follows_the_code_as_it_stands(monkeypatch):
+    class Flat(hj.Wrapper):
+        def bounds(self, spec, state, context):
+            return hj.Bounds.around(jax.numpy.full(2, SCALE), jax.numpy.zeros(2))
+
+    for scale in (1.0, 10.0):
+        monkeypatch.setitem(globals(), "SCALE", scale)
+        assert (hj.Learner(2, 1, Flat(hj.Uniform())).bounds([0.0])["upper"] == scale).all()

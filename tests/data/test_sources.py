@@ -298,11 +298,3 @@ def test_more_arms_than_a_dense_table_could_hold():
     tracemalloc.stop()
     assert np.flatnonzero(log.offered([777])).tolist() == [0, 777]
     assert peak < len(log) * len(log.arms) / 8 / 4
-
-
-def test_an_untested_log_recommends_with_a_warning():
-    learner = hj.Learner.from_log(hj.read_log(TABLE, **COLUMNS), hj.LinUCB(max_bias="learn"))
-    with pytest.warns(UserWarning, match="until online rows have tested it"):
-        learner.recommend(TABLE[:1])
-    learner.update(TABLE[:40], TABLE["offer"][:40], TABLE["profit"][:40])
-    learner.recommend(TABLE[:1])

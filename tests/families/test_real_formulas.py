@@ -35,8 +35,7 @@ def optimism(neglect):
 def kernel():
     """A learner, and what a plain regression on its basis says of the query, in standard scores."""
     learner, x, arms, paid = taught(hj.KernelUCB(landmarks=8))
-    state, penalty = learner.state, learner.state.regression.pooled.penalty
-    assert not state.rivalry
+    state, penalty = learner.state.pooled, learner.state.pooled.regression.penalty
     rows, query = state.basis.features(x), state.basis.features(QUERY)
     units = np.append(np.ones(8), x.std(axis=0))
     z, [phi] = (np.c_[np.ones(len(a)), (a - rows.mean(axis=0)) / units] for a in (rows, query))
@@ -48,38 +47,41 @@ def kernel():
         found.append([phi @ theta, phi @ inverse @ phi, squares, np.vdot(z[own] @ inverse, z[own])])
     mean, leverage, squares, parameters = np.transpose(found)
     noise = (squares.sum() + 1) / (N_ROWS - parameters.sum() + 1)
+    own = [found[arm][2] + noise for arm in range(N_ARMS)] / (np.bincount(arms) - parameters + 1)
     missed = (1 - (query[0, :8] ** 2).sum()) / penalty[1]
-    return learner, mean, leverage, noise, parameters.sum(), missed
+    return learner, mean, leverage, np.maximum(own, noise), parameters.sum(), missed
 
 
 def test_a_kernel_explores_by_its_neglect(kernel):
-    learner, mean, leverage, noise, parameters, _ = kernel
-    expected = mean + optimism(leverage * N_ROWS / parameters) * np.sqrt(leverage * noise)
+    learner, mean, leverage, _, parameters, _ = kernel
+    found = learner.oracle.fit.predict(learner.state.pooled, QUERY.T)
+    np.testing.assert_allclose(
+        np.squeeze([found.mean, found.leverage]), [mean, leverage], atol=1e-9
+    )
+    expected = mean + optimism(leverage * N_ROWS / parameters) * found.variance.ravel() ** 0.5
     np.testing.assert_allclose(scores(learner, "optimism"), expected, atol=1e-6)
 
 
 def test_what_the_landmarks_miss_stays_in_the_bounds(kernel):
-    learner, mean, leverage, *_, missed = kernel
-    state = learner.state
-    found = learner.oracle._rivals(state).mean_and_leverage(
-        state.regression.pooled, state.basis.features(QUERY).T
-    )
+    learner, *_, noise, _, missed = kernel
+    found = learner.oracle.fit.predict(learner.state.pooled, QUERY.T)
     assert missed > 1e-3
-    np.testing.assert_allclose(np.squeeze(found), [mean, leverage + missed], atol=1e-9)
+    np.testing.assert_allclose(found.unexplained.ravel(), noise * missed)
 
 
 def test_logistic_bounds_and_optimism_are_the_formula():
-    learner, _, _, paid = taught(hj.LogisticUCB(confidence=0.9))
+    learner, x, arms, _ = taught(hj.LogisticUCB(confidence=0.9))
     fit = learner.state.pooled
-    [phi] = fit.scores(QUERY)
-    odds, variance = fit.ridge.theta @ phi, fit.ridge.inverse @ phi @ phi
+    [phi], base = fit.anchor.scores(QUERY.T).T, fit.anchor.base
+    odds, variance = base + fit.ridge.theta @ phi, fit.ridge.inverse @ phi @ phi
     lower = odds - np.sqrt(2 * np.log(10 * N_ARMS / 3) * variance)
     upper = odds + np.sqrt(2 * np.log(10) * variance)
     found = learner.oracle.bounds(learner.spec, learner.state, QUERY.T)[:3]
     np.testing.assert_allclose(np.squeeze(found), special.expit([odds, lower, upper]))
-    np.testing.assert_allclose(scores(learner, "pessimism"), lower, atol=1e-6)
+    np.testing.assert_allclose(scores(learner, "pessimism"), special.log_expit(lower), atol=1e-6)
 
     # An average row brings the variance of a click, where a linear model's brings 1.
-    information = paid.sum() * (1 - paid).sum() / (N_ROWS + 1)
-    expected = odds + optimism(variance * information / (N_ARMS * 3)) * np.sqrt(variance)
+    fitted = learner.bounds(x)["estimate"].values[range(N_ROWS), arms]
+    information = (fitted * (1 - fitted)).sum()
+    expected = odds - base + optimism(variance * information / (N_ARMS * 3)) * np.sqrt(variance)
     np.testing.assert_allclose(scores(learner, "optimism"), expected, atol=1e-6)

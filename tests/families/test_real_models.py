@@ -14,15 +14,18 @@ from hybrid_jax.core.compiled_agent import CompiledAgent, make_agent
 from hybrid_jax.families.kernel.basis import Basis
 from hybrid_jax.families.kernel.search import left_out_errors
 from hybrid_jax.families.linear import standard, trust
-from hybrid_jax.families.logistic import laplace
+from hybrid_jax.families.logistic import fit as logistic
 
-pytestmark = pytest.mark.filterwarnings("ignore:the (arms look|rewards|log-odds|kernel)|every")
+pytestmark = pytest.mark.filterwarnings("ignore:the (rewards|log-odds|kernel)|every")
 
 ORACLES = {
     "kernel": hj.KernelUCB(landmarks=24),
     "logistic": hj.LogisticUCB(),
     "learn": hj.LinUCB(max_bias="learn"),
     "learn, beta": hj.LinUCB(beta=1, max_bias="learn", half_life=300),
+    "logistic, all": hj.LogisticUCB(max_bias="learn", half_life=500, select_features=True),
+    "select": hj.LinUCB(select_features=True),
+    "draws": hj.PosteriorSampling(hj.KernelUCB(8, max_bias="learn"), spread=0.5),
     "forget": hj.LinUCB(half_life=100),
     "all": hj.KernelUCB(landmarks=8, max_bias="learn", half_life=500),
 }
@@ -35,7 +38,7 @@ def clicks(n_rows, seed=0):
 
 
 def played(oracle, unit=1.0, origin=0.0):
-    learner = hj.Learner(3, 2, oracle)
+    learner = hj.Learner(3, 2, oracle, seed=0)
     x, arms, rewards = clicks(130)
     learner.update(x[:70] * unit + origin, arms[:70], rewards[:70], offline=True)
     for row in zip(x[70:] * unit + origin, arms[70:], rewards[70:], strict=True):
@@ -48,11 +51,12 @@ def table(learner, x):
 
 
 def test_landmarks_give_the_kernel_of_the_ranks():
-    rows = np.random.default_rng(0).permuted(np.tile(np.arange(17.0) ** 3, (2, 1)), axis=1).T
-    basis = Basis.blank(2, 17, np).placed(rows, 17).scaled(np.array([1.0, 2.0]), 3.0)
-    ranks = (stats.rankdata(rows, axis=0) - 1) / 16
-    np.testing.assert_allclose(basis.ranks(rows), ranks)
-    apart, psi = cdist(ranks * basis.scale, ranks * basis.scale), basis.features(rows)[:, :17]
+    rows = np.random.default_rng(0).permuted(np.tile(np.arange(21.0), (2, 1)), axis=1).T
+    basis = Basis.blank(2, 12, np).placed(rows, 21).scaled(np.array([1.0, 2.0]), 3.0)
+    # The means of the least five and of the greatest five are the ends.
+    np.testing.assert_allclose(basis.ranks(rows), (rows - 2).clip(0, 16) / 16)
+    scaled = basis.landmarks * basis.scale
+    apart, psi = cdist(scaled, scaled), basis.features(2 + 16 * basis.landmarks)[:, :12]
     np.testing.assert_allclose(psi @ psi.T, (1 + apart) * np.exp(-apart), atol=2e-3)
     assert np.sqrt((apart**2).mean()) == pytest.approx(3)
 
@@ -60,23 +64,70 @@ def test_landmarks_give_the_kernel_of_the_ranks():
 def test_left_out_errors_are_those_of_refitting():
     x, arms, rewards = clicks(30)
     steps = hj.Trajectory.pulls(x, arms, rewards)
-    fit = standard.refit(standard.absorb(standard.empty(hj.LinearSpec(3, 2, True), np), steps))
-    z, y = fit.scores(x.T).T, fit.frame.take(-1).scores(rewards)
+    fit = standard.refit(
+        standard.absorb(standard.empty(hj.LinearSpec(3, 2, True), np), steps), standard.Options()
+    )
+    z, y = fit.scores(x.T).T, fit.standardiser.take(-1).scores(rewards)
     for i, error in enumerate(left_out_errors(fit, steps)):
         rest = (arms == arms[i]) & (np.arange(30) != i)
         theta = np.linalg.solve(z[rest].T @ z[rest] + np.diag(fit.penalty), z[rest].T @ y[rest])
         assert error == pytest.approx(y[i] - z[i] @ theta)
 
 
-@pytest.mark.parametrize("are_rivals", [True, False])
-def test_the_kernel_learns_a_ring_and_finds_out_whether_arms_are_rivals(are_rivals):
+def test_the_kernel_learns_a_ring():
     random = np.random.default_rng(0)
     x, arms = random.normal(size=(1200, 2)), random.integers(2, size=1200)
     is_inside = (x**2).sum(axis=1) < 1.4
     learner = hj.Learner(2, 2, hj.KernelUCB(landmarks=48))
-    learner.update(x[:800], arms[:800], ((arms if are_rivals else 1) == is_inside)[:800])
-    assert (learner.state.rivalry > 0) == are_rivals
+    learner.update(x[:800], arms[:800], (arms == is_inside)[:800])
     assert ((table(learner, x[800:])[0, :, 1] > 0.5) == is_inside[800:]).mean() > 0.93
+
+
+def test_an_arm_that_always_won_is_not_marked_down_because_the_others_are_rivals():
+    random = np.random.default_rng(0)
+    x, arms = random.normal(size=(1005, 2)), np.append(random.integers(2, size=1000), [2] * 5)
+    learner = hj.Learner(3, 2, hj.KernelUCB(landmarks=32))
+    learner.update(x, arms, (arms == 2) | (arms == (x[:, 0] > 0)))
+    estimate, lower, upper = table(learner, x[:200])[..., 2]
+    assert estimate.mean() > 0.8
+    assert ((lower <= 0.95) & (upper >= 0.95)).all()
+    assert 2 in learner.act(x[:200])
+
+
+@pytest.mark.parametrize("batches", [2, 50])
+def test_the_rate_of_clicks_is_right_though_they_all_come_last(batches):
+    random = np.random.default_rng(0)
+    x = random.normal(size=(100_000, 3))
+    paid = random.binomial(1, special.expit(-3 + 0.3 * x[:, 0]))
+    order, learner = paid.argsort(kind="stable"), hj.Learner(1, 3, hj.LogisticUCB())
+    for rows in np.array_split(order, batches):
+        learner.update(x[rows], [0] * len(rows), paid[rows])
+    assert table(learner, np.zeros(3))[0].item() == pytest.approx(special.expit(-3), rel=0.1)
+
+
+@pytest.mark.parametrize("oracle", [hj.LinUCB, hj.LogisticUCB])
+def test_a_level_that_has_been_forgotten_is_like_one_never_seen(oracle):
+    random, found = np.random.default_rng(0), []
+    for seen in (0.0, 1.0):
+        learner = hj.Learner(1, 2, oracle(half_life=100))
+        for batch in range(60):
+            x = np.c_[random.normal(size=100), seen * (batch < 3) * random.integers(2, size=100)]
+            learner.update(x, [0] * 100, np.arange(100) % 3 == 0)
+        found.append(table(learner, [[0, 1.0], [0, 0]]))
+    np.testing.assert_allclose(*found, atol=0.03)
+
+
+@pytest.mark.parametrize("oracle", [hj.LinUCB, hj.LogisticUCB])
+def test_columns_that_show_nothing_get_little_weight(oracle):
+    random = np.random.default_rng(0)
+    x, arms = random.normal(size=(1500, 40)), random.integers(5, size=1500)
+    means = special.expit(x[:, :1] * np.linspace(-1, 1, 5))
+    paid, errors = random.binomial(1, means[range(1500), arms]), []
+    for selects in (False, True):
+        learner = hj.Learner(5, 40, oracle(select_features=selects))
+        learner.update(x, arms, paid)
+        errors.append(np.mean((table(learner, x)[0] - means) ** 2))
+    assert errors[1] < errors[0] / 2
 
 
 def test_a_kernel_s_state_never_grows():
@@ -88,7 +139,7 @@ def test_a_kernel_s_state_never_grows():
 
 @pytest.mark.parametrize("kept", [8192, 100], ids=["all rows kept", "older rows folded"])
 def test_logistic_estimates_are_those_of_maximum_likelihood(kept, monkeypatch):
-    monkeypatch.setattr(laplace, "SAMPLE_ROWS", kept)
+    monkeypatch.setattr(logistic, "SAMPLE_ROWS", kept)
     random = np.random.default_rng(0)
     x = np.c_[np.ones(3000), random.normal(size=(3000, 2))]
     paid = random.binomial(1, special.expit(x @ [-2, 1, -0.5]))
@@ -122,38 +173,47 @@ def test_logistic_refuses_other_rewards_and_keeps_to_0_and_1():
     assert found[0, 1, 0] < 0.5 < found[0, 2, 0]
 
 
-@given(st.integers(0, 999), st.floats(0.01, 5))
-def test_a_discounted_log_is_the_posterior_with_its_bias_integrated_out(seed, spread):
-    random, penalty = np.random.default_rng(seed), np.array([0.5, 2.0])
-    z = random.normal(size=(12, 3))
-    x, y, is_logged = z[:, :2], z[:, 2], np.arange(12) < 8
-    log, online = ((z[rows].T @ z[rows])[None] for rows in (is_logged, ~is_logged))
-
-    def covariance(spread):
-        biased = x * is_logged[:, None]
-        return np.eye(12) + (x / penalty) @ x.T + spread / penalty[0] * biased @ biased.T
-
-    def likelihood(spread):
-        matrix = covariance(spread)
-        return -np.linalg.slogdet(matrix)[1] / 2 - 6 * np.log(y @ np.linalg.solve(matrix, y))
-
-    sums = (trust.discounted(log, penalty, spread)[0] + online)[0]
-    theta = np.linalg.solve(sums[:2, :2] + np.diag(penalty), sums[:2, 2])
-    np.testing.assert_allclose(theta, (x / penalty).T @ np.linalg.solve(covariance(spread), y))
-    found = [trust.evidence(log, online, penalty, each, 12) for each in (spread, 1e-3)]
-    assert found[0] - found[1] == pytest.approx(likelihood(spread) - likelihood(1e-3), abs=0.02)
+@given(st.integers(0, 999), st.floats(0.01, 1))
+def test_the_evidence_for_a_fraction_of_the_log_is_the_likelihood_of_the_online_rows(
+    seed, fraction
+):
+    z, penalty = np.random.default_rng(seed).normal(size=(12, 3)), np.array([0.5, 2.0])
+    log, online = fraction * z[:8].T @ z[:8], z[8:].T @ z[8:]
+    covariance = np.linalg.inv(log[:2, :2] + np.diag(penalty))
+    x, y = z[8:, :2], z[8:, 2]
+    predicted = stats.multivariate_normal(
+        x @ covariance @ log[:2, 2], 0.7 * (np.eye(4) + x @ covariance @ x.T)
+    )
+    both, alone = (
+        trust.evidence(sums[None], penalty, np.array(0.7)) for sums in (log + online, log)
+    )
+    assert both - alone == pytest.approx(
+        predicted.logpdf(y) - stats.norm.logpdf(y, 0, 0.7**0.5).sum()
+    )
 
 
-@pytest.mark.parametrize("oracle", [hj.LinUCB(max_bias="learn"), hj.KernelUCB(8, max_bias="learn")])
-@pytest.mark.parametrize(("sign", "least", "most"), [(1, 0.3, 1), (-1, 0, 0.02)])
-def test_a_learner_reports_how_far_it_trusts_its_log(oracle, sign, least, most):
-    random, learner = np.random.default_rng(0), hj.Learner(2, 1, oracle)
+@pytest.mark.parametrize("name", ["learn", "logistic, all", "draws"])
+@pytest.mark.parametrize(("sign", "least", "most"), [(1, 1, 1), (-1, 0, 0.6)])
+def test_a_log_counts_in_full_until_online_rows_contradict_it(name, sign, least, most):
+    random, learner = np.random.default_rng(0), hj.Learner(2, 1, ORACLES[name])
     x, arms = random.normal(size=2000), random.integers(2, size=2000)
-    learner.update(x[:1000], arms[:1000], random.normal(sign * x * arms)[:1000], offline=True)
-    learner.update(x[1000:], arms[1000:], random.normal(x * arms)[1000:])
+    paid = random.binomial(1, special.expit(np.repeat([sign, 1], 1000) * 1.5 * x * arms))
+    learner.update(x[:1000], arms[:1000], paid[:1000], offline=True)
+    assert learner.trust == 1
+    learner.update(x[1000:], arms[1000:], paid[1000:])
     assert least <= learner.trust <= most
-    assert table(learner, [1.0])[0, 0, 1] == pytest.approx(1, abs=0.2)
-    assert hj.Learner(2, 1).trust is None
+    assert table(learner, [1.0])[0, 0, 1] == pytest.approx(0.8, abs=0.08)
+
+
+def test_probes_find_an_arm_that_has_improved_where_the_log_would_never_go():
+    random, learner = np.random.default_rng(0), hj.Learner(2, 1, ORACLES["learn"])
+    arms, regret = np.arange(8000) % 2, 0
+    learner.update(np.ones(8000), arms, random.normal(1 - arms, 0.5), offline=True)
+    for _ in range(500):
+        [arm] = learner.act([1.0])
+        learner.update([1.0], arm, random.normal(1 + arm, 0.5))
+        regret += 1 - arm
+    assert regret < 50
 
 
 @pytest.mark.parametrize("batch", [1, 400])
@@ -204,15 +264,15 @@ def test_no_unit_or_origin_changes_the_bounds(name, unit, origin):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ["kernel", "logistic", "learn"])
+@pytest.mark.parametrize("name", ["kernel", "logistic", "learn", "logistic, all", "draws"])
 def test_each_conforms_and_is_the_same_compiled(name):
     oracle, spec, (x, arms, rewards) = ORACLES[name], hj.LinearSpec(3, 2, True), clicks(130)
     hj.check_conformance(hj.LogisticBandit.random(20, 3, 2, rate=0.3), oracle)
     found = []
-    for agent in make_agent(oracle, spec), CompiledAgent.start(oracle, spec):
+    for agent in make_agent(oracle, spec), CompiledAgent(oracle, spec):
         agent.learn([hj.Trajectory.pulls(x[:70], arms[:70], rewards[:70])], offline=True)
-        for row in zip(x[70:], arms[70:], rewards[70:], strict=True):
-            agent.learn_pull(*row)
+        for row in np.arange(70, 130)[:, None]:
+            agent.learn_pull(hj.Trajectory.pulls(x[row], arms[row], rewards[row]))
         agent.learn([], offline=False)
         found.append(agent.bounds(x[:9, :, None])[:3])
     np.testing.assert_allclose(*found, atol=0.02)

@@ -126,7 +126,7 @@ def test_the_optimal_value_is_the_best_of_all_policies(seed, horizon):
 def test_sparse_moves_give_the_values_of_dense_ones(random):
     moves = random.permuted(np.broadcast_to([0.6, 0.3, 0.1, 0, 0], (8, 5, 2, 5)), axis=-1)
     rewards, policy = random.normal(size=(8, 5, 2)), random.integers(2, size=(8, 5))
-    values = in_jax(planning.policy_values, planning.SparseMoves.of(moves), rewards, policy)
+    values = in_jax(planning.policy_values, planning.SparseTransitions.of(moves), rewards, policy)
     expected = [plain.value(moves, rewards, start, policy) for start in np.eye(5)]
     np.testing.assert_allclose(values, expected, atol=1e-12)
 

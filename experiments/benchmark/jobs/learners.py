@@ -55,9 +55,9 @@ def vowpal_wabbit(steps: int, repeats: int) -> dict[str, float]:
 
     def play() -> None:
         for row, cost in zip(rows, costs, strict=True):
-            chances = learner.predict(row)
-            [arm] = random.choices(range(ARMS), chances)
-            learner.learn(f"{arm + 1}:{cost[arm]}:{chances[arm]} {row}")
+            probabilities = learner.predict(row)
+            [arm] = random.choices(range(ARMS), probabilities)
+            learner.learn(f"{arm + 1}:{cost[arm]}:{probabilities[arm]} {row}")
 
     return {"step": best_seconds(play, 3 * repeats, time.process_time) / steps}
 

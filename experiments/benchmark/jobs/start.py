@@ -19,13 +19,13 @@ def trivial(repeats: int) -> dict[str, float]:
 def first_run(env: str, size: int, vary: bool, repeats: int) -> dict[str, float]:
     """The first call with all that it imports, and how often calls with other settings compile."""
     if env == "linear":
-        world, oracle = hj.LinearBandit(*instances.linear()), hj.LinUCB
+        environment, oracle = hj.LinearBandit(*instances.linear()), hj.LinUCB
     else:
-        world, oracle = hj.TabularMDP(*instances.tabular()), hj.UCBVI
+        environment, oracle = hj.TabularMDP(*instances.tabular()), hj.UCBVI
     usual = {"n_offline": size, "n_online": size, "trials": 100}
 
     start = time.time()
-    hj.run(world, oracle(beta=5.0, bonus_cap=1.0), **usual)
+    hj.run(environment, oracle(beta=5.0, bonus_cap=1.0), **usual)
     done, events = time.time(), []
 
     jax.monitoring.register_event_duration_secs_listener(
@@ -34,5 +34,5 @@ def first_run(env: str, size: int, vary: bool, repeats: int) -> dict[str, float]
     others = [{"n_online": 3 * size}, {"n_offline": size // 2}]
     others += [{"trials": trials} for trials in (10, 30, 64, 200)]
     for changes in others if vary else []:
-        hj.run(world, oracle(beta=2.0, bonus_cap=1.0), **usual | changes)
+        hj.run(environment, oracle(beta=2.0, bonus_cap=1.0), **usual | changes)
     return {"first": done - start, "done": done, "compiles": events.count(COMPILED)}

@@ -24,7 +24,7 @@ from hybrid_jax.maths.compiler import promotion
 from hybrid_jax.maths.disk_cache import keeping_programs
 
 PHASES = 3
-# The first phase is at most this share of the log's length, and the others grow geometrically.
+# The first phase is at most this fraction of the log's length, and the others grow geometrically.
 FIRST_PHASE = 0.2
 DAMPING = 0.07
 SETTLING_STEPS = 80

@@ -23,7 +23,7 @@ EVEN = 1.5  # an arm's propensities are even if they differ by no more than this
 FEW_ROWS = 30
 # A column is out of balance if an arm's mean is off by so many standard errors and deviations.
 SHIFT_ERRORS, LEAST_SHIFT = 6.0, 0.25
-# From this share of a column's variance on, the arm is taken to determine it.
+# From this fraction of a column's variance on, the arm is taken to determine it.
 DETERMINED = 0.5
 
 
@@ -65,8 +65,8 @@ def miscounted_arms(log: BanditLog, weighed: Weighed) -> Int[np.ndarray, " found
         offers = len(log) * weighed.shares / scale
     # With uneven propensities, what is missing may be a rare row of great weight.
     is_even = (most > 0) & (most <= EVEN * least)
-    chance = special.pdtr(np.ceil(counts), (1 - TOLERANCE) * offers * least)
-    found = np.flatnonzero(totals.too_many() | (is_even & (chance < SURPRISE / n_arms)))
+    probability = special.pdtr(np.ceil(counts), (1 - TOLERANCE) * offers * least)
+    found = np.flatnonzero(totals.too_many() | (is_even & (probability < SURPRISE / n_arms)))
     return found[np.argsort(-abs(np.log(totals.sums[found] / len(log))))]
 
 
@@ -114,7 +114,7 @@ class _Balance:
             sparse.csr_array((x, places)) for x in (np.ones(len(log)), parts, parts**2)
         )
         self.sizes = (totals.sums**2 / totals.squares)[:, None]
-        #: The share of the log that each arm's rows stand for, and its standard error.
+        #: The fraction of the log that each arm's rows stand for, and its standard error.
         self.reach, self.error = (x[:, None] / len(log) for x in (totals.sums, totals.error))
 
     def is_off(self, scores: Float[np.ndarray, "n d"]) -> Bool[np.ndarray, " d"]:
@@ -127,10 +127,10 @@ class _Balance:
         in_one_arm = is_large & (evidence > SHIFT_ERRORS**2) & (self.sizes >= FEW_ROWS)
         # Many arms of few rows each can tell together what none can alone.
         excess = (np.minimum(self.reach, 1) * (1 + shifts) - 1).mean(axis=0)
-        chance = special.chdtrc(len(shifts), evidence.sum(axis=0))
-        together = (excess > DETERMINED) & (chance < special.ndtr(-SHIFT_ERRORS))
+        probability = special.chdtrc(len(shifts), evidence.sum(axis=0))
+        together = (excess > DETERMINED) & (probability < special.ndtr(-SHIFT_ERRORS))
         return in_one_arm.any(axis=0) | together
 
     def explained(self, scores: Float[np.ndarray, "n d"]) -> Float[np.ndarray, " d"]:
-        """The share of each column's variance that lies between arms."""
+        """The fraction of each column's variance that lies between arms."""
         return (1 / self.members.sum(axis=1)) @ (self.members @ scores) ** 2 / len(scores)

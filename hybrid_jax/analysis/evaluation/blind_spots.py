@@ -1,8 +1,9 @@
 """Where a policy takes decisions that the logger seldom or never took.
 
-Weights average 1 in any set of contexts. Where the policy's arm had a tiny chance, that average
-rests on rows that may never have come, and nothing in the rest of the log shows the gap. It shows
-as a stretch of contexts with too little weight, or in what the logged propensities leave over.
+Weights average 1 in any set of contexts. Where the policy's arm had a tiny probability, that
+average rests on rows that may never have come, and nothing in the rest of the log shows the gap. It
+shows as a stretch of contexts with too little weight, or in what the logged propensities leave
+over.
 """
 
 from collections.abc import Iterator
@@ -21,7 +22,7 @@ from hybrid_jax.maths.bootstrap import effective_size
 
 USUAL = 0.9  # weights up to this quantile of those above 0 are the usual ones
 # Page's CUSUM of SHORT − w. If weights average 1 and reach at most c, it climbs by h·c/RATE with
-# a chance of about e^(−h), where RATE solves RATE·SHORT = 1 − e^(−RATE).
+# a probability of about e^(−h), where RATE solves RATE·SHORT = 1 − e^(−RATE).
 SHORT, RATE = 0.5, 1.59
 FALSE_ALARMS = 1e-3
 ROUNDS = 4  # stretches tried along each column
@@ -29,11 +30,11 @@ ROUNDS = 4  # stretches tried along each column
 ENOUGH_SEEN, ENOUGH_EXPECTED = 5, 3
 RARE = 4  # how many times the usual weight a rare row has
 ROUNDING = 0.01
-COMMON = 0.02  # the share of rows that must have one propensity for it to mark a region
+COMMON = 0.02  # the fraction of rows that must have one propensity for it to mark a region
 
 
 class BlindSpot(NamedTuple):
-    """A share of the policy's decisions, and words for where most of them are."""
+    """A fraction of the policy's decisions, and words for where most of them are."""
 
     share: float
     where: str
@@ -54,7 +55,7 @@ class Key(NamedTuple):
 
 
 def blind_spot(log: BanditLog, weighed: Weighed) -> BlindSpot:
-    """The larger of what stretches and leftovers show. Its share is 0 if there is nothing."""
+    """The larger of what stretches and leftovers show. Its fraction is 0 if there is nothing."""
     weights = weighed.weights
     usual = max(float(np.quantile(weights[weights > 0], USUAL)), 1.0)
     found = _by_stretches(log, weighed, usual), _by_leftovers(log, weighed, usual)
@@ -127,17 +128,17 @@ def _by_leftovers(log: BanditLog, weighed: Weighed, usual: float) -> BlindSpot:
     for rows, leftover in _evenly_shared(sample, weights, usual):
         favourites = weighed.favourites[weighed.sample[rows]]
         ceilings[rows, favourites] = np.minimum(ceilings[rows, favourites], leftover)
-    is_rare = (weighed.chances > 0) & (ceilings < 1 / (RARE * usual))
+    is_rare = (weighed.probabilities > 0) & (ceilings < 1 / (RARE * usual))
     levels, cells, counts = np.unique(ceilings[is_rare], return_inverse=True, return_counts=True)
     is_blind = (levels * counts).cumsum() * len(log) / len(sample) <= ENOUGH_EXPECTED
-    share = float(weighed.chances[is_rare][is_blind[cells]].sum() / len(sample))
+    share = float(weighed.probabilities[is_rare][is_blind[cells]].sum() / len(sample))
     # Some decisions are always the least likely. They matter once they could move an estimate by
     # the largest standard error that the usual rows can have.
     if share <= 0.5 / np.sqrt(effective_size(np.minimum(weighed.weights, usual))):
         return BlindSpot(0.0, "")
     most = round(float(levels[is_blind].max()), 9)
-    chance = f"a chance of at most {most:.2g}" if most else "no chance"
-    return BlindSpot(share, f"where the logger gave its arm {chance}")
+    probability = f"a probability of at most {most:.2g}" if most else "no probability"
+    return BlindSpot(share, f"where the logger gave its arm {probability}")
 
 
 def _ceilings(log: BanditLog) -> Float[np.ndarray, "n arms"]:

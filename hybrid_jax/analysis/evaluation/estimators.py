@@ -100,7 +100,7 @@ def evaluate(
         estimates |= _weighted_estimates(rewards, weights, weighed.robust, limits, confidence)
 
     # Weights average 1 if the logger could have taken each of the policy's decisions. What they
-    # surely lack is the share of decisions that no row stands for.
+    # surely lack is the fraction of decisions that no row stands for.
     unlogged = weighed.shares * (np.bincount(log.actions, minlength=len(log.arms)) == 0)
     blind = blind_spot(log, weighed)
     lacking = 1 - reliability.mean_weight(log, weights, confidence).upper

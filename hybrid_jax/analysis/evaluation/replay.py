@@ -22,7 +22,8 @@ from hybrid_jax.families.linear.spec import LinearSpec
 from hybrid_jax.maths.arrays import chunks
 from hybrid_jax.maths.bootstrap import Limits, average
 
-# No arm's rows are thinned to match those of one that had under this share of an even chance.
+# No arm's rows are thinned to match those of one that had under this fraction of a uniform
+# probability.
 LEAST_CHANCE = 0.1
 
 
@@ -71,9 +72,9 @@ def replay(
         checks.integer("seed", seed, 0, 2**32 - 1), spawn_key=tuple(b"replay")
     ).spawn(2)
 
-    chances = propensities_of(log)
-    level = max(float(chances[n_offline:].min()), LEAST_CHANCE / spec.n_arms)
-    is_kept = np.random.default_rng(thinning).random(len(log)) * chances < level
+    probabilities = propensities_of(log)
+    level = max(float(probabilities[n_offline:].min()), LEAST_CHANCE / spec.n_arms)
+    is_kept = np.random.default_rng(thinning).random(len(log)) * probabilities < level
     rows = n_offline + np.flatnonzero(is_kept[n_offline:])
     weights = np.zeros((len(named), len(log)))
     shares = np.zeros((len(named), spec.n_arms))
@@ -84,7 +85,7 @@ def replay(
         agent.start(rng := np.random.default_rng(choosing))
         picks = _play(agent, log, rows, rng)
         counted = rows[picks == log.actions[rows]]
-        own[counted] = np.maximum(level / chances[counted], 1)
+        own[counted] = np.maximum(level / probabilities[counted], 1)
         share += np.bincount(picks, minlength=spec.n_arms) / max(len(rows), 1)
     for name in (name for name, own in zip(named, weights, strict=True) if not own.any()):
         raise ValueError(f"{name} never picked the logged arm, so the log says nothing of it")
@@ -97,10 +98,10 @@ def replay(
     reasons = list(reliability.of_rewards(log.rewards, weights.max(axis=0), given))
     if log.propensities is None:
         reasons.append("the log has no propensities, so its arms are taken to be drawn evenly")
-    if (chances[n_offline:] < level).any():
+    if (probabilities[n_offline:] < level).any():
         reasons.append(
-            f"some arms were logged with a chance below {level:.2g}, so the learners found out "
-            "about those more slowly than they would online"
+            f"some arms were logged with a probability below {level:.2g}, so the learners found "
+            "out about those more slowly than they would online"
         )
     for name, own, share in zip(named, weights[:, n_offline:], shares, strict=True):
         if (size := np.count_nonzero(own)) < balance.FEW_ROWS:
@@ -151,7 +152,7 @@ def _compared(
     found = [average(rewards[w > 0], limits, confidence, w[w > 0]).within(limits) for w in weights]
     value, lower, upper, _ = np.transpose(found)
     errors = weights * (rewards - value[:, None])
-    # One made-up row that only one learner counted keeps equal runs from passing for certain.
+    # One pseudo-row that only one learner counted keeps equal runs from passing for certain.
     products = errors @ errors.T + np.diag(np.full(len(value), rewards.var() + 1e-300))
     correlation = products / np.sqrt(np.outer(*[products.diagonal()] * 2))
     down, up = (value - lower)[:, None], (upper - value)[None]

@@ -24,10 +24,10 @@ class Weighed(NamedTuple):
         weights: π(a|x) / propensity.
         robust: Each row's doubly robust term, if the log has propensities.
         favourites: The arm to which the policy gives the most in each row.
-        shares: The share of the policy's decisions that each arm gets.
+        shares: The fraction of the policy's decisions that each arm gets.
         peaks: The most that each arm gets in any row.
         sample: The rows, in order, that the costlier checks look at.
-        chances: π(·|x) in those rows.
+        probabilities: π(·|x) in those rows.
     """
 
     weights: PerRow
@@ -36,7 +36,7 @@ class Weighed(NamedTuple):
     shares: PerArm
     peaks: PerArm
     sample: Rows
-    chances: Float[np.ndarray, "rows arms"]
+    probabilities: Float[np.ndarray, "rows arms"]
 
 
 def propensities_of(log: BanditLog) -> PerRow:
@@ -63,16 +63,19 @@ def weigh(
             offset = _fit_rewards(model := new_model(), log, np.flatnonzero(~half))
             model.start(rng)
         for rows in _batches(log, np.flatnonzero(half)):
-            chances, logged = policy(rows), (np.arange(len(rows)), log.actions[rows])
-            shares += chances.sum(axis=0) / n_rows
-            peaks, favourites[rows] = np.maximum(peaks, chances.max(axis=0)), chances.argmax(axis=1)
+            probabilities, logged = policy(rows), (np.arange(len(rows)), log.actions[rows])
+            shares += probabilities.sum(axis=0) / n_rows
+            peaks, favourites[rows] = (
+                np.maximum(peaks, probabilities.max(axis=0)),
+                probabilities.argmax(axis=1),
+            )
             kept = is_sampled[rows]
-            sampled[sample.searchsorted(rows[kept])] = chances[kept]
-            weights[rows] = chances[logged] / propensities[rows]
+            sampled[sample.searchsorted(rows[kept])] = probabilities[kept]
+            weights[rows] = probabilities[logged] / propensities[rows]
             if log.propensities is not None:
                 means = np.clip(offset + model.estimates(log.offers(rows)), *limits)
                 errors = log.rewards[rows] - means[logged]
-                robust[rows] = np.vecdot(chances, means) + weights[rows] * errors
+                robust[rows] = np.vecdot(probabilities, means) + weights[rows] * errors
     terms = None if log.propensities is None else robust
     return Weighed(weights, terms, favourites, shares, peaks, sample, sampled)
 

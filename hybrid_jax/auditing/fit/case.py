@@ -10,7 +10,7 @@ import pandas as pd
 from jaxtyping import Float, Int
 
 from hybrid_jax.auditing.findings import HeldOut, Model
-from hybrid_jax.auditing.fit.worlds import OneOf
+from hybrid_jax.auditing.fit.environments import OneOf
 from hybrid_jax.core.calls import as_oracle, defines
 from hybrid_jax.core.environment import Environment
 from hybrid_jax.core.logs import Label, Log
@@ -90,7 +90,7 @@ class Case(ABC):
         is_clicks = ((log.rewards == 0) | (log.rewards == 1)).all()
         self.possible = (0.0, np.inf if self.episodic else 1.0) if is_clicks else (-np.inf, np.inf)
         self._random, self._notes = request.random, request.notes
-        self.oracle = as_oracle(spec, request.oracle, f"{log.world}, as this log needs")
+        self.oracle = as_oracle(spec, request.oracle, f"{log.environment}, as this log needs")
         self.has_bounds = request.oracle is None or defines(self.oracle, spec, "bounds")
         if not self.has_bounds:
             self._notes.append(
@@ -98,7 +98,7 @@ class Case(ABC):
                 "recommendations, their held-out value and the forecast are its own."
             )
 
-    def worlds(self, count: int, random: np.random.Generator) -> Environment:
+    def environments(self, count: int, random: np.random.Generator) -> Environment:
         """So many that could have made the log."""
         models = [self.posterior.draw(random) for _ in range(count)]
         return OneOf(jax.tree.map(lambda *parts: np.stack(parts), *models), self.spec)
@@ -120,7 +120,7 @@ class Case(ABC):
         """Fit a learner to half of the log, and its policy's value to the other half."""
 
     @abstractmethod
-    def logged_world(self) -> tuple[Environment, PerAction]:
+    def logged_environment(self) -> tuple[Environment, PerAction]:
         """The fitted model, and the behavior that made the log."""
 
     @abstractmethod

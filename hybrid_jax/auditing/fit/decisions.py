@@ -37,8 +37,8 @@ SHOWN_CONTEXTS, VALUED_ROWS = 8, 2000
 
 DRIFT = (
     "What the arms pay changes from the first rows to the last. If the rows are in order of time, "
-    "the world has changed: audit the recent ones alone. If they are sorted by something else "
-    "that was known beforehand, add it to the context."
+    "the environment has changed: audit the recent ones alone. If they are sorted by something "
+    "else that was known beforehand, add it to the context."
 )
 HIDDEN_REASONS = (
     "One arm has different propensities in the same context, so the logger changed over time or "
@@ -68,7 +68,7 @@ class DecisionsCase(Case):
         if request.oracle is None:
             self.model = choose_model(spec, log.take(~self._held), log.take(self._held), random)
         else:
-            oracle = as_oracle(spec, request.oracle, f"{log.world}, as this log needs")
+            oracle = as_oracle(spec, request.oracle, f"{log.environment}, as this log needs")
             self.model = Model(oracle.traits.model, oracle, {})
         super().__init__(log, spec, request._replace(oracle=self.model.oracle))
         self._most_rows = limits.bounded_rows(spec, self.oracle.step_work(spec))
@@ -96,9 +96,9 @@ class DecisionsCase(Case):
                 self.log.pulled(rows), self.log.actions[rows], self.returns[rows]
             )
 
-    def worlds(self, count: int, random: np.random.Generator) -> Environment:
+    def environments(self, count: int, random: np.random.Generator) -> Environment:
         if self._is_plain:
-            return super().worlds(count, random)
+            return super().environments(count, random)
         sample = self.log.take(self._contexts)
         return modelled(self.model.name, self.log, sample, count, random)
 
@@ -166,11 +166,11 @@ class DecisionsCase(Case):
         of_forecast += [HEAVY_TAILS] * is_heavy
         return Doubts(tuple(misfit), tuple(cautions), tuple(of_forecast))
 
-    def logged_world(self) -> tuple[DisjointBandit, Float[np.ndarray, "rows arms"]]:
-        return self._world(self._sample(limits.covered_rows(self.spec), "Concentrability"))
+    def logged_environment(self) -> tuple[DisjointBandit, Float[np.ndarray, "rows arms"]]:
+        return self._environment(self._sample(limits.covered_rows(self.spec), "Concentrability"))
 
     def pilot(self) -> tuple[DisjointBandit, Float[np.ndarray, "rows arms"]]:
-        model, behavior = self._world(some_rows(self.size, PILOT_CONTEXTS, self._random))
+        model, behavior = self._environment(some_rows(self.size, PILOT_CONTEXTS, self._random))
         return model, self._rows * behavior / np.maximum(behavior.sum(axis=0), 1e-300)
 
     def by_cell(self, table: Float[np.ndarray, "rows arms"]) -> Float[np.ndarray, " arms"]:
@@ -191,7 +191,7 @@ class DecisionsCase(Case):
         learner = Learner.from_log(log, self.oracle)
         return learner, learner if self.has_bounds else Learner.from_log(log)
 
-    def _world(self, rows: Int[np.ndarray, " rows"]) -> tuple[DisjointBandit, np.ndarray]:
+    def _environment(self, rows: Int[np.ndarray, " rows"]) -> tuple[DisjointBandit, np.ndarray]:
         features, fitted = self.log.features(rows), self.posterior.central()
         model = DisjointBandit(features, fitted.arm_parameters, fitted.noise)
         return model, smoothed_behavior(features, self.log.actions[rows], self._rows / self.size)
@@ -234,15 +234,15 @@ def smoothed_behavior(
 ) -> Float[np.ndarray, "rows arms"]:
     """Each row's own arm, shrunk towards the arms' overall shares as James and Stein would.
 
-    The shrinkage is the part of the link between contexts and arms that chance explains. Without
+    The shrinkage is the part of the link between contexts and arms that noise explains. Without
     it, one rare category that an arm happened to miss would make C infinite.
     """
     chosen = np.eye(len(shares))[actions]
     centred, logged = features - features.mean(axis=0), chosen.mean(axis=0)
     slopes, _, rank, _ = np.linalg.lstsq(centred, chosen)
     link = ((centred @ slopes) ** 2).sum(axis=0)[logged > 0] @ (1 / logged[logged > 0])
-    by_chance = rank * (np.count_nonzero(logged) - 1)
-    shrinkage = by_chance / link if link > by_chance > 0 else 1.0
+    from_noise = rank * (np.count_nonzero(logged) - 1)
+    shrinkage = from_noise / link if link > from_noise > 0 else 1.0
     return (1 - shrinkage) * chosen + shrinkage * shares
 
 

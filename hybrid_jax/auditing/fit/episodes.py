@@ -24,7 +24,7 @@ from hybrid_jax.live.tabular import TabularLearner
 from hybrid_jax.maths.bootstrap import average
 from hybrid_jax.maths.planning import occupancy
 
-# With a larger share of episodes cut short, the logged returns understate the logger's value.
+# With a larger fraction of episodes cut short, the logged returns understate the logger's value.
 MOST_CUT_SHORT = 0.05
 UNKNOWN_SCALE = (
     "The bounds have to assume how far another reward could be from these. For a learner that "
@@ -33,7 +33,7 @@ UNKNOWN_SCALE = (
 REMEDIES = {
     memory.STEP: (
         "Keep the steps apart with --no-stationary (stationary=False), and check that a time "
-        "limit is not logged as an ending."
+        "limit is not logged as a termination."
     ),
     memory.PREVIOUS_STATE: "The state leaves out something that matters: add that to it.",
 }
@@ -141,7 +141,7 @@ class EpisodesCase(Case):
             misfit, (UNKNOWN_SCALE,) * bool(np.ptp(self.returns) == np.ptp(log.rewards) == 0), ()
         )
 
-    def logged_world(self) -> tuple[TabularMDP, Float[np.ndarray, "*stages states actions"]]:
+    def logged_environment(self) -> tuple[TabularMDP, Float[np.ndarray, "*stages states actions"]]:
         """The behavior takes each action as often as the log did."""
         visits = self.posterior.visits
         visits = np.where(visits.any(axis=-1, keepdims=True), visits, 1)

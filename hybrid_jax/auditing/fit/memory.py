@@ -8,7 +8,7 @@ from jaxtyping import Float, Int
 
 from hybrid_jax.core.trajectory import Trajectory
 from hybrid_jax.families.tabular.spec import TabularSpec
-from hybrid_jax.maths.residuals import EXACT, FALSE_ALARMS, chance_by_cell
+from hybrid_jax.maths.residuals import EXACT, FALSE_ALARMS, p_value_by_cell
 from hybrid_jax.maths.standardiser import standard_scores
 
 STEP, PREVIOUS_STATE = "step", "previous state"
@@ -36,14 +36,14 @@ def dependences(spec: TabularSpec, steps: Trajectory, episodes: Codes) -> dict[s
 
     found = {}
     for cause, (rows, values) in causes.items():
-        chances = _chances(pairs[rows], values, (outcome[rows] for _, outcome in outcomes))
-        failed = [name for (name, _), p in zip(outcomes, chances, strict=False) if p < level]
+        probabilities = _p_values(pairs[rows], values, (outcome[rows] for _, outcome in outcomes))
+        failed = [name for (name, _), p in zip(outcomes, probabilities, strict=False) if p < level]
         if failed:
             found[cause] = list(dict.fromkeys(failed))
     return found
 
 
-def _chances(
+def _p_values(
     pairs: Codes, values: Codes, outcomes: Iterator[Float[np.ndarray, " n"]]
 ) -> Iterator[float]:
     """For each outcome, the p-value of the claim that within a pair it ignores the values."""
@@ -60,4 +60,4 @@ def _chances(
         # A pair whose outcome is certain has nothing to test, and must add no degrees of freedom.
         varies = variance > EXACT
         kept = varies[pairs]
-        yield chance_by_cell(cells, residuals * kept, variance[pairs] * kept, int(varies.sum()))
+        yield p_value_by_cell(cells, residuals * kept, variance[pairs] * kept, int(varies.sum()))

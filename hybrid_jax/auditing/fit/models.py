@@ -7,7 +7,7 @@ import numpy as np
 from jaxtyping import Float
 
 from hybrid_jax.auditing.findings import Model
-from hybrid_jax.auditing.fit.worlds import Modelled
+from hybrid_jax.auditing.fit.environments import Modelled
 from hybrid_jax.core.logs import some_rows
 from hybrid_jax.core.oracle import Oracle
 from hybrid_jax.data.log import BanditLog
@@ -61,7 +61,7 @@ def estimates(learner: Learner, log: BanditLog) -> Float[np.ndarray, " rows"]:
 def modelled(
     name: str, log: BanditLog, sample: BanditLog, count: int, random: np.random.Generator
 ) -> Modelled:
-    """So many worlds over the contexts of a sample, drawn from a model's fit to a log."""
+    """So many environments over the contexts of a sample, drawn from a model's fit to a log."""
     learner, offers = Learner.from_log(log, ORACLES[name]), sample.offers(slice(None))
     draw = partial(learner.oracle.possible_means, learner.spec, learner.state, offers, random)
     noise = np.sqrt(3 * np.mean((sample.rewards - estimates(learner, sample)) ** 2))

@@ -16,7 +16,7 @@ EVENTS_PER_ACTION = 10
 
 
 def coverage(case: Case) -> tuple[pd.DataFrame, float]:
-    """A row for each arm, or state and action, and the share of undecided decisions."""
+    """A row for each arm, or state and action, and the fraction of undecided decisions."""
     cells = case.cells()
     choices, undecided = weigh_choices(cells.ratings, cells.weights)
     table = _totals(cells.of_rows, case.log.rewards, len(cells.labels))
@@ -32,7 +32,7 @@ def _totals(cells: Int[np.ndarray, " n"], rewards: Float[np.ndarray, " n"], n: i
 def weigh_choices(
     ratings: Ratings, weights: Float[np.ndarray, "places groups"]
 ) -> tuple[pd.DataFrame, float]:
-    """What bounds settle: a row for each group and action, and the share of undecided decisions.
+    """What bounds settle: a row for each group and action, and the fraction of undecided decisions.
 
     An action is a contender wherever its upper bound reaches the best lower bound.
 

@@ -37,14 +37,15 @@ def forecast(
     notes: list[str],
     progress: bool | None,
 ) -> Forecast | None:
-    """Draw worlds that could have made this log, and learn in each with the log and without."""
+    """Draw environments that could have made this log, and learn in each with the log and
+    without."""
     trials, n_online = limits.forecast_size(
         case.oracle.step_work(case.spec), case.model_entries, n_online, case.default_online, notes
     )
     if n_online == 0:
         return None
     result = run(
-        case.worlds(limits.MODELS_PER_TRIAL * trials, random),
+        case.environments(limits.MODELS_PER_TRIAL * trials, random),
         [_started(case, ()), _started(case, case.steps())],
         n_online=n_online,
         trials=trials,

@@ -8,13 +8,14 @@ from hybrid_jax.auditing.fit.case import Case
 
 
 def worth(case: Case, n_online: int) -> Worth:
-    model, behavior = case.logged_world()
+    model, behavior = case.logged_environment()
     gap = concentrability(model, behavior)
     # The paper's ε is for rewards of size 1.
     epsilon = case.returns.std() / math.sqrt(case.size + n_online)
     low, high = concentrability_bracket(model, behavior, epsilon)
     if high == 0:
-        # That no policy looks ε worse says more about the fit than about the world: count all.
+        # That no policy looks ε worse says more about the fit than about the environment: count
+        # all.
         low, high = concentrability_bracket(model, behavior, 0)
 
     def size(coefficient: float) -> float:

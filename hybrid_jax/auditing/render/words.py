@@ -96,7 +96,7 @@ def label(value: object, longest: int = LONGEST_LABEL) -> str:
 
 
 def percent(share: float) -> str:
-    """A share that reads 0% or 100% only if it is."""
+    """A fraction that reads 0% or 100% only if it is."""
     return "<1%" if 1e-9 < share < 0.01 else ">99%" if 0.99 < share < 1 - 1e-9 else f"{share:.0%}"
 
 
@@ -202,7 +202,7 @@ def _safe_now(found: Findings) -> str:
         return f"{text} That {beats} the {logged} that the logged decisions earned."
     if held.policy.upper < held.logged.lower:
         return f"{text} The logged decisions earned more, {logged}: keep the present policy."
-    return f"{text} The logged decisions earned {logged}, and the difference may be chance."
+    return f"{text} The logged decisions earned {logged}, and the difference may be probability."
 
 
 def _worth(found: Findings) -> str:

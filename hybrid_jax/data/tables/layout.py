@@ -32,7 +32,7 @@ class Row(NamedTuple):
 
 @dataclass(frozen=True)
 class Layout:
-    """A header, or made-up names if there is none, with the rows above and the first ones below."""
+    """A header, or default names if there is none, with the rows above and the first ones below."""
 
     header: list[str]
     has_header: bool

@@ -10,10 +10,11 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from hybrid_jax.maths.arrays import Array, namespace, overlay
+from hybrid_jax.maths.compiler import repeat
 from hybrid_jax.maths.linalg import cholesky, solve
 from hybrid_jax.maths.standardiser import rounding
 
-BINS, POOLED = 16, 5
+BINS, POOLED, NEAREST, ROUNDS = 16, 5, 3, 3
 # Landmarks may repeat. This keeps their kernel matrix positive definite even in float32.
 JITTER = 1e-3
 
@@ -48,12 +49,22 @@ class Basis(NamedTuple):
         ordered = xp.sort(xp.where(places[:, None] < count, rows, xp.inf), axis=0)
         firsts = xp.arange(BINS + 1) * (count - POOLED) // BINS
         basis = self._replace(quantiles=ordered[firsts[:, None] + xp.arange(POOLED)].mean(axis=1))
-        ranks = basis.ranks(rows)
-        apart = xp.vecdot(ranks, ranks) - 2 * ranks[xp.arange(m) * count // m] @ ranks.T
-        # Of rows that are equally near, rounding must not decide which are taken.
-        apart = xp.where(places < count, apart.round(4) + places * (1e-4 / len(rows)), xp.inf)
-        nearest = xp.argpartition(apart, POOLED - 1, axis=1)[:, :POOLED]
-        return basis._replace(landmarks=ranks[nearest].mean(axis=1))
+        ranks, valid = basis.ranks(rows), places < count
+
+        def centred(_: Array, landmarks: Array) -> Array:
+            """A step of k-means, in which a landmark also takes the few rows nearest to it."""
+            apart = xp.vecdot(ranks, ranks) + xp.vecdot(landmarks, landmarks)[:, None]
+            # Of rows that are equally near, rounding must not decide which are taken.
+            apart = (apart - 2 * landmarks @ ranks.T).round(4)
+            is_own = xp.arange(m)[:, None] == apart.argmin(axis=0)
+            apart = xp.where(valid, apart, xp.inf)
+            is_near = apart <= xp.partition(apart, NEAREST - 1, axis=1)[:, NEAREST - 1, None]
+            members = 1.0 * (valid & (is_own | is_near))
+            return members @ ranks / members.sum(axis=1, keepdims=True)
+
+        return basis._replace(
+            landmarks=repeat(xp, ROUNDS, centred, ranks[xp.arange(m) * count // m])
+        )
 
     def scaled(self, relevance: Float[Array, "d"], reach: Array) -> Self:
         """With columns stretched by their relevance, and landmarks about `reach` apart."""

@@ -52,6 +52,8 @@ class KernelFit(Fit[Kernel]):
     line: StandardisedFit
     landmarks: int = static()
 
+    roughness = 2.0
+
     def n_landmarks(self, spec: BanditSizes) -> int:
         return min(self.landmarks, max(math.isqrt(MAX_ENTRIES // spec.n_models), 1))
 
@@ -114,6 +116,9 @@ class KernelFit(Fit[Kernel]):
 
     def ranking(self, fit: Kernel, found: Bounds, rule: Rule) -> Array:
         return self.line.ranking(fit.regression, found, rule)
+
+    def known_range(self, fit: Kernel) -> tuple[Scalar, Scalar]:
+        return self.line.known_range(fit.regression)
 
     def coordinates(self, fit: Kernel) -> tuple[Standardiser, Int[Array, ""]]:
         return fit.regression.standardiser, fit.built_from

@@ -70,8 +70,8 @@ def _numbers(contexts: Any) -> Any:
     import pandas as pd  # a run that has no data frame should not wait for it
 
     for name, column in contexts.items():
-        if (holes := column.isna()).any():
-            raise ValueError(f"contexts has no {name!r} in row {holes.idxmax()!r}: fill it in")
+        if (missing := column.isna()).any():
+            raise ValueError(f"contexts has no {name!r} in row {missing.idxmax()!r}: fill it in")
     words = contexts.select_dtypes(exclude=["number", "bool"])
     if (levels := words.nunique()).sum() > MAX_FEATURES:
         raise ValueError(

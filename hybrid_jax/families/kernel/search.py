@@ -18,7 +18,7 @@ from hybrid_jax.maths.products import quadratic_form
 REACH = 1.7
 # Each step changes the best so far: the power of the columns' slopes, and a factor on the reach.
 STEPS = np.array([[0, 1], [1, 1], [0, 2], [0, 0.5]])
-# No column is dropped for good: its relevance is at least about this share of the average.
+# No column is dropped for good: its relevance is at least about this fraction of the average.
 LEAST_RELEVANCE = 0.2
 
 

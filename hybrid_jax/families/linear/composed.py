@@ -7,7 +7,7 @@ from types import ModuleType
 
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Float, PRNGKeyArray
+from jaxtyping import Bool, Float, PRNGKeyArray
 
 from hybrid_jax.core.agent import Propensity, exact_propensity
 from hybrid_jax.core.numpy_agent import Model
@@ -22,6 +22,9 @@ from hybrid_jax.families.linear.sizes import BanditSizes, Contexts, as_columns, 
 from hybrid_jax.maths.arrays import Array, Scalar
 from hybrid_jax.maths.choice import Mask, Preference
 from hybrid_jax.maths.products import times
+
+# Where an estimate is within this fraction of the highest possible reward, no probe is made.
+NEARLY_BEST = 0.25
 
 Choice = tuple[Preference, Propensity]
 
@@ -93,33 +96,40 @@ class Composed(Model[BanditSizes, State]):
     def explore(
         self, spec: BanditSizes, state: State, rule: Rule, key: PRNGKeyArray
     ) -> tuple[Policy, State]:
-        is_probe, state = self.memory.probes(state, 1)
-        seen = state if is_probe is None else self.memory.without_log(state, is_probe[0])
-        return self.policy(spec, seen, rule), state
+        return self._probing(spec, state, self.policy(spec, state, rule), rule)
 
-    def sample(self, spec: BanditSizes, state: State, key: PRNGKeyArray) -> tuple[Policy, State]:
-        drawn = functools.partial(thompson.draw, self.fit, state.pooled, spec, key)
-        is_probe, state = self.memory.probes(state, 1)
-        if is_probe is None:
-            return Greedy(drawn), state
+    def sample(
+        self, spec: BanditSizes, state: State, key: PRNGKeyArray, spread: float
+    ) -> tuple[Policy, State]:
+        posterior = thompson.Posterior(self.fit, state.pooled, spec, spread)
         # An optimistic probe tests the log sooner than a drawn one.
-        probe = self.policy(spec, self.memory.without_log(state, is_probe[0]), "optimism").scores
-        return Greedy(lambda context: jnp.where(is_probe[0], probe(context), drawn(context))), state
+        return self._probing(
+            spec, state, Greedy(functools.partial(posterior.draw, key)), "optimism"
+        )
 
     def live_explore(
-        self, spec: BanditSizes, state: State, contexts: Contexts, rng: np.random.Generator | None
+        self,
+        spec: BanditSizes,
+        state: State,
+        contexts: Contexts,
+        rng: np.random.Generator,
+        spread: float | None,
     ) -> tuple[Preference, Propensity, State]:
-        def choose(state: State, contexts: Contexts, rng: np.random.Generator | None) -> Choice:
-            if rng is not None:
-                return thompson.live_draw(self.fit, state.pooled, spec, rng, contexts)
-            preference = Preference(self.policy(spec, state, "optimism").scores(contexts))
-            return preference, exact_propensity(preference)
-
+        if spread is None:
+            usual = _optimistic(self, spec, state, contexts)
+        else:
+            usual = thompson.Posterior(self.fit, state.pooled, spec, spread).live_draw(
+                rng, contexts
+            )
         is_probe, state = self.memory.probes(state, len(contexts))
-        if is_probe is None or not is_probe.any():
-            return *choose(state, contexts, rng), state
-        probing = choose(self.memory.without_log(state, np.True_), contexts[is_probe], None)
-        return *_with_rows(choose(state, contexts, rng), is_probe, probing), state
+        if is_probe is not None and is_probe.any():
+            is_probe[is_probe] = self._has_room(spec, state, contexts[is_probe])
+            if is_probe.any():
+                alone = self.memory.without_log(state, np.True_)
+                usual = _with_rows(
+                    usual, is_probe, _optimistic(self, spec, alone, contexts[is_probe])
+                )
+        return *usual, state
 
     def estimates(self, spec: BanditSizes, state: State, contexts: Contexts) -> Array:
         if state.online is not None:
@@ -155,10 +165,38 @@ class Composed(Model[BanditSizes, State]):
     def counts_decisions(self, state: State) -> bool:
         return self.memory.trust(state) is not None
 
+    def _probing(
+        self, spec: BanditSizes, state: State, usual: Greedy, rule: Rule
+    ) -> tuple[Policy, State]:
+        """The usual policy, unless this decision is a probe."""
+        is_probe, state = self.memory.probes(state, 1)
+        if is_probe is None:
+            return usual, state
+        probe = self.policy(spec, self.memory.without_log(state, is_probe[0]), rule)
+
+        def scores(context: Contexts) -> Array:
+            is_due = is_probe[0] & self._has_room(spec, state, context)
+            return jnp.where(is_due, probe.scores(context), usual.scores(context))
+
+        return Greedy(scores), state
+
+    def _has_room(
+        self, spec: BanditSizes, state: State, contexts: Contexts
+    ) -> Bool[Array, "*rows"]:
+        """Whether a probe could find much: not if an arm is thought to earn nearly the most."""
+        low, high = self.limits or self.fit.known_range(state.pooled)
+        best = self.estimates(spec, state, contexts).max(axis=-1)
+        return ~(high - best < NEARLY_BEST * (high - low))
+
     def _rewards(self, state: State, contexts: Contexts, theta: Array) -> Array:
         mean = times(theta, self.fit.design(state.pooled, as_columns(contexts)))
         mean = self.fit.bounds(state.pooled, mean, 0.0, 0.0, None).estimate
         return by_arm(mean if self.limits is None else mean.clip(*self.limits), contexts)
+
+
+def _optimistic(oracle: Composed, spec: BanditSizes, state: State, contexts: Contexts) -> Choice:
+    preference = Preference(oracle.policy(spec, state, "optimism").scores(contexts))
+    return preference, exact_propensity(preference)
 
 
 def _with_rows(every: Choice, rows: np.ndarray, some: Choice) -> Choice:

@@ -9,7 +9,7 @@ from jaxtyping import Float, Int
 from hybrid_jax.core.trajectory import Trajectory
 from hybrid_jax.families.linear.sizes import BanditSizes
 from hybrid_jax.maths.arrays import Array
-from hybrid_jax.maths.residuals import EXACT, FALSE_ALARMS, chance, chance_by_cell
+from hybrid_jax.maths.residuals import EXACT, FALSE_ALARMS, p_value, p_value_by_cell
 from hybrid_jax.maths.standardiser import standard_scores
 from hybrid_jax.maths.tails import has_heavy_tail
 
@@ -111,7 +111,7 @@ class LeastSquares(NamedTuple):
     def _by_range(self, values: Float[np.ndarray, " n"]) -> float:
         edges = np.quantile(values, np.linspace(0, 1, N_BINS + 1)[1:-1])
         cells = self.models * N_BINS + edges.searchsorted(values)
-        return chance_by_cell(cells, self.residuals, self.variance, self.models.max() + 1)
+        return p_value_by_cell(cells, self.residuals, self.variance, self.models.max() + 1)
 
     def _by_products(self) -> Float[np.ndarray, "paired paired"]:
         """For each two features, the p-value that in no model residuals go with their product."""
@@ -122,7 +122,7 @@ class LeastSquares(NamedTuple):
             squares = (_spread(scores, mean, x) for x in (residuals**2, self.variance[rows]))
             # Residuals add up to 0, so their sums need no centring.
             moments.append([(scores.T * residuals) @ scores, *squares])
-        return chance(*np.moveaxis(np.array(moments), 0, -1))
+        return p_value(*np.moveaxis(np.array(moments), 0, -1))
 
 
 def _rows_by_model(models: Int[np.ndarray, " n"]) -> list[Int[np.ndarray, " rows"]]:

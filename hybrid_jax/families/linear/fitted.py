@@ -1,4 +1,4 @@
-"""What a bandit log says about the world: a posterior over disjoint linear bandits.
+"""What a bandit log says about the environment: a posterior over disjoint linear bandits.
 
 Each arm's parameter is a shared one plus its own deviation, θ_a ~ N(θ_0, σ²/λ·I). The log decides
 λ, so arms that it cannot tell apart are drawn alike, and an arm that it never played is drawn

@@ -12,6 +12,7 @@ from hybrid_jax.families.linear.memory import Guarded, Memory
 from hybrid_jax.families.linear.parts import State, Width
 from hybrid_jax.families.linear.plain import PlainFit
 from hybrid_jax.families.linear.sizes import BanditSizes
+from hybrid_jax.families.linear.standard import Options
 from hybrid_jax.families.linear.standardised import StandardisedFit
 from hybrid_jax.families.linear.weighted import as_max_bias, memory_of
 
@@ -31,12 +32,14 @@ class LinUCB(Composed):
         confidence: The level of each interval, when there is no `beta`.
         anytime: Use the wider self-normalised bound, for all arms and times at once. It is
             guaranteed if there is a `reward_range`.
-        max_bias: A bound on ‖θ_log − θ‖ for a log from a world that has changed. The interval is
-            then the intersection of one from online data alone and a widened one from all data.
-            Or "learn", to find out from online rows how far the log can be trusted.
+        max_bias: A bound on ‖θ_log − θ‖ for a log from an environment that has changed. The
+            interval is then the intersection of one from online data alone and a widened one from
+            all data. Or "learn", to find out from online rows how far the log can be trusted.
         reward_range: The least and the most that a reward can be. Bounds stay within it, and allow
             for rare rewards that have not been seen yet.
         half_life: Forget: a row counts half after so many more.
+        select_features: Learn a ridge for each feature, so that one which shows nothing counts for
+            little. It needs the standardised fit.
 
     >>> LinUCB(beta=5, bonus_cap=1)
     LinUCB(beta=5, bonus_cap=1)
@@ -51,6 +54,7 @@ class LinUCB(Composed):
     max_bias: float | str | None = None
     reward_range: tuple[float, float] | None = None
     half_life: float | None = None
+    select_features: bool = static(default=False)
 
     def __post_init__(self) -> None:
         ridge = 1.0 if self.ridge is None and self._implies_ridge else self.ridge
@@ -60,11 +64,16 @@ class LinUCB(Composed):
             ridge=None if ridge is None else checks.number("ridge", ridge, 0, exclusive=True),
             clip=checks.optional_interval("clip", self.clip),
             confidence=checks.number("confidence", self.confidence, 0, 1, exclusive=True),
+            select_features=checks.flag("select_features", self.select_features),
             anytime=checks.flag("anytime", self.anytime),
             max_bias=as_max_bias(self.max_bias),
             half_life=checks.optional_number("half_life", self.half_life, 1),
             reward_range=checks.optional_interval("reward_range", self.reward_range),
         )
+        if self.select_features and not self.is_scale_free:
+            raise ValueError(
+                "select_features=True learns the ridge: leave out beta, ridge and anytime"
+            )
         if self.anytime and self.beta is not None:
             raise ValueError("anytime=True works out its own beta: give one or the other")
         if self.half_life is not None and self._is_guarded:
@@ -75,7 +84,8 @@ class LinUCB(Composed):
     @cached_property
     def memory(self) -> Memory:
         if self.is_scale_free:
-            fit = StandardisedFit(self.reward_range, self.limits, self.half_life is not None)
+            options = Options(self.half_life is not None, self.select_features)
+            fit = StandardisedFit(self.reward_range, self.limits, options)
             return memory_of(fit, self.max_bias, self.half_life)
         plain = PlainFit(1.0 if self.ridge is None else self.ridge)
         if self._is_guarded:

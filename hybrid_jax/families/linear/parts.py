@@ -9,7 +9,7 @@ sums of any. All parts work in NumPy and in JAX.
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from types import ModuleType
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
 import numpy as np
 from jaxtyping import Float
@@ -55,6 +55,9 @@ class Prediction(NamedTuple):
 
 class Fit(Component, ABC, Generic[FitT]):
     """A model of the mean rewards. `FitT` is its state."""
+
+    #: Evidence against a log is divided by this, if the model's likelihood is only roughly normal.
+    roughness: ClassVar[float] = 1.0
 
     @abstractmethod
     def init(self, spec: BanditSizes, xp: ModuleType) -> FitT: ...
@@ -104,6 +107,10 @@ class Fit(Component, ABC, Generic[FitT]):
     def ranking(self, fit: FitT, found: Bounds, rule: Rule) -> Array:
         """Scores that put the arms in the order of a rule."""
         return found.score(rule)
+
+    def known_range(self, fit: FitT) -> tuple[Scalar, Scalar]:
+        """What it knows the mean rewards to lie within."""
+        return -np.inf, np.inf
 
     def coordinates(self, fit: FitT) -> Any:
         """What its sums are relative to."""

@@ -27,7 +27,7 @@ from hybrid_jax.maths.standardiser import Standardiser
 from hybrid_jax.maths.sums import Sum
 
 GROWTH = 2  # a fit to n rows serves for n/2 more
-# The least share of the rewards' variance that is taken to be noise.
+# The least fraction of the rewards' variance that is taken to be noise.
 LEAST_NOISE = 1e-4
 # A penalty below so many roundings of Σzzᵀ would leave collinear features without a solution.
 ROUNDINGS = 64
@@ -36,6 +36,13 @@ SETTLED_ROWS, LAST_TRACE = 8, 1e-5
 #: Takes the features from a standardiser, ready to meet columns of them.
 FEATURES = np.s_[:-1, None]
 SIGNS = np.array([1, -1], "int32")
+
+
+class Options(NamedTuple):
+    """Whether old rows are forgotten, and whether each column's weight is learned."""
+
+    forgets: bool = False
+    selects: bool = False
 
 
 class Standard(NamedTuple):
@@ -158,67 +165,73 @@ def absorb(fit: Standard, steps: Trajectory, weights: Float[Array, "n"] = None) 
     )
 
 
-def refit(fit: Standard, forgets: bool = False) -> Standard:
+def refit(fit: Standard, options: Options) -> Standard:
     """Standardise, and solve. The result depends on the rows alone, not on their order."""
-    return (_refit if namespace(fit.penalty) is np else _traced_refit)(fit, forgets)
+    return (_refit if namespace(fit.penalty) is np else _traced_refit)(fit, options)
 
 
-def _refit(fit: Standard, forgets: bool) -> Standard:
-    """A first solve finds the share λ of the rewards' variance that is noise.
+def _refit(fit: Standard, options: Options) -> Standard:
+    """A first solve finds the fraction λ of the rewards' variance that is noise.
 
     Under the penalty λ·(1, d, …, d), a model's intercept and its slopes together are then each as
     uncertain beforehand as the rewards are spread. With effects, further solves also find how
     large they and the slopes are.
     """
-    xp, fit = namespace(fit.penalty), _standardised(fit, forgets)
+    xp, fit = namespace(fit.penalty), _standardised(fit, options.forgets)
     varies = fit.standardiser.inverse_std[:-1] > 0
     groups = None if fit.is_effect is None else effects.groups(varies, fit.is_effect[:-1])
-    weights = xp.concatenate([xp.ones(1), xp.where(varies, varies.sum(), 1.0)])
-    weights = weights if groups is None else effects.first_weights(groups)
-    least = ROUNDINGS * xp.finfo(weights.dtype).eps * fit.rows
+    first = xp.concatenate([xp.ones(1), xp.where(varies, varies.sum(), 1.0)])
+    first = first if groups is None else effects.first_weights(groups)
+    least = ROUNDINGS * xp.finfo(first.dtype).eps * fit.rows
 
     def solve(_: object, carry: tuple) -> tuple:
         fit, share, weights = carry
         fit = _solved(fit, xp.maximum(xp.maximum(share, least) * weights, least))
         residuals = fit.squares.sum() - (fit.ridge.theta**2 * fit.penalty).sum()
         share = xp.clip((residuals + 1) / (fit.freedom.sum() + 1), LEAST_NOISE, 1)
-        return (
-            fit,
-            share,
-            weights if groups is None else effects.weights(fit.ridge, fit.penalty, groups, share),
-        )
+        if groups is not None:
+            weights = effects.weights(fit.ridge, fit.penalty, groups, share)
+        elif options.selects:
+            weights = effects.relevant_weights(
+                fit.ridge, fit.penalty, first, xp.append(False, varies)
+            )
+        return fit, share, weights
 
     # A score of √n would double its column's variance.
     usual = xp.minimum(fit.standardiser.tolerance, fit.rows**0.5 * fit.standardiser.unit)
-    start = fit._replace(usual=usual, solved_rows=fit.rows), xp.ones(()), weights
-    return repeat(xp, 2 if groups is None else effects.SOLVES, solve, start)[0]
+    start = fit._replace(usual=usual, solved_rows=fit.rows), xp.ones(()), first
+    return repeat(xp, effects.SOLVES if options.selects or groups is not None else 2, solve, start)[
+        0
+    ]
 
 
 _traced_refit = jax.jit(_refit, static_argnums=1)
 
 
 def restandardised(
-    standardiser: Standardiser, sums: Moments, is_fixed: Array, forgets: Bool[Array, ""] | None
+    standardiser: Standardiser, sums: Moments, least: Array, most: Array, forgets: bool
 ) -> tuple[Standardiser, Float[Array, "d+1"], Float[Array, "d+1"]]:
-    """`Standardiser.moved`, for sums over (1, scores). Columns that are fixed keep their unit.
+    """`Standardiser.moved`, for sums over (1, scores), with each variance kept within limits.
 
-    While rows are being forgotten no unit shrinks, or else that of a level which has stopped
-    occurring would fall without end. Once its last trace is gone, it is a level never seen.
+    If rows are being forgotten, a level whose last trace is gone becomes one never seen.
     """
     xp, total = namespace(sums), sums.sum(axis=0)
     pooled = materialise(total / xp.where(total[0, 0] > 0, total[0, 0], 1))
-    variance, is_lost = pooled.diagonal()[1:] - pooled[0, 1:] ** 2, False
-    if forgets is not None:
-        is_feature = (standardiser.inverse_std > 0) & (xp.arange(len(variance)) < len(variance) - 1)
-        is_lost = forgets & is_feature & ~is_fixed & (variance < LAST_TRACE)
-        is_fixed = is_fixed | forgets & ~is_lost & (variance < 1)
-    return standardiser.moved(pooled[0, 1:], xp.where(is_fixed, 1, variance), is_lost)
+    variance = pooled.diagonal()[1:] - pooled[0, 1:] ** 2
+    is_feature = (standardiser.inverse_std > 0) & (xp.arange(len(variance)) < len(variance) - 1)
+    is_lost = forgets and is_feature & (least < most) & (variance < least * LAST_TRACE)
+    return standardiser.moved(
+        pooled[0, 1:], xp.where(is_lost, variance, variance.clip(least, most)), is_lost
+    )
 
 
 def _standardised(fit: Standard, forgets: bool) -> Standard:
-    is_fixed = np.False_ if fit.is_effect is None else fit.is_effect
-    is_settled = fit.solved_rows >= SETTLED_ROWS if forgets else None
-    own, *change = restandardised(fit.standardiser, fit.ridge.moments.value, is_fixed, is_settled)
+    """Under forgetting no unit shrinks, or that of a level which has stopped would fall for
+    ever."""
+    xp, is_effect = namespace(fit.penalty), False if fit.is_effect is None else fit.is_effect
+    least = xp.where(is_effect | (forgets and fit.solved_rows >= SETTLED_ROWS), 1.0, 0.0)
+    limits = least, xp.where(is_effect, 1.0, xp.inf)
+    own, *change = restandardised(fit.standardiser, fit.ridge.moments.value, *limits, forgets)
     sums = Sum(*moments.moved(fit.ridge.moments, *change))
     return fit._replace(standardiser=own, ridge=fit.ridge._replace(moments=sums))
 
@@ -232,7 +245,7 @@ def _solved(fit: Standard, penalty: Float[Array, "d+1"]) -> Standard:
     return fit._replace(ridge=own, penalty=penalty, squares=squares, freedom=freedom)
 
 
-def update(fit: Standard, pull: Trajectory, forgets: bool) -> Standard:
+def update(fit: Standard, pull: Trajectory, options: Options) -> Standard:
     """Add a bandit's one step, if it is valid. One that is due or unusual brings a refit."""
     xp, moved = (
         namespace(fit.penalty, pull.reward),
@@ -243,7 +256,7 @@ def update(fit: Standard, pull: Trajectory, forgets: bool) -> Standard:
     row, valid = with_ones(moved * fit.standardiser.inverse_std), pull.valid[0]
 
     def refitted(fit: Standard, pull: Trajectory) -> Standard:
-        return refit(absorb(fit, pull), forgets)
+        return refit(absorb(fit, pull), options)
 
     if xp is np:
         return refitted(fit, pull) if is_new else _add_row(fit, pull, row, valid)

@@ -16,7 +16,7 @@ from hybrid_jax.families.linear.moments import Moments
 from hybrid_jax.families.linear.parts import Fit, Prediction
 from hybrid_jax.families.linear.ridge import Ridge
 from hybrid_jax.families.linear.sizes import BanditSizes, Columns, Values
-from hybrid_jax.families.linear.standard import LEAST_NOISE, Standard
+from hybrid_jax.families.linear.standard import LEAST_NOISE, Options, Standard
 from hybrid_jax.maths.arrays import Array, Scalar, materialise, namespace, scalar_namespace
 from hybrid_jax.maths.choice import TIE, tied
 from hybrid_jax.maths.products import quadratic_form, row_sums
@@ -42,7 +42,7 @@ class StandardisedFit(Fit[Standard]):
 
     reward_range: Limits | None = None
     limits: Limits | None = None
-    forgets: bool = static(default=False)
+    options: Options = static(default=Options())
 
     def init(self, spec: BanditSizes, xp: ModuleType) -> Standard:
         return standard.empty(spec, xp)
@@ -51,10 +51,10 @@ class StandardisedFit(Fit[Standard]):
         return standard.absorb(fit, steps, weights)
 
     def refit(self, fit: Standard) -> Standard:
-        return standard.refit(fit, self.forgets)
+        return standard.refit(fit, self.options)
 
     def update(self, fit: Standard, pull: Trajectory) -> Standard:
-        return standard.update(fit, pull, self.forgets)
+        return standard.update(fit, pull, self.options)
 
     def enlarged(self, fit: Standard, larger: BanditSizes) -> Standard:
         return standard.enlarged(fit, larger)
@@ -96,12 +96,15 @@ class StandardisedFit(Fit[Standard]):
         xp, (origin, unit), scores = namespace(found.upper), self._units(fit), found.score(rule)
         if rule == "uncertainty":
             return tied(scores / unit)
-        (low, high), bonus = self.limits or _binary_limits(fit), found.score("uncertainty")
+        (low, high), bonus = self.known_range(fit), found.score("uncertainty")
         if rule == "optimism":
             scores = xp.where(scores == high, xp.maximum(high, found.estimate + bonus), scores)
         else:
             scores = xp.where(scores == low, xp.minimum(low, found.estimate - bonus), scores)
         return tied((scores - origin) / unit)
+
+    def known_range(self, fit: Standard) -> Limits:
+        return self.limits or _binary_limits(fit)
 
     def coordinates(self, fit: Standard) -> Standardiser:
         return fit.standardiser

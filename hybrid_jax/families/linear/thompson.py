@@ -1,6 +1,6 @@
 """Thompson sampling from any fit, and the probability of the arm that a draw picks."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Float, Int
@@ -9,7 +9,7 @@ from scipy.special import ndtr
 from hybrid_jax.core.agent import DRAWS, Propensity, sampled_propensity
 from hybrid_jax.families.linear.parts import Fit
 from hybrid_jax.families.linear.sizes import BanditSizes, Contexts, as_columns, by_arm
-from hybrid_jax.maths.arrays import Array, chunks, materialise, namespace
+from hybrid_jax.maths.arrays import Array, Scalar, chunks, materialise, namespace
 from hybrid_jax.maths.choice import Mask, Preference, among, aside, at
 from hybrid_jax.maths.compiler import across_trials
 from hybrid_jax.maths.linalg import cholesky
@@ -24,30 +24,60 @@ NODES = np.exp(np.arange(-16, 0, LOG_STEP))
 Means = Float[Array, "*rows arms"]
 
 
-def draw(model: Fit, fit: Any, spec: BanditSizes, random: Random, contexts: Contexts) -> Means:
-    """Mean rewards from the posterior, in the fit's units, each row under its own θ."""
-    if spec.disjoint:
-        # Arms are independent, so drawing φᵀθ directly saves a factorisation for each.
-        mean, error = marginals(model, fit, contexts)
-        return mean + error * normal(random, mean.shape)
-    return shared_draws(model, fit, random, contexts, 1)[..., 0, :]
+class Posterior(NamedTuple):
+    """A fit's posterior over the mean rewards, in the fit's units, and scaled by `spread`."""
 
+    model: Fit
+    fit: Any
+    spec: BanditSizes
+    spread: Scalar
 
-def shared_draws(
-    model: Fit, fit: Any, random: Random, contexts: Contexts, count: int
-) -> Float[Array, "*rows count arms"]:
-    rows, theta = contexts.shape[:-2], model.regression(fit)[0].theta
-    p, design = theta.shape[1], model.design(fit, as_columns(contexts))
-    noise = normal(random, (*rows, count, p)).reshape(1, -1, p).mT
-    drawn = materialise(drawn_theta(theta, model.covariance(fit), noise)).mT
-    design = design.T.reshape(*rows, -1, p).mT if rows else design
-    return times(drawn.reshape(*rows, count, p), design)
+    def draw(self, random: Random, contexts: Contexts) -> Means:
+        """Each row under its own θ."""
+        if self.spec.disjoint:
+            # Arms are independent, so drawing φᵀθ directly saves a factorisation for each.
+            mean, error = self.marginals(contexts)
+            return mean + error * normal(random, mean.shape)
+        return self.shared_draws(random, contexts, 1)[..., 0, :]
 
+    def shared_draws(
+        self, random: Random, contexts: Contexts, count: int
+    ) -> Float[Array, "*rows count arms"]:
+        rows, theta = contexts.shape[:-2], self.model.regression(self.fit)[0].theta
+        p, design = theta.shape[1], self.model.design(self.fit, as_columns(contexts))
+        noise = self.spread * normal(random, (*rows, count, p)).reshape(1, -1, p).mT
+        drawn = materialise(drawn_theta(theta, self.model.covariance(self.fit), noise)).mT
+        design = design.T.reshape(*rows, -1, p).mT if rows else design
+        return times(drawn.reshape(*rows, count, p), design)
 
-def marginals(model: Fit, fit: Any, contexts: Contexts) -> tuple[Means, Means]:
-    """The posterior mean and standard deviation of each arm's mean reward."""
-    found = model.predict(fit, as_columns(contexts))
-    return by_arm(found.mean, contexts), by_arm(found.variance**0.5, contexts)
+    def marginals(self, contexts: Contexts) -> tuple[Means, Means]:
+        """The mean and the standard deviation of each arm's."""
+        found = self.model.predict(self.fit, as_columns(contexts))
+        return by_arm(found.mean, contexts), by_arm(self.spread * found.variance**0.5, contexts)
+
+    def live_draw(
+        self, rng: np.random.Generator, contexts: Contexts
+    ) -> tuple[Preference, Propensity]:
+        drawn, width = (
+            Preference(self.draw(rng, contexts)),
+            max(self.spec.n_arms, self.spec.n_features),
+        )
+
+        def integrated(available: Mask, picks: Array) -> Array:
+            mean, error = self.marginals(contexts)
+            mean, parts = among(mean, available), chunks(len(picks), len(NODES) * width)
+            return np.concatenate([probability_highest(mean[x], error[x], picks[x]) for x in parts])
+
+        def sampled(available: Mask, picks: Array) -> Array:
+            """Arms that share θ are correlated, and no integral of one variable serves."""
+            random = aside(rng)
+
+            def others(rows: slice) -> Means:
+                return self.shared_draws(random, contexts[rows], DRAWS - 1)
+
+            return sampled_propensity(drawn, others, width)(available, picks)
+
+        return drawn, integrated if self.spec.disjoint else sampled
 
 
 def drawn_theta(
@@ -59,29 +89,6 @@ def drawn_theta(
     # Rounding can leave the matrix a hair short of positive definite.
     covariance = covariance * (1 + 4 * d * xp.finfo(covariance.dtype).eps * xp.eye(d))
     return theta[..., None] + times(across_trials(cholesky, materialise(covariance)), normal)
-
-
-def live_draw(
-    model: Fit, fit: Any, spec: BanditSizes, rng: np.random.Generator, contexts: Contexts
-) -> tuple[Preference, Propensity]:
-    drawn = Preference(draw(model, fit, spec, rng, contexts))
-    width = max(spec.n_arms, spec.n_features)
-
-    def integrated(available: Mask, picks: Array) -> Array:
-        mean, error = marginals(model, fit, contexts)
-        mean, parts = among(mean, available), chunks(len(picks), len(NODES) * width)
-        return np.concatenate([probability_highest(mean[x], error[x], picks[x]) for x in parts])
-
-    def sampled(available: Mask, picks: Array) -> Array:
-        """Arms that share θ are correlated, and no integral of one variable serves."""
-        random = aside(rng)
-
-        def others(rows: slice) -> Means:
-            return shared_draws(model, fit, random, contexts[rows], DRAWS - 1)
-
-        return sampled_propensity(drawn, others, width)(available, picks)
-
-    return drawn, integrated if spec.disjoint else sampled
 
 
 def probability_highest(

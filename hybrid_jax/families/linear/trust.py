@@ -29,7 +29,7 @@ def is_probe(decision: Int[Array, "n"]) -> Bool[Array, "n"]:
 
 
 def likely(
-    log: Moments, online: Moments, penalty: Float[Array, "p"], noise: Array
+    log: Moments, online: Moments, penalty: Float[Array, "p"], noise: Array, roughness: float
 ) -> Float[Array, "models"]:
     """For each model, the largest fraction that runs at most the `RISK` of being too large."""
     xp, models = namespace(log), len(log)
@@ -43,7 +43,7 @@ def likely(
 
     found = repeat(xp, GRID, weigh, xp.zeros((GRID, models)))
     # Where rounding has made the sums indefinite, they say nothing.
-    found = xp.nan_to_num(found[1:] - found[0], nan=0.0)
+    found = xp.nan_to_num((found[1:] - found[0]) / roughness, nan=0.0)
     top = found.max(axis=0)
     stale = top + xp.log(xp.exp(found - top).mean(axis=0))
 

@@ -23,8 +23,8 @@ from hybrid_jax.maths.arrays import Array, Scalar, namespace
 from hybrid_jax.maths.compiler import when
 from hybrid_jax.maths.products import diagonal
 
-# A review comes after so many rows at most, a quarter more online rows, or 1/16 of a half-life.
-LONGEST_WAIT, GROWTH, STEPS_TO_HALVE = 1000, 4, 16
+# A review comes after so many rows at most, an eighth more online rows, or 1/16 of a half-life.
+LONGEST_WAIT, GROWTH, STEPS_TO_HALVE = 1000, 8, 16
 
 
 @jax.tree_util.register_static
@@ -62,7 +62,7 @@ class Weights(NamedTuple):
 
 
 class Weighted(Memory):
-    half_life: Scalar
+    half_life: Scalar | None
     learns_trust: bool = static()
 
     def init(self, spec: BanditSizes, xp: ModuleType) -> State:
@@ -88,15 +88,18 @@ class Weighted(Memory):
 
     def update(self, state: State, pull: Trajectory) -> State:
         state = super().update(state, pull)
-        return when(self._rows(state.pooled) >= state.weights.due, _refreshed, state, self)
+        return when(self._rows(state.pooled) >= state.weights.due, _kept_up, state, self)
 
     def refresh(self, state: State) -> State:
-        state = super().refresh(self._aged(state))
+        return self.review(super().refresh(self._aged(state)))
+
+    def review(self, state: State) -> State:
+        """Test the log, and set the next review."""
         if self.learns_trust:
             is_testable = (state.weights.log_rows > 0) & (state.weights.online_rows > 0)
             state = when(is_testable, _reviewed, state, self)
         weights, xp = state.weights, namespace(state.weights.log_rows)
-        wait = xp.minimum(self.half_life / STEPS_TO_HALVE, LONGEST_WAIT)
+        wait = xp.minimum(self._half_life / STEPS_TO_HALVE, LONGEST_WAIT)
         if self.learns_trust:
             wait = xp.where(
                 weights.log_rows > 0, xp.minimum(wait, weights.online_rows / GROWTH), wait
@@ -119,9 +122,7 @@ class Weighted(Memory):
         if not self.learns_trust:
             return None, state
         is_probe = trust.is_probe(weights.decisions + xp.arange(decisions)) & (weights.log_rows > 0)
-        # What a probe shows is weighed at once.
-        due = xp.where(is_probe.any(), 0, weights.due)
-        weights = weights._replace(decisions=weights.decisions + decisions, due=due)
+        weights = weights._replace(decisions=weights.decisions + decisions)
         return is_probe, state._replace(weights=weights)
 
     def without_log(self, state: State, is_probe: Bool[Array, ""]) -> State:
@@ -140,7 +141,7 @@ class Weighted(Memory):
         """The fit just before some rows, the state after them, and their total weight."""
         count = steps.valid.sum()
         before, _, weights = self._aged(state, count)
-        own = steps.valid * 0.5 ** ((count - steps.valid.cumsum()) / self.half_life)
+        own = steps.valid * 0.5 ** ((count - steps.valid.cumsum()) / self._half_life)
         fit = self.fit.absorb(before, steps, own)
         rows = (weights.reviewed + own.sum().round()).astype(weights.due.dtype)
         fit = self.fit.with_regression(fit, self.fit.regression(fit)[0]._replace(rows=rows))
@@ -149,7 +150,7 @@ class Weighted(Memory):
     def _aged(self, state: State, coming: Scalar = 0) -> State:
         """Count the rows since the last review, and let all grow older."""
         weights, fresh = state.weights, self._rows(state.pooled) - state.weights.reviewed
-        kept = 0.5 ** ((fresh + coming) / self.half_life)
+        kept = 0.5 ** ((fresh + coming) / self._half_life)
         weights = weights._replace(
             log=weights.log and weights.log._replace(sums=kept * weights.log.sums),
             log_rows=kept * weights.log_rows,
@@ -171,6 +172,10 @@ class Weighted(Memory):
         sums = self.fit.carried(log.sums, log.coordinates, fit)
         return LogSums(sums, self.fit.coordinates(fit), log.trust)
 
+    @property
+    def _half_life(self) -> Scalar:
+        return np.inf if self.half_life is None else self.half_life
+
     def _rows(self, fit: Any) -> Int[Array, ""]:
         return self.fit.regression(fit)[0].rows
 
@@ -178,7 +183,7 @@ class Weighted(Memory):
 def memory_of(fit: Fit, max_bias: object, half_life: Scalar | None) -> Memory:
     if not (learns_trust := isinstance(max_bias, Learn)) and half_life is None:
         return Memory(fit)
-    return Weighted(fit, np.inf if half_life is None else half_life, learns_trust)
+    return Weighted(fit, half_life, learns_trust)
 
 
 def as_max_bias(value: object) -> float | str | None:
@@ -187,8 +192,8 @@ def as_max_bias(value: object) -> float | str | None:
     return checks.optional_number("max_bias", value, 0)
 
 
-def _refreshed(state: State, memory: Weighted) -> State:
-    return memory.refresh(state)
+def _kept_up(state: State, memory: Weighted) -> State:
+    return memory.review(memory._aged(state)) if memory.half_life is None else memory.refresh(state)
 
 
 def _reviewed(state: State, memory: Weighted) -> State:
@@ -196,7 +201,9 @@ def _reviewed(state: State, memory: Weighted) -> State:
     model, fit = memory.fit, state.pooled
     log = memory._carried(state.weights.log, fit)
     online, penalty = model.sums(fit) - log.counted, model.regression(fit)[1]
-    log = log._replace(trust=trust.likely(log.sums, online, penalty, model.noise(fit)))
+    log = log._replace(
+        trust=trust.likely(log.sums, online, penalty, model.noise(fit), model.roughness)
+    )
     is_new = (log.trust != state.weights.log.trust).any()
     fit = model.with_sums(fit, online + log.counted)
     state = memory._counted(State(fit, None, state.weights._replace(log=log)))

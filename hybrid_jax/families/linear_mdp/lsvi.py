@@ -30,7 +30,7 @@ class LSVIState(NamedTuple):
 
     Attributes:
         fit: The ridge regression of the rewards, with a model for each stage.
-        arrivals: Σφ by the state that followed, and last by an ending. [stages, states + 1, d]
+        arrivals: Σφ by the state that followed, and last by a termination. [stages, states + 1, d]
     """
 
     fit: Ridge

@@ -32,7 +32,7 @@ class LinearMDP(Environment[LinearMDPSpec, TabularDraw]):
         noise: Observed rewards are their means plus noise uniform on ±`noise`.
 
     Attributes:
-        tabular: The same world, written out as a `TabularMDP`.
+        tabular: The same environment, written out as a `TabularMDP`.
 
     >>> LinearMDP([[[1, 0], [0, 1]]], measures=[[[1], [1]]], theta=[[0.2, 0.7]]).optimal_value
     0.7

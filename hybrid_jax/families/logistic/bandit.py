@@ -1,4 +1,4 @@
-"""The bandit that pays clicks."""
+"""The bandit whose rewards are clicks."""
 
 from typing import Self
 

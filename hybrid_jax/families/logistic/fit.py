@@ -10,7 +10,7 @@ from hybrid_jax.core.components import static
 from hybrid_jax.core.oracle import Faults
 from hybrid_jax.core.policies import Bounds, Rule
 from hybrid_jax.core.trajectory import Trajectory
-from hybrid_jax.families.linear import moments, ridge, standard
+from hybrid_jax.families.linear import effects, moments, ridge, standard
 from hybrid_jax.families.linear.moments import Moments
 from hybrid_jax.families.linear.parts import Fit, Prediction
 from hybrid_jax.families.linear.ridge import Ridge
@@ -31,6 +31,8 @@ GROWTH = 4  # a fit to n rows serves for n/4 more
 BASE_VARIANCE, INTERCEPT_VARIANCE, SLOPES_VARIANCE = 9.0, 1.0, 2.0
 # Newton's method changes a typical row's log-odds by at most the first, and ends below the second.
 LONGEST_STEP, SHORTEST_STEP, MOST_STEPS = 2.0, 1e-3, 30
+
+RAREST = 0.01  # the least variance of a column, over the square of its range
 
 NOT_A_CLICK = "a reward is not between 0 and 1, as LogisticUCB needs: use LinUCB or KernelUCB"
 
@@ -57,7 +59,9 @@ class Logistic(NamedTuple):
 
 
 class LogisticFit(Fit[Logistic]):
-    forgets: bool = static(default=False)
+    options: standard.Options = static()
+
+    roughness = 3.0
 
     def init(self, spec: BanditSizes, xp: ModuleType) -> Logistic:
         d, own = spec.n_features, ridge.empty(spec.n_models, spec.n_features + 1, 1.0, xp)
@@ -136,6 +140,9 @@ class LogisticFit(Fit[Logistic]):
     def ranking(self, fit: Logistic, found: Bounds, rule: Rule) -> Array:
         return tied(namespace(found.upper).log(found.score(rule) + 1e-30))
 
+    def known_range(self, fit: Logistic) -> tuple[Scalar, Scalar]:
+        return 0.0, 1.0
+
     def coordinates(self, fit: Logistic) -> Anchor:
         return fit.anchor
 
@@ -166,15 +173,19 @@ class LogisticFit(Fit[Logistic]):
 
         at = _reaching(fit, steps, weights)
         is_base = xp.arange(len(fit.penalty)) == len(fit.penalty) - 1
-        is_settled = fit.solved_rows >= standard.SETTLED_ROWS if self.forgets else None
-        own = standard.restandardised(at.standardiser, sums(at).value, is_base, is_settled)[0]
+        # No unit shrinks once it is set, and none is so small that a rare level could run wild.
+        is_set = is_base | (fit.anchor.standardiser.inverse_std > 0)
+        limits = xp.where(is_set, 1.0, RAREST), xp.where(is_base, 1.0, xp.inf)
+        own = standard.restandardised(
+            at.standardiser, sums(at).value, *limits, self.options.forgets
+        )[0]
         at = at.restated(own._replace(origin=xp.where(is_base, at.base, own.origin)))
         varies = own.inverse_std[:-1] > 0
         slopes = xp.where(varies, varies.sum(), 1) / SLOPES_VARIANCE
-        penalty = xp.append(1 / INTERCEPT_VARIANCE, slopes)
+        first = xp.append(1 / INTERCEPT_VARIANCE, slopes)
 
-        def newton(carry: tuple[Anchor, Array]) -> tuple[tuple[Anchor, Array], Array]:
-            at = carry[0]
+        def newton(carry: tuple) -> tuple[tuple, Array]:
+            at, _, _, penalty = carry
             found = ridge.refit(fit.ridge._replace(moments=sums(at)), penalty)
             lift = _common_intercept(found, penalty[0], at.base)
             step = found.theta + found.inverse[:, 0] * penalty[0] * lift - at.theta
@@ -182,9 +193,16 @@ class LogisticFit(Fit[Logistic]):
             at = at._replace(theta=at.theta + step / xp.maximum(length / LONGEST_STEP, 1))
             origin = at.standardiser.origin + is_base * lift.clip(-LONGEST_STEP, LONGEST_STEP)
             at = at.restated(at.standardiser._replace(origin=origin))
-            return (at, found.inverse), length.max() < SHORTEST_STEP
+            later = penalty
+            if self.options.selects:
+                found = found._replace(theta=at.theta)
+                later = effects.relevant_weights(found, penalty, first, xp.append(False, varies))
+                later = xp.where(length.max() < LONGEST_STEP / 4, later, penalty)
+            is_settled = (length.max() < SHORTEST_STEP) & (abs(later / penalty - 1).max() < 0.05)
+            return (at, found.inverse, penalty, later), is_settled
 
-        at, inverse = until_settled(xp, newton, (at, fit.ridge.inverse), MOST_STEPS)
+        start = at, fit.ridge.inverse, first, first
+        at, inverse, penalty, _ = until_settled(xp, newton, start, MOST_STEPS)
         at = laplace.following(settled, fit.anchor, at)
         found = Ridge(sums(at), fit.ridge.rows, inverse, at.theta.copy())
         return fit._replace(ridge=found, penalty=penalty, anchor=at, solved_rows=found.rows)

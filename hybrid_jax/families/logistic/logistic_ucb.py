@@ -2,9 +2,12 @@
 
 from functools import cached_property
 
+from hybrid_jax.core import checks
+from hybrid_jax.core.components import static
 from hybrid_jax.core.serving import Traits
 from hybrid_jax.families.linear.flexible import Flexible
 from hybrid_jax.families.linear.sizes import BanditSizes
+from hybrid_jax.families.linear.standard import Options
 from hybrid_jax.families.logistic.fit import LogisticFit
 
 
@@ -18,6 +21,7 @@ class LogisticUCB(Flexible):
         confidence: The level of each interval.
         max_bias: "learn", to find out from online rows how far the log can be trusted.
         half_life: Forget: a row counts half after so many more.
+        select_features: As for `LinUCB`.
 
     >>> import hybrid_jax as hj
     >>> learner = hj.Learner(["a"], n_features=1, oracle=LogisticUCB())
@@ -29,14 +33,19 @@ class LogisticUCB(Flexible):
     confidence: float = 0.95
     max_bias: str | None = None
     half_life: float | None = None
+    select_features: bool = static(default=False)
 
     misfit = (
         "the log-odds of a click are not linear in the features, so the bounds are too narrow: use "
         "KernelUCB(), or cut a curved column into ranges"
     )
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._set(select_features=checks.flag("select_features", self.select_features))
+
     def new_fit(self) -> LogisticFit:
-        return LogisticFit(self.half_life is not None)
+        return LogisticFit(Options(self.half_life is not None, self.select_features))
 
     @cached_property
     def traits(self) -> Traits:

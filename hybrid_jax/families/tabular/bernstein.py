@@ -42,7 +42,7 @@ def bernstein_bound(
     """Empirical Bernstein bounds on the reward, if unknown, and on the next state's value."""
     xp, here = namespace(counts.visits), counts.at_step(step)
     n = visits_or_one(here)
-    # A pair's evidence grows while it is neglected, so early bad luck never rules it out for good.
+    # A pair's evidence grows while it is neglected, so early noise never rules it out for good.
     rate = xp.log(xp.maximum(odds, n.mean() / n)) / n
 
     def bonus(mean: Array, variance: Array, extreme: Scalar) -> Array:
@@ -115,13 +115,14 @@ def future_moments(
 
 
 def log_share(pooled: Counts, online: Counts, step: Scalar) -> Float[Array, "pairs"]:
-    """The share of each pair's visits that came from the log."""
+    """The fraction of each pair's visits that came from the log."""
     here = pooled.at_step(step)
     return (here.visits - online.at_step(step).visits) / visits_or_one(here)
 
 
 def bias_reach(spec: MDPSizes, future: Array, max_bias: Scalar) -> Scalar:
-    """The most that a backup in the log's world can differ from the same one in this world."""
+    """The most that a backup in the log's environment can differ from the same one in this
+    environment."""
     reach = max_bias if spec.rewards is None else 0.0
     if future is None:
         return reach
@@ -130,5 +131,5 @@ def bias_reach(spec: MDPSizes, future: Array, max_bias: Scalar) -> Scalar:
 
 
 def _outcomes(spec: MDPSizes, future: Float[Array, "states"]) -> Float[Array, "outcomes"]:
-    """The values that a step can lead to. An ending is worth 0."""
+    """The values that a step can lead to. A termination is worth 0."""
     return namespace(future).append(future, 0) if spec.has_endings else future

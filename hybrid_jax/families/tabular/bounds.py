@@ -18,7 +18,7 @@ from hybrid_jax.maths.planning import backward_induction, greedy, stage_of, valu
 #: From a step and the next step's (discounted) state values to a value for each pair.
 PairValues = Callable[[Scalar, Array], Float[Array, "pairs"]]
 
-# Value iteration stops when no value moves by this share of the largest reward.
+# Value iteration stops when no value moves by this fraction of the largest reward.
 TOLERANCE = 0.01
 
 

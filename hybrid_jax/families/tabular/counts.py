@@ -10,8 +10,8 @@ from jax import lax
 from jaxtyping import Bool, Float, Int, Shaped
 
 from hybrid_jax.core.trajectory import Trajectory
-from hybrid_jax.families.tabular.move_list import MoveList
 from hybrid_jax.families.tabular.sizes import MDPSizes
+from hybrid_jax.families.tabular.transition_list import TransitionList
 from hybrid_jax.maths.arrays import (
     Array,
     Scalar,
@@ -41,7 +41,7 @@ class Counts(NamedTuple):
         successors: For sparse counts, the next state that each slot of `transitions` stands for. A
             state's actions share their slots, which spares a backup most of its lookups. In
             dense counts slot i is state i.
-        unplaced: For sparse counts, the moves that found no slot.
+        unplaced: For sparse counts, the transitions that found no slot.
         rewards: Σr and Σr², unless the rewards are known. [stages, 2, pairs]
         memo: For large dense counts in JAX, a quicker way to read `transitions`.
     """
@@ -51,7 +51,7 @@ class Counts(NamedTuple):
     successors: Int[Array, "stages slots states"]
     unplaced: Int[Array, ""]
     rewards: Sum | Array
-    memo: MoveList | None = None
+    memo: TransitionList | None = None
 
     def at_step(self, step: Scalar) -> "Counts":
         """One step's counts, without the stages axis. Only `sum_over_transitions` may read its
@@ -84,7 +84,7 @@ def empty(spec: MDPSizes, xp: ModuleType = jnp) -> Counts:
         successors=xp.full((stages, slots, spec.n_states), FREE, "int32") if sparse else None,
         unplaced=xp.zeros((), "int32") if sparse else None,
         rewards=Sum.zeros((stages, 2, pairs), xp) if spec.rewards is None else None,
-        memo=MoveList.empty(stages, slots, pairs) if xp is jnp and not sparse else None,
+        memo=TransitionList.empty(stages, slots, pairs) if xp is jnp and not sparse else None,
     )
 
 
@@ -142,7 +142,7 @@ def _find_slots(
     following: Int[Array, "steps"],
     moved: Bool[Array, "steps"],
 ) -> tuple[Array, Int[Array, "steps"], Bool[Array, "steps"]]:
-    """Give each move a slot, and say which moves have one.
+    """Give each transition a slot, and say which moves have one.
 
     New successors all bid for their state's first free slot. One wins, and the rest bid again.
     """

@@ -9,7 +9,7 @@ from hybrid_jax.core.trajectory import Trajectory
 from hybrid_jax.families.tabular.sizes import MDPSizes
 from hybrid_jax.maths.arrays import chunks
 
-ROUNDING = 1e-4  # of a reward, as a share of the largest
+ROUNDING = 1e-4  # of a reward, as a fraction of the largest
 
 
 def places(steps: Trajectory, horizon: int) -> Int[np.ndarray, " steps"]:
@@ -54,12 +54,12 @@ def faults(spec: MDPSizes, episodes: Trajectory) -> Iterator[str]:
     if not spec.has_endings and episodes.terminated[valid].any():
         yield (
             "marks a step as terminated, which needs has_endings=True in the spec. "
-            "A time limit is not an ending"
+            "A time limit is not a termination"
         )
     (low, high), rewards = map(float, spec.reward_range), episodes.reward[valid]
     slack = ROUNDING * max(abs(low), abs(high))
     if rewards.min() < low - slack or rewards.max() > high + slack:
         yield (
-            f"pays from {rewards.min():g} to {rewards.max():g}, outside the spec's "
+            f"gives rewards from {rewards.min():g} to {rewards.max():g}, outside the spec's "
             f"reward_range of ({low:g}, {high:g})"
         )

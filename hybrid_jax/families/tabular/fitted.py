@@ -1,4 +1,4 @@
-"""What an episodic log says about the world: a posterior over tabular MDPs."""
+"""What an episodic log says about the environment: a posterior over tabular MDPs."""
 
 import math
 from typing import NamedTuple
@@ -62,7 +62,7 @@ class MDPPosterior:
         def total(cells: np.ndarray, values: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
             return np.bincount(cells, values, math.prod(shape)).reshape(shape)
 
-        # Here an ending is a move like any other, to a terminal state.
+        # Here a termination is a transition like any other, to a terminal state.
         seen = counts.absorb(spec, counts.empty(spec, np), steps._replace(terminated=~steps.valid))
         self._moves = np.ascontiguousarray(
             np.moveaxis(counts.by_state(spec, seen.transitions), 1, -1)
@@ -147,7 +147,7 @@ class MDPPosterior:
 def terminal_states(log: Transitions) -> Bool[np.ndarray, " S"]:
     """Which states end an episode on arrival.
 
-    If some state ends an episode at one time and not at another, endings go to one more state.
+    If some state ends an episode at one time and not at another, terminations go to one more state.
     """
     terminal = np.zeros(len(log.state_labels), bool)
     terminal[log.next_states[log.terminated]] = True

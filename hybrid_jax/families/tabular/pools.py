@@ -20,7 +20,7 @@ from hybrid_jax.core.recorded import Replay
 from hybrid_jax.core.records import describe
 from hybrid_jax.core.stored import StoredEpisodes, narrow
 from hybrid_jax.core.trajectory import Trajectory
-from hybrid_jax.core.trial import world_at
+from hybrid_jax.core.trial import environment_at
 from hybrid_jax.core.truth import PerAction
 from hybrid_jax.families.tabular import bounds, counts
 from hybrid_jax.families.tabular.spec import TabularSpec
@@ -43,9 +43,9 @@ class PoolMixture(Behavior):
     pool. Each trial draws its own log from the two, without replacement.
 
     Args:
-        alpha: The share of the log that comes from the greedy pool.
+        alpha: The fraction of the log that comes from the greedy pool.
         rounds: The episodes in each pool.
-        seed: Seeds the world's randomness in the pools, which every `alpha` then shares.
+        seed: Seeds the environment's randomness in the pools, which every `alpha` then shares.
 
     >>> PoolMixture(0.5)
     PoolMixture(alpha=0.5)
@@ -81,11 +81,11 @@ class PoolMixture(Behavior):
         rank = np.where(is_greedy, greedy_before, before - greedy_before)
         # The pools are constants of any program that is being traced.
         with getattr(jax.core, "eval_context", jax.ensure_compile_time_eval)():
-            pools = _cached_pools(_Recipe.of(world_at(env, 0), self.rounds, self.seed))
+            pools = _cached_pools(_Recipe.of(environment_at(env, 0), self.rounds, self.seed))
         return DrawnFromPools(pools, is_greedy.astype("int32"), rank.astype("int32"))
 
     def _greedy_among(self, first: Array) -> Array:
-        """How many of a log's first episodes are greedy: their share `alpha`, rounded."""
+        """How many of a log's first episodes are greedy: their fraction `alpha`, rounded."""
         return np.floor(self.alpha * first + 0.5)
 
     def _check_env(self, env: Environment) -> None:
@@ -94,7 +94,8 @@ class PoolMixture(Behavior):
             raise TypeError(f"behavior {self} needs a tabular env with known rewards, not {name}")
         if overrides(env, Environment, "instance") or checks.is_traced(env, self):
             raise TypeError(
-                f"behavior {self} needs one world that is not traced, nor drawn for each trial"
+                f"behavior {self} needs one environment that is not traced, nor drawn for each "
+                "trial"
             )
         checks.integer("rounds", self.rounds, 1, MAX_POOL_STEPS // spec.horizon)
 

@@ -34,7 +34,7 @@ def sample_model(spec: MDPSizes, counts: Counts, random: Random) -> PairValues:
     n, cubed, powered = (x.reshape(moving, -1) for x in (seen, first[:, 1:], second[:, 1:]))
     weights = gamma(xp.maximum(n, 1).astype(float), materialise(to_normal(cubed)), powered)
     weights = materialise(xp.where(n > 0, weights, 0)).reshape(seen.shape)
-    # With endings, one more outcome stands for "the episode is over".
+    # With terminations, one more outcome stands for "the episode is over".
     n_outcomes = spec.n_states + spec.has_endings
     prior_outcome = xp.minimum((first[:, 0] * n_outcomes).astype("int32"), n_outcomes - 1)
     prior_weight = xp.finfo(uniform.dtype).eps - xp.log(1 - second[:, 0])

@@ -24,7 +24,7 @@ class TabularSpec(MDPSizes):
     Args:
         n_states, n_actions: How many there are.
         horizon: The most steps in an episode.
-        reward_range: The least and the most that one step can pay.
+        reward_range: The least and the most that one step can earn.
         rewards: The mean rewards, if the agent knows them.
         stationary: Whether every step has the same model, so that steps pool their counts.
         has_endings: Whether an episode can end for good before its horizon.

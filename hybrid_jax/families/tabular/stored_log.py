@@ -13,7 +13,7 @@ Moves = Float[np.ndarray, "stages states actions states"]
 
 def store(log: Transitions, env: Environment) -> StoredEpisodes:
     spec = env.spec
-    # A model may have one state more than its log, for all endings to lead to.
+    # A model may have one state more than its log, for all terminations to lead to.
     states = label_numbers("state", log.state_labels, spec.n_states, spare=spec.has_endings)
     actions = label_numbers("action", log.action_labels, spec.n_actions)
     if (longest := int(log.steps.max()) + 1) > spec.horizon:
@@ -24,7 +24,7 @@ def store(log: Transitions, env: Environment) -> StoredEpisodes:
         )
     if log.terminated.any() and not spec.has_endings:
         raise ValueError(
-            "the log has terminated episodes, and the env has no endings: give the env its "
+            "the log has terminated episodes, and the env has no terminations: give the env its "
             "terminal states, or leave terminated False where an episode only ran out of time"
         )
     steps = Trajectory(
@@ -40,12 +40,13 @@ def store(log: Transitions, env: Environment) -> StoredEpisodes:
         if (tuple(states), tuple(actions)) != (log.state_labels, log.action_labels):
             _check_order(log, steps, transitions)
         if spec.has_endings:
-            _check_endings(log, steps, transitions, spec.horizon)
+            _check_terminations(log, steps, transitions, spec.horizon)
     return StoredEpisodes.of(steps, np.bincount(log.episodes), longest)
 
 
-def _check_endings(log: Transitions, steps: Trajectory, moves: Moves, horizon: int) -> None:
-    """Refuse the two usual mistakes, and no more: a log may come from a world that has changed."""
+def _check_terminations(log: Transitions, steps: Trajectory, moves: Moves, horizon: int) -> None:
+    """Refuse the two usual mistakes, and no more: a log may come from an environment that has
+    changed."""
     final = (np.einsum("hsas->hsa", moves) == 1).all(axis=(0, 2))
     stops_early = np.append(np.diff(log.episodes) > 0, True) & (log.steps < horizon - 1)
     if not log.terminated.any() and (ended := stops_early & final[steps.next_observation]).any():
@@ -58,16 +59,17 @@ def _check_endings(log: Transitions, steps: Trajectory, moves: Moves, horizon: i
     if (timed_out := log.terminated & (log.steps == horizon - 1) & ~can_end).any():
         state = log.state_labels[log.states[timed_out.argmax()]]
         raise ValueError(
-            f"the log marks an episode as terminated after {horizon:,} steps, by a move from state "
-            f"{state!r} that cannot end it. A time limit is not an ending: leave terminated False"
+            f"the log marks an episode as terminated after {horizon:,} steps, by a transition "
+            f"from state {state!r} that cannot end it. A time limit is not a termination: leave "
+            "terminated False"
         )
 
 
 def _check_order(log: Transitions, steps: Trajectory, moves: Moves) -> None:
-    """Numbering labels by their places is a guess, which an impossible move proves wrong."""
+    """Numbering labels by their places is a guess, which an impossible transition proves wrong."""
     stage = steps.stage if len(moves) > 1 else 0
-    chance = moves[stage, steps.observation, steps.action, steps.next_observation]
-    for row in np.flatnonzero((chance == 0) & ~log.terminated)[:1]:
+    probability = moves[stage, steps.observation, steps.action, steps.next_observation]
+    for row in np.flatnonzero((probability == 0) & ~log.terminated)[:1]:
         state, following = (log.state_labels[each[row]] for each in (log.states, log.next_states))
         raise ValueError(
             f"the log moves from state {state!r} to {following!r} by the action "

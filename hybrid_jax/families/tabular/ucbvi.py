@@ -48,7 +48,7 @@ class UCBVI(Model[MDPSizes, UCBVIState]):
             pair still has a bonus of 1: for that, pass `bonus_cap=0` too.
         bonus_cap: The largest bonus.
         confidence: The level of each one-step bound, when there is no `beta`.
-        max_bias: For a log from a world that has changed, a bound on how far any pair's mean
+        max_bias: For a log from an environment that has changed, a bound on how far any pair's mean
             reward, and its next-state distribution in total variation, differ there. Each backup
             then takes the tighter of a bound from online data alone and a widened one from all.
 
@@ -111,15 +111,20 @@ class UCBVI(Model[MDPSizes, UCBVIState]):
         return actions[None], state._replace(values=values)
 
     def sample(
-        self, spec: MDPSizes, state: UCBVIState, key: PRNGKeyArray
+        self, spec: MDPSizes, state: UCBVIState, key: PRNGKeyArray, spread: float
     ) -> tuple[Policy, UCBVIState]:
         plan = planning.plan(spec, sample_model(spec, state.pooled, key), state.values)
         return plan.policy, state._replace(values=plan.values)
 
     def live_explore(
-        self, spec: MDPSizes, state: UCBVIState, contexts: None, rng: np.random.Generator | None
+        self,
+        spec: MDPSizes,
+        state: UCBVIState,
+        contexts: None,
+        rng: np.random.Generator,
+        spread: float | None,
     ) -> tuple[Preference, Propensity, UCBVIState]:
-        if rng is None:
+        if spread is None:
             plan = self.plan(spec, _readable(state), "optimism")
         else:
             plan = planning.plan(spec, sample_model(spec, _readable(state).pooled, rng))

@@ -52,11 +52,11 @@ def check_conformance(
         episode = check_environment(env)
         oracle = as_oracle(env.spec, oracle, f"the env {type(env).__name__}")
         check_fields(oracle)
-        world = env.instance(jax.random.key(0))
-        if world is not env:
-            check_fields(world)
+        environment = env.instance(jax.random.key(0))
+        if environment is not env:
+            check_fields(environment)
         if behavior is not None:
             check_fields(behavior := as_behavior(behavior))
-            prepare(behavior, world, 1)
-        check_oracle(world, oracle, episode)
-        check_values(world, oracle)
+            prepare(behavior, environment, 1)
+        check_oracle(environment, oracle, episode)
+        check_values(environment, oracle)

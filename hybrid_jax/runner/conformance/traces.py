@@ -32,20 +32,22 @@ def check_environment(env: Environment) -> Trajectory:
     method.trace(_spec, env)
 
     key, method = _key(), Method(env, "instance")
-    world = method.trace(lambda env, key: env.instance(key), env, key)
-    method.require(isinstance(world, Environment), "must give an Environment")
+    environment = method.trace(lambda env, key: env.instance(key), env, key)
+    method.require(isinstance(environment, Environment), "must give an Environment")
 
     if overrides(env := env.instance(jax.random.key(0)), Environment, "at"):
         method = Method(env, "at")
-        world = method.trace(lambda env, episode: env.at(episode), world, np.int32(0))
-        method.require(isinstance(world, Environment), "must give an Environment")
+        environment = method.trace(lambda env, episode: env.at(episode), environment, np.int32(0))
+        method.require(isinstance(environment, Environment), "must give an Environment")
         method.require(
-            method.trace(_spec, world).outline == env.spec.outline,
-            f"must give a world of the same kind and sizes, {env.spec}",
+            method.trace(_spec, environment).outline == env.spec.outline,
+            f"must give an environment of the same kind and sizes, {env.spec}",
         )
 
     method = Method(env, "draw")
-    draws = jax.tree.leaves(method.trace(lambda env, key: env.draw(key, EPISODES), world, key))
+    draws = jax.tree.leaves(
+        method.trace(lambda env, key: env.draw(key, EPISODES), environment, key)
+    )
     method.require(
         draws and all(part.shape[:1] == (EPISODES,) for part in draws),
         f"must give arrays with the episodes along the first axis, but for {EPISODES} episodes "
@@ -55,14 +57,14 @@ def check_environment(env: Environment) -> Trajectory:
     method = Method(env, "follow")
     episode = method.trace(
         lambda env, behavior, key: env.follow(behavior, _one_draw(env, key), key),
-        *(world, Boltzmann(0.0), key),
+        *(environment, Boltzmann(0.0), key),
     )
     _check_trajectory(method, env.spec, episode)
     return episode
 
 
 def check_oracle(env: Environment, oracle: Oracle, episode: Trajectory) -> None:
-    """Check the oracle, and then one world's methods that take one of its policies."""
+    """Check the oracle, and then one environment's methods that take one of its policies."""
     state = Method(oracle, "init").trace(lambda env, oracle: oracle.init(env.spec), env, oracle)
 
     def trace(method: Method, function: Callable[..., Array], *more: object) -> Array:

@@ -19,7 +19,7 @@ from hybrid_jax.core.records import as_numbers
 from hybrid_jax.core.serving import StateT
 from hybrid_jax.core.spec import Spec
 from hybrid_jax.core.trajectory import Trajectory
-from hybrid_jax.core.trial import world_at
+from hybrid_jax.core.trial import environment_at
 from hybrid_jax.maths.arrays import Array
 from hybrid_jax.maths.compiler import quick_jit
 from hybrid_jax.maths.sampling import is_distribution
@@ -27,11 +27,11 @@ from hybrid_jax.runner.conformance.method import Method
 from hybrid_jax.runner.conformance.nan_scores import both_ways
 
 EPISODES = 200
-# A world that changes is looked at in these episodes.
+# An environment that changes is looked at in these episodes.
 TIMES = (0, 1_000_000)
-# Values may be off by this share of the rewards' size.
+# Values may be off by this fraction of the rewards' size.
 ROUNDING = 1e-4
-# Mean regret may miss the gap by so many standard errors, plus a share of the rewards' size
+# Mean regret may miss the gap by so many standard errors, plus a fraction of the rewards' size
 # for losses too rare to have been drawn.
 STANDARD_ERRORS, RARE_LOSSES = 6, 0.02
 
@@ -55,14 +55,14 @@ def check_values(env: Environment, oracle: Oracle) -> None:
     key = jax.random.key(0)
     _compiled.cache_clear()
     for episode in TIMES if overrides(env, Environment, "at") else TIMES[:1]:
-        world, log = _compiled(_collect)(env, key, episode)
-        log, method = jax.device_get(log), Method(world, "follow")
-        _check_steps(method, world.spec, log)
+        environment, log = _compiled(_collect)(env, key, episode)
+        log, method = jax.device_get(log), Method(environment, "follow")
+        _check_steps(method, environment.spec, log)
         method.require(
-            world.spec.count_actions() in (None, 1) or log.action[log.valid].all(),
+            environment.spec.count_actions() in (None, 1) or log.action[log.valid].all(),
             "takes actions of probability 0: draw them from behavior.probabilities(action_values)",
         )
-        _check_learning(world, oracle, log, key)
+        _check_learning(environment, oracle, log, key)
 
 
 def _check_learning(env: Environment, oracle: Oracle, log: Trajectory, key: PRNGKeyArray) -> None:
@@ -117,8 +117,8 @@ def _check_choices(
 
 
 def _collect(env: Environment, key: PRNGKeyArray, episode: int) -> tuple[Environment, Trajectory]:
-    world = world_at(env, episode)
-    return world, AvoidFirst().collect(world, key, jnp.int32(0), EPISODES)
+    environment = environment_at(env, episode)
+    return environment, AvoidFirst().collect(environment, key, jnp.int32(0), EPISODES)
 
 
 def _start(env: Environment, oracle: Oracle[Spec, StateT]) -> tuple[StateT, StateT]:

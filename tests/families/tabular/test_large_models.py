@@ -9,7 +9,7 @@ import pytest
 import xarray as xr
 
 import hybrid_jax as hj
-from hybrid_jax.families.tabular import counts, move_list
+from hybrid_jax.families.tabular import counts, transition_list
 from hybrid_jax.families.tabular.environments import mdp
 from hybrid_jax.runner import progress as saving
 from hybrid_jax.runner.tasks import Driver
@@ -70,7 +70,7 @@ def test_a_folder_from_before_the_list_goes_on_to_the_same_result(oracle, tmp_pa
 
     jax.clear_caches()
     with (
-        mock.patch.object(move_list, "LARGE_ENTRIES", np.inf),
+        mock.patch.object(transition_list, "LARGE_ENTRIES", np.inf),
         mock.patch.object(Driver, "advance", two_blocks),
         mock.patch.object(saving, "Snapshot", by_position),
     ):

@@ -128,7 +128,7 @@ def is_last(columns):
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        (lambda c: {"terminated": is_last(c)}, "A time limit is not an ending"),
+        (lambda c: {"terminated": is_last(c)}, "A time limit is not a termination"),
         (lambda c: {"terminated": None}, "give the log its terminated column"),
         (lambda c: {"states": c["states"] * 2}, "state 16 .* 0 to 15"),
         (lambda c: {"actions": c["actions"] % 2 + 7}, "action 7 .* 0 to 3"),
@@ -145,7 +145,7 @@ def test_an_env_that_does_not_fit_is_refused(lake, columns):
         hj.run(lake, behavior=log, n_offline=501)
     with pytest.raises(ValueError, match=r"100 steps, and the env's horizon is 20"):
         hj.run(hj.TabularMDP.from_gymnasium("FrozenLake-v1", 20), behavior=log)
-    with pytest.raises(ValueError, match="the env has no endings"):
+    with pytest.raises(ValueError, match="the env has no terminations"):
         hj.run(hj.TabularMDP(lake.transitions, lake.rewards, horizon=100), behavior=log)
     with pytest.raises(TypeError, match="needs a tabular MDP"):
         hj.run(BANDIT, behavior=log)

@@ -39,7 +39,7 @@ WRONG_VALUES = {
     "doubled gap": "Quiz.gap gives 6 for a policy whose regret in play averages 3",
     "nan gap": "Quiz.gap gives a gap that is not finite",
     "deaf": "Quiz.follow takes actions of probability 0",
-    "large reward": "Quiz.follow pays .* outside the spec's reward_range",
+    "large reward": "Quiz.follow gives rewards .* outside the spec's reward_range",
     "far state": "Quiz.follow must keep states below 4",
     "jump": "Quiz.play gives a next_observation that is not the next step's",
     "stages from 1": "Quiz.follow must number its stages",

@@ -78,7 +78,10 @@ def test_padding_that_a_bandits_update_learns():
     [
         (lambda self, episode: self if episode < 5 else None, "fails under jit.*jnp.where"),
         (lambda self, episode: None, "must give an Environment"),
-        (lambda self, episode: hj.LinearBandit.random(3, 5, 2), "must give a world of the same"),
+        (
+            lambda self, episode: hj.LinearBandit.random(3, 5, 2),
+            "must give an environment of the same",
+        ),
     ],
 )
 def test_a_world_that_changes_badly(at, message):

@@ -3,10 +3,10 @@
 import numpy as np
 from jaxtyping import Bool, Float
 
-# A direction whose spread in the log is below this share of the largest counts as never seen.
+# A direction whose spread in the log is below this fraction of the largest counts as never seen.
 # Dividing by anything smaller would blow rounding errors up past one part in a million.
 UNSEEN = 1e-10
-# A part of a mean feature that is below this share of its terms is rounding error.
+# A part of a mean feature that is below this fraction of its terms is rounding error.
 ROUNDING = 1e-8
 
 #: How often a policy meets each row of features. A model is an arm's, a step's, or the only one.

@@ -142,9 +142,9 @@ class DrawnBandit(Environment[LinearSpec, FeatureDraw]):
         return Trajectory.pull(columns[:, arm], arm, means[arm] + noise)
 
 
-def click(chance: Float[Array, ""], noise: Float[Array, ""]) -> Float[Array, ""]:
+def click(probability: Float[Array, ""], noise: Float[Array, ""]) -> Float[Array, ""]:
     """1 or 0, from noise that is uniform on ±1."""
-    return (noise < 2 * chance - 1).astype(float)
+    return (noise < 2 * probability - 1).astype(float)
 
 
 def losses_of(means: Float[Array, "*contexts arms"]) -> Float[Array, "*contexts arms"]:

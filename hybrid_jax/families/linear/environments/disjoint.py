@@ -12,7 +12,7 @@ from hybrid_jax.maths.arrays import Array, lookup
 
 
 class DisjointBandit(TableBandit):
-    """Arm a in context x pays `contexts[x] @ arm_parameters[a]`, plus noise.
+    """Arm a in context x has the mean reward `contexts[x] @ arm_parameters[a]`, plus noise.
 
     Args:
         contexts: [contexts, d]. They are drawn evenly.

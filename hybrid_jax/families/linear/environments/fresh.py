@@ -11,7 +11,7 @@ from hybrid_jax.families.linear.environments.base import DrawnBandit, FeatureDra
 
 class FreshLinearBandit(DrawnBandit):
     """Each episode draws every arm's features uniformly from the unit sphere, as the paper's text
-    has it. An arm pays `features @ theta`, plus noise uniform on ±`noise`.
+    has it. An arm has the mean reward `features @ theta`, plus noise uniform on ±`noise`.
 
     Args:
         theta: θ, as [d].

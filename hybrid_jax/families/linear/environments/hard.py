@@ -26,8 +26,8 @@ class HardInstance(DrawnBandit):
     Args:
         radius: That of the circle. The hardest is 1/√(N0 + N1).
 
-    >>> world = HardInstance(0.5).instance(jax.random.key(0))
-    >>> round(float(jnp.linalg.norm(world.theta)), 3)
+    >>> environment = HardInstance(0.5).instance(jax.random.key(0))
+    >>> round(float(jnp.linalg.norm(environment.theta)), 3)
     0.5
     """
 
@@ -46,9 +46,9 @@ class HardInstance(DrawnBandit):
 
     def instance(self, key: PRNGKeyArray) -> Self:
         angle = jax.random.uniform(key, maxval=2 * np.pi)
-        world = copy.copy(self)
-        world._set(theta=self.radius * jnp.stack([jnp.cos(angle), jnp.sin(angle)]))
-        return world
+        environment = copy.copy(self)
+        environment._set(theta=self.radius * jnp.stack([jnp.cos(angle), jnp.sin(angle)]))
+        return environment
 
     def draw(self, key: PRNGKeyArray, episodes: int) -> FeatureDraw:
         features, noise = jax.random.split(key)

@@ -13,7 +13,8 @@ from hybrid_jax.maths.arrays import Array, lookup, namespace
 
 
 class LinearBandit(TableBandit):
-    """Arm a in context x pays `features[x, a] @ theta`, plus noise. Contexts are drawn evenly.
+    """Arm a in context x has the mean reward `features[x, a] @ theta`, plus noise. Contexts are
+    drawn evenly.
 
     Args:
         features: [contexts, arms, d].

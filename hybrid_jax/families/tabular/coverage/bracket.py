@@ -86,7 +86,7 @@ def _plan(truth: KnownMDP, rewards: PerAction) -> tuple[Actions, PerAction]:
 
 
 def _most_reach(truth: KnownMDP) -> Float[np.ndarray, "horizon states"]:
-    """A bound on the chance that any policy is in a state at a step."""
+    """A bound on the probability that any policy is in a state at a step."""
     reach = [truth.start]
     for h in range(len(truth.action_values) - 1):
         moves = stage_of(truth.transitions, h).max(axis=1)

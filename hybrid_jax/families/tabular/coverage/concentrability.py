@@ -10,7 +10,7 @@ from hybrid_jax.maths.planning import stage_of
 # Monte Carlo holds so many counts at a time. By default it draws about `DEFAULT_COUNTS` in all.
 BATCH_COUNTS = 2**20
 DEFAULT_COUNTS = 2**25
-# A spread of values below this share of the largest return is rounding error.
+# A spread of values below this fraction of the largest return is rounding error.
 ROUNDING = 1e-12
 
 

@@ -1,1 +1,1 @@
-"""Tabular worlds, one to a file."""
+"""Tabular environments, one to a file."""

@@ -8,7 +8,7 @@ from jaxtyping import Bool, Float, Int
 
 from hybrid_jax.core import checks
 
-# Sparse counts pay from about so many states, if none leads to more than this share of them.
+# Sparse counts pay from about so many states, if none leads to more than this fraction of them.
 SPARSE_STATES, SPARSE_SHARE = 100, 0.25
 # They check, record or draw, and change no step. A time limit becomes the horizon.
 HARMLESS_WRAPPERS = (
@@ -34,8 +34,8 @@ def gymnasium_arrays(
     """The arguments of `TabularMDP` for a Gymnasium environment, or its id.
 
     The environment must hold `P[state][action]`, a list of (probability, next state, reward,
-    terminated). States keep their numbers. If an ending cannot be told from the state that it
-    arrives at, one more state is appended, and all endings lead there.
+    terminated). States keep their numbers. If a termination cannot be told from the state that it
+    arrives at, one more state is appended, and all terminations lead there.
     """
     env = _as_env(env)
     model = env.unwrapped

@@ -22,7 +22,7 @@ from hybrid_jax.families.tabular.truth import TabularTruth
 from hybrid_jax.maths import threefry
 from hybrid_jax.maths.arrays import Array, Scalar, lookup, materialise
 from hybrid_jax.maths.planning import (
-    SparseMoves,
+    SparseTransitions,
     occupancy,
     optimal_action_values,
     over_steps,
@@ -71,7 +71,7 @@ class TabularMDP(Environment[TabularSpec, TabularDraw]):
     reward_range: tuple[float, float] = derived()
     start_thresholds: Float[Array, "states"] = derived()
     move_thresholds: Float[Array, "*stages states actions states"] = derived()
-    sparse: SparseMoves | None = derived()
+    sparse: SparseTransitions | None = derived()
     unended: tuple[Array, Array] | None = derived()
 
     def __post_init__(self) -> None:
@@ -135,11 +135,11 @@ class TabularMDP(Environment[TabularSpec, TabularDraw]):
                 raise ValueError("terminal must be a mask, with True or False for each state")
             self._set(terminal=mask > 0)
 
-    def _sparse_moves(self) -> SparseMoves:
+    def _sparse_moves(self) -> SparseTransitions:
         transitions = self._staged()[0]
         needed = int(transitions.any(axis=2).sum(axis=-1).max())
         self._set(max_successors=checks.integer("max_successors", self.max_successors, needed))
-        return SparseMoves.of(transitions)
+        return SparseTransitions.of(transitions)
 
     @classmethod
     def random(

@@ -26,7 +26,7 @@ BINS = 30
 GOAL = BINS * BINS
 N_STATES, N_ACTIONS, HORIZON, DISCOUNT = GOAL + 1, 3, 200, 0.99
 
-# With a random start, the gap is the share of so many evenly spaced starts that fail.
+# With a random start, the gap is the fraction of so many evenly spaced starts that fail.
 GAP_STARTS = 100
 # XLA runs a loop body of up to eight kernels with the least overhead.
 UNROLLED_STEPS = 4

@@ -1,7 +1,7 @@
-"""A large model's first moves, as a list beside their counts.
+"""A large model's first transitions, as a list beside their counts.
 
-While a stage has seen far fewer moves than its counts have entries, a backup that reads the list
-costs those few. Once the list is full, or if it lacks any visit, the backup reads the counts.
+While a stage has seen far fewer transitions than its counts have entries, a backup that reads the
+list costs those few. Once the list is full, or if it lacks any visit, the backup reads the counts.
 """
 
 from typing import NamedTuple, Self
@@ -14,13 +14,13 @@ from hybrid_jax.maths.arrays import Array, add_at, lookup, weighted_sum
 
 # Smaller counts stay in the cache, and run in batches, where a branch saves nothing.
 LARGE_ENTRIES = 2**20
-# Reading a listed move costs about as much as reading so many counts.
+# Reading a listed transition costs about as much as reading so many counts.
 COUNTS_PER_MOVE = 16
 STRIDE = 128
 
 
-class MoveList(NamedTuple):
-    """Visits, in the order in which they came. An ending leads past the last state.
+class TransitionList(NamedTuple):
+    """Visits, in the order in which they came. A termination leads past the last state.
 
     Attributes:
         length: How many there have been, whether or not they all fit.

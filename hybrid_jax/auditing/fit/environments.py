@@ -1,4 +1,5 @@
-"""Worlds that could have made a log, as one environment in which each trial meets one of them."""
+"""Environments that could have made a log, as one environment in which each trial meets one of
+them."""
 
 from typing import Self
 
@@ -56,7 +57,7 @@ class Modelled(TableBandit):
     """One table of contexts, and any number of tables of mean rewards."""
 
     offers: Float[Array, "contexts d #arms"]
-    possible: Float[Array, "worlds contexts arms"]
+    possible: Float[Array, "environments contexts arms"]
     noise: float
     told: LinearSpec
     is_clicks: bool = static()
