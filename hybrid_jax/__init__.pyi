@@ -47,6 +47,12 @@ from .families.linear_mdp.lsvi import LSVIUCB as LSVIUCB
 from .families.linear_mdp.mdp import LinearMDP as LinearMDP
 from .families.logistic.bandit import LogisticBandit as LogisticBandit
 from .families.logistic.logistic_ucb import LogisticUCB as LogisticUCB
+from .families.neural.demonstrator import Demonstrator as Demonstrator
+from .families.neural.ensemble_q import EnsembleQ as EnsembleQ
+from .families.neural.environments.base import StepEnvironment as StepEnvironment
+from .families.neural.environments.classic_control import ClassicControl as ClassicControl
+from .families.neural.environments.lock import CombinationLock as CombinationLock
+from .families.neural.spec import VectorSpec as VectorSpec
 from .families.tabular.environments.mdp import TabularMDP as TabularMDP
 from .families.tabular.environments.mountain_car import MountainCar as MountainCar
 from .families.tabular.pools import PoolMixture as PoolMixture

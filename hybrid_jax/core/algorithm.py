@@ -2,13 +2,13 @@
 
 1. Start from the log (`learn_from_log`, and then the oracle's `start`).
 2. Each episode, play the optimistic policy and add its trajectory to the data (`play_episode`).
-3. When asked for a final policy, give the pessimistic one (`final_gap`).
+3. When asked for a final policy, give the pessimistic one (`measure_final_policy`).
 """
 
 import jax
 from jaxtyping import Float, PRNGKeyArray
 
-from hybrid_jax.core.environment import DrawT, Environment
+from hybrid_jax.core.environment import DrawT, Environment, Numbers
 from hybrid_jax.core.oracle import Oracle
 from hybrid_jax.core.policies import Policy, Rule
 from hybrid_jax.core.serving import SpecT, StateT
@@ -32,18 +32,22 @@ def play_episode(
     state: StateT,
     draw: DrawT,
     key: PRNGKeyArray,
-) -> tuple[StateT, Float[Array, ""]]:
-    """Explore for one episode, learn from it, and return its regret."""
+) -> tuple[StateT, Numbers]:
+    """Explore for one episode, learn from it, and return its measures, such as its regret."""
     policy, state = oracle.explore(environment.spec, state, rule, key)
     trajectory, regret = play(environment, policy, draw, key)
-    return oracle.update(environment.spec, state, trajectory), regret
+    state = oracle.update(environment.spec, state, trajectory)
+    return state, environment.measure_episode(trajectory, regret)
 
 
-def final_gap(
-    environment: Environment[SpecT, DrawT], oracle: Oracle[SpecT, StateT], state: StateT
-) -> Float[Array, ""]:
-    """V* − V(the pessimistic policy)."""
-    return gap(environment, oracle.policy(environment.spec, state, "pessimism"))
+def measure_final_policy(
+    environment: Environment[SpecT, DrawT],
+    oracle: Oracle[SpecT, StateT],
+    state: StateT,
+    key: PRNGKeyArray,
+) -> Numbers:
+    """Those of the pessimistic policy, such as its gap: V* − V(policy)."""
+    return environment.measure_policy(oracle.policy(environment.spec, state, "pessimism"), key)
 
 
 def play(
@@ -53,11 +57,3 @@ def play(
         # The oracle may have used the key and its first few offspring.
         return environment.play_stochastic(policy, draw, threefry.fold_in(key, 2**31 - 1))
     return environment.play(policy, draw)
-
-
-def gap(environment: Environment[SpecT, DrawT], policy: Policy) -> Float[Array, ""]:
-    return (
-        environment.stochastic_gap(policy)
-        if environment.spec.is_stochastic(policy)
-        else environment.gap(policy)
-    )

@@ -38,6 +38,11 @@ class Behavior(Component, ABC):
         """The size of a log that already exists, which is then the default `n_offline`."""
         return None
 
+    @property
+    def n_steps(self) -> int | None:
+        """The steps of a log that already exists."""
+        return None
+
     def prepare(self, env: Environment, episodes: int) -> "Behavior":
         """Check that so many episodes can be logged in `env`, and do any one-off work."""
         return self
@@ -71,7 +76,7 @@ class Boltzmann(Behavior):
         if not env.has_action_values and (checks.is_traced(self.k) or self.k != 0):
             raise TypeError(
                 f"behavior {self} needs optimal action values, which {type(env).__name__} lacks: "
-                "use k=0, a table of probabilities or a PoolMixture"
+                "use k=0, a table of probabilities, a PoolMixture or a Demonstrator"
             )
         return self
 

@@ -138,6 +138,13 @@ def overrides(component: object, base: type, method: str) -> bool:
     return getattr(type(component), method) is not getattr(base, method)
 
 
+def as_function(name: str, value: Any, argument: str) -> jax.tree_util.Partial:
+    """A function as a pytree, so that a field can hold it, with any arrays that are bound to it."""
+    if not callable(value):
+        raise TypeError(f"{name} must be a function of {argument}, not {checks.kind_of(value)}")
+    return value if isinstance(value, jax.tree_util.Partial) else jax.tree_util.Partial(value)
+
+
 def by_label(name: str, given: Any, check: Callable[[Any], Item]) -> dict[str, Item]:
     """One component, a list or a dict of them, checked. Without names, each goes as it prints."""
     is_many = isinstance(given, list | tuple | Mapping)
@@ -183,5 +190,7 @@ def _brief(value: Any) -> str:
         return f"<{'×'.join(map(str, value.shape))}>"
     if isinstance(value, functools.partial):
         return _brief(value.func)
+    if isinstance(value, tuple) and any(map(callable, value)):
+        return f"({', '.join(map(_brief, value))})"
     # A function would print its address, and labels should be the same in every process.
     return f"{value:g}" if isinstance(value, float) else getattr(value, "__name__", repr(value))

@@ -1,7 +1,7 @@
 """What Algorithm 1 asks of an environment. Methods are pure functions for one trial."""
 
 from abc import ABC, abstractmethod
-from typing import TYPE_CHECKING, ClassVar, Generic, TypeVar
+from typing import TYPE_CHECKING, ClassVar, Generic, NamedTuple, TypeVar
 
 import jax
 from jaxtyping import Float, Int, PRNGKeyArray
@@ -22,6 +22,24 @@ DrawT = TypeVar("DrawT")
 
 # Where a stochastic policy's gap is not worked out exactly, it is the mean over so many draws.
 GAP_DRAWS = 64
+
+Numbers = dict[str, Float[Array, ""]]
+
+
+class Measures(NamedTuple):
+    """The names of what a trial records.
+
+    Attributes:
+        of_episodes: Sums over the online episodes so far.
+        of_policy: Measures of the pessimistic policy.
+    """
+
+    of_episodes: tuple[str, ...] = ("regret",)
+    of_policy: tuple[str, ...] = ("gap",)
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return self.of_episodes + self.of_policy
 
 
 class Environment(Component, ABC, Generic[SpecT, DrawT]):
@@ -85,6 +103,20 @@ class Environment(Component, ABC, Generic[SpecT, DrawT]):
         """`gap`, for a policy that gives probabilities. By default the mean over 64 draws."""
         keys = jax.random.split(jax.random.key(0), GAP_DRAWS)
         return jax.lax.map(lambda key: self.gap(self.spec.sample_policy(policy, key)), keys).mean()
+
+    @property
+    def measures(self) -> Measures:
+        """The keys that `measure_episode` and `measure_policy` give."""
+        return Measures()
+
+    def measure_episode(self, episode: Trajectory, regret: Float[Array, ""]) -> Numbers:
+        """What an online episode adds to a trial's totals."""
+        return {"regret": regret}
+
+    def measure_policy(self, policy: Policy, key: PRNGKeyArray) -> Numbers:
+        """How good a final policy is. The key is the same throughout a trial."""
+        is_stochastic = self.spec.is_stochastic(policy)
+        return {"gap": self.stochastic_gap(policy) if is_stochastic else self.gap(policy)}
 
     def truth(self) -> Truth:
         """The whole model in float64, for concentrability and design."""

@@ -1,7 +1,7 @@
 """What the runner, live learners and `check_conformance` ask of a spec. All of it is optional."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 import jax
 import numpy as np
@@ -36,6 +36,11 @@ class Runnable(Component):
         return 1
 
     @property
+    def episode_entries(self) -> int:
+        """The numbers in one trajectory, if they are so many that they limit a block of the log."""
+        return 1
+
+    @property
     def max_episodes(self) -> int:
         """The most episodes whose counts are sure to fit 32 bits."""
         return MAX_COUNT
@@ -49,6 +54,15 @@ class Runnable(Component):
     def outline(self) -> tuple[object, ...]:
         """What another environment must share with this one, for its trajectories to fit."""
         return type(self), jax.tree.structure(self)
+
+    def log_room(self, episodes: int, steps: int | None = None) -> int | None:
+        """The steps to keep room for, if this family's oracles store a log of so many episodes.
+        `steps` is its length, if it exists already."""
+        return None
+
+    def with_log_room(self, steps: int | None) -> Self:
+        """The spec that `init` is given, for what `log_room` gave."""
+        return self
 
     def stored_episodes(self, log: Log, env: "Environment") -> StoredEpisodes | None:
         """A real log as trajectories of `env`, or None if it is of another kind."""

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
-from jaxtyping import Bool, Float, Int
+from jaxtyping import Bool, Float, Int, Shaped
 
 from hybrid_jax.core import checks
 
@@ -91,21 +91,18 @@ class Decisions(Log):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Transitions(Log):
-    """Episodes in states and actions, a row for each step."""
+class Episodes(Log):
+    """Transitions, sorted by episode and step."""
 
-    state_labels: tuple[Label, ...]
     action_labels: tuple[Label, ...]
     episodes: Int[np.ndarray, " n"]
     steps: Int[np.ndarray, " n"]
-    states: Int[np.ndarray, " n"]
+    states: Shaped[np.ndarray, "n ..."]
     actions: Int[np.ndarray, " n"]
     rewards: Float[np.ndarray, " n"]
-    next_states: Int[np.ndarray, " n"]
+    next_states: Shaped[np.ndarray, "n ..."]
     terminated: Bool[np.ndarray, " n"]
     dropped: int = 0
-
-    kind, environment = "episodic", "a tabular MDP"
 
     @property
     def n_episodes(self) -> int:
@@ -114,6 +111,33 @@ class Transitions(Log):
     def checked_horizon(self, horizon: int | None) -> int:
         horizon = int(self.steps.max()) + 1 if horizon is None else horizon
         return checks.integer("horizon", horizon, int(self.steps.min()) + 1, MAX_HORIZON)
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Transitions(Episodes):
+    """Episodes whose states are indices into `state_labels`."""
+
+    state_labels: tuple[Label, ...]
+
+    kind, environment = "episodic", "a tabular MDP"
+
+    def contents(self) -> dict[str, object]:
+        # Resume folders store a digest of this, in this order.
+        return {"state_labels": self.state_labels} | vars(self)
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Observations(Episodes):
+    """Episodes whose states are vectors of real numbers, which a table had in `state_names`."""
+
+    state_names: tuple[Label, ...] | None = None
+
+    kind, environment = "vector", "a StepEnvironment"
+
+    @property
+    def n_features(self) -> int:
+        """The length of a state."""
+        return self.states.shape[1]
 
 
 def as_log(log: object) -> Log:

@@ -62,6 +62,10 @@ class Recorded(Behavior):
     def n_episodes(self) -> int:
         return self.log.n_episodes
 
+    @property
+    def n_steps(self) -> int:
+        return len(self.log)
+
     def probabilities(self, action_values: PerAction) -> NoReturn:
         raise TypeError(f"behavior {self} is a log, and has no table of probabilities")
 

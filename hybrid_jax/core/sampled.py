@@ -7,8 +7,8 @@ from typing import NoReturn
 import jax
 from jaxtyping import PRNGKeyArray
 
-from hybrid_jax.core import checks
-from hybrid_jax.core.environment import Environment, as_environment
+from hybrid_jax.core.components import as_function
+from hybrid_jax.core.environment import Environment, Measures, as_environment
 from hybrid_jax.core.spec import Spec
 
 
@@ -30,10 +30,7 @@ class Sampled(Environment):
     example: Environment = dataclasses.field(init=False, metadata={"recorded": True})
 
     def __post_init__(self) -> None:
-        if not callable(self.make):
-            raise TypeError(f"make must be a function of a key, not {checks.kind_of(self.make)}")
-        if not isinstance(self.make, jax.tree_util.Partial):
-            self._set(make=jax.tree_util.Partial(self.make))
+        self._set(make=as_function("make", self.make, "a key"))
         made = as_environment("what make(key) gives", self.make(key := jax.random.key(0)))
         self._set(example=made.instance(key))
 
@@ -48,6 +45,10 @@ class Sampled(Environment):
     @property
     def has_action_values(self) -> bool:  # type: ignore[override]
         return self.example.has_action_values
+
+    @property
+    def measures(self) -> Measures:
+        return self.example.measures
 
     def _refuse(self, *arguments: object, **named: object) -> NoReturn:
         raise TypeError("env is Sampled, and so many environments: take one with env.instance(key)")

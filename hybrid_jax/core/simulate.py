@@ -2,7 +2,7 @@
 
 import math
 import operator
-from typing import Generic, NamedTuple
+from typing import Any, Generic, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -13,13 +13,13 @@ from hybrid_jax.core import checks
 from hybrid_jax.core.behaviors import Behavior
 from hybrid_jax.core.calls import ADVICE, as_oracle
 from hybrid_jax.core.edition import Edition, edition
-from hybrid_jax.core.environment import Environment, as_environment, as_log_environment
+from hybrid_jax.core.environment import Environment, Measures, as_environment, as_log_environment
 from hybrid_jax.core.oracle import Faults, Oracle
 from hybrid_jax.core.policies import Rule
 from hybrid_jax.core.recorded import as_behavior, default_log_size, prepare
 from hybrid_jax.core.serving import StateT
 from hybrid_jax.core.spec import Spec
-from hybrid_jax.core.trial import Index, Streams, Trial, block_sizes, rehearse
+from hybrid_jax.core.trial import Index, Records, Streams, Trial, block_sizes, rehearse
 from hybrid_jax.maths.arrays import Array
 from hybrid_jax.maths.compiler import promotion, tuned_jit
 from hybrid_jax.maths.disk_cache import keeping_programs
@@ -59,6 +59,23 @@ class Simulation(NamedTuple, Generic[StateT]):
     faults: Faults
 
 
+class StepSimulation(NamedTuple, Generic[StateT]):
+    """What one trial in a `StepEnvironment` gave. Without V*, `regret` and `gap` are None.
+
+    Attributes:
+        value: The pessimistic policy's mean return at the end.
+        reward, steps: The totals after each online episode.
+    """
+
+    regret: Float[Array, "n_online"] | None
+    gap: Float[Array, ""] | None
+    state: StateT
+    faults: Faults
+    value: Float[Array, ""]
+    reward: Float[Array, "n_online"]
+    steps: Float[Array, "n_online"]
+
+
 @promotion()
 def simulate(
     env: Environment,
@@ -70,7 +87,7 @@ def simulate(
     n_offline: int | None = None,
     explore: str = "optimism",
     log_env: Environment | None = None,
-) -> Simulation[StateT]:
+) -> Simulation[StateT] | StepSimulation[StateT]:
     """One trial of Algorithm 1, as a pure function that works under `jit`, `vmap` and `grad`.
 
     Trial i of `run(..., seed=s)` is this with the key `jax.random.fold_in(jax.random.key(s), i)`.
@@ -89,7 +106,8 @@ def simulate(
 
     Returns:
         The cumulative `regret` over [n_online], the final `gap`, the oracle's final `state`, and
-        `faults`, a flag for each kind of failure.
+        `faults`, a flag for each kind of failure. A `StepEnvironment` adds the final `value`, and
+        the cumulative `reward` and `steps`.
 
     Raises:
         NumericalError: If the trial breaks down. Traced code cannot raise, so there the regret and
@@ -112,15 +130,18 @@ def simulate(
     code = edition(
         lambda *parts: rehearse(rule, *parts)[1], *parts[:3], parts[3] if n_offline else None
     )
+    room = spec.log_room(n_offline, behavior.n_steps)
     with keeping_programs():
-        trial = _simulate(*parts, as_key(key), code, n_offline, n_online, rule)
-    for problem, failed in trial.faults.items():
+        trial = _simulate(*parts, as_key(key), code, n_offline, n_online, rule, room)
+    for problem, failed in trial["faults"].items():
         if not checks.is_traced(failed) and failed:
             raise NumericalError(f"the trial failed: {problem}")
-    return trial
+    if env.measures == Measures():
+        return Simulation(**trial)
+    return StepSimulation(**{"regret": None, "gap": None} | trial)
 
 
-@tuned_jit(static_argnames=("n_offline", "n_online", "rule"))
+@tuned_jit(static_argnames=("n_offline", "n_online", "rule", "log_room"))
 def _simulate(
     env: Environment,
     log_env: Environment,
@@ -131,7 +152,8 @@ def _simulate(
     n_offline: int,
     n_online: int,
     rule: Rule,
-) -> Simulation[StateT]:
+    log_room: int | None,
+) -> dict[str, Any]:
     trial, (size, log_size) = Trial(env, oracle, Streams.of(key), rule), block_sizes(env, log_env)
 
     def checked(state: StateT, faults: Faults, played: Index) -> Carry[StateT]:
@@ -141,30 +163,31 @@ def _simulate(
         state = trial.learn_block(carry[0], log_env, behavior, block, log_size, n_offline)
         return checked(state, carry[1], 0)
 
-    def play(state: StateT, block: Index, count: int) -> tuple[StateT, Array]:
-        return trial.play(state, jnp.zeros(count), trial.draw_block(block, size), 0, count)
+    def play(state: StateT, block: Index, count: int) -> tuple[StateT, Records]:
+        return trial.play(state, trial.blank_records(count), trial.draw_block(block, size), 0, count)
 
-    def play_whole(carry: Carry[StateT], block: Index) -> tuple[Carry[StateT], Array]:
-        (state, regrets), played = play(carry[0], block, size), (block + 1) * size
-        return checked(trial.refresh(state, played), carry[1], played), regrets
+    def play_whole(carry: Carry[StateT], block: Index) -> tuple[Carry[StateT], Records]:
+        (state, records), played = play(carry[0], block, size), (block + 1) * size
+        return checked(trial.refresh(state, played), carry[1], played), records
 
-    state, regrets = trial.init(), jnp.zeros(0)
+    state, records = trial.init(log_room), trial.blank_records(0)
     faults = dict.fromkeys(trial.faults(state, 0), jnp.array(False))
     if n_offline:
         state, faults = lax.fori_loop(0, math.ceil(n_offline / log_size), learn, (state, faults))
     state, faults = checked(trial.start(state), faults, 0)
     # The last block, whole or not, is played apart: as in `run`, the gap precedes its refresh.
     if earlier := max(n_online - 1, 0) // size:
-        (state, faults), regrets = lax.scan(play_whole, (state, faults), jnp.arange(earlier))
+        (state, faults), records = lax.scan(play_whole, (state, faults), jnp.arange(earlier))
     if n_online:
         state, last = play(state, earlier, n_online - earlier * size)
-        regrets = jnp.append(regrets, last)
-    gap = trial.gap(state, n_online)
+        records = jax.tree.map(jnp.append, records, last)
+    final = trial.measure(state, n_online)
     if n_online:
         state, faults = checked(trial.refresh(state, n_online), faults, n_online)
 
-    faults[f"the regret or the gap is not finite: {NOT_FINITE}"] = ~jnp.isfinite(
-        regrets.sum() + gap
-    )
+    total = sum(part.sum() for part in jax.tree.leaves((records, final)))
+    names = " or the ".join(env.measures.names)
+    faults[f"the {names} is not finite: {NOT_FINITE}"] = ~jnp.isfinite(total)
     spoiled = jnp.where(jnp.array(list(faults.values())).any(), jnp.nan, 0)
-    return Simulation(running_total(regrets) + spoiled, gap + spoiled, state, faults)
+    found = {name: running_total(each) for name, each in records.items()} | final
+    return {name: x + spoiled for name, x in found.items()} | {"state": state, "faults": faults}

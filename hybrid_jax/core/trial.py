@@ -15,7 +15,7 @@ from hybrid_jax.core import algorithm
 from hybrid_jax.core.behaviors import Behavior
 from hybrid_jax.core.calls import all_faults, first_state, pointing_to_conformance
 from hybrid_jax.core.components import overrides
-from hybrid_jax.core.environment import Environment
+from hybrid_jax.core.environment import Environment, Numbers
 from hybrid_jax.core.oracle import Faults, Oracle
 from hybrid_jax.core.policies import Rule
 from hybrid_jax.core.serving import StateT
@@ -25,9 +25,14 @@ from hybrid_jax.maths.arrays import IN_RANGE, Array
 
 # A block is about this much arithmetic, and these many bytes of draws.
 BLOCK_WORK, BLOCK_BYTES = 1e8, 2**19
+# A block of the log is held whole, in at most so many numbers.
+BLOCK_ENTRIES = 2**20
+# No block has this number, so keys made from it are free for what happens outside the blocks.
+NO_BLOCK = 2**31 - 1
 
 Index = int | Int[Array, ""]
-Regrets = Float[Array, "episodes"]
+#: Each episode's measures, by name.
+Records = dict[str, Float[Array, "episodes"]]
 
 
 class Streams(NamedTuple):
@@ -64,13 +69,13 @@ class Trial(Generic[StateT]):
         self.env = env.instance(streams.environment)
         self.oracle, self.streams, self.rule = oracle, streams, rule
 
-    def init(self) -> StateT:
-        return first_state(self.oracle, environment_at(self.env, 0).spec)
+    def init(self, log_room: int | None = None) -> StateT:
+        return first_state(self.oracle, environment_at(self.env, 0).spec.with_log_room(log_room))
 
     @pointing_to_conformance()
     def start(self, state: StateT) -> StateT:
-        """End the log. No block has the number that the key is made from."""
-        key = threefry.fold_in(self.streams.oracle, 2**31 - 1)
+        """End the log."""
+        key = threefry.fold_in(self.streams.oracle, NO_BLOCK)
         return self.oracle.start(environment_at(self.env, 0).spec, state, key)
 
     @pointing_to_conformance()
@@ -103,28 +108,33 @@ class Trial(Generic[StateT]):
         keys = threefry.split(threefry.fold_in(self.streams.oracle, block), size)
         return Block(first, draws, keys)
 
+    def blank_records(self, episodes: int) -> Records:
+        return {name: jnp.zeros(episodes) for name in self.env.measures.of_episodes}
+
     @pointing_to_conformance()
     def play(
-        self, state: StateT, regrets: Regrets, block: Block, start: Index, stop: Index
-    ) -> tuple[StateT, Regrets]:
-        """Play a block's episodes from `start` up to `stop`, and fill in their regrets."""
+        self, state: StateT, records: Records, block: Block, start: Index, stop: Index
+    ) -> tuple[StateT, Records]:
+        """Play a block's episodes from `start` up to `stop`, and fill in their records."""
 
         # `vmap` goes over a loop's body several times, but only once over a function under `jit`.
         @jax.jit
-        def episode(place: Int[Array, ""], carry: tuple[StateT, Regrets]) -> tuple[StateT, Regrets]:
-            state, regrets = carry
+        def episode(place: Int[Array, ""], carry: tuple[StateT, Records]) -> tuple[StateT, Records]:
+            state, records = carry
             draw, key = _take((block.draws, block.keys), place)
             environment = environment_at(self.env, block.first + place)
-            state, regret = algorithm.play_episode(
+            state, own = algorithm.play_episode(
                 environment, self.oracle, self.rule, state, draw, key
             )
-            return state, regrets.at[place].set(regret, **IN_RANGE)
+            return state, {x: records[x].at[place].set(own[x], **IN_RANGE) for x in records}
 
-        return lax.fori_loop(start, stop, episode, (state, regrets))
+        return lax.fori_loop(start, stop, episode, (state, records))
 
     @pointing_to_conformance()
-    def gap(self, state: StateT, played: Index) -> Float[Array, ""]:
-        return algorithm.final_gap(environment_at(self.env, played), self.oracle, state)
+    def measure(self, state: StateT, played: Index) -> Numbers:
+        """The pessimistic policy's measures."""
+        env, key = environment_at(self.env, played), threefry.fold_in(self.streams.online, NO_BLOCK)
+        return algorithm.measure_final_policy(env, self.oracle, state, key)
 
     def refresh(self, state: StateT, played: Index) -> StateT:
         return self.oracle.refresh(environment_at(self.env, played).spec, state)
@@ -140,8 +150,9 @@ def rehearse(
     trial = Trial(env, oracle, Streams.of(jax.random.key(0)), rule)
     state = trial.init()
     state = state if behavior is None else trial.learn_block(state, log_env, behavior, 0, 1, 1)
-    state, regrets = trial.play(trial.start(state), jnp.zeros(1), trial.draw_block(0, 1), 0, 1)
-    return trial, (state, regrets, trial.gap(state, 1), trial.faults(state, 1))
+    block = trial.draw_block(0, 1)
+    state, records = trial.play(trial.start(state), trial.blank_records(1), block, 0, 1)
+    return trial, (state, records, trial.measure(state, 1), trial.faults(state, 1))
 
 
 def environment_at(env: Environment, episode: Index) -> Environment:
@@ -154,7 +165,8 @@ def block_sizes(env: Environment, log_env: Environment) -> tuple[int, int]:
     They decide which random numbers an episode gets, so they depend on the environments alone.
     """
     online = min(BLOCK_BYTES / draw_bytes(env), BLOCK_WORK / env.spec.work)
-    return _round(online), _round(BLOCK_BYTES / draw_bytes(log_env))
+    logged = min(BLOCK_BYTES / draw_bytes(log_env), BLOCK_ENTRIES / log_env.spec.episode_entries)
+    return _round(online), _round(logged)
 
 
 def _round(episodes: float) -> int:

@@ -12,7 +12,7 @@ import numpy as np
 import hybrid_jax
 from hybrid_jax.core.files import atomic_path
 from hybrid_jax.maths.arrays import Array
-from hybrid_jax.runner.settings import DIMS, ENV, Settings
+from hybrid_jax.runner.settings import DIMS, Settings
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -27,7 +27,15 @@ JAX_SETTINGS = (
     "jax_disable_jit",
 )
 
-LONG_NAMES = {"regret": "cumulative regret", "gap": "gap of the pessimistic policy"}
+#: The attribute of a variable of which more is better. Of any other, less is taken to be.
+BETTER = "better"
+ATTRIBUTES = {
+    "regret": {"long_name": "cumulative regret"},
+    "gap": {"long_name": "gap of the pessimistic policy"},
+    "value": {"long_name": "return of the pessimistic policy", BETTER: "higher"},
+    "reward": {"long_name": "cumulative online reward", BETTER: "higher"},
+    "steps": {"long_name": "online steps"},
+}
 
 
 def to_dataset(settings: Settings, values: np.ndarray) -> "xr.Dataset":
@@ -35,7 +43,7 @@ def to_dataset(settings: Settings, values: np.ndarray) -> "xr.Dataset":
 
     names = settings.names
     cells = (names.oracle, names.behavior, list(settings.n_offline))
-    labels: dict[str, Array] = {} if names.env is None else {ENV: names.env}
+    labels: dict[str, Array] = {} if names.env is None else {names.outer: names.env}
     labels |= zip(DIMS, (*cells, np.arange(settings.trials), settings.checkpoints), strict=True)
     described = settings.describe() | {"checkpoints": settings.checkpoints.tolist()}
     variables, first = {}, 0
@@ -43,7 +51,8 @@ def to_dataset(settings: Settings, values: np.ndarray) -> "xr.Dataset":
         own, first = values[first : first + math.prod(shape)], first + math.prod(shape)
         dims = (*labels, *(f"{name}_dim_{axis}" for axis in range(len(shape))))
         own = np.moveaxis(own, 0, -1).reshape(*map(len, labels.values()), *shape)
-        variables[name] = (dims, own, {"long_name": LONG_NAMES.get(name, name)})
+        known = None if name in settings.metrics else ATTRIBUTES.get(name)
+        variables[name] = (dims, own, known or {"long_name": name})
     return xr.Dataset(
         variables,
         coords=labels | {name: ("oracle", each) for name, each in names.of_grids.items()},

@@ -71,12 +71,14 @@ class Names(NamedTuple):
 
     Attributes:
         of_grids: More coordinates along `oracle`, if there is a grid.
+        outer: The dimension that `env` labels: "env", or "log_env" if only those differ.
     """
 
     env: list[Name] | None
     oracle: list[Name]
     behavior: list[Name]
     of_grids: dict[str, list[Name]]
+    outer: str
 
 
 def named(what: str, given: Any, check: Callable[[Any], Item]) -> dict[Name, Item]:

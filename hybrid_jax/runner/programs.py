@@ -16,7 +16,7 @@ from hybrid_jax.core.environment import Environment
 from hybrid_jax.core.oracle import Faults, Oracle
 from hybrid_jax.core.policies import Rule
 from hybrid_jax.core.serving import StateT
-from hybrid_jax.core.trial import Index, Streams, Trial, environment_at, rehearse
+from hybrid_jax.core.trial import Index, Records, Streams, Trial, environment_at, rehearse
 from hybrid_jax.maths import threefry
 from hybrid_jax.maths.arrays import IN_RANGE, Array, Tree, lookup
 from hybrid_jax.maths.compiler import tuned_jit
@@ -105,9 +105,11 @@ def _stream_keys(root: UInt32[Array, "2"], trial: UInt32[Array, ""]) -> UInt32[A
 
 
 # Were its arguments pruned, the state would belong to no device, and its readers compile twice.
-@tuned_jit(keep_unused=True)
-def init(env: Environment, oracle: Oracle[Array, StateT], batch: Batch) -> StateT:
-    return batch.each(lambda streams: Trial(env, oracle, streams).init())
+@tuned_jit(keep_unused=True, static_argnames="log_room")
+def init(
+    env: Environment, oracle: Oracle[Array, StateT], batch: Batch, log_room: int | None = None
+) -> StateT:
+    return batch.each(lambda streams: Trial(env, oracle, streams).init(log_room))
 
 
 @tuned_jit(donate_argnames="state")
@@ -158,30 +160,30 @@ def online_block(
     stops: Stops,
     rule: Rule,
     metrics: tuple[Metric, ...],
-) -> tuple[StateT, Float[Array, "trials size"], Float[Array, "trials size+1 measures"], Faults]:
-    """Play a block of online episodes. Give each one's regret, and the measures at checkpoints."""
+) -> tuple[StateT, Records, Float[Array, "trials size+1 measures"], Faults]:
+    """Play a block of online episodes. Give their records, and the measures at checkpoints."""
     size = len(stops.places) - 2
 
-    def one(streams: Streams, state: StateT) -> tuple[StateT, Array, Array, Faults]:
+    def one(streams: Streams, state: StateT) -> tuple[StateT, Records, Array, Faults]:
         trial = Trial(env, oracle, streams, rule)
         episodes = trial.draw_block(block, size)
         measure = jax.jit(partial(_measure, trial, metrics))
         blank = jnp.zeros(measure.eval_shape(state, episodes.first).shape)
 
-        def to_next_stop(stop: Index, carry: tuple[StateT, Array, Array, Index]) -> tuple:
-            state, regrets, measures, start = carry
+        def to_next_stop(stop: Index, carry: tuple[StateT, Records, Array, Index]) -> tuple:
+            state, records, measures, start = carry
             end = lookup(stops.places, stop)
-            state, regrets = trial.play(state, regrets, episodes, start, end)
+            state, records = trial.play(state, records, episodes, start, end)
             is_due, played = stop < stops.n_checkpoints, episodes.first + end
             measured = lax.cond(is_due, lambda: measure(state, played), lambda: blank)
-            return state, regrets, measures.at[stop].set(measured, **IN_RANGE), end
+            return state, records, measures.at[stop].set(measured, **IN_RANGE), end
 
-        carry = (state, jnp.zeros(size), jnp.zeros((size + 1, len(blank))), jnp.int32(0))
-        state, regrets, measures, end = lax.fori_loop(
+        carry = (state, trial.blank_records(size), jnp.zeros((size + 1, len(blank))), jnp.int32(0))
+        state, records, measures, end = lax.fori_loop(
             0, stops.n_checkpoints + 1, to_next_stop, carry
         )
         state = trial.refresh(state, episodes.first + end)
-        return state, regrets, measures, trial.faults(state, episodes.first + end)
+        return state, records, measures, trial.faults(state, episodes.first + end)
 
     return batch.each(one, state)
 
@@ -189,7 +191,8 @@ def online_block(
 def _measure(
     trial: Trial[StateT], metrics: tuple[Metric, ...], state: StateT, played: Index
 ) -> Float[Array, "measures"]:
-    """The gap, and then the entries of each metric."""
+    """Those of the pessimistic policy, and then the entries of each metric."""
+    own = map(trial.measure(state, played).__getitem__, trial.env.measures.of_policy)
     more = (metric(environment_at(trial.env, played), trial.oracle, state) for metric in metrics)
-    parts = [jnp.asarray(part, float).ravel() for part in (trial.gap(state, played), *more)]
+    parts = [jnp.asarray(part, float).ravel() for part in (*own, *more)]
     return jnp.concatenate(parts)

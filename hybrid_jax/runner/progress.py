@@ -38,7 +38,7 @@ class Snapshot(NamedTuple):
 
     Attributes:
         paths: The key path of each leaf of the state. An older folder has them by position alone.
-        arrays: The regret, and then those leaves.
+        arrays: The totals, end to end, and then those leaves.
     """
 
     blocks: int
@@ -74,7 +74,7 @@ class SavedProgress:
         """Move a task that has just begun to where it was saved, if it was."""
         if (snapshot := self._unfinished.get(task)) is None:
             return
-        fresh, (regret, *leaves) = by_path(progress.state), snapshot.arrays
+        fresh, (totals, *leaves) = by_path(progress.state), snapshot.arrays
         if snapshot.paths is None:
             saved = migrations.by_position(leaves, fresh)
         else:
@@ -86,7 +86,7 @@ class SavedProgress:
                 f"resume folder {self._folder.path} holds states of another shape than the "
                 "oracle's: finish the run with the code that began it, or name a new folder"
             )
-        progress.blocks, progress.regret = snapshot.blocks, regret
+        progress.blocks, progress.totals = snapshot.blocks, totals.reshape(progress.totals.shape)
         saved = {path: array.view(fresh[path].dtype) for path, array in saved.items()}
         progress.state = jax.tree.map(_place, from_paths(progress.state, saved), progress.state)
         progress.values[:] = task.part_of(self._values)
@@ -100,7 +100,7 @@ class SavedProgress:
         piece = PIECE.pack(*_numbers(task), first, checkpoints) + new.tobytes()
         leaves = {} if checkpoints == self._values.shape[-1] else by_path(progress.state)
         # Copied, because the next block overwrites the state's memory.
-        arrays = [np.array(leaf) for leaf in (progress.regret, *leaves.values())]
+        arrays = [np.array(leaf) for leaf in (progress.totals.ravel(), *leaves.values())]
         with self._noting:
             self._noted.add(task)
             self._checkpoints[task] = checkpoints

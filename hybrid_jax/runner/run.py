@@ -53,8 +53,8 @@ def run(
     Args:
         env: The environment of the online episodes. A list or dict of them adds the dimension
             `env`. Each has noise of its own, and those of one shape compile once.
-        oracle: One oracle or `grid`, a list, or a dict by name. By default `LinUCB()`, `UCBVI()`
-            or `LSVIUCB()`, whichever fits.
+        oracle: One oracle or `grid`, a list, or a dict by name. By default `LinUCB()`, `UCBVI()`,
+            `LSVIUCB()` or `EnsembleQ()`, whichever fits.
         behavior: What makes the log: a `Behavior`, a table of probabilities, a real log from
             `read_log`, or a list or dict of those. Uniform by default.
         n_offline: N0, the episodes in the log: one size or a list. By default all of a real log,
@@ -67,7 +67,9 @@ def run(
             `n_online` and about 200 between.
         dtype: "float32" or "float64". By default float32, unless that would blur the env's
             features or rewards, as it would a Unix time, for an oracle that needs no units.
-        log_env: The environment that the log comes from, if not `env`. Or one for each env.
+        log_env: The environment that the log comes from, if not `env`. Or one for each env. For a
+            single `env`, a list or dict adds the dimension `log_env`, whose entries share their
+            random numbers.
         metrics: More to record at checkpoints, as `{name: function(env, oracle, state)}`. Each
             function is JAX code for one trial, and returns a number or an array.
         resume: A folder to save progress in. After Ctrl-C or a crash, the same call goes on from
@@ -76,8 +78,9 @@ def run(
 
     Returns:
         Cumulative `regret`, the pessimistic policy's `gap` and any metrics, over
-        (oracle, behavior, n_offline, trial, episode), after `env` if there are several. The
-        settings are its attributes.
+        (oracle, behavior, n_offline, trial, episode), after `env` or `log_env` if there are several.
+        A `StepEnvironment` gives that policy's `value` and the cumulative `reward` and `steps`,
+        and the first two only if it knows V*. The settings are the result's attributes.
 
     Raises:
         ValueError, TypeError: For a bad argument, before anything compiles.

@@ -17,7 +17,7 @@ from jaxtyping import Int
 from hybrid_jax.core import checks
 from hybrid_jax.core.behaviors import Behavior
 from hybrid_jax.core.calls import as_oracle
-from hybrid_jax.core.environment import Environment, as_environment, as_log_environment, known_truth
+from hybrid_jax.core.environment import Environment, Measures, as_environment, as_log_environment, known_truth
 from hybrid_jax.core.oracle import Oracle
 from hybrid_jax.core.policies import Rule
 from hybrid_jax.core.recorded import as_behavior, default_log_size
@@ -29,7 +29,7 @@ from hybrid_jax.maths.arrays import Array
 from hybrid_jax.runner.names import Name, Names, named, named_oracles
 from hybrid_jax.runner.programs import Metric
 
-ENV = "env"
+ENV, LOG_ENV = "env", "log_env"
 DIMS = ("oracle", "behavior", "n_offline", "trial", "episode")
 DTYPES: tuple[Literal["float32", "float64"], ...] = ("float32", "float64")
 
@@ -69,6 +69,20 @@ class Settings:
             Pairing(number, *own, oracle) for number, own in environments for oracle in self.oracles
         ]
 
+    @cached_property
+    def measures(self) -> Measures:
+        return _shared_measures(self.envs)
+
+    def stream(self, number: int) -> int:
+        """Whose random numbers an environment meets. A sweep of `log_env` shares one set."""
+        return number if self.names.outer == ENV else 0
+
+    def log_room(self, number: int) -> int | None:
+        """For the largest log, so that all cells of an environment share their programs."""
+        spec, episodes = self.envs[number].spec, max(self.n_offline)
+        rooms = (spec.log_room(episodes, behavior.n_steps) for behavior in self.behaviors)
+        return max(rooms, key=lambda room: room or 0)
+
     @property
     def shape(self) -> tuple[int, ...]:
         cells = (len(self.envs) * len(self.oracles), len(self.behaviors), len(self.n_offline))
@@ -77,7 +91,7 @@ class Settings:
     @cached_property
     def variables(self) -> dict[str, tuple[int, ...]]:
         """The shape of each thing that is recorded at a checkpoint."""
-        shapes: dict[str, tuple[int, ...]] = {"regret": (), "gap": ()}
+        shapes: dict[str, tuple[int, ...]] = dict.fromkeys(self.measures.names, ())
         for name, metric in self.metrics.items():
             found = {metric_shape(name, metric, own.env, own.oracle) for own in self.pairings}
             if len(found) > 1:
@@ -101,6 +115,8 @@ class Settings:
         }
         if self.names.env is None:
             environments = {name: each[0] for name, each in environments.items()}
+        elif self.names.outer == LOG_ENV:
+            environments["env"] = self.envs[0]
         return describe(
             environments | {f.name: getattr(self, f.name) for f in dataclasses.fields(self)[2:-1]}
         )
@@ -128,13 +144,17 @@ def check_settings(
     metrics: object,
 ) -> Settings:
     env_names, envs = _environments("env", env)
+    measures, outer = _shared_measures(envs).names, ENV
     longest = min(each.spec.max_episodes for each in envs)
     is_sweep = isinstance(behavior, Mapping) or _is_behavior_sweep(behavior)
     behaviors = named("behavior", behavior if is_sweep else [behavior], as_behavior)
     n_online = checks.integer("n_online", n_online, 0, longest)
-    log_envs = _log_environments(log_env, env_names, envs)
     oracles, of_grids = named_oracles(oracle, partial(_fitting_all, env_names, envs))
-    for name in of_grids.keys() & {*DIMS, ENV, "regret", "gap"}:
+    if env_names is None and isinstance(log_env, list | tuple | Mapping):
+        env_names, outer = _environments("log_env", log_env)[0], LOG_ENV
+        envs *= len(log_env)
+    log_envs = _log_environments(log_env, env_names, envs)
+    for name in of_grids.keys() & {*DIMS, ENV, LOG_ENV, *measures}:
         raise ValueError(f"a grid cannot vary {name!r}, since the result has that name already")
     _check_reward_ranges(envs, oracles.values())
     if n_offline is None:
@@ -152,8 +172,8 @@ def check_settings(
         explore=checks.choice("explore", explore, EXPLORING_RULES),
         checkpoints=_checkpoints(checkpoints, n_online),
         dtype=_enough_precision(envs, oracles.values()) if dtype is None else as_dtype(dtype),
-        metrics=_metrics(metrics, taken=[*of_grids, *([ENV] if env_names else [])]),
-        names=Names(env_names, list(oracles), list(behaviors), of_grids),
+        metrics=_metrics(metrics, taken=[*measures, *of_grids, *([outer] if env_names else [])]),
+        names=Names(env_names, list(oracles), list(behaviors), of_grids, outer),
     )
 
 
@@ -164,6 +184,17 @@ def _environments(what: str, given: object) -> tuple[list[Name] | None, tuple[En
     places = given if isinstance(given, Mapping) or not given else dict(enumerate(given))
     found = named(what, places, partial(as_environment, f"each {what}"))
     return list(found), tuple(found.values())
+
+
+def _shared_measures(envs: Sequence[Environment]) -> Measures:
+    """What all of them record."""
+    common = set.intersection(*(set(env.measures.names) for env in envs))
+    if not common:
+        raise ValueError(
+            "env mixes environments that know V* and record only regret and gap with others that "
+            "do not know it: run those apart"
+        )
+    return Measures(*(tuple(filter(common.__contains__, own)) for own in envs[0].measures))
 
 
 def _log_environments(
@@ -260,7 +291,7 @@ def _metrics(metrics: object, taken: Sequence[str]) -> dict[str, Metric]:
     if not isinstance(metrics, Mapping) or not all(map(callable, metrics.values())):
         raise TypeError("metrics must map names to functions of (env, oracle, state)")
     for name in metrics:
-        if not str(name).isidentifier() or name in ("regret", "gap", *DIMS, *taken):
+        if not str(name).isidentifier() or name in (*DIMS, *taken):
             raise ValueError(f"metrics cannot have the name {name!r}: use a new, plain identifier")
     return dict(metrics)
 

@@ -9,10 +9,9 @@ import numpy as np
 import psutil
 
 from hybrid_jax.core.environment import Environment
-from hybrid_jax.core.oracle import Oracle
 from hybrid_jax.core.trial import block_sizes, draw_bytes
 from hybrid_jax.runner import programs
-from hybrid_jax.runner.settings import Settings
+from hybrid_jax.runner.settings import Pairing, Settings
 
 # On a CPU, batches past these sizes fall out of the cache. An accelerator wants them all at once.
 CPU_BATCH_TRIALS, CPU_BATCH_BYTES = 64, 2**22
@@ -45,7 +44,7 @@ class Sizes:
 def choose_sizes(settings: Settings) -> Sizes:
     """Raise if the run cannot fit in memory. Nothing is compiled or allocated here."""
     envs = [own.env for own in settings.pairings]
-    state_bytes = [_state_bytes(own.env, own.oracle) for own in settings.pairings]
+    state_bytes = [_state_bytes(own, settings.log_room(own.number)) for own in settings.pairings]
     batches = tuple(map(partial(_batch_size, settings), envs, state_bytes))
     largest = max(zip(state_bytes, batches, strict=True), key=math.prod)
     online, log = zip(*map(block_sizes, settings.envs, settings.log_envs), strict=True)
@@ -103,6 +102,8 @@ def _workers_that_fit(settings: Settings, state_bytes: int, batch: int) -> int:
             f"env is too large: the oracle needs {_spelled(worker_bytes)} of memory "
             f"({STATE_COPIES} copies × {batch:,} trials at once × {_spelled(state_bytes)} of "
             f"state), and {_spelled(free - result_bytes)} is free beside the result"
+            + ". That state holds the log and a replay buffer: lower n_offline or buffer_size"
+            * (settings.log_room(0) is not None)
         )
     return (free - result_bytes) // max(worker_bytes, 1)
 
@@ -116,9 +117,9 @@ def _spelled(size: float) -> str:
     return f"{size / 1000**power:.3g} {('bytes', 'kB', 'MB', 'GB', 'TB', 'PB')[power]}"
 
 
-def _state_bytes(env: Environment, oracle: Oracle) -> int:
+def _state_bytes(own: Pairing, log_room: int | None) -> int:
     one_trial = programs.Batch.of(0, np.arange(1))
-    return _bytes(programs.init.plain.eval_shape(env, oracle, one_trial))
+    return _bytes(programs.init.plain.eval_shape(own.env, own.oracle, one_trial, log_room=log_room))
 
 
 def _bytes(shapes: object) -> int:

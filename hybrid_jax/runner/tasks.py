@@ -45,13 +45,13 @@ class Progress:
 
     Attributes:
         blocks: The blocks finished: first those of the log, then the online ones.
-        regret: The total so far, in float64 whatever the run's precision.
-        values: Regret, gap and metrics at the checkpoints passed so far.
+        totals: Those of the online episodes so far, in float64 whatever the run's precision.
+        values: The totals, the final policy's measures and the metrics at the checkpoints passed so far.
     """
 
     blocks: int
     state: object
-    regret: Float[np.ndarray, "trials"]
+    totals: Float[np.ndarray, "measures trials"]
     values: Float[np.ndarray, "variables trials checkpoints"]
 
 
@@ -120,6 +120,7 @@ class Driver:
         self.env_number = number = settings.pairings[task.pairing].number
         self.online_size, self.log_size = sizes.online_block[number], sizes.log_block[number]
         self.has_start = defines(self.oracle, settings.envs[number].spec, "start")
+        self.measures, self.log_room = settings.envs[number].measures, settings.log_room(number)
         self.metrics = tuple(settings.metrics.values())
         self.n_offline = settings.n_offline[task.n_offline]
         self.log_blocks = math.ceil(self.n_offline / self.log_size)
@@ -128,21 +129,21 @@ class Driver:
         self.n_blocks = self.log_blocks + online_blocks
         # A short last batch is filled up with trials that are thrown away.
         numbers = task.trials.start + np.arange(sizes.batches[task.pairing])
-        batch = programs.Batch.of(settings.seed, numbers, task.trials.stop, number)
+        batch = programs.Batch.of(settings.seed, numbers, task.trials.stop, settings.stream(number))
         self.batch = batch._replace(code=code)
 
     def begin(self) -> Progress:
         shape = (len(self.settings.columns), len(self.task.trials), self.settings.shape[-1])
         return Progress(
             blocks=0,
-            state=programs.init(self.env, self.oracle, self.batch),
-            regret=np.zeros(shape[1]),
+            state=programs.init(self.env, self.oracle, self.batch, log_room=self.log_room),
+            totals=np.zeros((len(self.settings.measures.of_episodes), shape[1])),
             values=np.zeros(shape, self.settings.dtype),
         )
 
     def lower(self) -> Iterator[Lowered]:
         """Each program that the task will call."""
-        first = programs.init.lower(self.env, self.oracle, self.batch)
+        first = programs.init.lower(self.env, self.oracle, self.batch, log_room=self.log_room)
         yield first
         placed = [leaf.sharding for leaf in jax.tree.leaves((self.env, self.oracle))] or [None]
         state = jax.tree.map(lambda part: part.update(sharding=placed[0]), first.out_info)
@@ -208,24 +209,28 @@ class Driver:
         due = slice(*np.searchsorted(checkpoints, [first + (block > 0), last + 1]))
         stops, played = checkpoints[due] - first, range(first + 1, last + 1)
 
-        progress.state, regrets, measures, faults = programs.online_block(
+        progress.state, records, measures, faults = programs.online_block(
             **self._online_arguments(progress.state, block, stops, len(played))
         )
-        regrets = self._own(regrets)[:, : len(played)]
-        # Summed in float64, where a small regret still counts on top of a large total.
-        totals = regrets.cumsum(axis=1, dtype="float64")
-        if not np.isfinite(totals[:, -1]).all():
-            self._raise_not_finite("regret", regrets, played)
+        for row, name in enumerate(self.settings.measures.of_episodes):
+            each, before = self._own(records[name])[:, : len(played)], progress.totals[row]
+            # Summed in float64, where a small regret still counts on top of a large total.
+            sums = each.cumsum(axis=1, dtype="float64")
+            if not np.isfinite(sums[:, -1]).all():
+                self._raise_not_finite(name, each, played)
+            progress.values[row, :, due] = before[:, None] + sums[:, stops - 1] * (stops > 0)
+            progress.totals[row] = before + sums[:, -1]
         self._raise_faults(faults, f"between episodes {played[0]:,} and {last:,}")
-        progress.values[0, :, due] = progress.regret[:, None] + totals[:, stops - 1] * (stops > 0)
-        progress.regret = progress.regret + totals[:, -1]
         self._record(progress, due, self._own(measures)[:, : len(stops)])
 
     def _record(
         self, progress: Progress, due: slice, measures: Float[np.ndarray, "trials due measures"]
     ) -> None:
-        progress.values[1:, :, due] = measures.transpose(2, 0, 1)
-        for name, values in zip(self.settings.columns[1:], progress.values[1:], strict=True):
+        shared, own = self.settings.measures, self.measures.of_policy
+        unshared = [place for place, name in enumerate(own) if name not in shared.of_policy]
+        rest = slice(len(shared.of_episodes), None)
+        progress.values[rest, :, due] = np.delete(measures, unshared, axis=2).transpose(2, 0, 1)
+        for name, values in zip(self.settings.columns[rest], progress.values[rest], strict=True):
             self._raise_not_finite(name, values[:, due], self.settings.checkpoints[due])
 
     def _own(self, batched: Array) -> np.ndarray:
@@ -246,7 +251,7 @@ class Driver:
     def _failure(self, row: int, when: str, problem: str) -> NumericalError:
         names = self.settings.names
         oracle = names.oracle[self.task.pairing % len(names.oracle)]
-        env = "" if names.env is None else f"env {names.env[self.env_number]!r}, "
+        env = "" if names.env is None else f"{names.outer} {names.env[self.env_number]!r}, "
         return NumericalError(
             f"trial {self.task.trials[row]} failed {when} ({env}{oracle}, "
             f"{names.behavior[self.task.behavior]}, n_offline={self.n_offline}): {problem}"

@@ -21,12 +21,12 @@ def test_bonuses_stay_within_a_hundredth_of_a_fresh_float64_solve():
         for arm in range(0, 100, 10)
     )
     trials, arms, stops = programs.Batch.of(0, [0]), [], programs.Stops.of([BLOCK], BLOCK, BLOCK)
-    state = programs.start(env, oracle, trials)
+    state = programs.init(env, oracle, trials)
     for block in np.arange(MILLION // BLOCK, dtype="int32"):
         state, told, measures, _ = programs.online_block(
             env, oracle, trials, state, block, stops, rule="optimism", metrics=metrics
         )
-        arms.append(np.asarray(told[0], int))
+        arms.append(np.asarray(told["regret"][0], int))
     assert measures.dtype == np.float32
 
     contexts, _ = online_draws(env, 0, 0, MILLION, "float32")

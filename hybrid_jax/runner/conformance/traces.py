@@ -105,7 +105,8 @@ def check_oracle(env: Environment, oracle: Oracle, episode: Trajectory) -> None:
     _check_trajectory(method, env.spec, played[0])
     method.require_array("the regret", played[1], (), "floats")
     method = Method(env, "gap")
-    method.require_array("the gap", trace(method, _gap), (), "floats")
+    for name, value in trace(method, algorithm.measure_final_policy, _key()).items():
+        method.require_array(f"the {name}", value, (), "floats")
 
 
 def _spec(env: Environment) -> Spec:
@@ -132,10 +133,6 @@ def _explore(env: Environment, oracle: Oracle, state: StateT, key: PRNGKeyArray)
 def _play(env: Environment, oracle: Oracle, state: StateT, key: PRNGKeyArray) -> Array:
     policy, _ = oracle.explore(env.spec, state, "optimism", key)
     return algorithm.play(env, policy, _one_draw(env, key), key)
-
-
-def _gap(env: Environment, oracle: Oracle, state: StateT) -> Array:
-    return algorithm.final_gap(env, oracle, state)
 
 
 def _bounds(env: Environment, oracle: Oracle, state: StateT) -> Bounds:

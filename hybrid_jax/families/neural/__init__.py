@@ -1,0 +1,1 @@
+"""Episodes with vector observations and numbered actions, and oracles with neural networks."""

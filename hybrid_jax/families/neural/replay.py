@@ -1,0 +1,133 @@
+"""A replay buffer: the whole log, and then a ring of the latest online transitions."""
+
+from typing import NamedTuple, Self
+
+import jax.numpy as jnp
+from jaxtyping import Bool, Float, Int, UInt32
+
+from hybrid_jax.core.oracle import Faults
+from hybrid_jax.core.trajectory import Trajectory
+from hybrid_jax.families.neural.sizes import VectorSizes
+from hybrid_jax.maths.arrays import Array, lookup, materialise, overlay
+
+LOG_IS_FULL = "the log has more steps than the spec's log_steps made room for"
+NOT_FINITE = (
+    "an observation or a reward is not finite, or a policy took an action that does not exist"
+)
+
+
+class Rows(NamedTuple):
+    """Transitions. `follows` is whether one starts where the one before it led."""
+
+    observation: Float[Array, "rows d"]
+    action: Int[Array, "rows"]
+    reward: Float[Array, "rows"]
+    next_observation: Float[Array, "rows d"]
+    terminated: Bool[Array, "rows"]
+    follows: Bool[Array, "rows"]
+
+
+class Batch(NamedTuple):
+    """Stretches of up to n steps. Each is worth `reward` + `discount` · V(`next_observation`)."""
+
+    observation: Float[Array, "batch d"]
+    action: Int[Array, "batch"]
+    reward: Float[Array, "batch"]
+    discount: Float[Array, "batch"]
+    next_observation: Float[Array, "batch d"]
+
+
+class Replay(NamedTuple):
+    """`logged` and `online` count all the transitions that were added, and `ring` is the number of
+    rows, at the end, that the online ones take turns in."""
+
+    rows: Rows
+    logged: Int[Array, ""]
+    online: Int[Array, ""]
+    ring: Int[Array, ""]
+    is_spoiled: Bool[Array, ""]
+
+    @classmethod
+    def empty(cls, spec: VectorSizes, ring: int) -> Self:
+        n, zero = spec.log_steps + ring, jnp.int32(0)
+        vectors, flags = jnp.zeros((n, spec.n_features)), jnp.zeros(n, bool)
+        rows = Rows(vectors, jnp.zeros(n, "int32"), jnp.zeros(n), vectors, flags, flags)
+        return cls(rows, zero, zero, jnp.int32(ring), jnp.array(False))
+
+    @property
+    def log_room(self) -> Int[Array, ""]:
+        return len(self.rows.action) - self.ring
+
+    @property
+    def size(self) -> Int[Array, ""]:
+        """How many transitions it holds."""
+        return self.logged + jnp.minimum(self.online, self.ring)
+
+    @property
+    def faults(self) -> Faults:
+        return {LOG_IS_FULL: self.logged > self.log_room, NOT_FINITE: self.is_spoiled}
+
+    def add(self, steps: Trajectory, *, offline: bool) -> Self:
+        """With the valid steps."""
+        before = self.logged if offline else self.online
+        numbers = before + jnp.cumsum(steps.valid, dtype="int32") - 1
+        count, outside = numbers[-1] + 1, len(self.rows.action)
+        fits = numbers < self.log_room if offline else numbers >= count - self.ring
+        places = jnp.where(steps.valid & fits, self._place(numbers, offline), outside)
+
+        def stored(old: Array, new: Array) -> Array:
+            return jnp.asarray(old).at[places].set(new.astype(old.dtype), mode="drop")
+
+        parts = steps.observation, steps.action, steps.reward, steps.next_observation
+        rows = Rows(*map(stored, self.rows, (*parts, steps.terminated)), self.rows.follows)
+        previous = self._place(jnp.maximum(numbers - 1, 0), offline).clip(max=outside - 1)
+        follows = (lookup(rows.next_observation, previous) == steps.observation).all(axis=-1)
+        follows &= ~lookup(rows.terminated, previous) & (numbers > 0)
+        numbers_are_sound = jnp.isfinite(steps.reward) & (
+            jnp.isfinite(steps.observation) & jnp.isfinite(steps.next_observation)
+        ).all(axis=-1)
+        return self._replace(
+            rows=rows._replace(follows=stored(rows.follows, follows)),
+            is_spoiled=self.is_spoiled | (steps.valid & ~numbers_are_sound).any(),
+            **{"logged" if offline else "online": count},
+        )
+
+    def sample(
+        self, words: UInt32[Array, "batch"], log_share: float, n_steps: int, discount: float
+    ) -> Batch:
+        """A stretch for each random word. If one part of the buffer is empty, the other stands in.
+        A stretch stops early where its episode does."""
+        share = jnp.where(self.online == 0, 1, jnp.where(self.logged == 0, 0, log_share))
+        is_logged = jnp.arange(len(words)) + 0.5 < share * len(words)
+        count = jnp.where(is_logged, self.logged, self.online)
+        held = jnp.minimum(count, jnp.where(is_logged, self.log_room, self.ring)).clip(1)
+        first = materialise(count.clip(1) - 1 - (words % held.astype("uint32")).astype("int32"))
+        numbers = first + jnp.arange(n_steps, dtype="int32")[:, None]
+        places = materialise(self._place(jnp.minimum(numbers, count - 1).clip(0), is_logged))
+        rewards, follows = lookup(self.rows.reward, places), lookup(self.rows.follows, places)
+        reward, weight, last, goes_on = rewards[0], discount, places[0], True
+        for i in range(1, n_steps):
+            goes_on &= follows[i] & (numbers[i] < count)
+            reward += jnp.where(goes_on, weight * rewards[i], 0)
+            weight = jnp.where(goes_on, weight * discount, weight)
+            last = jnp.where(goes_on, places[i], last)
+        last = materialise(last)
+        return Batch(
+            lookup(self.rows.observation, places[0]),
+            lookup(self.rows.action, places[0]),
+            reward,
+            jnp.where(lookup(self.rows.terminated, last), 0, weight),
+            lookup(self.rows.next_observation, last),
+        )
+
+    def moved_into(self, larger: Self) -> Self:
+        """The same transitions, in an empty buffer with more room for the log."""
+        room = int(self.log_room)
+
+        def moved(blank: Array, own: Array) -> Array:
+            return jnp.concatenate([overlay(blank[: int(larger.log_room)], own[:room]), own[room:]])
+
+        return self._replace(rows=Rows(*map(moved, larger.rows, self.rows)))
+
+    def _place(self, numbers: Int[Array, "*n"], is_logged: Array) -> Int[Array, "*n"]:
+        return jnp.where(is_logged, numbers, self.log_room + numbers % self.ring.clip(1))
