@@ -35,6 +35,7 @@ from .data.example import example_log as example_log
 from .data.log import BanditLog as BanditLog
 from .data.log import EpisodicLog as EpisodicLog
 from .data.read import read_log as read_log
+from .data.vector_log import VectorLog as VectorLog
 from .families.kernel.kernel_ucb import KernelUCB as KernelUCB
 from .families.kernel.labelled import LabelledBandit as LabelledBandit
 from .families.linear.environments.disjoint import DisjointBandit as DisjointBandit
@@ -47,6 +48,7 @@ from .families.linear_mdp.lsvi import LSVIUCB as LSVIUCB
 from .families.linear_mdp.mdp import LinearMDP as LinearMDP
 from .families.logistic.bandit import LogisticBandit as LogisticBandit
 from .families.logistic.logistic_ucb import LogisticUCB as LogisticUCB
+from .families.neural.cloning import BehaviorCloning as BehaviorCloning
 from .families.neural.demonstrator import Demonstrator as Demonstrator
 from .families.neural.ensemble_q import EnsembleQ as EnsembleQ
 from .families.neural.environments.base import StepEnvironment as StepEnvironment

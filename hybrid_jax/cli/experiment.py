@@ -29,17 +29,18 @@ ENVIRONMENTS = (
     *("LogisticBandit", "LogisticBandit.random", "LabelledBandit"),
     *("TabularMDP", "TabularMDP.random", "TabularMDP.paper", "TabularMDP.from_gymnasium"),
     *("LinearMDP", "LinearMDP.random", "MountainCar", "HardInstance"),
+    *("ClassicControl", "CombinationLock"),
 )
 ORACLES = (
     *("LinUCB", "UCBVI", "LSVIUCB", "PosteriorSampling", "KernelUCB", "LogisticUCB", "QLearning"),
     *("Uniform", "EpsilonGreedy", "ExploreThenCommit", "OfflineOnly", "HybridQ"),
-    *("Batched", "Delayed"),
+    *("Batched", "Delayed", "EnsembleQ", "BehaviorCloning"),
 )
 TYPES = {
     "env": ENVIRONMENTS,
     "log_env": ENVIRONMENTS,
     "oracle": ORACLES,
-    "behavior": ("Boltzmann", "ProbabilityTable", "PoolMixture", "read_log"),
+    "behavior": ("Boltzmann", "ProbabilityTable", "PoolMixture", "Demonstrator", "read_log"),
 }
 SETTINGS = tuple(
     name for name in inspect.signature(hj.run).parameters if name not in ("metrics", "progress")
@@ -53,7 +54,7 @@ ARRAYS = {
 }
 SWEPT = {
     *("k", "alpha", "beta", "bonus_cap", "ridge", "confidence", "max_bias", "half_life"),
-    *("epsilon", "episodes", "size", "seed"),
+    *("epsilon", "episodes", "size", "seed", "log_share", "learning_rate", "conservatism"),
 }
 
 Section = dict[str, Any]

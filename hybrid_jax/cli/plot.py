@@ -29,6 +29,10 @@ def plot(
     theory: Annotated[
         bool, typer.Option("--theory", help="Draw linear or tabular against the theorems.")
     ] = False,
+    x: Annotated[
+        str | None,
+        typer.Option("--x", metavar="NAME", help="For the x-axis: steps, n_offline or a setting."),
+    ] = None,
     metric: Annotated[
         list[str] | None, typer.Option(metavar="NAME", help="A variable to draw. Repeatable.")
     ] = None,
@@ -52,6 +56,7 @@ def plot(
     output.writable_file(target)
     figure = hj.plot(
         result,
+        x=x,
         metric=metric or None,
         panels=panels or None,
         xscale=xscale,

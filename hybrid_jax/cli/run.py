@@ -19,7 +19,7 @@ def run(
         Path,
         typer.Option(
             metavar="DIR",
-            help="Where FILE.nc and FILE.png go. A name termination in .nc is the file.",
+            help="Where FILE.nc and FILE.png go. A name ending in .nc is the file.",
         ),
     ] = job.DEFAULT_OUT,
     resume: job.Resume = None,
@@ -61,15 +61,15 @@ def _summary(result: "xr.Dataset") -> str:
     if result.sizes.get("env", 1) > 1:
         result, unit = result.mean("trial", keep_attrs=True).rename(env="trial"), "environments"
     result = result.isel(env=0, missing_dims="ignore")
-    cells = result.isel(episode=-1).stack(cell=("oracle", "behavior", "n_offline"))
-    rows = [("oracle", "behavior", "n_offline", *map(str, cells.data_vars))]
-    for index, (oracle, behavior, n_offline) in enumerate(cells["cell"].values):
-        if n_offline or behavior == result["behavior"][0]:
+    logs = [dim for dim in ("log_env", "behavior") if dim in result.dims]
+    cells = result.isel(episode=-1).stack(cell=("oracle", *logs, "n_offline"))
+    rows = [("oracle", *logs, "n_offline", *map(str, cells.data_vars))]
+    for index, (oracle, *log, n_offline) in enumerate(cells["cell"].values):
+        if n_offline or log == [result[dim].values[0] for dim in logs]:
             estimates = (estimate(values[:, index]) for values in cells.data_vars.values())
             shown = (f"{brief(mean)} +/- {brief(high - mean)}" for mean, _, high in estimates)
-            rows.append(
-                (str(oracle), str(behavior) if n_offline else "no log", f"{n_offline:,}", *shown)
-            )
+            names = (str(name) if n_offline else "no log" for name in log)
+            rows.append((str(oracle), *names, f"{n_offline:,}", *shown))
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     title = (
         f"After {int(cells['episode']):,} online episodes, with 95% intervals "

@@ -2,8 +2,8 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 from jaxtyping import Bool, Float, Int, Shaped
@@ -111,6 +111,15 @@ class Episodes(Log):
     def checked_horizon(self, horizon: int | None) -> int:
         horizon = int(self.steps.max()) + 1 if horizon is None else horizon
         return checks.integer("horizon", horizon, int(self.steps.min()) + 1, MAX_HORIZON)
+
+    def take(self, rows: slice | np.ndarray | list[int]) -> Self:
+        """The log of these transitions, with the same labels and steps, and episodes renumbered."""
+        keep = np.zeros(len(self), dtype=bool)
+        keep[rows] = True
+        names = ("steps", "states", "actions", "rewards", "next_states", "terminated")
+        episodes = np.unique(self.episodes[keep], return_inverse=True)[1].astype(np.int32)
+        kept = {name: getattr(self, name)[keep] for name in names}
+        return replace(self, episodes=episodes, dropped=0, **kept)
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)

@@ -133,7 +133,6 @@ def episodic_parts(
 ) -> dict[str, Any]:
     """The fields of an `EpisodicLog`, from the arguments of its `from_arrays`."""
     refuse_other_orders(**given)
-    rewards = checks.array("rewards", given["rewards"], rows=None)
     here, there = (
         Coded(*index_labels(x, sequences.as_tuples(given[x]))) for x in ("states", "next_states")
     )
@@ -142,6 +141,23 @@ def episodic_parts(
     state_labels, states = index_labels("states", here, state_labels)
     sequences.refuse_continuous(state_labels)
     next_states = there.among("next_states", state_labels)
+    order, parts = in_episodes(given, states, next_states, action_labels)
+    parts |= {"states": states[order], "next_states": next_states[order]}
+    rows = (parts[x] for x in ("steps", "states", "actions", "next_states", "terminated"))
+    return parts | {"state_labels": state_labels, "terminated": sequences.without_time_limit(*rows)}
+
+
+def in_episodes(
+    given: dict[str, Any],
+    states: Int[np.ndarray, " n"],
+    next_states: Int[np.ndarray, " n"],
+    action_labels: Iterable[Label] | None,
+) -> tuple[Int[np.ndarray, " n"], dict[str, Any]]:
+    """The order that sorts rows by episode and step, and in it every field but the states.
+
+    Those come as any numbers that are equal where the states are.
+    """
+    rewards = checks.array("rewards", given["rewards"], rows=None)
     action_labels, actions = index_labels("actions", given["actions"], action_labels)
     _same_length(len(rewards), states=states, actions=actions, next_states=next_states)
     terminated, episodes = (
@@ -166,10 +182,8 @@ def episodic_parts(
                 f"episode {names[appearance[episodes[np.argmax(found)]]]!r} {problem}. Does each "
                 "episode have its own id? If rows are out of order, name the column of steps"
             )
-    rows = {"states": states[order], "actions": actions[order], "next_states": next_states[order]}
-    terminated = sequences.without_time_limit(steps, terminated=terminated, **rows)
-    parts = {"state_labels": state_labels, "action_labels": action_labels, "episodes": episodes}
-    return parts | rows | {"steps": steps, "rewards": rewards[order], "terminated": terminated}
+    parts = {"action_labels": action_labels, "episodes": episodes, "actions": actions[order]}
+    return order, parts | {"steps": steps, "rewards": rewards[order], "terminated": terminated}
 
 
 def _flags(name: str, values: object, n_rows: int) -> Bool[np.ndarray, " n"]:

@@ -1,4 +1,4 @@
-"""The two kinds of log: single decisions with a context, and episodes of transitions."""
+"""Logs of single decisions with a context, and of episodes among discrete states."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
@@ -311,15 +311,6 @@ class EpisodicLog(Transitions):
         given = {"episodes": episodes, "states": states, "actions": actions, "rewards": rewards}
         given |= {"next_states": next_states, "terminated": terminated, "steps": steps}
         return cls(**episodic_parts(given, state_labels, action_labels))
-
-    def take(self, rows: Rows) -> Self:
-        """The log of these transitions, with the same labels and steps, and episodes renumbered."""
-        keep = np.zeros(len(self), dtype=bool)
-        keep[rows] = True
-        names = ("steps", "states", "actions", "rewards", "next_states", "terminated")
-        episodes = pd.factorize(self.episodes[keep])[0].astype(np.int32)
-        kept = {name: getattr(self, name)[keep] for name in names}
-        return replace(self, episodes=episodes, dropped=0, **kept)
 
     def __repr__(self) -> str:
         return (

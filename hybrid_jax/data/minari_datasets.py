@@ -1,4 +1,4 @@
-"""Minari datasets with discrete observations and actions, as episodic logs."""
+"""Minari datasets with discrete actions, as episodic logs or vector logs."""
 
 import json
 import os
@@ -10,6 +10,7 @@ import numpy as np
 from hybrid_jax.core.files import StrPath
 from hybrid_jax.data.episodes import as_tuples
 from hybrid_jax.data.log import MAX_ARMS, MAX_STATES, EpisodicLog
+from hybrid_jax.data.vector_log import VectorLog
 
 
 def is_dataset(source: object) -> bool:
@@ -19,7 +20,7 @@ def is_dataset(source: object) -> bool:
     return hasattr(type(source), "iterate_episodes")
 
 
-def read(source: object) -> EpisodicLog:
+def read(source: object) -> EpisodicLog | VectorLog:
     """The dataset's transitions. The labels of a `Discrete` space are all of it, visited or not."""
     try:
         return _transitions(_load(source) if isinstance(source, str | os.PathLike) else source)
@@ -27,8 +28,11 @@ def read(source: object) -> EpisodicLog:
         raise ValueError(f"cannot read the Minari dataset: {error}") from None
 
 
-def _transitions(dataset: Any) -> EpisodicLog:
-    state_labels = _labels("observations", dataset.observation_space, MAX_STATES)
+def _transitions(dataset: Any) -> EpisodicLog | VectorLog:
+    from gymnasium.spaces import Box
+
+    is_vector = isinstance(space := dataset.observation_space, Box)
+    labels = {} if is_vector else {"state_labels": _labels("observations", space, MAX_STATES)}
     action_labels = _labels("actions", dataset.action_space, MAX_ARMS)
     episodes = list(dataset.iterate_episodes())
     if not episodes:
@@ -36,15 +40,16 @@ def _transitions(dataset: Any) -> EpisodicLog:
     seen = [_rows(episode.observations) for episode in episodes]
     for episode, observations in zip(episodes, seen, strict=True):
         _check_lengths(episode, observations)
-    return EpisodicLog.from_arrays(
+    build: Any = VectorLog.from_arrays if is_vector else EpisodicLog.from_arrays
+    return build(
         episodes=np.repeat(np.arange(len(episodes)), [len(e.rewards) for e in episodes]),
         states=np.concatenate([observations[:-1] for observations in seen]),
         actions=as_tuples(np.concatenate([_rows(episode.actions) for episode in episodes])),
         rewards=np.concatenate([episode.rewards for episode in episodes]),
         next_states=np.concatenate([observations[1:] for observations in seen]),
         terminated=np.concatenate([episode.terminations for episode in episodes]),
-        state_labels=state_labels,
         action_labels=action_labels,
+        **labels,
     )
 
 
@@ -102,7 +107,8 @@ def _labels(name: str, space: Any, limit: int) -> range | None:
     if isinstance(space, spaces.Tuple | spaces.MultiDiscrete | spaces.MultiBinary):
         return None
     if not isinstance(space, spaces.Discrete):
-        raise ValueError(f"its {name} must be Discrete, or tuples of those, not {space}")
+        more = ", or else one Box" * (name == "observations")
+        raise ValueError(f"its {name} must be Discrete, or tuples of those{more}, not {space}")
     if space.n > limit:
         raise ValueError(f"it has {space.n:,} {name}, and the limit is {limit:,}")
     return range(int(space.start), int(space.start + space.n))

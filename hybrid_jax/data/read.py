@@ -15,10 +15,12 @@ from hybrid_jax.data.names import ARM
 from hybrid_jax.data.read_context import as_written
 from hybrid_jax.data.read_decisions import read_decisions
 from hybrid_jax.data.read_episodes import read_episodes
+from hybrid_jax.data.read_vectors import read_vectors, vector_columns
 from hybrid_jax.data.roles import EPISODIC_ROLES, Roles, missing_by_role
 from hybrid_jax.data.tables.cells import Request
 from hybrid_jax.data.tables.files import find_sources
 from hybrid_jax.data.tables.table import Table, read_table
+from hybrid_jax.data.vector_log import VectorLog
 from hybrid_jax.data.vowpal_wabbit.decisions import is_vowpal_wabbit, read_vowpal_wabbit
 
 Missing = Literal["error", "drop", "fill"]
@@ -31,7 +33,7 @@ class Kind(NamedTuple):
     name: str
     needs: tuple[str, ...]
     takes: tuple[str, ...]
-    read: Callable[[Table, Roles], BanditLog | EpisodicLog]
+    read: Callable[[Table, Roles], BanditLog | EpisodicLog | VectorLog]
 
 
 DECISIONS = Kind(
@@ -49,6 +51,7 @@ EPISODES = Kind(
     (*EPISODIC_ROLES, "arms", "default_reward", "max_levels"),
     read_episodes,
 )
+VECTORS = Kind("a log of vector observations", ("action", "reward"), EPISODES.takes, read_vectors)
 
 
 def read_log(
@@ -67,8 +70,8 @@ def read_log(
     categorical: str | Iterable[str] | None = None,
     arms: Iterable[Label] | None = None,
     episode: str | None = None,
-    state: str | None = None,
-    next_state: str | None = None,
+    state: str | Iterable[str] | None = None,
+    next_state: str | Iterable[str] | None = None,
     terminated: str | None = None,
     step: str | None = None,
     missing: Missing | Mapping[str, Missing] = "error",
@@ -79,7 +82,7 @@ def read_log(
     arm_columns: Mapping[str, str] | None = None,
     max_levels: int | None = None,
     sheet: str | None = None,
-) -> BanditLog | EpisodicLog:
+) -> BanditLog | EpisodicLog | VectorLog:
     """Read past decisions, one a row. Naming `state` and `next_state` reads episodes.
 
     Args:
@@ -102,7 +105,8 @@ def read_log(
         categorical: Context columns that are categories as written, even if they hold numbers.
         arms: Every arm or action, if some were never logged.
         episode, state, next_state: The columns of an episodic log. Without `episode`, an episode
-            is a run of rows that each start where the last one ended.
+            is a run of rows that each start where the last one ended. Lists of columns for
+            `state` and `next_state` read vectors of real numbers, as a `VectorLog`.
         terminated: The column that is true where nothing can follow. A time limit is no
             termination. Without this column, no episode ends.
         step: The column that orders each episode's rows, if the table does not.
@@ -132,7 +136,9 @@ def read_log(
         max_levels = checks.integer("max_levels", max_levels, 1, MAX_FEATURES - 2)
     named = {"action": action, "reward": reward if cost is None else cost, "id": id, "time": time}
     named |= {"propensity": propensity, "available": available, "position": position}
-    named |= dict(zip(EPISODIC_ROLES, (episode, state, next_state, terminated, step), strict=True))
+    vectors = vector_columns(state, next_state)
+    states: Any = (None, None) if vectors else (state, next_state)
+    named |= dict(zip(EPISODIC_ROLES, (episode, *states, terminated, step), strict=True))
     roles = Roles(
         columns={role: name for role, name in named.items() if name is not None},
         context=_names(context),
@@ -145,11 +151,12 @@ def read_log(
         rewards=rewards,
         arm_features=arm_features,
         arm_columns=_patterns(arm_columns),
+        vectors=vectors,
     )
     options = {"context": roles.context or None, "categorical": roles.categorical or None}
     options |= {"arms": arms, "rewards": rewards, "default_reward": default_reward}  # type: ignore[dict-item]
     options |= {"arm_features": arm_features, "arm_columns": arm_columns}  # type: ignore[dict-item]
-    given = [*roles.columns, *(name for name, value in options.items() if value is not None)]
+    given = [*roles.columns, *vectors, *(x for x, value in options.items() if value is not None)]
     mark = None if decimal is None else checks.choice("decimal", decimal, (".", ","))
     request = Request(encoding=encoding, decimal=mark, sheet=sheet)
 
@@ -163,7 +170,7 @@ def read_log(
             "Vowpal Wabbit's file", given, ("context", "categorical", "arms", "arm_features")
         )
         return read_vowpal_wabbit(sources, roles, request)
-    kind = EPISODES if roles.columns.keys() & EPISODIC_ROLES else DECISIONS
+    kind = VECTORS if vectors else EPISODES if roles.columns.keys() & EPISODIC_ROLES else DECISIONS
     _refuse_others(kind.name, given, (*kind.needs, *kind.takes))
     if absent := [role for role in kind.needs if role not in roles.columns]:
         table = read_table(sources[:1], request)
@@ -179,12 +186,13 @@ def _table(sources: list[Any], roles: Roles, request: Request) -> Table:
         raise TypeError("read_log needs id= to join rewards= to the decisions")
     own = {x: name for x, name in roles.columns.items() if x != "reward" or roles.rewards is None}
     labels = [*(own[role] for role in LABELS if role in own), *as_written(roles.context, roles)]
-    request = replace(request, names=[*own.values(), *roles.context], labels=labels)
+    listed = [(x, name) for x, names in {"context": roles.context, **roles.vectors}.items() for name in names]
+    request = replace(request, names=[*own.values(), *(name for _, name in listed)], labels=labels)
     drops = set(roles.missing.values()) == {"drop"} and roles.default_reward is None
     patterns = list(roles.arm_columns.values())
     table = read_table(sources, replace(request, patterns=patterns, drops_short_rows=drops))
     seen: dict[Any, str] = {}
-    for role, name in [*own.items(), *(("context", name) for name in roles.context)]:
+    for role, name in [*own.items(), *listed]:
         # When and where a decision is shown are known beforehand, so they may be contexts too.
         if seen.get(heading := table.headings[name], "time") not in ("time", "position"):
             raise ValueError(f"{heading!r} is named twice: as {seen[heading]} and as {role}")

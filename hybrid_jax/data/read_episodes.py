@@ -21,21 +21,7 @@ NUMBERS = ("reward", "terminated", "step")
 
 def read_episodes(table: Table, roles: Roles) -> EpisodicLog:
     named, arms = roles.columns, roles.arms or ()
-    needed = [role for role in named if role != "reward" or roles.default_reward is None]
-    table = columns.complete(table, [roles.need(x, x in NUMBERS, words=arms) for x in needed])
-    terminated, steps = (
-        columns.numbers(table, named[x]) if x in named else None for x in NUMBERS[1:]
-    )
-    if table.dropped and "episode" in named and steps is None:
-        raise ValueError(
-            f"dropping {table.dropped:,} rows of {table.name} would move later rows of their "
-            "episodes to earlier steps. Name a step column with step=, or fill in the values"
-        )
-    if table.dropped and terminated is not None and not terminated.any():
-        raise ValueError(
-            f"dropping {table.dropped:,} rows of {table.name} leaves no termination. "
-            f"{ADVICE['next_state'].partition('.')[0]}. If no episode ends, leave out terminated="
-        )
+    table, terminated, steps = complete_transitions(table, roles)
     both, title = (
         columns.labels(table, named["state"], named["next_state"]),
         table.title(named["state"]),
@@ -52,7 +38,7 @@ def read_episodes(table: Table, roles: Roles) -> EpisodicLog:
     episodes = None
     if "episode" in named:
         ends = next_states if terminated is None else np.where(terminated == 1, -1, next_states)
-        episodes = _episodes(table, columns.labels(table, named["episode"]), states, ends, steps)
+        episodes = across_files(table, columns.labels(table, named["episode"]), states, ends, steps)
     log = EpisodicLog.from_arrays(
         episodes=episodes,
         states=Coded(both.levels, states),
@@ -73,7 +59,32 @@ def read_episodes(table: Table, roles: Roles) -> EpisodicLog:
     return replace(log, dropped=table.dropped)
 
 
-def _episodes(
+def complete_transitions(
+    table: Table, roles: Roles
+) -> tuple[Table, Float[np.ndarray, " n"] | None, Float[np.ndarray, " n"] | None]:
+    """The rows that are kept, with their terminations and steps if those are named."""
+    named, arms = roles.columns, roles.arms or ()
+    needed = [role for role in named if role != "reward" or roles.default_reward is None]
+    needs = [roles.need(x, x in NUMBERS, words=arms) for x in needed]
+    needs += [roles.need(x, True, name) for x, names in roles.vectors.items() for name in names]
+    table = columns.complete(table, needs)
+    terminated, steps = (
+        columns.numbers(table, named[x]) if x in named else None for x in NUMBERS[1:]
+    )
+    if table.dropped and "episode" in named and steps is None:
+        raise ValueError(
+            f"dropping {table.dropped:,} rows of {table.name} would move later rows of their "
+            "episodes to earlier steps. Name a step column with step=, or fill in the values"
+        )
+    if table.dropped and terminated is not None and not terminated.any():
+        raise ValueError(
+            f"dropping {table.dropped:,} rows of {table.name} leaves no termination. "
+            f"{ADVICE['next_state'].partition('.')[0]}. If no episode ends, leave out terminated="
+        )
+    return table, terminated, steps
+
+
+def across_files(
     table: Table,
     ids: Coded,
     starts: Int[np.ndarray, " n"],

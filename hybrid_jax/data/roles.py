@@ -1,7 +1,7 @@
 """What `read_log` was told of a table's columns, and of missing values in them."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from hybrid_jax.core import checks
@@ -26,6 +26,7 @@ class Roles:
     Attributes:
         columns: The name of the column in each role.
         missing: "error", "drop" or "fill" for each role.
+        vectors: The columns of `state` and of `next_state`, where those are lists.
     """
 
     columns: Mapping[str, Any]
@@ -39,6 +40,7 @@ class Roles:
     rewards: Any
     arm_features: Any
     arm_columns: Mapping[str, str]
+    vectors: Mapping[str, Sequence[Any]] = field(default_factory=dict)
 
     def need(
         self, role: str, is_number: bool, name: Any = None, words: Collection[Label] = ()

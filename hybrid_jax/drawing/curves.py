@@ -21,6 +21,9 @@ MAX_DECADES = 4
 TICK_INCHES = 0.55
 # Few points each get a marker. Otherwise markers are this fraction of a panel's diagonal apart.
 FEW_POINTS, MARKER_SPACING = 12, 0.3
+#: Attributes of an `episode` coordinate that stands for something else: its name, and the names
+#: of its values if those are no numbers.
+LABEL, TICKS = "axis_label", "tick_labels"
 
 
 class Curve(NamedTuple):
@@ -83,7 +86,7 @@ def _band(values: xr.DataArray) -> MeanInterval:
 def _draw_panel(
     axes: Axes, curves: Sequence[Curve], is_gap: bool, xscale: str | None
 ) -> list[MeanInterval]:
-    episodes = curves[0].values["episode"].values
+    episodes, about = curves[0].values["episode"].values, curves[0].values["episode"].attrs
     bands = [_band(curve.values) for curve in curves]
     if len(episodes) == 1:
         for place, (curve, (mean, low, high)) in enumerate(zip(curves, bands, strict=True)):
@@ -97,10 +100,11 @@ def _draw_panel(
                 color=curve.colour,
                 markerfacecolor=face,
             )
-        axes.set(xticks=[], xlim=(-1, len(curves)), xlabel=f"after {episodes[0]:,} online episodes")
+        when = f"after {episodes[0]:,} online episodes"
+        axes.set(xticks=[], xlim=(-1, len(curves)), xlabel=about.get(LABEL, when))
         return bands
 
-    first, alpha = episodes[episodes > 0].min(), style.BAND_ALPHA * min(4 / len(curves), 1) ** 0.7
+    alpha = style.BAND_ALPHA * min(4 / len(curves), 1) ** 0.7
     if xscale == "log":
         episodes, bands = (
             episodes[episodes > 0],
@@ -117,19 +121,33 @@ def _draw_panel(
         layer = 2.5 if curve.marker and not number else 2
         axes.plot(x, y, markevery=every if curve.marker else None, zorder=layer, **curve.line_style)
         axes.fill_between(x, low, high, color=curve.colour, alpha=alpha, linewidth=0)
+    _fit_width(axes, episodes, about, is_gap and LABEL not in about, xscale)
+    return bands
+
+
+def _fit_width(
+    axes: Axes, places: np.ndarray, about: Mapping[Any, Any], stretches: bool, xscale: str | None
+) -> None:
     if xscale == "log":
         axes.set_xscale("log")
-    elif is_gap and xscale is None and episodes.max() > WIDE_RANGE * first:
-        axes.set_xscale("symlog", linthresh=_decade(first), linscale=0.4)
+    elif stretches and xscale is None and places.max() > WIDE_RANGE * places[places > 0].min():
+        axes.set_xscale("symlog", linthresh=_decade(places[places > 0].min()), linscale=0.4)
     else:
         bins = int(np.clip(axes.bbox.width / axes.figure.dpi / TICK_INCHES, 2, 5))
+        is_whole = not (places % 1).any()
         axes.xaxis.set_major_locator(
-            MaxNLocator(bins, integer=True, steps=[1, 2, 5, 10], min_n_ticks=3)
+            MaxNLocator(bins, integer=is_whole, steps=[1, 2, 5, 10], min_n_ticks=3)
         )
     axes.xaxis.set_minor_formatter("")
     axes.xaxis.set_major_formatter(style.tick_label)
-    axes.set(xlabel="online episodes", xlim=(episodes.min(), episodes.max()))
-    return bands
+    axes.set_xlabel(about.get(LABEL, "online episodes"), **style.PLAIN)
+    if TICKS in about:
+        names = [style.wrap(about[TICKS][place], 16, 3) for place in places]
+        axes.set_xticks(places, names, **style.PLAIN)
+    if LABEL not in about:
+        axes.set_xlim(places.min(), places.max())
+    elif xscale == "log":
+        style.log_ticks(axes.xaxis)
 
 
 def _fit_height(

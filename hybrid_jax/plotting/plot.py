@@ -21,6 +21,7 @@ from hybrid_jax.runner.dataset import FORMAT_VERSION
 def plot(
     result: xr.Dataset | xr.DataArray,
     *,
+    x: str | None = None,
     metric: str | Sequence[str] | None = None,
     panels: str | Sequence[str] | None = None,
     xscale: str | None = None,
@@ -34,10 +35,14 @@ def plot(
     Args:
         result: What `run` or `reproduce` returned, any selection from it, or one of its variables.
             A whole result of `reproduce`, with no options, gives that experiment's own figure.
-        metric: The variables to draw. By default the gap, the regret and any metrics.
+        x: What goes along the x-axis, in place of the online episodes. "steps" draws each trial
+            against its own steps. A dimension or a coordinate, such as "n_offline", "log_env" or a
+            `grid`'s setting, draws the last checkpoint against that.
+        metric: The variables to draw. By default the gap or the value, the regret or the reward,
+            and any metrics.
         panels: Dimensions, or coordinates along them, with a panel for each value. By default
             enough to keep the curves apart. Environments that share a panel are averaged, and the
-            band is then over them.
+            band is then over them. Each `log_env` always has a panel of its own.
         xscale, yscale: "linear" or "log". By default a gap's axes are stretched near 0.
         width: "column" (3.25 inches), "page" (6.75) or inches. The figure then has fonts of 7 and
             8 points at that size, and leaves its title to your caption.
@@ -68,7 +73,7 @@ def plot(
             f"result has format version {version}, and this hybrid_jax reads up to "
             f"{FORMAT_VERSION}: upgrade it"
         )
-    options = Options(metric, panels, xscale, yscale, width, ax)
+    options = Options(metric, panels, xscale, yscale, width, ax, x)
     if given := [name for name, value in options._asdict().items() if value is not None]:
         if checks.flag("theory", theory):
             raise ValueError(f"theory=True has a layout of its own: leave out {', '.join(given)}")

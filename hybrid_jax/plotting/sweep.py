@@ -15,10 +15,10 @@ from hybrid_jax.core import checks
 from hybrid_jax.drawing import curves, style
 from hybrid_jax.drawing.curves import Curve
 from hybrid_jax.drawing.style import coefficient_label
-from hybrid_jax.plotting import panels
+from hybrid_jax.plotting import abscissa, panels
 from hybrid_jax.plotting.panels import Panel
 from hybrid_jax.runner.dataset import along_oracle
-from hybrid_jax.runner.settings import DIMS, ENV
+from hybrid_jax.runner.settings import DIMS, ENV, LOG_ENV
 
 #: In inches, as in the two-column styles of ICML and UAI.
 WIDTHS = {"column": 3.25, "page": 6.75}
@@ -36,6 +36,7 @@ class Options(NamedTuple):
     yscale: str | None = None
     width: str | float | None = None
     ax: Any = None
+    x: str | None = None
 
 
 def draw_sweep(result: xr.Dataset, options: Options) -> Figure:
@@ -47,6 +48,8 @@ def draw_sweep(result: xr.Dataset, options: Options) -> Figure:
     cells, names = _cells(result, options)
     if options.panels is None and len(given) != 1:
         names = panels.usual_panels(cells)
+    if cells.sizes.get(LOG_ENV, 1) > 1 and not any(cells[x].dims == (LOG_ENV,) for x in names):
+        names = [LOG_ENV, *names]  # a mean over logs of different bias would describe none of them
     unit = "trial"
     if ENV in cells.dims and not any(cells[name].dims == (ENV,) for name in names):
         cells, unit = _over_environments(cells)
@@ -54,8 +57,8 @@ def draw_sweep(result: xr.Dataset, options: Options) -> Figure:
     parts, variables = panels.split(cells, names, keeps_baseline=is_usual), list(cells.data_vars)
     if len(parts) > MAX_PANELS:
         raise ValueError(f"{len(parts):,} panels are more than {MAX_PANELS}: select some of them")
-    if options.metric is None and len(given) == len(parts) and "regret" in variables:
-        variables = ["regret"]
+    if options.metric is None and len(given) == len(parts):
+        variables = [name for name in ("value", "regret") if name in variables][:1] or variables
 
     font = 7.0 if width else 9.0
     grid = _fitted(given, parts, variables) if given else _new_axes(parts, variables, width, font)
@@ -86,8 +89,15 @@ def _cells(result: xr.Dataset, options: Options) -> tuple[xr.Dataset, list[str]]
     result = along_oracle(result)
     known = [x for x in {**result.sizes, **result.coords} if result[x].ndim == 1 and x != "episode"]
     names = [checks.choice("panels", x, list(map(str, known))) for x in _listed(options.panels)]
-    allowed = {ENV, *DIMS, *(result[name].dims[0] for name in names)}
-    cells = result[_variables(result, allowed, options.metric)]
+    totals = [str(name) for name, values in result.data_vars.items() if "episode" in values.dims]
+    places = ["episode", *map(str, known), *totals]
+    x = checks.choice("x", options.x or "episode", [name for name in places if name != "trial"])
+    swept = [*names, x] if x in known else names
+    if x in names:
+        raise ValueError(f"{x} cannot be both x and one of panels")
+    allowed = {ENV, LOG_ENV, *DIMS, *(result[name].dims[0] for name in swept)}
+    variables = _variables(result, allowed, options.metric)
+    cells = result[list(dict.fromkeys([*variables, *({x} & {*totals})]))]
     # Put back the dimensions that `.sel` or `.mean` took away. An unknown label is empty.
     for dim in DIMS:
         if dim not in cells.dims:
@@ -100,7 +110,10 @@ def _cells(result: xr.Dataset, options: Options) -> tuple[xr.Dataset, list[str]]
     numbered = {
         dim: np.arange(size) for dim, size in cells.sizes.items() if dim not in cells.coords
     }
-    return cells.assign_coords(numbered).sortby("episode"), names
+    cells = cells.assign_coords(numbered).sortby("episode")
+    if x in totals:
+        return abscissa.along_total(cells[variables], cells[x]), names
+    return cells if x == "episode" else abscissa.along_setting(cells, x), names
 
 
 def _variables(result: xr.Dataset, dims: set[Hashable], wanted: object) -> list[Hashable]:
@@ -121,8 +134,12 @@ def _variables(result: xr.Dataset, dims: set[Hashable], wanted: object) -> list[
         )
     # After a slice down to single values, only their names tell a run's variables from the rest.
     most = max(result[name].ndim for name in names)
-    fullest = (name for name in names if result[name].ndim == most)
-    return names if chosen else sorted(fullest, key=lambda name: name != "gap")
+    fullest = [name for name in names if result[name].ndim == most]
+    if {"value", "reward", "steps"} <= {*fullest}:
+        # The gap mirrors the value, and the reward the regret.
+        spare = {"steps", "gap", "reward" if "regret" in fullest else "regret"}
+        fullest = [name for name in fullest if name not in spare]
+    return names if chosen else sorted(fullest, key=lambda name: name not in ("gap", "value"))
 
 
 def _listed(names: object) -> Sequence[object]:

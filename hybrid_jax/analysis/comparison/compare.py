@@ -3,17 +3,17 @@
 import numpy as np
 import xarray as xr
 
-from hybrid_jax.analysis.comparison.scores import as_result, final_scores
+from hybrid_jax.analysis.comparison.scores import as_result, final_scores, main_metric
 from hybrid_jax.analysis.comparison.table import Comparison
 from hybrid_jax.core import checks
 from hybrid_jax.maths.estimates import estimate, holm, p_value
 from hybrid_jax.runner.names import METHOD
-from hybrid_jax.runner.settings import ENV
+from hybrid_jax.runner.settings import ENV, LOG_ENV
 
 
 def compare(
     result: xr.Dataset,
-    metric: str = "regret",
+    metric: str | None = None,
     against: object = None,
     *,
     episode: int | None = None,
@@ -26,16 +26,16 @@ def compare(
 
     Args:
         result: What `run` or `best_setting` returned, or a selection from it.
-        metric: "regret", "gap" or one of the run's `metrics`.
+        metric: A variable of the result. By default "regret", or "value" if it has no regret.
         against: The name of the oracle to compare with. By default the first.
         episode: The checkpoint. By default the last.
         confidence: The level of each interval by itself.
 
     Returns:
         A pandas DataFrame with `oracle`, `difference`, `lower`, `upper` and `p_adjusted`, which is
-        two-sided and adjusted over all rows by Holm's method. `behavior` and `n_offline` are
-        columns too where they vary. Its `to_latex` and `to_markdown` escape the names,
-        and its `attrs` say what was compared.
+        two-sided and adjusted over all rows by Holm's method. `log_env`, `behavior` and
+        `n_offline` are columns too where they vary. Its `to_latex` and `to_markdown` escape the
+        names, and its `attrs` say what was compared.
 
     >>> import hybrid_jax as hj
     >>> env = hj.LinearBandit([[[0.5], [1.0]]], theta=[1.0], noise=0)
@@ -46,7 +46,8 @@ def compare(
     0   late         1.5    1.5    1.5         0.0
     """
     confidence = checks.number("confidence", confidence, 0, 1, exclusive=True)
-    scores = final_scores(as_result(result), metric, episode)
+    metric = main_metric(result := as_result(result), metric)
+    scores = final_scores(result, metric, episode)
     unit = ENV if scores.sizes.get(ENV, 1) > 1 else "trial"
     scores = scores.mean([dim for dim in (ENV, "trial") if dim != unit and dim in scores.dims])
     if scores.sizes.get(unit, 1) < 2:
@@ -63,12 +64,14 @@ def compare(
     samples = differences.values.reshape(len(differences), -1)
     columns = zip(("difference", "lower", "upper"), estimate(samples, confidence), strict=True)
     table = cells.assign(**dict(columns), p_adjusted=p_value(samples))
-    if {"behavior", "n_offline"} <= {*table}:  # with no log, all behaviors are one
+    logs = [name for name in (LOG_ENV, "behavior") if name in table]
+    if "n_offline" in table:  # with no log, all behaviors are one, and so are all log_envs
         table = table[~(table.duplicated(["oracle", "n_offline"]) & (table["n_offline"] == 0))]
-        varies = table.loc[table["n_offline"] > 0, "behavior"].nunique() > 1
-        behavior = table["behavior"].astype(object).where(table["n_offline"] > 0, "no log")
-        table = table.assign(behavior=behavior) if varies else table.drop(columns="behavior")
-    same = [x for x in ("behavior", "n_offline") if x in table and table[x].nunique() == 1]
+        for name in logs:
+            varies = table.loc[table["n_offline"] > 0, name].nunique() > 1
+            own = table[name].astype(object).where(table["n_offline"] > 0, "no log")
+            table = table.assign(**{name: own}) if varies else table.drop(columns=name)
+    same = [x for x in (*logs, "n_offline") if x in table and table[x].nunique() == 1]
     table = table.drop(columns=same).assign(p_adjusted=holm(table["p_adjusted"].to_numpy()))
     table = Comparison(table.reset_index(drop=True))
     about = {"metric": metric, "against": scores["oracle"].values.tolist()[place]}

@@ -5,7 +5,7 @@ import xarray as xr
 
 from hybrid_jax.core import checks
 from hybrid_jax.runner.dataset import along_oracle
-from hybrid_jax.runner.settings import DIMS, ENV
+from hybrid_jax.runner.settings import DIMS, ENV, LOG_ENV
 
 
 def as_result(result: object) -> xr.Dataset:
@@ -16,10 +16,16 @@ def as_result(result: object) -> xr.Dataset:
     return along_oracle(result)
 
 
+def main_metric(result: xr.Dataset, metric: str | None) -> str:
+    """The one that was named, or else the regret, or the value where V* is unknown."""
+    usual = "value" if "value" in result and "regret" not in result else "regret"
+    return usual if metric is None else metric
+
+
 def final_scores(result: xr.Dataset, metric: str, episode: int | None) -> xr.DataArray:
     """A variable at one checkpoint, by default the last, in float64."""
     values = result[checks.choice("metric", metric, list(map(str, result.data_vars)))]
-    for dim in set(values.dims) - {ENV, *DIMS}:
+    for dim in set(values.dims) - {ENV, LOG_ENV, *DIMS}:
         raise ValueError(f"{metric} must be one number for each trial: select along {dim}")
     if "oracle" not in values.dims:
         raise ValueError(f"{metric} must keep its oracle dimension")

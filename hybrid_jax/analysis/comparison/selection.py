@@ -5,32 +5,33 @@ import re
 import numpy as np
 import xarray as xr
 
-from hybrid_jax.analysis.comparison.scores import as_result, final_scores
+from hybrid_jax.analysis.comparison.scores import as_result, final_scores, main_metric
 from hybrid_jax.core import checks
+from hybrid_jax.runner.dataset import BETTER
 from hybrid_jax.runner.names import METHOD
-from hybrid_jax.runner.settings import ENV
+from hybrid_jax.runner.settings import ENV, LOG_ENV
 
 
 def best_setting(
     result: xr.Dataset,
-    metric: str = "regret",
+    metric: str | None = None,
     *,
     trials: int | None = None,
     episode: int | None = None,
-    maximise: bool = False,
+    maximise: bool | None = None,
 ) -> xr.Dataset:
     """Each `grid` at its best setting, on the trials that played no part in choosing it.
 
     The best of many settings is partly just lucky, so its own trials flatter it. One setting is
-    chosen for each behavior and log size, and serves all environments.
+    chosen for each behavior, log size and `log_env`, and serves all environments.
 
     Args:
         result: What `run` returned. If it has no `grid`, oracles are of one method if their labels
             differ only in settings, as do "LinUCB(beta=1)" and "LinUCB(beta=2)", or are numbers.
-        metric: What to choose by.
+        metric: What to choose by. By default "regret", or "value" if the result has no regret.
         trials: How many of the first trials choose. By default half.
         episode: The checkpoint to choose at. By default the last.
-        maximise: Whether more is better, as it may be for a metric of your own.
+        maximise: Whether more is better. By default it is for "value" and "reward" alone.
 
     Returns:
         A result over the other trials, with one oracle for each method. The coordinate `chosen`
@@ -45,7 +46,8 @@ def best_setting(
     """
     if "chosen" in (result := as_result(result)).coords:
         raise ValueError("result has been through best_setting already: pass what run returned")
-    scores = final_scores(result, metric, episode)
+    scores = final_scores(result, metric := main_metric(result, metric), episode)
+    maximise = result[metric].attrs.get(BETTER) == "higher" if maximise is None else maximise
     if (count := scores.sizes.get("trial", 1)) < 2:
         raise ValueError("result must have at least two trials: one to choose, and one to report")
     trials = count // 2 if trials is None else checks.integer("trials", trials, 1, count - 1)
@@ -60,8 +62,8 @@ def best_setting(
     places = losses.where(belongs).argmin("oracle").transpose("winner", ...)
     best = result.isel(trial=slice(trials, None)).isel(oracle=places)
     best = best.drop_vars(METHOD, errors="ignore").rename(oracle="chosen").rename(winner="oracle")
-    order = ["oracle", *(dim for dim in result[metric].dims if dim not in (ENV, "oracle"))]
-    return best.assign_coords(oracle=names).transpose(ENV, *order, ..., missing_dims="ignore")
+    order = ["oracle", *(dim for dim in result[metric].dims if dim not in (ENV, LOG_ENV, "oracle"))]
+    return best.assign_coords(oracle=names).transpose(ENV, LOG_ENV, *order, ..., missing_dims="ignore")
 
 
 def _methods(labels: np.ndarray) -> np.ndarray:

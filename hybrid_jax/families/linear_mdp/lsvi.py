@@ -1,6 +1,6 @@
 """Least-squares value iteration with upper confidence bounds."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -14,6 +14,7 @@ from hybrid_jax.families.linear import ridge
 from hybrid_jax.families.linear.moments import as_rows
 from hybrid_jax.families.linear.parts import ILL_CONDITIONED, is_ill_conditioned
 from hybrid_jax.families.linear.ridge import Ridge
+from hybrid_jax.families.neural import lsvi as vector_lsvi
 from hybrid_jax.families.tabular.bounds import Plan, hoeffding_width, plan, return_range
 from hybrid_jax.families.tabular.counts import by_pair
 from hybrid_jax.families.tabular.sizes import MDPSizes
@@ -51,7 +52,11 @@ class LSVIUCB(Oracle[MDPSizes, LSVIState]):
         ridge: λ. It is 1 beside `beta`, and otherwise each feature's largest square.
         confidence: The level of Hoeffding's width.
         features: φ as [S, A, d], in place of a `LinearMDP`'s own. With them it fits any MDP that
-            is not discounted, and a `TabularLearner`.
+            is not discounted, and a `TabularLearner`. For vector observations, a JAX function:
+            `features(observation, action)` gives [d] for one shared model, and
+            `features(observation)` gives [d] for a model of each action, or else [A, d]. The fit
+            is then discounted and the same at every step. It takes `discount` and `buffer_size`
+            as `EnsembleQ` does, has no `confidence`, and its default β is the largest reward.
 
     >>> import hybrid_jax as hj
     >>> env = hj.LinearMDP([[[1, 0], [0, 1]]], measures=[[[1], [1]]], theta=[[0.2, 0.7]])
@@ -66,6 +71,11 @@ class LSVIUCB(Oracle[MDPSizes, LSVIState]):
     features: Float[Array, "states actions d"] = None
 
     fits = (MDPSizes,)
+
+    def __new__(cls, *positional: Any, **settings: Any) -> Any:
+        if callable(settings.get("features")):
+            return vector_lsvi.LSVIUCB(*positional, **settings)
+        return super().__new__(cls)
 
     def __post_init__(self) -> None:
         penalty, features = self.ridge, self.features

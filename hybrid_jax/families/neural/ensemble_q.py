@@ -1,105 +1,147 @@
-"""prototype"""
-from typing import NamedTuple, Any
-import jax, jax.numpy as jnp, optax
+"""Algorithm 1 with an ensemble of Q-networks."""
+
+from collections.abc import Callable
+from dataclasses import KW_ONLY
+from functools import partial
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
 from jax import lax
-from hybrid_jax.core.oracle import Oracle
+from jaxtyping import Float, PRNGKeyArray, UInt32
+
+from hybrid_jax.core import checks
 from hybrid_jax.core.components import static
 from hybrid_jax.core.policies import Bounds
-from hybrid_jax.families.neural.replay import Replay
+from hybrid_jax.core.trajectory import Trajectory
+from hybrid_jax.families.neural.learning import NetworkOracle, Training, count_of
+from hybrid_jax.families.neural.network import Params
+from hybrid_jax.families.neural.replay import BUFFER_SIZE, MAX_BUFFER_SIZE, Replay
 from hybrid_jax.families.neural.scaling import Inputs, Returns
-from hybrid_jax.maths.sampling import random_words
-from hybrid_jax.maths import threefry
-from hybrid_jax.maths.arrays import materialise
+from hybrid_jax.families.neural.sizes import VectorSizes
+from hybrid_jax.maths.arrays import Array, materialise
 
-class S(NamedTuple):
-    p: Any; t: Any; o: Any; replay: Any; inputs: Any; returns: Any; key: Any; n: Any; owed: Any
+# The largest return, in a network's outputs. Were it 1, the optimiser's noise would swamp the
+# differences between actions.
+RETURN_SIZE = 10.0
+# The penalty's softmax is blind to differences of less than about so many Bellman errors.
+TEMPERATURE = 3.0
 
-class EnsembleQ(Oracle):
-    log_share: float = 0.5
+
+class EnsembleState(NamedTuple):
+    training: Training
+    inputs: Inputs
+    replay: Replay
+    returns: Returns
+
+
+class EnsembleQ(NetworkOracle):
+    """Several Q-networks, whose mean is V̂ and whose standard deviation, times β, is Û.
+
+    Each member is fitted to its own n-step targets, from weights that lag behind. The spread shows
+    where they disagree. It is not a confidence bound, and has no level. Observations and returns
+    are standardised as they come, so no setting depends on their units.
+
+    Args:
+        beta: β.
+        log_share: The fraction of each batch that comes from the log.
+        members: How many networks there are.
+        discount: γ, for learning alone: results hold plain returns.
+        n_steps: The rewards in a target, before it takes a network's word for the rest.
+        conservatism: The weight of a penalty, as in CQL (Kumar et al., 2020), on valuing other
+            actions above those in the data. It is in units of the Bellman error, so it fades as
+            the fit improves.
+        updates: The gradient steps after each online episode.
+        buffer_size: How many of the latest online transitions are kept, beside the whole log.
+        offline_updates: The gradient steps on the log, before the first episode.
+        batch_size: The transitions in each.
+        hidden: The default network's layers. By default two, as wide as an observation but
+            between 32 and 256.
+        network: Your own: a pair `(init, apply)`, or a module with those methods, as in Flax.
+            `init(key, observation)` gives one member's parameters, and `apply(params,
+            observation)` its value of each action. Both get one standardised observation.
+        learning_rate: Of the default optimiser, Adam. By default 0.003.
+        optimizer: Your own, from Optax. Its parameters lead with an axis of members.
+
+    >>> import optax
+    >>> EnsembleQ(members=10, optimizer=optax.adamw(1e-3)).members
+    10
+    """
+
     beta: float = 1.0
-    lr: float = 3e-3
-    gamma: float = 0.99
-    tau: float = 0.02
-    rate: float = 0.5
-    off: float = 4000.
-    offrate: float = 0.
-    wd: float = 0.
-    cql: float = 0.
-    shrink: float = 0.
-    prior: float = 0.
-    out: float = 1.
-    tb: float = 0.
-    duel: float = 0.
-    gap: float = 0.
-    clip: float = 0.
-    eps: float = 1e-8
-    first: float = 1.
-    explore_t: float = 0.
-    shared: int = static(default=0)
+    _: KW_ONLY
+    log_share: float = 0.5
     members: int = static(default=4)
-    nstep: int = static(default=1)
-    hidden: tuple = static(default=(32, 32))
-    batch: int = static(default=64)
-    norm: str = static(default="ln")
-    def _init(self, spec, key):
-        sizes = (spec.n_features, *self.hidden, spec.n_actions + 1)
-        ks = jax.random.split(key, (len(sizes), 2))
-        p = [(jax.random.normal(k[0], (o, i)) / i**.5, jax.random.normal(k[1], (o,)) * 0.5) for k, i, o in zip(ks, sizes, sizes[1:])]
-        p[0] = (p[0][0] * self.first, p[0][1]* self.first)
-        return p[:-1] + [(p[-1][0], 0 * p[-1][1])]
-    def _apply(self, p, x):
-        for w, b in p[:-1]:
-            x = w @ x + b
-            if self.norm == "ln": x = x - x.mean()
-            if self.norm != "none": x = x * lax.rsqrt((x * x).mean() + 1e-5)
-            x = jax.nn.relu(x)
-        q = (p[-1][0] @ x + p[-1][1])
-        return q[1:] * self.out + self.duel * q[0]
-    def opt(self): return optax.adamw(self.lr, weight_decay=self.wd, eps=self.eps)
-    def params(self, spec, key): return jax.vmap(lambda k: self._init(spec, k))(jax.random.split(key, self.members))
-    def init(self, spec):
-        p = self.params(spec, jax.random.key(0))
-        return S(p, p, self.opt().init(p), Replay.empty(spec, 2**17), Inputs.blank(spec.n_features), Returns.blank(), jnp.zeros(2, "uint32"), jnp.int32(0), jnp.zeros(()))
-    def add(self, s, steps, offline):
-        return s._replace(replay=s.replay.add(steps, offline=offline), inputs=s.inputs.including(steps), returns=s.returns.including(steps, self.gamma))
-    def absorb(self, spec, s, steps): return self.add(s, steps, True)
-    def start(self, spec, s, key):
-        a, b = jax.random.split(key); p = self.params(spec, a)
-        return self.train(s._replace(p=p, t=p, key=jax.random.key_data(b), owed=jnp.maximum(self.off, self.offrate*s.replay.logged) * (s.replay.logged > 0)))
-    def update(self, spec, s, steps):
-        s = self.add(s, steps, False)
-        return self.train(s._replace(owed=s.owed + self.rate * steps.valid.sum()))
-    def train(self, s):
-        n = s.owed.astype("int32")
-        f = jax.vmap(jax.vmap(self._apply, (None, 0), 1), (0, None))
-        def step(i, c):
-            p, t, o = c
-            b = s.replay.sample(random_words(threefry.fold_in(jax.random.wrap_key_data(s.key), i), (self.batch,)), self.log_share, self.nstep, self.gamma)
-            x, y = materialise((s.inputs.scores(b.observation), s.inputs.scores(b.next_observation)))
-            q2 = f(t, y)
-            if self.shared == 1: v = (q2.mean(0) - self.tb * q2.std(0)).max(0)[None]
-            elif self.shared == 2:
-                a = (q2.mean(0) - self.tb * q2.std(0)).argmax(0)
-                v = jnp.where(jnp.arange(q2.shape[1])[:, None] == a, q2, 0).sum(1)
-            else: v = q2.max(1)
-            v = jnp.where(self.clip > 0, v.clip(-self.clip, self.clip), v)
-            tg = materialise(b.reward / s.returns.unit + b.discount * v)
-            took = b.action == jnp.arange(q2.shape[1])[:, None]
-            def loss(p):
-                q = f(p, x)
-                qa = jnp.where(took, q, 0).sum(1)
-                l = ((qa - tg) ** 2).sum()
-                l += self.cql * (q.mean(1) - qa).sum() + self.shrink * (q**2).mean(1).sum()
-                l += self.gap * (q.max(1) - qa).sum()
-                return l / self.batch
-            u, o = self.opt().update(jax.grad(loss)(p), o, p)
-            p = optax.apply_updates(p, u)
-            return p, optax.incremental_update(p, t, self.tau), o
-        p, t, o = lax.fori_loop(s.n, s.n + n, step, (s.p, s.t, s.o))
-        return s._replace(p=p, t=t, o=o, n=s.n + n, owed=s.owed - n)
-    def explore(self, spec, s, rule, key):
-        t = jax.tree.map(lambda p, t: jnp.where(self.explore_t > 0, t, p), s.p, s.t)
-        return self.policy(spec, s._replace(t=t), rule), s
-    def bounds(self, spec, s, x):
-        q = jax.vmap(self._apply, (0, None))(s.t, s.inputs.scores(x)) * s.returns.unit
-        return Bounds.around(q.mean(0), self.beta * q.std(0))
+    discount: float = 0.99
+    n_steps: int = static(default=3)
+    conservatism: float = 0.5
+    updates: int = 50
+    buffer_size: int = static(default=BUFFER_SIZE)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._set(
+            beta=checks.number("beta", self.beta, 0),
+            log_share=checks.number("log_share", self.log_share, 0, 1),
+            members=checks.integer("members", self.members, 1),
+            discount=checks.number("discount", self.discount, 0, 1),
+            n_steps=checks.integer("n_steps", self.n_steps, 1, 100),
+            conservatism=checks.number("conservatism", self.conservatism, 0),
+            updates=count_of("updates", self.updates),
+            buffer_size=checks.integer("buffer_size", self.buffer_size, 1, MAX_BUFFER_SIZE),
+        )
+
+    @property
+    def is_scale_free(self) -> bool:
+        return True
+
+    def init(self, spec: VectorSizes) -> EnsembleState:
+        data = Inputs.blank(spec.n_features), Replay.empty(spec, self.buffer_size), Returns.blank()
+        return EnsembleState(self._untrained(spec, self.members, None), *data)
+
+    def absorb(self, spec: VectorSizes, state: EnsembleState, steps: Trajectory) -> EnsembleState:
+        return self._stored(state, steps, offline=True)
+
+    def start(self, spec: VectorSizes, state: EnsembleState, key: PRNGKeyArray) -> EnsembleState:
+        state = state._replace(training=self._untrained(spec, self.members, key))
+        return self._fitted(spec, state, self.offline_updates * (state.replay.logged > 0))
+
+    def update(self, spec: VectorSizes, state: EnsembleState, episode: Trajectory) -> EnsembleState:
+        state = self._stored(state, episode, offline=False)
+        return self._fitted(spec, state, self.updates * episode.valid.any())
+
+    def bounds(self, spec: VectorSizes, state: EnsembleState, context: Array) -> Bounds:
+        outputs = self._outputs(spec, state.training.averaged, state.inputs, context)
+        unit = state.returns.unit / RETURN_SIZE
+        return Bounds.around(unit * outputs.mean(axis=0), unit * self.beta * outputs.std(axis=0))
+
+    def _stored(self, state: EnsembleState, steps: Trajectory, offline: bool) -> EnsembleState:
+        return state._replace(
+            inputs=state.inputs.including(steps),
+            replay=state.replay.add(steps, offline=offline),
+            returns=state.returns.including(steps, self.discount),
+        )
+
+    def _fitted(self, spec: VectorSizes, state: EnsembleState, updates: Array) -> EnsembleState:
+        objective = partial(self._objective, spec, state)
+        return state._replace(training=self._trained(state.training, objective, updates))
+
+    def _objective(
+        self, spec: VectorSizes, state: EnsembleState, lagging: Params, words: UInt32[Array, "batch"]
+    ) -> Callable[[Params], Float[Array, ""]]:
+        batch = state.replay.sample(words, self.log_share, self.n_steps, self.discount)
+        future = self._outputs(spec, lagging, state.inputs, batch.next_observation).max(axis=1)
+        reward = batch.reward / state.returns.unit * RETURN_SIZE
+        targets = materialise(reward + batch.discount * future)
+        was_taken = batch.action == jnp.arange(spec.n_actions)[:, None]
+
+        def loss(params: Params) -> Float[Array, ""]:
+            values = self._outputs(spec, params, state.inputs, batch.observation)
+            taken = jnp.where(was_taken, values, 0).sum(axis=1)
+            error = materialise(lax.stop_gradient(abs(taken - targets).mean()) + 1e-8)
+            # With the weights held fixed, this has the gradient of CQL's log-sum-exp.
+            weights = lax.stop_gradient(jax.nn.softmax(values / (TEMPERATURE * error), axis=1))
+            excess = (weights * values).sum(axis=1) - taken
+            return ((taken - targets) ** 2 + self.conservatism * error * excess).mean(axis=1).sum()
+
+        return loss

@@ -8,8 +8,9 @@ from jaxtyping import Bool, Float, Int, UInt32
 from hybrid_jax.core.oracle import Faults
 from hybrid_jax.core.trajectory import Trajectory
 from hybrid_jax.families.neural.sizes import VectorSizes
-from hybrid_jax.maths.arrays import Array, lookup, materialise, overlay
+from hybrid_jax.maths.arrays import Array, lookup, materialise
 
+BUFFER_SIZE, MAX_BUFFER_SIZE = 100_000, 2**30
 LOG_IS_FULL = "the log has more steps than the spec's log_steps made room for"
 NOT_FINITE = (
     "an observation or a reward is not finite, or a policy took an action that does not exist"
@@ -59,13 +60,13 @@ class Replay(NamedTuple):
         return len(self.rows.action) - self.ring
 
     @property
-    def size(self) -> Int[Array, ""]:
-        """How many transitions it holds."""
-        return self.logged + jnp.minimum(self.online, self.ring)
-
-    @property
     def faults(self) -> Faults:
         return {LOG_IS_FULL: self.logged > self.log_room, NOT_FINITE: self.is_spoiled}
+
+    def holds(self, places: Int[Array, "n"]) -> Bool[Array, "n"]:
+        """Whether each of these rows has a transition in it."""
+        online = places - self.log_room
+        return jnp.where(online < 0, places < self.logged, online < jnp.minimum(self.online, self.ring))
 
     def add(self, steps: Trajectory, *, offline: bool) -> Self:
         """With the valid steps."""
@@ -120,14 +121,15 @@ class Replay(NamedTuple):
             lookup(self.rows.next_observation, last),
         )
 
-    def moved_into(self, larger: Self) -> Self:
-        """The same transitions, in an empty buffer with more room for the log."""
+    def with_room(self, spec: VectorSizes) -> Self:
+        """The same transitions, with as much more room for the log as `spec` asks."""
         room = int(self.log_room)
 
-        def moved(blank: Array, own: Array) -> Array:
-            return jnp.concatenate([overlay(blank[: int(larger.log_room)], own[:room]), own[room:]])
+        def longer(own: Array) -> Array:
+            blank = jnp.zeros((spec.log_steps - room, *own.shape[1:]), own.dtype)
+            return jnp.concatenate([own[:room], blank, own[room:]])
 
-        return self._replace(rows=Rows(*map(moved, larger.rows, self.rows)))
+        return self._replace(rows=Rows(*map(longer, self.rows)))
 
     def _place(self, numbers: Int[Array, "*n"], is_logged: Array) -> Int[Array, "*n"]:
         return jnp.where(is_logged, numbers, self.log_room + numbers % self.ring.clip(1))

@@ -1,6 +1,5 @@
 """What an oracle may know of an environment with vector observations."""
 
-from collections.abc import Iterator
 from typing import Self, cast
 
 from jaxtyping import Float
@@ -13,8 +12,8 @@ from hybrid_jax.core.stored import StoredEpisodes
 from hybrid_jax.core.trajectory import Trajectory
 from hybrid_jax.families.neural import stored_log
 from hybrid_jax.families.neural.ensemble_q import EnsembleQ
+from hybrid_jax.families.neural.hybrid_q import NeuralHybridQ
 from hybrid_jax.families.neural.sizes import LEAST_LOG_ROOM, VectorSizes
-from hybrid_jax.families.tabular import episodes
 from hybrid_jax.maths.arrays import Array
 
 # Roughly the arithmetic that a small ensemble spends on one step, to act and to learn.
@@ -62,7 +61,7 @@ class VectorSpec(VectorSizes):
         return EnsembleQ()
 
     def greedy_oracle(self) -> Oracle:
-        return EnsembleQ(beta=0.0, members=1)
+        return NeuralHybridQ()
 
     def log_room(self, episodes: int, steps: int | None = None) -> int:
         """A power of two, so that logs of about one size share their compiled programs."""
@@ -74,9 +73,6 @@ class VectorSpec(VectorSizes):
 
     def stored_episodes(self, log: Log, env: Environment) -> StoredEpisodes | None:
         return stored_log.store(cast(Observations, log), self) if log.kind == "vector" else None
-
-    def split_episodes(self, steps: Trajectory) -> Iterator[Trajectory]:
-        return episodes.split(steps, self.horizon)
 
     def context_like(self, episode: Trajectory) -> Float[Array, "d"]:
         return episode.observation[0]

@@ -12,7 +12,7 @@ from hybrid_jax.core import algorithm
 from hybrid_jax.core.behaviors import Behavior
 from hybrid_jax.core.calls import defines, first_state
 from hybrid_jax.core.components import overrides
-from hybrid_jax.core.environment import Environment
+from hybrid_jax.core.environment import Environment, Measures
 from hybrid_jax.core.oracle import Faults, Oracle
 from hybrid_jax.core.policies import Policy
 from hybrid_jax.core.records import as_numbers
@@ -83,7 +83,10 @@ def _check_learning(env: Environment, oracle: Oracle, log: Trajectory, key: PRNG
         played, regrets, gap, final_gap = jax.device_get(_compiled(_play)(env, oracle, state, key))
         _check_steps(Method(env, "play"), spec, played)
         size = max(abs(each.reward[each.valid]).max() for each in (log, played))
-        _check_losses(env, regrets, gap, final_gap, size)
+        if env.measures == Measures():
+            _check_losses(env, regrets, gap, final_gap, size)
+        elif gap is not None:
+            _check_optimal_value(env, regrets, size)
 
     shortest = jax.tree.map(lambda part: part[log.valid.sum(axis=1).argmin()], log)
     updated, method = _compiled(_update)(env, oracle, learned, shortest), Method(oracle, "update")
@@ -123,7 +126,7 @@ def _collect(env: Environment, key: PRNGKeyArray, episode: int) -> tuple[Environ
 
 def _start(env: Environment, oracle: Oracle[Spec, StateT]) -> tuple[StateT, StateT]:
     """The first state, as it is and refreshed."""
-    state = first_state(oracle, env.spec)
+    state = first_state(oracle, env.spec.with_log_room(env.spec.log_room(EPISODES)))
     return state, oracle.refresh(env.spec, state)
 
 
@@ -172,7 +175,8 @@ def _play(
     policy, _ = oracle.explore(env.spec, state, "optimism", key)
     play = jax.vmap(functools.partial(algorithm.play, env, policy))
     played, regrets = play(env.draw(key, EPISODES), jax.random.split(key, EPISODES))
-    return played, regrets, algorithm.gap(env, policy), algorithm.final_gap(env, oracle, state)
+    measures = env.measure_policy(policy, key), algorithm.measure_final_policy(env, oracle, state, key)
+    return played, regrets, *(each.get("gap") for each in measures)
 
 
 def _check_steps(method: Method, spec: Spec, episodes: Trajectory) -> None:
@@ -194,6 +198,18 @@ def _check_steps(method: Method, spec: Spec, episodes: Trajectory) -> None:
         raise method.fault(problem)
 
 
+def _check_optimal_value(env: Environment, regrets: Array, size: float) -> None:
+    """Where regret comes from the rewards that were drawn, only its mean must not be negative."""
+    Method(env, "optimal_value").require(
+        regrets.mean() >= -_tolerance(regrets, size),
+        f"must be V*, but a policy earns {-regrets.mean():.3g} more than it on average",
+    )
+
+
+def _tolerance(regrets: Array, size: float) -> float:
+    return STANDARD_ERRORS * regrets.std() / np.sqrt(EPISODES) + RARE_LOSSES * size
+
+
 def _check_losses(env: Environment, regrets: Array, gap: Array, final: Array, size: float) -> None:
     for name, what, values in [("play", "regret", regrets), ("gap", "gap", np.append(gap, final))]:
         method = Method(env, name)
@@ -203,9 +219,8 @@ def _check_losses(env: Environment, regrets: Array, gap: Array, final: Array, si
             f"gives a {what} of {values.min():.3g}: it must be V* − V(policy), which is never "
             "negative, worked out from mean rewards and not from noisy ones",
         )
-    slack = STANDARD_ERRORS * regrets.std() / np.sqrt(EPISODES) + RARE_LOSSES * size
     Method(env, "gap").require(
-        abs(regrets.mean() - gap) <= slack + ROUNDING * abs(gap),
+        abs(regrets.mean() - gap) <= _tolerance(regrets, size) + ROUNDING * abs(gap),
         f"gives {gap:.3g} for a policy whose regret in play averages {regrets.mean():.3g}: "
         "both must be V* − V(policy)",
     )

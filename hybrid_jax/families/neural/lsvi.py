@@ -1,0 +1,177 @@
+"""What `LSVIUCB` is when its features are a function of a vector observation."""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import KW_ONLY
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Float, Int, PRNGKeyArray
+
+from hybrid_jax.core import checks
+from hybrid_jax.core.components import as_function, static
+from hybrid_jax.core.oracle import Faults, Oracle
+from hybrid_jax.core.policies import Bounds
+from hybrid_jax.core.trajectory import Trajectory
+from hybrid_jax.families.linear import ridge
+from hybrid_jax.families.linear.parts import ILL_CONDITIONED, is_ill_conditioned
+from hybrid_jax.families.linear.ridge import Ridge
+from hybrid_jax.families.neural.replay import BUFFER_SIZE, MAX_BUFFER_SIZE, Replay, Rows
+from hybrid_jax.families.neural.sizes import VectorSizes
+from hybrid_jax.maths.arrays import Array, lookup, materialise
+
+#: The sign of the bonus in the estimate, the lower bound and the upper bound.
+SIDES = (0, -1, 1)
+# The sweeps of value iteration after an online episode, each from where the last one left off.
+ONLINE_SWEEPS = 5
+CHUNK_ROWS = 1024
+
+
+class State(NamedTuple):
+    """`weights` regress r + γV(s′) for each of `SIDES`. `rewards` are the least and the largest."""
+
+    fit: Ridge
+    replay: Replay
+    weights: Float[Array, "sides models d"]
+    rewards: Float[Array, "2"]
+
+
+class LSVIUCB(Oracle[VectorSizes, State]):
+    """Least-squares value iteration, w = Λ⁻¹Σφ·(r + γV(s′)), over a replay buffer.
+
+    The bonus β‖φ‖ in the Λ⁻¹ norm enters V, which is kept within the returns that the rewards so
+    far allow, or a step beyond them.
+    """
+
+    beta: float | None = None
+    bonus_cap: float | None = None
+    ridge: float | None = None
+    _: KW_ONLY
+    features: Callable[..., Array]
+    discount: float = 0.99
+    buffer_size: int = static(default=BUFFER_SIZE)
+
+    fits = (VectorSizes,)
+
+    def __post_init__(self) -> None:
+        penalty = self.ridge
+        self._set(
+            beta=checks.optional_number("beta", self.beta, 0),
+            bonus_cap=checks.optional_number("bonus_cap", self.bonus_cap, 0, infinite=True),
+            ridge=None if penalty is None else checks.number("ridge", penalty, 0, exclusive=True),
+            features=as_function("features", self.features, "an observation"),
+            discount=checks.number("discount", self.discount, 0, 1),
+            buffer_size=checks.integer("buffer_size", self.buffer_size, 1, MAX_BUFFER_SIZE),
+        )
+
+    def init(self, spec: VectorSizes) -> State:
+        n, d = jax.eval_shape(lambda: self._features(spec, spec.blank_context())).shape
+        models = 1 if n > 1 else spec.n_actions
+        fit, replay = ridge.empty(models, d, self._ridge), Replay.empty(spec, self.buffer_size)
+        return State(fit, replay, jnp.zeros((len(SIDES), models, d)), jnp.zeros(2))
+
+    def absorb(self, spec: VectorSizes, state: State, steps: Trajectory) -> State:
+        return self._stored(state, steps, offline=True)
+
+    def start(self, spec: VectorSizes, state: State, key: PRNGKeyArray) -> State:
+        return self._planned(spec, state, spec.horizon)
+
+    def update(self, spec: VectorSizes, state: State, episode: Trajectory) -> State:
+        return self._planned(spec, self._stored(state, episode, offline=False), ONLINE_SWEEPS)
+
+    def bounds(self, spec: VectorSizes, state: State, context: Array) -> Bounds:
+        phi = self._features(spec, context)[None]
+        bonus = self._bonus(state, phi)
+        return Bounds(*_values(state.weights, phi, bonus)[:, 0], bonus[0])
+
+    def faults(self, spec: VectorSizes, state: State) -> Faults:
+        return state.replay.faults | {ILL_CONDITIONED: is_ill_conditioned(state.fit, self._ridge)}
+
+    def enlarge_state(self, spec: VectorSizes, state: State, larger: VectorSizes) -> State:
+        return state._replace(replay=state.replay.with_room(larger))
+
+    @property
+    def _ridge(self) -> float:
+        return 1.0 if self.ridge is None else self.ridge
+
+    def _features(self, spec: VectorSizes, observation: Array) -> Float[Array, "#actions d"]:
+        needed = inspect.signature(self.features).parameters.values()
+        if sum(each.default is each.empty for each in needed) == 2:
+            phi = jax.vmap(self.features, (None, 0))(observation, jnp.arange(spec.n_actions))
+        else:
+            phi = self.features(observation)
+        phi = jnp.atleast_2d(jnp.asarray(phi, float))
+        if phi.ndim > 2 or len(phi) not in (1, spec.n_actions):
+            raise ValueError(
+                f"features must give [d] or, from an observation alone, [A={spec.n_actions}, d], "
+                f"not {list(phi.shape)}"
+            )
+        return phi
+
+    def _bonus(self, state: State, phi: Float[Array, "n #actions d"]) -> Float[Array, "n actions"]:
+        beta = _largest(state.rewards) if self.beta is None else self.beta
+        bonus = ridge.bonus(state.fit, phi.reshape(-1, phi.shape[-1]).T, beta)
+        return bonus.T.reshape(len(phi), -1).clip(max=self.bonus_cap)
+
+    def _stored(self, state: State, steps: Trajectory, offline: bool) -> State:
+        seen = jnp.append(state.rewards, jnp.where(steps.valid, steps.reward, 0))
+        replay = state.replay.add(steps, offline=offline)
+        return state._replace(replay=replay, rewards=jnp.array([seen.min(), seen.max()]))
+
+    def _planned(self, spec: VectorSizes, state: State, sweeps: int) -> State:
+        """Λ is summed afresh, so that it holds the very rows that the buffer still does."""
+        (models, d), size = state.weights.shape[1:], len(state.replay.rows.action)
+        features = jax.vmap(lambda observation: self._features(spec, observation))
+        n_chunks = -(-size // CHUNK_ROWS)
+
+        def over_chunks(add: Callable[..., Array], total: Array) -> Array:
+            def visit(chunk: Int[Array, ""], total: Array) -> Array:
+                places = chunk * CHUNK_ROWS + jnp.arange(CHUNK_ROWS)
+
+                def added() -> Array:
+                    rows = Rows(*(lookup(x, places.clip(max=size - 1)) for x in state.replay.rows))
+                    phi = features(rows.observation)
+                    phi = phi[jnp.arange(CHUNK_ROWS), rows.action % phi.shape[1]]
+                    pulls = Trajectory(jnp.where(held[:, None], phi, 0), rows.action, rows.reward, held)
+                    return add(total, chunk, *materialise((pulls, rows, features(rows.next_observation))))
+
+                held = state.replay.holds(places)
+                return lax.cond(held.any(), added, lambda: total)
+
+            return lax.fori_loop(0, n_chunks, visit, total)
+
+        fit = ridge.empty(models, d, self._ridge)
+        fit = over_chunks(lambda fit, _, pulls, *rest: ridge.absorb(fit, pulls), fit)
+        state = state._replace(fit=ridge.refit(fit, self._ridge))
+        bonuses = over_chunks(
+            lambda table, chunk, _, rows, after: table.at[chunk].set(self._bonus(state, after)),
+            jnp.zeros((n_chunks, CHUNK_ROWS, spec.n_actions)),
+        )
+        span = jnp.minimum(spec.horizon, 1 / (1 - jnp.asarray(self.discount)))
+        low, high = span * state.rewards + jnp.array([-1, 1]) * _largest(state.rewards)
+
+        def sweep(_: Array, weights: Array) -> Array:
+            def add(sums: Array, chunk: Array, pulls: Trajectory, rows: Rows, after: Array) -> Array:
+                future = _values(weights, after, bonuses[chunk]).max(axis=-1).clip(low, high)
+                future = jnp.where(rows.terminated | ~pulls.valid, 0, self.discount * future)
+                is_own = pulls.action % models == jnp.arange(models)[:, None]
+                return sums + jnp.where(is_own, future[:, None], 0) @ pulls.observation
+
+            sums = over_chunks(add, jnp.zeros_like(weights))
+            return state.fit.theta + jnp.einsum("mde,sme->smd", state.fit.inverse, sums)
+
+        return state._replace(weights=lax.fori_loop(0, sweeps, sweep, state.weights))
+
+
+def _values(
+    weights: Float[Array, "sides models d"], phi: Float[Array, "n #actions d"], bonus: Array
+) -> Float[Array, "sides n actions"]:
+    means = jnp.einsum("smd,nad->snam", weights, phi).reshape(len(SIDES), len(phi), -1)
+    return means + jnp.array(SIDES)[:, None, None] * bonus
+
+
+def _largest(rewards: Float[Array, "2"]) -> Float[Array, ""]:
+    """1 stands in until there has been a reward."""
+    return abs(rewards).max() + ~rewards.any()
