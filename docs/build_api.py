@@ -12,6 +12,8 @@ TOPICS = {
     "Experiments": "run simulate grid best_setting compare plot reproduce NumericalError",
     "Environments": "LinearBandit DisjointBandit FreshLinearBandit HardInstance TabularMDP "
     "LinearMDP MountainCar LogisticBandit LabelledBandit Sampled movielens_factors",
+    "Vector observations": "StepEnvironment VectorSpec ClassicControl CombinationLock Demonstrator "
+    "EnsembleQ BehaviorCloning VectorLog",
     "Oracles": "LinUCB KernelUCB LogisticUCB UCBVI LSVIUCB PosteriorSampling",
     "Baselines and feedback": "Uniform EpsilonGreedy ExploreThenCommit OfflineOnly QLearning "
     "HybridQ Batched Delayed",
@@ -28,7 +30,7 @@ INTERNAL = (
     "interval plan exploring_plan estimate agent features_for has_intercept checked_horizon of pay "
     "learning regression bias_bound limits extend possible_means offers pulled pulls contents"
 )
-UNCALLED = ("NumericalError", "DataWarning", "BanditLog", "EpisodicLog")
+UNCALLED = ("NumericalError", "DataWarning", "BanditLog", "EpisodicLog", "VectorLog")
 HEADING = """# API reference
 
 Every name is an attribute of `hybrid_jax`, which the manual imports as `hj`. Examples also use

@@ -5,16 +5,20 @@ from typing import NamedTuple
 
 import numpy as np
 
+from hybrid_jax.analysis.uncertainty import uncertainties
 from hybrid_jax.core import checks
 from hybrid_jax.core.behaviors import Behavior, Boltzmann
 from hybrid_jax.core.environment import Environment, as_environment
 from hybrid_jax.core.layouts import MAX_COUNT
 from hybrid_jax.core.logs import Log
-from hybrid_jax.core.recorded import as_behavior
-from hybrid_jax.core.truth import PerAction, Truth
+from hybrid_jax.core.oracle import Oracle
+from hybrid_jax.core.recorded import as_behavior, default_log_size
+from hybrid_jax.core.truth import PerAction, Truth, ratio
+from hybrid_jax.families.neural.demonstrator import Demonstrator
 
-METHODS = ("closed-form", "monte-carlo", "classical")
+METHODS = ("closed-form", "monte-carlo", "classical", "oracle")
 MAX_TRIALS = 10_000_000
+MONTE_CARLO_EPISODES, ORACLE_EPISODES = 100_000, 1000
 
 
 def concentrability(
@@ -22,8 +26,9 @@ def concentrability(
     behavior: object,
     target: object = None,
     *,
-    method: str = "closed-form",
-    n_offline: int = 100_000,
+    method: str | None = None,
+    oracle: Oracle | None = None,
+    n_offline: int | None = None,
     trials: int | None = None,
     seed: int = 0,
 ) -> float:
@@ -34,31 +39,60 @@ def concentrability(
     so that both errors are 0, C is its limit as noise in the rewards fades away.
 
     Args:
-        env: A linear, disjoint or tabular model.
-        behavior: ρ, as a `Behavior` or a table of probabilities.
-        target: π, in the same forms. By default the optimal policy.
+        env: A linear, disjoint or tabular model. For "oracle", any environment.
+        behavior: ρ, as a `Behavior` or a table of probabilities. For "oracle", a real log too.
+        target: π, in the same forms. By default the optimal policy, or else the env's expert.
         method: "closed-form" is the limit for a large log. "monte-carlo" estimates the definition
             from simulated logs. "classical" is the older, worst-case measure: the largest
-            d^π/d^ρ, or for a linear model the largest eigenvalue of Σ_π relative to Σ_ρ.
-        n_offline: For "monte-carlo", the episodes in each log.
-        trials: For "monte-carlo", the number of logs. By default 200 for a bandit, and for an MDP
-            20,000, falling to 200 as the model grows.
-        seed: For "monte-carlo".
+            d^π/d^ρ, or for a linear model the largest eigenvalue of Σ_π relative to Σ_ρ. "oracle"
+            needs no model: it is the squared ratio of an oracle's U(π) after ρ's log to its U(π)
+            after a log of π itself, both simulated. By default "closed-form", unless there is an
+            `oracle` or the env is a `StepEnvironment`.
+        oracle: For "oracle", any that has `bounds`. By default the one that `run` would choose.
+        n_offline: The episodes in each log. By default 100,000 for "monte-carlo", and for "oracle"
+            1,000 or all of a real log.
+        trials: The number of logs. For "monte-carlo", by default 200 for a bandit, and for an MDP
+            20,000, falling to 200 as the model grows. For "oracle" 400, or 10 for networks.
+        seed: For those logs.
 
     >>> import hybrid_jax as hj
     >>> round(concentrability(hj.LinearBandit.paper(), hj.Boltzmann(5)), 2)
     2.88
     """
-    method = checks.choice("method", method, METHODS)
-    n_offline = checks.integer("n_offline", n_offline, 1, MAX_COUNT)
+    is_simulated = oracle is not None or "value" in as_environment("env", env).measures.names
+    usual = "oracle" if is_simulated else "closed-form"
+    method = checks.choice("method", usual if method is None else method, METHODS)
+    n_offline = None if n_offline is None else checks.integer("n_offline", n_offline, 1, MAX_COUNT)
     trials = None if trials is None else checks.integer("trials", trials, 1, MAX_TRIALS)
     random = np.random.default_rng(checks.integer("seed", seed))
-    truth = as_environment("env", env).truth()
+    if method == "oracle":
+        return _by_oracle(env, oracle, as_behavior(behavior), target, n_offline, trials, seed)
+    if oracle is not None:
+        raise ValueError(f"method {method!r} uses no oracle: leave out one or the other")
+    truth = env.truth()
     log = truth.coverage(policy_table("behavior", behavior, truth))
     policy = policy_table("target", Boltzmann(math.inf) if target is None else target, truth)
     if method == "monte-carlo":
-        return log.monte_carlo(policy, n_offline, trials, random)
+        return log.monte_carlo(policy, n_offline or MONTE_CARLO_EPISODES, trials, random)
     return log.classical(policy) if method == "classical" else float(log.closed_form(policy))
+
+
+def _by_oracle(
+    env: Environment,
+    oracle: Oracle | None,
+    behavior: Behavior,
+    target: object,
+    n_offline: int | None,
+    trials: int | None,
+    seed: int,
+) -> float:
+    if target is None:
+        target = Boltzmann(math.inf) if env.has_action_values else Demonstrator()
+    logs = [behavior, policy := as_behavior(target)]
+    n_offline = n_offline or default_log_size(logs, wants_log=False) or ORACLE_EPISODES
+    trials = trials or (400 if env.spec.lockstep else 10)
+    given, own = uncertainties(env, oracle, policy, logs, n_offline, trials, seed)
+    return 1.0 if given == own else float(ratio(given, own) ** 2)
 
 
 class Bracket(NamedTuple):

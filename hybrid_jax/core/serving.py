@@ -24,6 +24,7 @@ class Traits(NamedTuple):
     Attributes:
         samples: Whether it explores by a draw from its posterior, in place of a bonus.
         model: What an audit calls its model of the rewards.
+        discount: The γ of the action values that it estimates.
     """
 
     beta: float | None = None
@@ -33,6 +34,7 @@ class Traits(NamedTuple):
     reward_range: tuple[float, float] | None = None
     samples: bool = False
     model: str = "linear"
+    discount: float = 1.0
 
 
 class Servable(Component, Generic[SpecT, StateT]):

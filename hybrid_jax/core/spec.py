@@ -8,6 +8,7 @@ from jaxtyping import PRNGKeyArray
 
 from hybrid_jax.core.layouts import LaidOut, Runnable
 from hybrid_jax.core.policies import Context, Greedy, Policy
+from hybrid_jax.core.trajectory import Trajectory
 from hybrid_jax.maths.arrays import Array, namespace
 from hybrid_jax.maths.sampling import choose
 
@@ -65,6 +66,10 @@ class Spec(Runnable, LaidOut):
         """A deterministic policy, drawn from a stochastic one."""
         return policy
 
+    def along(self, values: Callable[[Context], Array], episode: Trajectory) -> Array:
+        """Of a number for each action in a context, those of the actions that an episode took."""
+        raise TypeError(f"{type(self).__name__} must define `along` for this analysis")
+
 
 class NumberedActions(Spec):
     """A policy is a function from a context to an action, or to probabilities of the actions.
@@ -97,6 +102,12 @@ class NumberedActions(Spec):
 
     def sample_policy(self, policy: Policy, key: PRNGKeyArray) -> Policy:
         return self._policy(lambda context: choose(self.apply_policy(policy, context), key))
+
+    def along(self, values: Callable[[Context], Array], episode: Trajectory) -> Array:
+        if not self.has_context:
+            table = values(None)
+            return table[episode.stage % len(table), episode.observation, episode.action]
+        return jax.vmap(lambda step: values(self.context_like(step.take(None)))[step.action])(episode)
 
     @property
     def _places(self) -> tuple[int, ...]:

@@ -45,6 +45,27 @@ def cells_of(result: xr.Dataset, variable: str) -> Cells:
     )
 
 
+def cells_in_grid(result: xr.Dataset, variable: str) -> Cells:
+    """Those of a run that has every behavior at every size. The largest size is the fixed one."""
+    values, sizes = result[variable].isel(oracle=0), result["n_offline"].values.tolist()
+
+    def cell(behavior: int | None, size: int) -> Cell:
+        return Cell(behavior, size, values.isel(behavior=behavior or 0).sel(n_offline=size))
+
+    by_behavior = [cell(place, sizes[-1]) for place in range(3)]
+    return Cells(cell(None, 0), by_behavior, [cell(MIDDLE, size) for size in sizes[1:]])
+
+
+def is_neural(result: xr.Dataset) -> bool:
+    """Whether `result` is the neural experiment, or cut down in its trials and episodes alone."""
+    sizes = {"oracle": 1, "behavior": 3, "n_offline": 4}
+    return (
+        all(name in result.variables for name in ("value", "reward", "epsilon", "verdict"))
+        and all(result.sizes.get(dim) == size for dim, size in sizes.items())
+        and all(result.sizes.get(dim) for dim in ("trial", "episode"))
+    )
+
+
 def has_all_cells(result: xr.Dataset) -> bool:
     """Whether `result` is a whole experiment, or cut down in its trials and episodes alone."""
     sizes = {"oracle": 1, "behavior": 3, "n_offline": 2, "log_size": 4}
@@ -57,7 +78,7 @@ def has_all_cells(result: xr.Dataset) -> bool:
 
 def parameter_of(result: xr.Dataset, cell: Cell) -> tuple[str, float]:
     """The name and value of the number that sets a cell's behavior."""
-    name = "alpha" if "alpha" in result.coords else "k"
+    name = next(name for name in ("alpha", "epsilon", "k") if name in result.coords)
     return name, float(result[name][cell.behavior])
 
 

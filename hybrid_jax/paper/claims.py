@@ -30,7 +30,7 @@ class Scores:
     """The cells of one variable, with a number for each trial. Lower is better."""
 
     def __init__(self, result: xr.Dataset, variable: str) -> None:
-        self.result, self.variable = result, variable
+        self.result, self.variable, self.evidence = result, variable, EVIDENCE[variable]
         self.cells = cells_of(result, variable)
 
     def of(self, cell: Cell) -> np.ndarray:
@@ -38,9 +38,11 @@ class Scores:
             return cell.values.isel(episode=-1).values.astype("float64")
         return mean_over_episodes(cell.values).values
 
+    def name(self, worse: Cell, better: Cell) -> str:
+        return " - ".join(f"[{name_of(self.result, cell)}]" for cell in (worse, better))
+
     def step(self, worse: Cell, better: Cell) -> tuple[str, MeanInterval]:
-        name = " - ".join(f"[{name_of(self.result, cell)}]" for cell in (worse, better))
-        return name, estimate(self.of(worse) - self.of(better))
+        return self.name(worse, better), estimate(self.of(worse) - self.of(better))
 
     def behavior_step(self, worse: int, better: int) -> tuple[str, MeanInterval]:
         name, difference = self.step(*(self.cells.by_behavior[i] for i in (worse, better)))
@@ -53,20 +55,20 @@ class Scores:
 
     def judge(self, claim: str, order: Sequence[Cell]) -> Verdict:
         name, difference = weakest(dict(itertools.starmap(self.step, itertools.pairwise(order))))
-        return Verdict(claim, EVIDENCE[self.variable], name, difference, is_positive(difference))
+        return Verdict(claim, self.evidence, name, difference, is_positive(difference))
 
 
 def judge_claims(result: xr.Dataset) -> list[Verdict]:
     """The seven claims on the paper's own evidence, then the four on the gap under Algorithm 1."""
     regret, authors_gap, gap = (Scores(result, v) for v in ("regret", "gap_uncertainty", "gap"))
     no_log, by_behavior, by_size = regret.cells
-    under_algorithm_1 = [*_gap_claims(gap), _separation(gap, regret)]
+    under_algorithm_1 = [*_gap_claims(gap), separation(gap, regret)]
     return [
         *_gap_claims(authors_gap),
         regret.judge("a log lowers regret", [no_log, by_behavior[MIDDLE]]),
         regret.judge("a more exploratory log lowers regret more", by_behavior),
         regret.judge("a larger log lowers regret more", by_size),
-        _separation(authors_gap, regret)._replace(evidence="Both of those"),
+        separation(authors_gap, regret)._replace(evidence="Both of those"),
         *(row._replace(claim=f"{row.claim} (Alg. 1)") for row in under_algorithm_1),
     ]
 
@@ -112,7 +114,7 @@ def _gap_claims(gap: Scores) -> list[Verdict]:
     ]
 
 
-def _separation(gap: Scores, regret: Scores) -> Verdict:
+def separation(gap: Scores, regret: Scores) -> Verdict:
     """Does the log with the lowest gap cost more regret than the best of the others?
 
     That says something only if its lead in the gap is clear: over that rival, for the claim to
@@ -125,4 +127,4 @@ def _separation(gap: Scores, regret: Scores) -> Verdict:
     if is_positive(lead[1]) != "holds":
         name, difference = lead
     claim = "best for the gap is not best for regret"
-    return Verdict(claim, EVIDENCE[gap.variable], name, difference, is_positive(difference))
+    return Verdict(claim, gap.evidence, name, difference, is_positive(difference))

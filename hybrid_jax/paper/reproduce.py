@@ -8,6 +8,7 @@ import xarray as xr
 from hybrid_jax.core import checks
 from hybrid_jax.core.files import StrPath
 from hybrid_jax.paper import experiments as paper
+from hybrid_jax.paper import neural
 from hybrid_jax.paper.budget import Budget
 from hybrid_jax.paper.lower_bound import DIVISORS, run_lower_bound
 from hybrid_jax.paper.names import EXPERIMENTS
@@ -36,11 +37,11 @@ def reproduce(
     """Run one of the paper's experiments, and judge its claims.
 
     Args:
-        name: "linear", "tabular", "movielens", "mountain-car" or "lower-bound". Or
-            "linear-mdp", which puts the same claims to a model beyond the paper.
+        name: "linear", "tabular", "movielens", "mountain-car" or "lower-bound". Or, beyond
+            the paper, "linear-mdp" or "neural", which put its claims to other models.
         out: A folder for the figures (PNG and PDF), the data (netCDF), a CSV summary and the
             verdicts. Without it nothing is written.
-        quick: Run a few trials of 500 episodes, to see that everything works.
+        quick: Run a few short trials, to see that everything works.
         ratings: For "movielens", a ratings file, folder or zip. By default it is downloaded.
         seed: Seeds the trials. The environment is the same for every seed.
         trials, n_online: Sizes to use in place of the paper's, or of `quick`'s.
@@ -52,6 +53,7 @@ def reproduce(
         with and without the log. `gap_uncertainty` is the gap under the authors' exploration, the
         variables named `*_by_size` sweep `log_size` at the middle behavior, and `verdict` and
         `difference` are over `claim`. "lower-bound" has a run for each `n_offline` and `episode`.
+        "neural" has `value`, `reward` and `steps` for every behavior at every size.
         `attrs["verdicts"]` is the verdict table, ready to print.
 
     Raises:
@@ -66,7 +68,8 @@ def reproduce(
     if checks.flag("quick", quick):
         few = QUICK_LOWER_BOUND_TRIALS if name == "lower-bound" else QUICK_TRIALS
         trials = few if trials is None else trials
-        n_online = QUICK_EPISODES if n_online is None else n_online
+        short = neural.QUICK_EPISODES if name == "neural" else QUICK_EPISODES
+        n_online = short if n_online is None else n_online
     fewest = max(DIVISORS) if name == "lower-bound" else 1
     budget = Budget(
         trials=None if trials is None else checks.integer("trials", trials, 1),
@@ -79,6 +82,8 @@ def reproduce(
 
     if name == "lower-bound":
         result = run_lower_bound(budget)
+    elif name == "neural":
+        result = neural.run_neural(budget, quick)
     else:
         result = run_experiment(_experiment(name, quick, ratings), budget)
     result.attrs["experiment"] = name

@@ -1,17 +1,20 @@
 """Writes an experiment's data, summary, verdicts and figures."""
 
+from collections.abc import Callable
 from pathlib import Path
 
 import pandas as pd
 import xarray as xr
 
 from hybrid_jax.core.files import atomic_path
+from hybrid_jax.drawing.style import Figure
 from hybrid_jax.maths.estimates import estimate
-from hybrid_jax.paper.cells import VARIABLES, cells_of, has_all_cells, parameter_of
+from hybrid_jax.paper.cells import VARIABLES, cells_of, has_all_cells, is_neural, parameter_of
 from hybrid_jax.paper.figures.experiment import draw_experiment
 from hybrid_jax.paper.figures.lower_bound import draw_lower_bound
+from hybrid_jax.paper.figures.neural import draw_neural
 from hybrid_jax.paper.figures.theory import draw_theory
-from hybrid_jax.paper.floors import QUANTITIES
+from hybrid_jax.paper.floors import QUANTITIES, has_whole_grid
 from hybrid_jax.paper.theory import has_coefficients
 from hybrid_jax.paper.verdicts import verdict_frame
 
@@ -29,7 +32,7 @@ def save(result: xr.Dataset, folder: Path) -> None:
     with atomic_path(folder / f"{name}-verdicts.txt") as path:
         path.write_text(result.attrs["verdicts"] + "\n", encoding="utf-8")
 
-    figures = {name: (draw_experiment if has_all_cells(result) else draw_lower_bound)(result)}
+    figures = {name: draw(result) for draw in own_figures(result)}
     if has_coefficients(result):
         figures[f"{name}-theory"] = draw_theory(result)
     for stem, figure in figures.items():
@@ -41,9 +44,28 @@ def save(result: xr.Dataset, folder: Path) -> None:
             figure.savefig(path)
 
 
+def own_figures(result: xr.Dataset) -> list[Callable[[xr.Dataset], Figure]]:
+    """What draws a whole experiment. Any other result has nothing."""
+    kinds = {has_all_cells: draw_experiment, has_whole_grid: draw_lower_bound}
+    return [draw for fits, draw in (kinds | {is_neural: draw_neural}).items() if fits(result)]
+
+
 def summary(result: xr.Dataset) -> pd.DataFrame:
     """A row for each variable, cell and checkpoint, with the mean over trials and its interval."""
+    if is_neural(result):
+        return _summarise_grid(result)
     return _summarise_cells(result) if has_all_cells(result) else _summarise_floors(result)
+
+
+def _summarise_grid(result: xr.Dataset) -> pd.DataFrame:
+    cells = result.isel(oracle=0).swap_dims(behavior="epsilon")
+    return pd.concat(
+        _rows({"metric": name} | place, cells[name].sel(place))
+        for name in ("value", "reward", "steps")
+        for epsilon in cells["epsilon"].values
+        for size in cells["n_offline"].values
+        for place in [{"epsilon": epsilon, "n_offline": size}]
+    )
 
 
 def _summarise_cells(result: xr.Dataset) -> pd.DataFrame:

@@ -9,10 +9,8 @@ from matplotlib.figure import Figure
 
 from hybrid_jax.core import checks
 from hybrid_jax.paper.cells import has_all_cells
-from hybrid_jax.paper.figures.experiment import draw_experiment
-from hybrid_jax.paper.figures.lower_bound import draw_lower_bound
 from hybrid_jax.paper.figures.theory import draw_theory
-from hybrid_jax.paper.floors import has_whole_grid
+from hybrid_jax.paper.saving import own_figures
 from hybrid_jax.paper.theory import has_coefficients
 from hybrid_jax.plotting.sweep import Options, draw_sweep
 from hybrid_jax.runner.dataset import FORMAT_VERSION
@@ -82,6 +80,4 @@ def plot(
         if not (has_all_cells(result) and has_coefficients(result)):
             raise ValueError('theory=True needs a whole result of reproduce("linear" or "tabular")')
         return draw_theory(result)
-    if has_all_cells(result):
-        return draw_experiment(result)
-    return draw_lower_bound(result) if has_whole_grid(result) else draw_sweep(result, options)
+    return own[0](result) if (own := own_figures(result)) else draw_sweep(result, options)

@@ -13,6 +13,7 @@ from jaxtyping import Float, PRNGKeyArray, UInt32
 from hybrid_jax.core import checks
 from hybrid_jax.core.components import static
 from hybrid_jax.core.policies import Bounds
+from hybrid_jax.core.serving import Traits
 from hybrid_jax.core.trajectory import Trajectory
 from hybrid_jax.families.neural.learning import NetworkOracle, Training, count_of
 from hybrid_jax.families.neural.network import Params
@@ -94,6 +95,10 @@ class EnsembleQ(NetworkOracle):
     @property
     def is_scale_free(self) -> bool:
         return True
+
+    @property
+    def traits(self) -> Traits:
+        return super().traits._replace(discount=self.discount)
 
     def init(self, spec: VectorSizes) -> EnsembleState:
         data = Inputs.blank(spec.n_features), Replay.empty(spec, self.buffer_size), Returns.blank()

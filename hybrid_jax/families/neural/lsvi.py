@@ -14,6 +14,7 @@ from hybrid_jax.core import checks
 from hybrid_jax.core.components import as_function, static
 from hybrid_jax.core.oracle import Faults, Oracle
 from hybrid_jax.core.policies import Bounds
+from hybrid_jax.core.serving import Traits
 from hybrid_jax.core.trajectory import Trajectory
 from hybrid_jax.families.linear import ridge
 from hybrid_jax.families.linear.parts import ILL_CONDITIONED, is_ill_conditioned
@@ -65,6 +66,10 @@ class LSVIUCB(Oracle[VectorSizes, State]):
             discount=checks.number("discount", self.discount, 0, 1),
             buffer_size=checks.integer("buffer_size", self.buffer_size, 1, MAX_BUFFER_SIZE),
         )
+
+    @property
+    def traits(self) -> Traits:
+        return super().traits._replace(discount=self.discount)
 
     def init(self, spec: VectorSizes) -> State:
         n, d = jax.eval_shape(lambda: self._features(spec, spec.blank_context())).shape

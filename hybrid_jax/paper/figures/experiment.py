@@ -15,17 +15,23 @@ TITLES = {
 }
 # The cell that both rows show is orange in both.
 BEHAVIOR_COLOURS = (style.BLUE, style.ORANGE, style.GREEN)
-SIZE_COLOURS = (style.SKY, style.ORANGE, style.PURPLE)
+SIZE_COLOURS = (style.SKY, style.PURPLE)
 
 
 def draw_experiment(result: xr.Dataset) -> style.Figure:
-    figure, grid = style.panels(2, 3, size=(4.2, 3.3))
+    columns = {title: cells_of(result, variable) for variable, title in TITLES.items()}
+    return draw_sweeps(result, columns, ["gap", "gap", "cumulative regret"])
+
+
+def draw_sweeps(result: xr.Dataset, columns: dict[str, Cells], labels: list[str]) -> style.Figure:
+    """A column for each title: by behavior above, and by size below. Like labels share a scale."""
+    figure, grid = style.panels(2, len(columns), size=(4.2, 3.3))
     drawn: dict[Axes, list[Curve]] = {}
-    for (variable, title), (top, bottom) in zip(TITLES.items(), grid.T, strict=True):
-        cells = cells_of(result, variable)
+    for (title, cells), (top, bottom) in zip(columns.items(), grid.T, strict=True):
         drawn |= {top: _by_behavior(result, cells), bottom: _by_size(cells)}
         top.set_title(title, fontsize=11)
-    for label, group in {"gap": grid[:, :-1].ravel(), "cumulative regret": grid[:, -1]}.items():
+    for label in dict.fromkeys(labels):
+        group = grid[:, [each == label for each in labels]].ravel()
         curves.draw({axes: drawn[axes] for axes in group}, is_gap=label == "gap")
         for axes in group:
             axes.set_ylabel(label)
@@ -55,7 +61,7 @@ def heading_of(result: xr.Dataset) -> str:
 
 def behavior_label(result: xr.Dataset, cell: Cell) -> str:
     label = "{} = {:g}".format(*parameter_of(result, cell))
-    return label.replace("alpha", "α").replace("inf", "∞").replace("-", "−")
+    return label.replace("alpha", "α").replace("epsilon", "ε").replace("inf", "∞").replace("-", "−")
 
 
 def _by_behavior(result: xr.Dataset, cells: Cells) -> list[Curve]:
@@ -69,6 +75,9 @@ def _by_behavior(result: xr.Dataset, cells: Cells) -> list[Curve]:
 
 
 def _by_size(cells: Cells) -> list[Curve]:
-    pairs = zip(cells.by_size, SIZE_COLOURS, strict=True)
+    is_shared = [cell.n_offline == cells.by_behavior[MIDDLE].n_offline for cell in cells.by_size]
+    others = iter(SIZE_COLOURS)
+    colours = [BEHAVIOR_COLOURS[MIDDLE] if shared else next(others) for shared in is_shared]
+    pairs = zip(cells.by_size, colours, strict=True)
     drawn = [Curve(f"N₀ = {cell.n_offline:,}", cell.values, colour) for cell, colour in pairs]
     return [*drawn, Curve("no log", cells.no_log.values, dashed=True)]
