@@ -79,16 +79,6 @@ class Decisions(Log):
     @abstractmethod
     def batches(self) -> Iterator[Batch]: ...
 
-    def offers(self, rows: Any) -> Float[np.ndarray, "rows d #arms"]:
-        """Some rows' contexts, as an oracle's policies read them."""
-        features = self.features(rows)
-        return self.arm_features.offers(features) if self.arm_features else features[..., None]
-
-    def pulled(self, rows: Any) -> Float[np.ndarray, "rows d"]:
-        """What an oracle observes of their logged arms."""
-        features, arms = self.features(rows), self.actions[rows]
-        return self.arm_features.pulled(features, arms) if self.arm_features else features
-
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Transitions(Log):

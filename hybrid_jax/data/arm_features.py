@@ -10,22 +10,22 @@ from jaxtyping import Float, Int
 
 from hybrid_jax.data.encoding import MAX_FEATURES, Encoding
 
-# Each arm has slopes of its own if all then fit in so many features, and otherwise an intercept.
-FEW_FEATURES = 300
+#: The values that arms had in some decisions, if any change from one to the next.
+Changing = Float[np.ndarray, "n *arms changing"] | None
 
 
 @dataclass(frozen=True, eq=False)
 class ArmFeatures:
     """One model for all arms, in which each feature is a context's times an arm's.
 
-    An arm's are its encoded attributes, and then an indicator for each arm. Those let it turn out
-    better or worse than its attributes suggest.
+    An arm's are its encoded attributes, then its values in the decision, and then an indicator for
+    each arm. Those let it turn out better or worse than the rest suggest.
 
     Attributes:
         encoding: Of the attributes. Its first feature is a constant, as a context's is.
-        values: The encoded attributes of each arm, in order.
+        values: The encoded attributes of each arm, and then what centres each changing value.
         pairs: For each feature, the place of the context's and of the arm's. New ones go last.
-        own: How many of a context's features go with the indicators.
+        own: How many of a context's features go with a new arm's indicator.
     """
 
     encoding: Encoding
@@ -33,41 +33,54 @@ class ArmFeatures:
     pairs: Int[np.ndarray, "features 2"]
     own: int
 
-    @classmethod
-    def of(cls, encoding: Encoding, values: Float[np.ndarray, "arms q"], d: int) -> Self:
-        n_arms, q = values.shape
-        own = d if d * (q + n_arms) <= FEW_FEATURES else int(d * q + n_arms <= MAX_FEATURES)
-        return cls(encoding, values, np.zeros((0, 2), int), own).grown(d)
-
     @property
     def n_features(self) -> int:
         return len(self.pairs)
+
+    @property
+    def n_changing(self) -> int:
+        return self.values.shape[1] - self.encoding.n_features
 
     @property
     def effects(self) -> tuple[int, ...]:
         """The places of the features that belong to one arm."""
         return tuple(np.flatnonzero(self.pairs[:, 1] >= self.values.shape[1]).tolist())
 
-    def grown(self, d: int, more: Float[np.ndarray, "more q"] | None = None) -> Self:
-        """For contexts of d features, and with the attributes of more arms."""
-        values = self.values if more is None else np.concatenate([self.values, more])
-        (n_arms, q), known = values.shape, set(map(tuple, self.pairs.tolist()))
-        if (size := d * q + n_arms * self.own) > MAX_FEATURES:
-            raise ValueError(
-                f"{d:,} features of the context, {q:,} of the arms and {n_arms:,} arms make "
-                f"{size:,}, and the limit is {MAX_FEATURES:,}: use fewer columns, or max_levels="
-            )
-        wanted = [(i, j) for j in range(q + n_arms) for i in range(d if j < q else self.own)]
-        new = np.array([pair for pair in wanted if pair not in known], int).reshape(-1, 2)
-        return replace(self, values=values, pairs=np.concatenate([self.pairs, new]))
+    def with_levels(self, first: int, stop: int) -> Self:
+        """For contexts that have gained these features."""
+        return self._including([(i, j) for i in range(first, stop) for j in range(self._q)])
 
-    def offers(self, contexts: Float[np.ndarray, "n d"]) -> Float[np.ndarray, "n features arms"]:
-        return contexts[:, self.pairs[:, 0], None] * self._by_arm.T
+    def with_arms(
+        self, places: Int[np.ndarray, " k"], attributes: Float[np.ndarray, "k _"]
+    ) -> Self:
+        """With the attributes of some arms. A place past the end is a new arm's."""
+        known, size = len(self.values), max(len(self.values), places.max(initial=0) + 1)
+        values = self.values[np.minimum(np.arange(size), known - 1)]
+        values[places, : self.encoding.n_features] = attributes
+        pairs = [(i, self._q + arm) for arm in range(known, size) for i in range(self.own)]
+        return replace(self, values=values)._including(pairs)
+
+    def offers(
+        self, contexts: Float[np.ndarray, "n d"], changing: Changing = None
+    ) -> Float[np.ndarray, "n features arms"]:
+        of_context = contexts[:, self.pairs[:, 0], None]
+        offers = of_context * self._by_arm
+        if changing is not None:
+            places, columns = self._changing
+            offers[:, places] += of_context[:, places] * changing.mT[:, columns]
+        return offers
 
     def pulled(
-        self, contexts: Float[np.ndarray, "n d"], arms: Int[np.ndarray, " n"]
+        self,
+        contexts: Float[np.ndarray, "n d"],
+        arms: Int[np.ndarray, " n"],
+        changing: Changing = None,
     ) -> Float[np.ndarray, "n features"]:
-        return contexts[:, self.pairs[:, 0]] * self._by_arm[arms]
+        of_arm = self._by_arm.T[arms]
+        if changing is not None:
+            places, columns = self._changing
+            of_arm[:, places] += changing[:, columns]
+        return contexts[:, self.pairs[:, 0]] * of_arm
 
     def to_dict(self) -> dict[str, Any]:
         arrays = {"values": self.values.tolist(), "pairs": self.pairs.tolist()}
@@ -78,6 +91,26 @@ class ArmFeatures:
         arrays = np.array(saved["values"], float), np.array(saved["pairs"], int)
         return cls(Encoding.from_dict(saved["encoding"]), *arrays, int(saved["own"]))
 
+    def _including(self, pairs: list[tuple[int, int]]) -> Self:
+        """With as many of these as there is room for."""
+        more = np.array(pairs[: MAX_FEATURES - self.n_features], int).reshape(-1, 2)
+        return replace(self, pairs=np.concatenate([self.pairs, more]))
+
+    @property
+    def _q(self) -> int:
+        return self.values.shape[1]
+
     @cached_property
-    def _by_arm(self) -> Float[np.ndarray, "arms features"]:
-        return np.c_[self.values, np.eye(len(self.values))][:, self.pairs[:, 1]]
+    def _by_arm(self) -> Float[np.ndarray, "features arms"]:
+        column = self.pairs[:, 1, None]
+        attributes = self.values.T[np.minimum(column[:, 0], self._q - 1)]
+        return np.where(
+            column < self._q, attributes, column == self._q + np.arange(len(self.values))
+        )
+
+    @cached_property
+    def _changing(self) -> tuple[Int[np.ndarray, " k"], Int[np.ndarray, " k"]]:
+        """The features that hold a changing value, and which one each holds."""
+        columns = self.pairs[:, 1] - self.encoding.n_features
+        places = np.flatnonzero((columns >= 0) & (columns < self.n_changing))
+        return places, columns[places]

@@ -14,7 +14,7 @@ from hybrid_jax.data import episodes as sequences
 from hybrid_jax.data.encoding import Encoding, Number
 from hybrid_jax.data.labels import Coded, Places, as_label, index_labels
 from hybrid_jax.data.menus import Listed, Menus
-from hybrid_jax.data.order import first_index, refuse_other_orders
+from hybrid_jax.data.series_order import first_index, refuse_other_orders
 from hybrid_jax.data.values import seconds
 
 Where = Callable[[int], str]

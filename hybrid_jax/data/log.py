@@ -51,7 +51,7 @@ class BanditLog(Decisions):
         index: Each row's label in the data frame or Series that it came from, if any.
         menus: The arms on offer in each row, stored sparsely. `offered` reads them.
         arm_table: Each row's features of the arms, stored sparsely. `arm_values` reads them.
-        arm_features: What is known of the arms and never changes, if anything.
+        arm_features: How a context and an arm make the features of one model, if arms have any.
         ids: Each row's id, if it was logged. No two rows have the same id and position.
         times: Seconds since 1970 in UTC, or plain numbers as they were given, if logged.
         positions: Each row's place in its slate, if it was logged.
@@ -189,6 +189,19 @@ class BanditLog(Decisions):
         places, starts = np.arange(table.shape[0]), np.asarray(arms, np.int64) * q
         return np.column_stack([entries(table, places, starts + i) for i in range(q)])
 
+    def offers(self, rows: Rows) -> Float[np.ndarray, "rows d #arms"]:
+        """Some rows' contexts, as an oracle's policies read them."""
+        if self.arm_features is None:
+            return self.features(rows)[..., None]
+        return self.arm_features.offers(self.features(rows), self.arm_values(rows))
+
+    def pulled(self, rows: Rows) -> Float[np.ndarray, "rows d"]:
+        """What an oracle observes of their logged arms."""
+        features, arms = self.features(rows), self.actions[rows]
+        if self.arm_features is None:
+            return features
+        return self.arm_features.pulled(features, arms, self.arm_values(rows, arms))
+
     def same_rows(self, some: np.ndarray, others: np.ndarray) -> Bool[np.ndarray, " pairs"]:
         """Whether each pair of rows holds the same decision."""
         parts = (getattr(self, name) for name in BY_ROW if name not in ("index", "ids"))
@@ -223,9 +236,7 @@ class BanditLog(Decisions):
         if self.ids is not None:
             more["ids"] = pd.util.hash_array(self.ids.astype(str).astype(object))
         if self.menus is not None:
-            # One number for each row, whichever way its menu is stored.
-            marks = pd.util.hash_array(1 + np.arange(len(self.arms))) >> np.uint64(20)
-            more["offered"] = (self.menus.table @ marks)[self.menus.codes]
+            more["offered"] = self.menus.marks
         found = {name: getattr(self, name) for name in (*usual, "dropped")}
         if (table := self.arm_table) is not None:
             places = (part.astype(np.int64) for part in (table.indptr, table.indices))

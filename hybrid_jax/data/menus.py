@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
-from jaxtyping import Bool, Float, Int
+from jaxtyping import Bool, Float, Int, UInt64
+from pandas.util import hash_array
 from scipy.sparse import csr_array
 
 from hybrid_jax.core.logs import Label
@@ -41,6 +42,16 @@ class Menus:
         codes, ends = self.codes[rows], self.table.indptr
         is_full = (ends[codes + 1] - ends[codes] == self.table.shape[1]).all()
         return None if is_full else type(self)(self.table, codes)
+
+    @property
+    def marks(self) -> UInt64[np.ndarray, " n"]:
+        """A number for each row's menu, whichever way that is stored."""
+        of_arms = hash_array(1 + np.arange(self.table.shape[1])) >> np.uint64(20)
+        return (self.table @ of_arms)[self.codes]
+
+    @property
+    def sizes(self) -> Int[np.ndarray, " n"]:
+        return np.diff(self.table.indptr)[self.codes]
 
     def rows(self, rows: Any = slice(None)) -> csr_array:
         return self.table[self.codes[rows]]

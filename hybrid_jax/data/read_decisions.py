@@ -9,8 +9,8 @@ from jaxtyping import Bool, Float, Int
 
 from hybrid_jax.core.logs import Label
 from hybrid_jax.data import mistakes, read_context, totals
-from hybrid_jax.data.arm_features import ArmFeatures
 from hybrid_jax.data.arrays import first_of_each, id_array, offering
+from hybrid_jax.data.interactions import described
 from hybrid_jax.data.labels import Coded, Places, index_labels, untyped
 from hybrid_jax.data.log import MAX_ARMS, BanditLog
 from hybrid_jax.data.menus import Listed, Menus
@@ -27,11 +27,11 @@ def read_decisions(table: Table, roles: Roles) -> BanditLog:
     named, attributes = roles.columns, None
     if roles.arm_features is not None:
         attributes = read_attributes(named["action"], roles, table.request)
-    described = [
+    given = [
         *roles.context,
         *(x.name for x in (attributes.encoding.given if attributes else ())),
     ]
-    for name in (x for x in roles.categorical if fold(x) not in map(fold, described)):
+    for name in (x for x in roles.categorical if fold(x) not in map(fold, given)):
         raise ValueError(f"{name!r} is in categorical, but not in context")
     listed = _listed(table, roles) if "available" in named else None
     # These say how the arms are spelled, and that an odd label is meant.
@@ -56,7 +56,11 @@ def read_decisions(table: Table, roles: Roles) -> BanditLog:
         log, _ = _log(table := table.take(keep), roles, numbers, listed, meant, attributes)
     if (once := first_of_each(log.ids, log.positions, log.same_rows, table.where)) is not None:
         log, _ = _log(table.take(once), roles, numbers, listed, meant, attributes)
-    return log
+    return (
+        described(log, attributes.encoding, attributes.of(log.arms))
+        if attributes
+        else described(log)
+    )
 
 
 def _log(
@@ -107,10 +111,6 @@ def _log(
         reward=str(named["reward"]),
         is_cost=roles.is_cost,
     )
-    if attributes:
-        parts["arm_features"] = ArmFeatures.of(
-            attributes.encoding, attributes.of(arms), encoding.n_features
-        )
     propensities = None
     if "propensity" in named:
         propensities = columns.numbers(table, named["propensity"], above=0, at_most=1)

@@ -71,13 +71,14 @@ class Features:
         if not levels or self.encoding is None:
             return self
         encoding = self.encoding.including(levels)
-        arms = self.arms and self.arms.grown(encoding.n_features)
+        arms = self.arms and self.arms.with_levels(self.width, encoding.n_features)
         return replace(self, width=encoding.n_features, encoding=encoding, arms=arms)
 
     def with_arms(self, values: Float[np.ndarray, "more q"] | None) -> Self:
-        return (
-            self if self.arms is None else replace(self, arms=self.arms.grown(self.width, values))
-        )
+        if self.arms is None or values is None:
+            return self
+        places, size = len(self.arms.values) + np.arange(len(values)), self.arms.encoding.n_features
+        return replace(self, arms=self.arms.with_arms(places, values[:, :size]))
 
     def including(self, other: Self, is_new_arm: np.ndarray) -> tuple[Self, np.ndarray]:
         """With another copy's new levels and arms, and the place here of each of its numbers."""

@@ -16,7 +16,7 @@ from hybrid_jax.core.records import Json
 from hybrid_jax.core.trajectory import Trajectory
 from hybrid_jax.data.encoding import MAX_FEATURES
 from hybrid_jax.data.log import BanditLog
-from hybrid_jax.data.order import refuse_other_orders
+from hybrid_jax.data.series_order import refuse_other_orders
 from hybrid_jax.families.linear.spec import LinearSpec
 from hybrid_jax.live import storage
 from hybrid_jax.live.base import BaseLearner, locked

@@ -16,7 +16,7 @@ from hybrid_jax.core.oracle import Oracle
 from hybrid_jax.core.records import Json
 from hybrid_jax.core.trajectory import Trajectory
 from hybrid_jax.data.log import EpisodicLog
-from hybrid_jax.data.order import refuse_other_orders
+from hybrid_jax.data.series_order import refuse_other_orders
 from hybrid_jax.families.tabular import episodes
 from hybrid_jax.families.tabular.spec import TabularSpec
 from hybrid_jax.live import storage

@@ -10,10 +10,10 @@ from jaxtyping import Float
 
 from hybrid_jax.auditing import limits
 from hybrid_jax.auditing.findings import CONFIDENCE, HeldOut, Model, Range
-from hybrid_jax.auditing.fit import memory
 from hybrid_jax.auditing.fit.case import Case, Cells, Doubts, Ratings, Request
 from hybrid_jax.auditing.phrases import count
 from hybrid_jax.auditing.read import trim_episodes
+from hybrid_jax.choosing import markov
 from hybrid_jax.core.logs import some_rows
 from hybrid_jax.core.trajectory import Trajectory
 from hybrid_jax.data.log import EpisodicLog
@@ -31,11 +31,11 @@ UNKNOWN_SCALE = (
     "knows, pass reward_range=(low, high) to TabularLearner."
 )
 REMEDIES = {
-    memory.STEP: (
+    markov.STEP: (
         "Keep the steps apart with --no-stationary (stationary=False), and check that a time "
         "limit is not logged as a termination."
     ),
-    memory.PREVIOUS_STATE: "The state leaves out something that matters: add that to it.",
+    markov.PREVIOUS_STATE: "The state leaves out something that matters: add that to it.",
 }
 
 
@@ -128,10 +128,10 @@ class EpisodesCase(Case):
         log, most = self.log, max(self.size * limits.TESTED_ROWS / len(self.log), 1)
         if self.size > most:
             log = log.take(np.isin(log.episodes, some_rows(self.size, most, self._random)))
-        found = memory.dependences(self.spec, self.posterior.steps(log), log.episodes)
-        if memory.STEP in found:
+        found = markov.dependences(self.spec, self.posterior.steps(log), log.episodes)
+        if markov.STEP in found:
             # The previous state gives the step away, and so fails with it.
-            found = {memory.STEP: found[memory.STEP]}
+            found = {markov.STEP: found[markov.STEP]}
         misfit = tuple(
             f"The {' and the '.join(outcomes)} depend{'s' * (len(outcomes) == 1)} on the {cause}, "
             f"which the model ignores, so its bounds and forecast may be far out. {REMEDIES[cause]}"

@@ -13,9 +13,9 @@ import numpy as np
 
 from hybrid_jax.core.logs import Label
 from hybrid_jax.data import values
-from hybrid_jax.data.arm_features import ArmFeatures
 from hybrid_jax.data.arrays import id_array
 from hybrid_jax.data.encoding import MAX_FEATURES
+from hybrid_jax.data.interactions import described
 from hybrid_jax.data.labels import MISSING, Coded, Places, index_labels
 from hybrid_jax.data.live_rows import ArmColumn
 from hybrid_jax.data.log import MAX_ARMS, BanditLog
@@ -85,11 +85,12 @@ def read_vowpal_wabbit(paths: Sequence[Path], roles: Roles, request: Request) ->
         parts |= _arm_values(menus, changing, arms)
         wanted = (ArmColumn(x, f"actions.{ARM}.{x}", 0.0) for x in parts["arm_value_names"])
         encoding = replace(encoding, arm_columns=tuple(wanted))
+    attributes: tuple[Any, ...] = ()
     if roles.arm_features is not None:
         given = read_attributes("action", roles, request)
-        parts["arm_features"] = ArmFeatures.of(given.encoding, given.of(arms), encoding.n_features)
+        attributes = given.encoding, given.of(arms)
     elif fixed:
-        room, places = MAX_FEATURES // encoding.n_features - 1, Places(list(fixed))
+        room, places = MAX_FEATURES - encoding.n_features, Places(list(fixed))
         rows = [*fixed.values(), {}]
         own = features.encode(
             [rows[places[x]] for x in arms],
@@ -98,14 +99,13 @@ def read_vowpal_wabbit(paths: Sequence[Path], roles: Roles, request: Request) ->
             owner="the actions",
             is_personal=False,
         )
-        parts["arm_features"] = ArmFeatures.of(
-            own.encoding, own.encoding.expand(*own[1:]), encoding.n_features
-        )
+        attributes = own.encoding, own.encoding.expand(*own[1:])
     rewards = 0 - np.array([event.cost for event in taken])
     parts |= _ids_and_times(taken)
-    return BanditLog(
+    log = BanditLog(
         arms, actions, rewards, np.array(propensities), encoding, numbers, codes, **parts
     )
+    return described(log, *attributes)
 
 
 def _events(path: Path, request: Request) -> Iterator[Event]:

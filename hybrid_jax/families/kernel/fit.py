@@ -29,7 +29,7 @@ from hybrid_jax.maths.standardiser import Standardiser
 # The basis is built from the first rows, and again whenever they have doubled, up to so many.
 FIRST_ROWS, SAMPLE_ROWS = 16, 2048
 # A new basis loses the rows that the sample lacks, so it waits until it has so many times as many.
-OUTNUMBERED = 8
+OUTNUMBERED = 16
 MAX_ENTRIES = 4_000_000  # models × landmarks²
 
 

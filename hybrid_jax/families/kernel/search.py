@@ -9,11 +9,10 @@ from jaxtyping import Float
 
 from hybrid_jax.core.trajectory import Trajectory
 from hybrid_jax.families.kernel.basis import Basis
-from hybrid_jax.families.linear.sizes import of_pulls
+from hybrid_jax.families.linear.parts import fitted
 from hybrid_jax.families.linear.standard import Standard
 from hybrid_jax.maths.arrays import Array, Scalar, namespace
 from hybrid_jax.maths.compiler import repeat
-from hybrid_jax.maths.products import quadratic_form
 
 REACH = 1.7
 # Each step changes the best so far: the power of the columns' slopes, and a factor on the reach.
@@ -60,7 +59,6 @@ def search(basis: Basis, sample: Trajectory, fit: Callable[[Trajectory], Standar
 def left_out_errors(fit: Standard, steps: Trajectory) -> Float[Array, "rows"]:
     """Each row's error under the fit to all others, in standard scores. Padding has none."""
     xp, scores = namespace(fit.penalty), fit.scores(steps.observation.T)
-    means = of_pulls(fit.ridge.theta @ scores, steps.action)
-    leverage = of_pulls(quadratic_form(fit.ridge.inverse, scores), steps.action)
+    means, leverage = fitted(fit.ridge, scores, steps.action)
     errors = fit.standardiser.take(-1).scores(steps.reward) - means
     return xp.where(steps.valid, errors / xp.maximum(1 - leverage, 1e-3), 0)

@@ -12,7 +12,7 @@ from types import ModuleType
 from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Float, Int
 
 from hybrid_jax.core.components import Component
 from hybrid_jax.core.oracle import Faults
@@ -22,7 +22,7 @@ from hybrid_jax.families.linear.moments import Moments
 from hybrid_jax.families.linear.ridge import Ridge, refit
 from hybrid_jax.families.linear.sizes import BanditSizes, Columns, Values
 from hybrid_jax.maths.arrays import Array, Scalar, namespace
-from hybrid_jax.maths.products import diagonal
+from hybrid_jax.maths.products import diagonal, quadratic_form
 from hybrid_jax.maths.sums import Sum
 
 FitT = TypeVar("FitT")
@@ -108,6 +108,13 @@ class Fit(Component, ABC, Generic[FitT]):
         """Scores that put the arms in the order of a rule."""
         return found.score(rule)
 
+    def left_out_errors(self, fit: FitT, steps: Trajectory) -> Float[Array, "rows"]:
+        """The error in each of its own rows, had it been fitted to the others alone."""
+        own, design = self.regression(fit)[0], self.design(fit, steps.observation.T)
+        mean, leverage = fitted(own, design, steps.action)
+        estimate = self.bounds(fit, mean, 0.0, 0.0, None).estimate
+        return (steps.reward - estimate) / namespace(mean).maximum(1 - leverage, 1e-3)
+
     def known_range(self, fit: FitT) -> tuple[Scalar, Scalar]:
         """What it knows the mean rewards to lie within."""
         return -np.inf, np.inf
@@ -168,6 +175,20 @@ class State(NamedTuple):
     pooled: Any
     online: Any = None
     weights: Any = None
+
+
+def fitted(
+    fit: Ridge, design: Float[Array, "p rows"], arms: Int[Array, "rows"]
+) -> tuple[Float[Array, "rows"], Float[Array, "rows"]]:
+    """The estimate and the leverage of each row, under its own arm's model."""
+    models, rows = arms % len(fit.theta), np.arange(len(arms))
+    if namespace(design) is not np:
+        return (fit.theta @ design)[models, rows], quadratic_form(fit.inverse, design)[models, rows]
+    leverage = np.empty(len(arms))
+    for model in np.unique(models):
+        own = models == model
+        leverage[own] = quadratic_form(fit.inverse[model], design[:, own])
+    return np.vecdot(fit.theta[models], design.T), leverage
 
 
 def is_ill_conditioned(fit: Ridge, penalty: Array) -> Array:

@@ -1,8 +1,7 @@
 """The sizes of a contextual bandit, and how its contexts are laid out for a model."""
 
 import jax.numpy as jnp
-import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Float
 
 from hybrid_jax.core.components import static
 from hybrid_jax.core.spec import NumberedActions
@@ -46,11 +45,6 @@ def as_columns(features: Contexts) -> Columns:
     if features.ndim == 2 or features.shape[:-2] == (1,):
         return features if features.ndim == 2 else features[0]
     return features.mT.reshape(-1, features.shape[-2]).T
-
-
-def of_pulls(values: Values, arms: Int[Array, "n"]) -> Float[Array, "n"]:
-    """Each step's own value, of those for the columns `steps.observation.T`."""
-    return values[arms % len(values), np.arange(len(arms))]
 
 
 def by_arm(values: Values, features: Contexts) -> Float[Array, "*rows arms"]:

@@ -16,6 +16,8 @@ from hybrid_jax.families.linear.linucb import LinUCB
 from hybrid_jax.families.linear.sizes import BanditSizes
 from hybrid_jax.maths.arrays import Array
 
+MAX_ENTRIES = 25_000_000
+
 
 class LinearSpec(BanditSizes):
     """A bandit whose mean reward is linear in known features.
@@ -37,9 +39,18 @@ class LinearSpec(BanditSizes):
     @classmethod
     def of(cls, n_arms: int, n_features: int, arm_features: Any) -> "LinearSpec":
         """For a log's contexts: a model for each arm or, if they have features, one for all."""
-        if arm_features is None:
-            return cls(n_arms, n_features, disjoint=True)
-        return cls(n_arms, arm_features.n_features, effects=arm_features.effects)
+        if arm_features is not None:
+            return cls(n_arms, arm_features.n_features, effects=arm_features.effects)
+        if (size := n_arms * n_features**2) > MAX_ENTRIES:
+            raise ValueError(
+                f"arms × n_features² is {n_arms:,} × {n_features:,}² = {size:,}, and the limit is "
+                f"{MAX_ENTRIES:,}: use fewer context columns, max_levels=, or arm_features="
+            )
+        return cls(n_arms, n_features, disjoint=True)
+
+    @classmethod
+    def of_log(cls, log: Decisions) -> "LinearSpec":
+        return cls.of(len(log.arms), log.n_features, log.arm_features)
 
     def default_oracle(self) -> Oracle:
         return LinUCB()

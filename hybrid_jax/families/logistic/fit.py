@@ -12,7 +12,7 @@ from hybrid_jax.core.policies import Bounds, Rule
 from hybrid_jax.core.trajectory import Trajectory
 from hybrid_jax.families.linear import effects, moments, ridge, standard
 from hybrid_jax.families.linear.moments import Moments
-from hybrid_jax.families.linear.parts import Fit, Prediction
+from hybrid_jax.families.linear.parts import Fit, Prediction, fitted
 from hybrid_jax.families.linear.ridge import Ridge
 from hybrid_jax.families.linear.sample import Sample
 from hybrid_jax.families.linear.sizes import BanditSizes, Columns, Values
@@ -139,6 +139,13 @@ class LogisticFit(Fit[Logistic]):
 
     def ranking(self, fit: Logistic, found: Bounds, rule: Rule) -> Array:
         return tied(namespace(found.upper).log(found.score(rule) + 1e-30))
+
+    def left_out_errors(self, fit: Logistic, steps: Trajectory) -> Float[Array, "rows"]:
+        """By one step of Newton's method away from each row."""
+        mean, variance = fitted(fit.ridge, fit.anchor.scores(steps.observation.T), steps.action)
+        p = sigmoid(odds := fit.anchor.base + mean)
+        kept = namespace(p).maximum(1 - p * (1 - p) * variance, 1e-3)
+        return steps.reward - sigmoid(odds - variance * (steps.reward - p) / kept)
 
     def known_range(self, fit: Logistic) -> tuple[Scalar, Scalar]:
         return 0.0, 1.0

@@ -1,4 +1,4 @@
-"""A test of the assumption behind an episodic audit: that a state and an action say it all."""
+"""Tests of what a tabular model assumes: that a state and an action say it all."""
 
 from collections.abc import Iterator
 

@@ -1,0 +1,1 @@
+"""The default model for a log: the one choice that learners, `evaluate` and `audit` share."""

@@ -1,0 +1,135 @@
+"""The default model for a log of decisions, and the rows that still hold."""
+
+import weakref
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Float, Int
+
+from hybrid_jax.choosing.drift import change_point
+from hybrid_jax.core.oracle import Oracle
+from hybrid_jax.core.posterior import PosteriorSampling
+from hybrid_jax.core.trajectory import Trajectory
+from hybrid_jax.data import row_order
+from hybrid_jax.data.log import BanditLog
+from hybrid_jax.families.kernel.kernel_ucb import KernelUCB
+from hybrid_jax.families.linear.composed import Composed
+from hybrid_jax.families.linear.linucb import LinUCB
+from hybrid_jax.families.linear.spec import LinearSpec
+from hybrid_jax.families.logistic.logistic_ucb import LogisticUCB
+
+#: Simplest first. Each comes with the spread of its draws: a model with more freedom has a wider
+#: posterior than its errors call for.
+MODELS: dict[str, tuple[Composed, float]] = {
+    "logistic": (LogisticUCB(select_features=True), 0.5),
+    "linear": (LinUCB(select_features=True), 0.5),
+    "kernel": (KernelUCB(), 0.2),
+}
+# A smaller log gets the simplest model, and draws from its whole posterior.
+FEWEST_ROWS = 200
+# Models are compared on so many rows, and rows × features², at most.
+MOST_ROWS, MOST_WORK = 20_000, 2e9
+MOST_KERNEL_WORK = 6e6
+STANDARD_ERRORS = 2
+# A kernel is fitted in full only if one with so many landmarks gains so many standard errors.
+TRIAL_LANDMARKS, TRIAL_ERRORS = 48, 0.5
+MOST_CHANGES = 4
+
+Errors = Float[np.ndarray, " rows"]
+
+
+class Choice(NamedTuple):
+    """A model for a log.
+
+    Attributes:
+        errors: The root mean squared leave-one-out error of each model that was tried.
+        rows: Those since the rewards last changed, in an order that their contents decide.
+        drifts: Whether the rewards change even among those.
+    """
+
+    name: str
+    oracle: Oracle
+    errors: dict[str, float]
+    rows: Int[np.ndarray, " recent"]
+    drifts: bool
+
+
+_made: weakref.WeakKeyDictionary[BanditLog, Choice] = weakref.WeakKeyDictionary()
+
+
+def choose(log: BanditLog) -> Choice:
+    """The simplest model, unless another is clearly better. No seed or order has a say."""
+    if log not in _made:
+        _made[log] = _choice(log)
+    return _made[log]
+
+
+def change_notice(log: BanditLog, kept: int) -> str:
+    order = "in time" if log.times is not None else "in the order of its rows"
+    advice = "" if log.times is not None else ". If that is not the order of time, pass time="
+    return (
+        f"the log's rewards change {order}, and only the last {kept:,} of its {len(log):,} rows "
+        f"are like the latest{advice}"
+    )
+
+
+def _choice(log: BanditLog) -> Choice:
+    spec, rows, changes = LinearSpec.of_log(log), row_order.in_time(log), 0
+    is_clicks = np.array_equal(np.unique(log.rewards), [0, 1])
+    most = int(np.clip(MOST_WORK / spec.n_features**2, 2000, MOST_ROWS))
+    while True:
+        recent = log if not changes and log.times is None else log.take(rows)
+        order = row_order.shuffled(recent)
+        sample = recent.take(order[:most])
+        name, errors = _compared(spec, sample, is_clicks)
+        change = 0
+        if errors and row_order.tells_time(recent):
+            timed = np.argsort(order[:most])
+            features, arms = sample.features(timed), sample.actions[timed]
+            change = change_point(features, arms, errors[name][timed] / sample.rewards.std())
+            change = change and order[timed[change]]
+        if not change or changes == MOST_CHANGES:
+            break
+        rows, changes = rows[change:], changes + 1
+    model, spread = MODELS[name]
+    oracle = PosteriorSampling(
+        model=model.replace(max_bias="learn"), spread=spread if len(rows) >= FEWEST_ROWS else 1.0
+    )
+    typical = {name: float(np.mean(own**2) ** 0.5) for name, own in errors.items()}
+    return Choice(name, oracle, typical if len(typical) > 1 else {}, rows[order], bool(change))
+
+
+def _compared(spec: LinearSpec, log: BanditLog, is_clicks: bool) -> tuple[str, dict[str, Errors]]:
+    best = "logistic" if is_clicks else "linear"
+    if len(log) < 2 or np.ptp(log.rewards) == 0:
+        return best, {}
+    steps = Trajectory.pulls(log.pulled(slice(None)), log.actions, log.rewards)
+    errors = {best: _left_out(MODELS[best][0], spec, steps)}
+
+    def gains(found: Errors, standard_errors: float) -> bool:
+        saved = errors[best] ** 2 - found**2
+        least = standard_errors * saved.std() / len(saved) ** 0.5 + 1e-4 * log.rewards.var()
+        return bool(saved.mean() > least)
+
+    for name in _rivals(spec, steps, is_clicks):
+        model = MODELS[name][0]
+        if name == "kernel":
+            errors[name] = _left_out(model.replace(landmarks=TRIAL_LANDMARKS), spec, steps)
+            if not gains(errors[name], TRIAL_ERRORS):
+                continue
+        errors[name] = _left_out(model, spec, steps)
+        best = name if gains(errors[name], STANDARD_ERRORS) else best
+    return best, errors
+
+
+def _rivals(spec: LinearSpec, steps: Trajectory, is_clicks: bool) -> Iterator[str]:
+    if len(steps.reward) >= FEWEST_ROWS and np.ptp(steps.observation, axis=0).any():
+        yield from ["linear"] * is_clicks
+        yield from ["kernel"] * (MODELS["kernel"][0].step_work(spec) <= MOST_KERNEL_WORK)
+
+
+def _left_out(model: Composed, spec: LinearSpec, steps: Trajectory) -> Errors:
+    fit = model.fit
+    with np.errstate(under="ignore"):
+        return fit.left_out_errors(fit.refit(fit.absorb(fit.init(spec, np), steps)), steps)
