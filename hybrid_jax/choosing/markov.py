@@ -7,6 +7,7 @@ import pandas as pd
 from jaxtyping import Float, Int
 
 from hybrid_jax.core.trajectory import Trajectory
+from hybrid_jax.data.log import EpisodicLog
 from hybrid_jax.families.tabular.spec import TabularSpec
 from hybrid_jax.maths.residuals import EXACT, FALSE_ALARMS, p_value_by_cell
 from hybrid_jax.maths.standardiser import standard_scores
@@ -16,6 +17,17 @@ STEP_RANGES = 24  # a longer horizon is cut into so many
 FEWEST_ROWS = 5  # a pair's smaller cells are merged, since each would only dilute the test
 
 Codes = Int[np.ndarray, " n"]
+
+
+def is_stationary(log: EpisodicLog, horizon: int) -> bool:
+    """Whether steps may pool their counts: yes, unless outcomes clearly depend on the step."""
+    log = log.take(log.steps < horizon)
+    if not len(log):
+        return True
+    spec = TabularSpec(len(log.state_labels), len(log.action_labels), horizon, stationary=True)
+    valid = np.ones(len(log), bool)
+    steps = Trajectory(log.states, log.actions, log.rewards, valid, log.steps, log.next_states)
+    return STEP not in dependences(spec, steps, log.episodes)
 
 
 def dependences(spec: TabularSpec, steps: Trajectory, episodes: Codes) -> dict[str, list[str]]:
