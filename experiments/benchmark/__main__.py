@@ -15,12 +15,13 @@ from pathlib import Path
 
 import platformdirs
 from harness import Bench, Failed, checked_out
-from sections import live, peers, reproduce, scaling, speed, targets
+from sections import live, networks, peers, reproduce, scaling, speed, targets
 
 SECTIONS = {
     "targets": targets.report,
     "speed": speed.report,
     "peers": peers.report,
+    "networks": networks.report,
     "scaling": scaling.report,
     "live": live.report,
     "reproduce": reproduce.report,

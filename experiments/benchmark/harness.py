@@ -23,6 +23,8 @@ ROOT = Path(__file__).parents[2]
 PEERS = {
     "mabwiser": ["mabwiser==2.7.4"],
     "coba": ["coba==8.1.0 numpy"],
+    "d3rlpy": ["torch==2.13.0 d3rlpy==2.8.1"],
+    "rejax": ["rejax==0.1.3 gymnax==0.0.9 jax==0.10.2"],
     # rlberry's own list would fetch Atari ROMs and accept their licence. UCBVI imports only these.
     "rlberry-scool": [
         "adastop dill docopt gymnasium==0.29.1 matplotlib pandas pyyaml scipy tqdm",

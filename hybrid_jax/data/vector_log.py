@@ -10,7 +10,7 @@ from jaxtyping import Bool, Float, Int
 from hybrid_jax.core import checks
 from hybrid_jax.core.logs import Label, Observations
 from hybrid_jax.data.arrays import in_episodes
-from hybrid_jax.data.order import refuse_other_orders
+from hybrid_jax.data.series_order import refuse_other_orders
 
 # A time limit shows if, of so many last steps, this fraction are most like steps that went on.
 FEWEST_ENDS, MOST_ENDS, LIKE_OTHERS = 10, 32, 0.75
