@@ -105,6 +105,11 @@ def folder_sizes(saved: Json) -> dict[str, tuple[int, ...]]:
 
 def learner_settings(saved: Json) -> Json:
     kind = {"tabular": "episodic"}.get(saved["kind"], str(saved["kind"]))
+    if saved["version"] < 4:
+        # Every learner had a seed, by default 0, which shows in the generator's increment.
+        is_default = saved["random"]["state"]["inc"] == np.random.PCG64(0).state["state"]["inc"]
+        saved = saved | {"holds_rows": False, "n_ids": 0, "snapshots": []}
+        saved["random"] = None if is_default else saved["random"]
     return saved | {"kind": kind, "oracle": described(saved["oracle"])}
 
 
@@ -119,7 +124,7 @@ def learner(saved: Json, old: Arrays, blank: Mapping[str, np.ndarray]) -> Arrays
             fixed = {"follows": False, "has_ended": True, "extremes": old["reward_range"]}
             history |= {f"history.{name}": np.array(part) for name, part in fixed.items()}
         old |= history
-    return state(old, blank)
+    return state(old | {"ids": blank["ids"]}, blank)
 
 
 def _learner_1(saved: Json, old: Arrays, blank: Mapping[str, np.ndarray]) -> Arrays:

@@ -65,6 +65,14 @@ def choose(log: BanditLog) -> Choice:
     return _made[log]
 
 
+def default_oracle(name: str = "linear", n_rows: int = 0) -> Oracle:
+    """Draws spread a batch of like rows over the arms, and online rows test the log."""
+    model, spread = MODELS[name]
+    return PosteriorSampling(
+        model=model.replace(max_bias="learn"), spread=spread if n_rows >= FEWEST_ROWS else 1.0
+    )
+
+
 def change_notice(log: BanditLog, kept: int) -> str:
     order = "in time" if log.times is not None else "in the order of its rows"
     advice = "" if log.times is not None else ". If that is not the order of time, pass time="
@@ -92,10 +100,7 @@ def _choice(log: BanditLog) -> Choice:
         if not change or changes == MOST_CHANGES:
             break
         rows, changes = rows[change:], changes + 1
-    model, spread = MODELS[name]
-    oracle = PosteriorSampling(
-        model=model.replace(max_bias="learn"), spread=spread if len(rows) >= FEWEST_ROWS else 1.0
-    )
+    oracle = default_oracle(name, len(rows))
     typical = {name: float(np.mean(own**2) ** 0.5) for name, own in errors.items()}
     return Choice(name, oracle, typical if len(typical) > 1 else {}, rows[order], bool(change))
 

@@ -35,6 +35,8 @@ class Agent(ABC, Generic[SpecT, StateT]):
     is_steady = False
     #: Whether `explore` is sure to leave no trace in what the agent does later.
     explores_freely = False
+    #: Whether the rows of a log may come in any order.
+    ignores_order = False
 
     def __init__(self, oracle: Oracle[SpecT, StateT], spec: SpecT, state: StateT) -> None:
         self.oracle, self.spec, self.state = oracle, spec, state
@@ -49,6 +51,10 @@ class Agent(ABC, Generic[SpecT, StateT]):
     def learn_pull(self, pull: Trajectory) -> None:
         """`learn`, for one online step of a bandit."""
         self.learn([pull], offline=False)
+
+    def hold(self, state: StateT) -> None:
+        """Go on from another state."""
+        self.state = state
 
     def start(self, rng: np.random.Generator) -> None:
         """Tell the oracle that its log has ended."""

@@ -49,6 +49,9 @@ class Withholding(Wrapper[Spec]):
         }
         return Queue(jnp.int32(0), Trajectory(**parts))
 
+    def without_rows(self, spec: Spec, state: Any) -> Any:
+        return super().without_rows(spec, state) if state.own is None else None
+
     def update(self, spec: Spec, state: Any, trajectory: Trajectory) -> Any:
         if state.own is None:
             return super().update(spec, state, trajectory)

@@ -63,6 +63,10 @@ class Model(Oracle[SpecT, StateT]):
     ) -> Float[np.ndarray, "*rows actions"]:
         return self.bounds(spec, state, contexts).estimate
 
+    @property
+    def forgets(self) -> bool:
+        return False
+
     def few_rows(self, spec: SpecT) -> int:
         """How many rows `update` takes more quickly than `extend` and `refresh` would."""
         return 0
@@ -89,6 +93,7 @@ class NumPyAgent(Agent[SpecT, StateT]):
     ) -> None:
         super().__init__(oracle, spec, oracle.init(spec, np))
         self.spread, self.is_steady = spread, spread is None
+        self.ignores_order = not oracle.forgets
         self.explores_freely = not oracle.counts_decisions(self.state)
 
     def learn(self, batches: Iterable[Trajectory], offline: bool) -> None:
@@ -102,11 +107,11 @@ class NumPyAgent(Agent[SpecT, StateT]):
         add = functools.partial(oracle.absorb if offline else oracle.extend, spec)
         with _solving():
             state = functools.reduce(add, itertools.chain(first, batches), self.state)
-            self._hold(oracle.refresh(spec, state))
+            self.hold(oracle.refresh(spec, state))
 
     def learn_pull(self, pull: Trajectory) -> None:
         try:
-            self._hold(self.oracle.update(self.spec, self.state, self._checked(pull)))
+            self.hold(self.oracle.update(self.spec, self.state, self._checked(pull)))
         except (np.linalg.LinAlgError, FloatingPointError):
             raise ValueError(UNSOLVABLE) from None
 
@@ -120,7 +125,7 @@ class NumPyAgent(Agent[SpecT, StateT]):
             and (lag := oracle.lag(self.spec, state))
             and preference.lead() < lag
         ):
-            self._hold(self._exact)
+            self.hold(self._exact)
             return self.explore(contexts, rng)
         self.state = state
         return preference, propensity
@@ -147,10 +152,10 @@ class NumPyAgent(Agent[SpecT, StateT]):
         larger.spec = spec
         vars(larger).pop("row_entries", None)
         with _solving():
-            larger._hold(self.oracle.enlarge_state(self.spec, self.state, spec))
+            larger.hold(self.oracle.enlarge_state(self.spec, self.state, spec))
         return larger
 
-    def _hold(self, state: StateT) -> None:
+    def hold(self, state: StateT) -> None:
         self.state = state
         vars(self).pop("_exact", None)
         vars(self).pop("_table", None)
@@ -184,7 +189,7 @@ class NumPyAgent(Agent[SpecT, StateT]):
         except BaseException:
             for array, places, values in kept:
                 array[places] = values
-            self._hold(before)
+            self.hold(before)
             raise
 
 

@@ -1,10 +1,11 @@
 """What live learners, the audit and design ask of an oracle. Algorithm 1 needs none of it."""
 
-from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, Protocol, Self, TypeVar
 
 import jax
-from jaxtyping import Float
+import numpy as np
+from jaxtyping import Float, Int
 
 from hybrid_jax.core.components import Component
 from hybrid_jax.core.spec import Spec
@@ -35,6 +36,27 @@ class Traits(NamedTuple):
     model: str = "linear"
 
 
+class Totals(Protocol):
+    """All that a model has learned, as a pytree of sums over its rows."""
+
+    @property
+    def mark(self) -> Float[np.ndarray, ""]:
+        """Equal in totals that can be added, since they sum the same features."""
+
+    def placed(
+        self, spec: Any, actions: Int[np.ndarray, " old"], inputs: Int[np.ndarray, " old"]
+    ) -> Self:
+        """For a larger spec, given the place there of each action, and each feature or state."""
+
+
+class Term(NamedTuple):
+    """Totals to add, with a weight, that are so many rows older than the newest term."""
+
+    totals: Any
+    weight: float
+    age: int
+
+
 class Servable(Component, Generic[SpecT, StateT]):
     """A base of `Oracle`. Every method has a default."""
 
@@ -51,6 +73,22 @@ class Servable(Component, Generic[SpecT, StateT]):
     def doubts(self, spec: SpecT, state: StateT, sample: Trajectory) -> Iterator[str]:
         """Reasons why a live learner's bounds may not cover, given some of its rows in NumPy."""
         return iter(())
+
+    def misfit(self, spec: SpecT, state: StateT, sample: Trajectory) -> Float[Array, "#actions"]:
+        """How far a bandit's bounds must widen, for a pattern in these rows that it misses."""
+        return np.zeros(1)
+
+    def without_rows(self, spec: SpecT, state: StateT) -> StateT | None:
+        """The state with any rows folded into sums, for a file. None if it needs the rows."""
+        return state
+
+    def totals(self, spec: SpecT, state: StateT) -> Totals | None:
+        """What copies of a live learner merge by, in NumPy. With None, they merge by rows."""
+        return None
+
+    def with_totals(self, spec: SpecT, state: StateT, terms: Sequence[Term], n_rows: int) -> StateT:
+        """With terms that add up to so many new rows. The first is the newest."""
+        raise NotImplementedError
 
     def log_trust(self, spec: SpecT, state: StateT) -> Float[Array, ""] | None:
         """The fraction of its log that now counts, if the oracle learns that."""

@@ -1,7 +1,7 @@
 """Oracles that leave most of their work to another."""
 
 from abc import abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, Generic, NamedTuple, NoReturn, TypeVar, cast
 
 from jaxtyping import PRNGKeyArray
@@ -10,7 +10,7 @@ from hybrid_jax.core import checks
 from hybrid_jax.core.components import overrides
 from hybrid_jax.core.oracle import Faults, Oracle
 from hybrid_jax.core.policies import Bounds, Context, Policy, Rule
-from hybrid_jax.core.serving import SpecT, StateT, Traits
+from hybrid_jax.core.serving import SpecT, StateT, Term, Totals, Traits
 from hybrid_jax.core.trajectory import Trajectory
 
 OwnT = TypeVar("OwnT")
@@ -75,6 +75,21 @@ class Forwarding(Oracle[SpecT, Any]):
 
     def doubts(self, spec: SpecT, state: object, sample: Trajectory) -> Iterator[str]:
         return self.target(spec).doubts(spec, self._unwrap(state), sample)
+
+    def misfit(self, spec: SpecT, state: object, sample: Trajectory) -> Any:
+        return self.target(spec).misfit(spec, self._unwrap(state), sample)
+
+    def without_rows(self, spec: SpecT, state: object) -> object:
+        if overrides(self, Forwarding, "init"):
+            return state
+        inner = self.target(spec).without_rows(spec, self._unwrap(state))
+        return None if inner is None else self._wrap(state, inner)
+
+    def totals(self, spec: SpecT, state: object) -> Totals | None:
+        return None if self._has_own else self.target(spec).totals(spec, state)
+
+    def with_totals(self, spec: SpecT, state: object, terms: Sequence[Term], n_rows: int) -> object:
+        return self.target(spec).with_totals(spec, state, terms, n_rows)
 
     def log_trust(self, spec: SpecT, state: object) -> Any:
         return self.target(spec).log_trust(spec, self._unwrap(state))

@@ -6,6 +6,7 @@ from functools import cached_property, partial
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from jaxtyping import Bool, Float, Int
 
 from hybrid_jax.core.checks import choice
@@ -104,6 +105,20 @@ class Encoding:
         """
         values, n_rows = self._by_column(rows)
         return self._encode_row(values) if n_rows is None else self._encode_columns(values, n_rows)
+
+    def values(self, rows: Any) -> dict[str, Any]:
+        """Each column of new rows, unencoded."""
+        names = self._given_names
+        if self.is_sparse:
+            values, n_rows = live_rows.sparse_columns(rows, names, self._number_names)
+        else:
+            values, n_rows = live_rows.columns(rows, names, self.flagged is not None)
+        columns = (pd.Series([x] if n_rows is None else x).reset_index(drop=True) for x in values)
+        named = dict(zip(names, columns, strict=True))
+        zeros = self._number_names if self.is_sparse else ()
+        return {
+            name: x.fillna(0).infer_objects() if name in zeros else x for name, x in named.items()
+        }
 
     def arm_values(
         self, rows: Any, arms: Sequence[Label], offered: Bool[np.ndarray, "n arms"] | None = None

@@ -72,4 +72,4 @@ def _ranked(
         zlib.crc32(f"{encoding.names[i]}×{names[j]}".encode(errors="replace")) for i, j in pairs
     ]
     expected = in_context[pairs[:, 0]] * held[pairs[:, 1]].astype(float)
-    return np.lexsort((ties, -expected, pairs.all(axis=1)))
+    return np.lexsort((np.array(ties), -expected, pairs.min(axis=1) > 0))

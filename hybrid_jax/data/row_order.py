@@ -1,6 +1,7 @@
 """Two orders for a bandit log's rows: that of time, and one that their contents alone decide."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -21,7 +22,11 @@ def tells_time(log: BanditLog) -> bool:
     """Whether `in_time` means anything. It does not if the rows were sorted by something else."""
     if log.times is not None:
         return bool(np.ptp(log.times) > 0)
-    numbers = [log.rewards, *log.numbers.T, *[log.propensities] * (log.propensities is not None)]
+    numbers: list[Any] = [
+        log.rewards,
+        *log.numbers.T,
+        *[log.propensities] * (log.propensities is not None),
+    ]
     is_sorted = any(len({*np.sign(steps[steps != 0])}) == 1 for steps in map(np.diff, numbers))
     runs = (
         (1 + np.count_nonzero(np.diff(x)), len(pd.unique(x))) for x in [log.actions, *log.codes.T]

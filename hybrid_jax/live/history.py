@@ -1,17 +1,18 @@
 """What a bandit learner remembers of its rows, in a fixed amount of memory.
 
 A sample lets the oracle doubt its own bounds. A sketch of hashes tells whether a log holds rows
-that were learned from, and is all that is saved: no row can be read from it.
+that were learned from, and is all that is saved. Its hashes are so short that many rows share each.
 """
 
 import copy
 import functools
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple, Self
 
 import numpy as np
 from jaxtyping import Float, Int, UInt64
 
+from hybrid_jax.core.records import by_path
 from hybrid_jax.core.trajectory import Trajectory
 from hybrid_jax.live.journal import widened
 
@@ -19,6 +20,8 @@ SAMPLE_ROWS, SAMPLE_ENTRIES = 4_096, 2**18
 SKETCH_SIZE = 2_048
 PENDING_ROWS, FEW_ROWS = 1_024, 256
 LAST_HASH = np.uint64(2**64 - 1)
+HASH_BITS = 16  # significant ones
+LATEST_ROWS = 64
 GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -57,7 +60,7 @@ class History:
     def __init__(self) -> None:
         self._sketch, self._rows = Sketch.empty(), 0
         self._sample: Trajectory | None = None
-        self._ranks = np.zeros(0, np.uint64)
+        self._ranks, self._latest = np.zeros(0, np.uint64), no_rows(0)
         self._pending: list[tuple[Float[np.ndarray, " d"], int, float]] = []
 
     @property
@@ -72,7 +75,15 @@ class History:
 
     @sketch.setter
     def sketch(self, sketch: Sketch) -> None:
-        self._sketch = sketch
+        used = sketch.counts > 0
+        self._sketch = Sketch.empty().merged(Sketch(_cut(sketch.hashes[used]), sketch.counts[used]))
+
+    def join(self, other: Self) -> None:
+        """With the rows of a copy that this one lacks."""
+        ours, theirs = self.sketch, other.sketch
+        at = ours.hashes.searchsorted(theirs.hashes).clip(max=SKETCH_SIZE - 1)
+        more = theirs.counts - ours.counts[at] * (ours.hashes[at] == theirs.hashes)
+        self._sketch = ours.merged(Sketch(theirs.hashes, more.clip(0)))
 
     def copy(self) -> Self:
         twin = copy.copy(self)
@@ -99,6 +110,7 @@ class History:
     def _take_in(self, steps: Trajectory) -> None:
         self._sketch = self._sketch.including(row_hashes(steps))
         n, d = steps.observation.shape
+        self._latest = Trajectory(*(part[-LATEST_ROWS:].copy() for part in steps[:4]))
         # Multiples of the golden ratio fall in step with no period of the rows.
         ranks = np.arange(self._rows + 1, self._rows + n + 1, dtype=np.uint64) * GOLDEN
         size, self._rows = min(SAMPLE_ROWS, SAMPLE_ENTRIES // d), self._rows + n
@@ -108,13 +120,14 @@ class History:
         self._sample = Trajectory(*map(np.concatenate, both))
         self._ranks = np.concatenate([self._ranks[old], ranks[new]])
 
-    def holds_some_of(self, batches: Iterable[Trajectory]) -> bool:
+    def holds_some_of(self, batches: Iterable[Trajectory], is_whole: bool) -> bool:
         """Whether more of these rows were added before than two samples of one environment would
         share.
 
         Take the rows that occur twice in all. Of independent samples, those with one occurrence on
         each side number at most 2·√(n₂₀·n₀₂), by Cauchy–Schwarz. The same contexts may also come
         again with new outcomes, so the count must beat that of outcomes moved to the next row.
+        With `is_whole`, it is also enough that they are just the rows that it has.
         """
         theirs = control = Sketch.empty()
         for steps in batches:
@@ -124,11 +137,26 @@ class History:
                 control.including(row_hashes(moved)),
             )
         counts = self.sketch.paired(theirs)
-        if counts.any() and (counts[0] == counts[1]).all():
+        if is_whole and counts.any() and (counts[0] == counts[1]).all():
             return True
         probability = _count(self.sketch.paired(control), 1, 1)
         independent = 2 * np.sqrt(_most(_count(counts, 2, 0)) * _most(_count(counts, 0, 2)))
         return bool(_count(counts, 1, 1) > max(_most(independent), 1.5 * _most(probability)))
+
+    def is_shown_by(self, state: object, observed: Callable[[Trajectory], Trajectory]) -> bool:
+        """Whether a state holds the contexts of several rows, and not as an arm's only ones."""
+        self._flush()
+        leaves = [x.ravel() for x in by_path(state).values() if x.dtype.kind in "fi"]
+        values = np.concatenate([np.zeros(0), *leaves]).astype(np.float32)
+        for steps in [self._sample, self._latest] if self._sample else []:
+            contexts = observed(steps).observation.astype(np.float32)
+            # Counts and round numbers turn up in any state.
+            is_telling = (contexts * 64 % 1 != 0) | (abs(contexts) > 10 * self.n_rows)
+            is_telling &= np.bincount(steps.action)[steps.action, None] > 2
+            by_chance = 8 + contexts.shape[1] + is_telling.sum() * len(values) / 2**24
+            if len(np.intersect1d(contexts[is_telling], values)) >= by_chance:
+                return True
+        return False
 
     def _flush(self) -> None:
         if pending := self._pending:
@@ -149,7 +177,12 @@ def row_hashes(steps: Trajectory) -> UInt64[np.ndarray, " n"]:
     keys = steps.observation @ weights[2:] + (steps.action + 1) * weights[0]
     keys += steps.reward * weights[1]
     hashes = ((keys.view(np.uint64) + 2**11) >> 12) * GOLDEN
-    return (hashes ^ hashes >> 32) * GOLDEN
+    return _cut((hashes ^ hashes >> 32) * GOLDEN)
+
+
+def _cut(hashes: UInt64[np.ndarray, " n"]) -> UInt64[np.ndarray, " n"]:
+    dropped = (np.frexp(hashes.astype(float))[1] - HASH_BITS).clip(0).astype(np.uint64)
+    return hashes >> dropped << dropped
 
 
 @functools.lru_cache(8)

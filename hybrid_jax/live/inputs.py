@@ -1,6 +1,6 @@
 """Checking the contexts and rewards that reach a learner."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,11 +9,14 @@ import pandas as pd
 from jaxtyping import Float
 
 from hybrid_jax.core.checks import unmasked
+from hybrid_jax.data import live_rows
 from hybrid_jax.data.context_columns import from_text
 from hybrid_jax.data.encoding import Encoding
-from hybrid_jax.data.log import BanditLog
-from hybrid_jax.families.linear.spec import LinearSpec
-from hybrid_jax.maths.arrays import Array
+from hybrid_jax.data.live_rows import as_array
+from hybrid_jax.data.log import BanditLog, Rows
+from hybrid_jax.live.catalogue import Catalogue
+from hybrid_jax.live.features import Features
+from hybrid_jax.maths.arrays import Array, scattered
 from hybrid_jax.maths.choice import at
 
 # Sums of the squares of such numbers stay far below the largest float64.
@@ -41,7 +44,22 @@ def real_numbers(name: str, values: object) -> Float[np.ndarray, "..."]:
     return array
 
 
-def read_rewards(rewards: Any, encoding: Encoding | None) -> Float[np.ndarray, "..."]:
+def read_rewards(inputs: Features, rewards: Any, costs: Any) -> Float[np.ndarray, "..."]:
+    """One or the other. A learner whose log held costs takes none for a reward."""
+    if costs is not None:
+        return 0 - _read_amounts(costs, inputs.encoding)
+    values, encoding = _read_amounts(rewards, inputs.encoding), inputs.encoding
+    if encoding is not None and encoding.is_cost and values.any():
+        is_named = getattr(rewards, "name", None) == encoding.reward is not None
+        if (values * inputs.reward_sign <= 0).all() and (inputs.reward_sign or is_named):
+            raise ValueError(
+                "the log held costs, and these rewards look like costs too. Pass costs as "
+                "update(contexts, arms, costs=...), and a reward r as the cost −r"
+            )
+    return values
+
+
+def _read_amounts(rewards: Any, encoding: Encoding | None) -> Float[np.ndarray, "..."]:
     """`real_numbers`, with text read as the log's cells were."""
     if encoding is None or type(rewards) is float or np.asarray(rewards).dtype.kind not in "OU":
         return real_numbers("rewards", rewards)
@@ -88,23 +106,41 @@ def feature_rows(contexts: object, **axes: int) -> Float[np.ndarray, "rows ..."]
     raise ValueError(f"contexts must have shape [rows, {wanted}], not {list(features.shape)}")
 
 
-def plain_features(spec: LinearSpec, contexts: Any, pulled: Array) -> Float[np.ndarray, "rows ..."]:
+def plain_features(
+    inputs: Features, arms: Catalogue, contexts: Any, pulled: Array
+) -> Float[np.ndarray, "rows ..."]:
     """The features of a learner with no encoding. Given `pulled`, of those arms alone."""
-    if spec.disjoint and is_one_row(contexts, spec.n_features):
+    d = inputs.width
+    if not inputs.shared and is_one_row(contexts, d):
         return contexts.reshape(1, -1)
     if isinstance(contexts, BanditLog):
         if contexts.encoding.categories:
             raise ValueError("contexts has categories, which need a learner made by from_log")
-        contexts = contexts.numbers
-    if spec.disjoint:
-        return feature_rows(contexts, n_features=spec.n_features)
+        is_named = inputs.columns and contexts.encoding.action is not None
+        contexts = contexts.contexts() if is_named else contexts.numbers
+    if inputs.columns and _has_names(contexts):
+        values, n_rows = live_rows.columns(contexts, inputs.columns, False)
+        contexts = (
+            values if n_rows is None else pd.DataFrame(dict(enumerate(map(as_array, values))))
+        )
+    if not inputs.shared:
+        return feature_rows(contexts, n_features=d)
     contexts = real_numbers("contexts", contexts)
-    if pulled is not None and contexts.ndim < 3 and contexts.size == len(pulled) * spec.n_features:
-        return feature_rows(contexts, n_features=spec.n_features)
-    features = feature_rows(contexts, arms=spec.n_arms, n_features=spec.n_features)
-    if pulled is None:
-        return features
-    return at(features, one_each("arms", pulled, len(features)))
+    if pulled is not None and contexts.ndim < 3 and contexts.size == len(pulled) * d:
+        return feature_rows(contexts, n_features=d)
+    features = feature_rows(contexts, arms=len(arms.active), n_features=d)
+    if arms.retired:
+        if pulled is not None and not np.isin(pulled, arms.places).all():
+            raise ValueError(f"for a removed arm, contexts must be its own [rows, n_features={d}]")
+        features = scattered(features.mT, [len(arms.known)], arms.places).mT
+    return features if pulled is None else at(features, one_each("arms", pulled, len(features)))
+
+
+def _has_names(contexts: object) -> bool:
+    if isinstance(contexts, pd.DataFrame | pd.Series):
+        return any(isinstance(name, str) for name in contexts.keys())  # noqa: SIM118
+    first = contexts[0] if isinstance(contexts, list) and contexts else contexts
+    return isinstance(first, Mapping)
 
 
 class Encoder:
@@ -148,15 +184,15 @@ class Sliced:
     """Rows of features that are worked out a slice at a time, to bound memory."""
 
     n_rows: int
-    encode: Callable[[slice], Float[np.ndarray, "rows d"]]
+    encode: Callable[[Rows], Float[np.ndarray, "rows d"]]
 
     def __len__(self) -> int:
         return self.n_rows
 
-    def __getitem__(self, rows: slice) -> Float[np.ndarray, "rows d"]:
+    def __getitem__(self, rows: Rows) -> Float[np.ndarray, "rows d"]:
         try:
             return real_numbers("contexts", self.encode(rows))
         except ValueError as error:
-            if not rows.start:
+            if not (isinstance(rows, slice) and rows.start):
                 raise
             raise ValueError(f"{error} (counting from row {rows.start:,})") from None

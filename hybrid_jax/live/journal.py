@@ -1,12 +1,11 @@
-"""What each copy of a learner has learned since it parted from the others, so that they can merge.
+"""Which rows each copy of a learner has learned, so that copies can merge and count none twice.
 
 Every copy is a writer with a name of its own. A learner knows how many of each writer's rows it has
-learned, and keeps the latest of those rows. Learning them is all that a merge does, so it serves
-any oracle, and no row is ever counted twice.
+learned, and keeps the latest of those rows in memory. Learning them serves any oracle. Where they
+are gone, or were left out of a file, `snapshots` gives their sums.
 """
 
 import itertools
-import os
 import uuid
 from collections import deque
 from collections.abc import Iterable, Iterator
@@ -43,21 +42,22 @@ class Journal:
     """It keeps no rows until there may be another copy."""
 
     def __init__(self) -> None:
-        self.is_shared = self.was_loaded = False
+        self.is_shared = False
         self._entries: deque[Entry] = deque()
         self._loose: list[Entry] = []
         self.part()
         self.counts = {self._writer: 0}
 
+    @property
+    def learned(self) -> dict[str, int]:
+        return {writer: n for writer, n in self.counts.items() if n}
+
     def part(self) -> None:
         """Become a writer of its own."""
-        self._writer, self._process = uuid.uuid4().hex, os.getpid()
+        self._writer = uuid.uuid4().hex
 
     def note(self, n_rows: int, batches: Iterable[Trajectory], offline: bool) -> None:
         """Its own new rows. The batches are looked at only if they are to be kept."""
-        if self._process != os.getpid():  # a fork copies a learner without a word
-            self.part()
-            self.is_shared = True
         first = self.counts.get(self._writer, 0)
         for steps in batches if self.is_shared else ():
             own = Trajectory(*(None if part is None else part.copy() for part in steps))
@@ -70,8 +70,8 @@ class Journal:
         if len(self._loose) >= LOOSE_ENTRIES or len(entry.steps.reward) >= LOOSE_ENTRIES:
             self._settle()
 
-    def news_for(self, other: Self) -> list[Entry]:
-        """The rows that it has learned and another has not, or an error if it cannot give them."""
+    def news_for(self, other: Self) -> list[Entry] | None:
+        """The rows that it has learned and another has not, if it still holds them all."""
         if not self.counts.keys() & other.counts.keys():
             raise ValueError(
                 "the learners are not copies of one learner: save one, and load it for each worker"
@@ -83,13 +83,7 @@ class Journal:
                 rest = entry.steps.take(np.s_[done - entry.first :])
                 news.append(entry._replace(first=done, steps=rest))
                 known[entry.writer] = entry.end
-        if lost := sum(max(n - known.get(writer, 0), 0) for writer, n in self.counts.items()):
-            raise ValueError(
-                f"the other learner no longer holds {lost:,} of the rows that it learned since "
-                f"they parted. It keeps the latest {MAX_NUMBERS:,} numbers, and a file holds them "
-                "only if that learner was itself loaded, or was saved with mergeable=True"
-            )
-        return news
+        return news if all(known.get(x, 0) >= n for x, n in self.counts.items()) else None
 
     def stored(self, with_rows: bool, like: Trajectory) -> tuple[Json, Trajectory]:
         """Its settings, and its rows end to end. `like` has none, and the present shapes."""
@@ -112,7 +106,7 @@ class Journal:
     def restored(cls, saved: Json, rows: Any) -> Self:
         journal, start = cls(), 0
         journal.counts = {str(writer): int(count) for writer, count in saved["counts"].items()}
-        journal.is_shared = journal.was_loaded = True
+        journal.is_shared = True
         for writer, first, offline, n_rows in saved["entries"]:
             steps, start = rows.take(np.s_[start : start + n_rows]), start + n_rows
             journal._entries.append(Entry(str(writer), int(first), bool(offline), steps))

@@ -1,6 +1,5 @@
 """What a tabular learner tells its oracle of the rewards, and of terminations."""
 
-import warnings
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -10,7 +9,7 @@ from hybrid_jax.core.trajectory import Trajectory
 from hybrid_jax.data.terminations import time_limit_mistake
 from hybrid_jax.families.tabular import episodes
 from hybrid_jax.families.tabular.spec import TabularSpec
-from hybrid_jax.maths.arrays import overlay
+from hybrid_jax.maths.arrays import overlay, scattered
 from hybrid_jax.maths.standardiser import rounding
 
 FIRST_LOOK, LAST_LOOK = 256, 2**15  # transitions
@@ -49,6 +48,13 @@ class Outlook(NamedTuple):
         extremes = np.array([min(low, steps.reward.min()), max(high, steps.reward.max())])
         return type(self)(self.follows, extremes, self.has_ended | steps.terminated.any(), tried)
 
+    def joined(self, other: Self, states: np.ndarray, actions: np.ndarray) -> Self:
+        """With what a copy has seen, given the places here of its states and actions."""
+        both = np.array([self.extremes, other.extremes])
+        tried = self.tried | scattered(other.tried, self.tried.shape[1:], states, actions)
+        extremes = np.array([both[:, 0].min(), both[:, 1].max()])
+        return type(self)(self.follows, extremes, self.has_ended | other.has_ended, tried)
+
     def enlarged(self, spec: TabularSpec) -> Self:
         return self._replace(tried=overlay(self.blank(spec, True).tried, self.tried))
 
@@ -79,25 +85,25 @@ class Outlook(NamedTuple):
         return low, high
 
 
-class TerminationWatch:
+class TerminationWatch(NamedTuple):
     """Looks at the first transitions, whenever they have doubled, for `done` as `terminated`."""
 
-    def __init__(self) -> None:
-        self._batches: list[Trajectory] = []
-        self._rows, self._due = 0, FIRST_LOOK
+    batches: tuple[Trajectory, ...] = ()
+    rows: int = 0
+    due: int = FIRST_LOOK
 
-    def add(self, spec: TabularSpec, steps: Trajectory) -> None:
-        if self._due > LAST_LOOK or not spec.stationary:
-            return
-        self._batches.append(steps.take(np.s_[:LAST_LOOK]))
-        self._rows += len(steps.reward)
-        if self._rows < self._due:
-            return
-        seen = Trajectory(*map(np.concatenate, zip(*self._batches, strict=True)))
+    def including(self, spec: TabularSpec, steps: Trajectory) -> Self:
+        if self.due > LAST_LOOK or not spec.stationary:
+            return self
+        batches, rows = (
+            (*self.batches, steps.take(np.s_[:LAST_LOOK])),
+            self.rows + len(steps.reward),
+        )
+        if rows < self.due:
+            return type(self)(batches, rows, self.due)
+        seen = Trajectory(*map(np.concatenate, zip(*batches, strict=True)))
         places = episodes.places(seen._replace(stage=None), LAST_LOOK)
         pairs = seen.observation * spec.n_actions + seen.action
-        mistake = time_limit_mistake(places, pairs, seen.terminated)
-        self._due = 2 * (LAST_LOOK if mistake else self._rows)
-        self._batches = [seen] if self._due <= LAST_LOOK else []
-        if mistake:
-            warnings.warn(mistake, stacklevel=4)
+        if mistake := time_limit_mistake(places, pairs, seen.terminated):
+            raise ValueError(f"{mistake}. Then start the learner again")
+        return type(self)((seen,) if 2 * rows <= LAST_LOOK else (), rows, 2 * rows)

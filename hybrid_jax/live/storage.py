@@ -7,10 +7,9 @@ package's own are built from that name: any other must be passed in.
 import dataclasses
 import json
 import math
-import warnings
 import zipfile
 import zlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar
 
 import jax
@@ -22,7 +21,10 @@ from hybrid_jax.core import checks
 from hybrid_jax.core.files import StrPath, atomic_path
 from hybrid_jax.core.oracle import Oracle
 from hybrid_jax.core.records import Json, by_path, describe, differences, from_paths
+from hybrid_jax.core.warn import warn
+from hybrid_jax.live.ids import LearnedIds
 from hybrid_jax.live.journal import Journal
+from hybrid_jax.live.snapshots import IN_FILE, Snapshot
 from hybrid_jax.maths.compiler import precision
 
 FORMAT, VERSION = "hybrid_jax.learner", 4
@@ -46,8 +48,17 @@ DAMAGE = (
 LearnerT = TypeVar("LearnerT", bound=Any)
 
 
-def save(path: StrPath, learner: Any, mergeable: bool) -> None:
-    journal, rows = learner._journal.stored(mergeable, learner._no_steps())
+def save(
+    path: StrPath,
+    learner: Any,
+    state: object,
+    snapshots: Sequence[Snapshot],
+    with_journal: bool,
+    holds_rows: bool,
+) -> None:
+    journal, rows = learner._journal.stored(with_journal, learner._no_steps())
+    arrays = learner._learned() | {"agent": {"state": state}, "ids": learner._ids.hashes}
+    arrays |= {"journal": rows, "snapshots": [x.totals for x in snapshots]}
     saved = {
         "format": FORMAT,
         "version": VERSION,
@@ -55,7 +66,10 @@ def save(path: StrPath, learner: Any, mergeable: bool) -> None:
         "learner": learner._settings(),
         "oracle": describe(learner.oracle),
         "custom": not _is_built_in(learner.oracle),
-        "random": learner._rng.bit_generator.state,
+        "random": learner._rng.bit_generator.state if learner._is_seeded else None,
+        "holds_rows": holds_rows,
+        "n_ids": len(learner._ids),
+        "snapshots": [snapshot[:2] for snapshot in snapshots],
         "journal": journal,
     }
     with (
@@ -63,7 +77,7 @@ def save(path: StrPath, learner: Any, mergeable: bool) -> None:
         zipfile.ZipFile(scratch, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive,
     ):
         archive.writestr(SETTINGS, json.dumps(saved))
-        for name, array in by_path(learner._learned() | {"journal": rows}).items():
+        for name, array in by_path(arrays).items():
             with archive.open(f"{name}.npy", "w") as member:
                 by_rows = np.asarray(array, order="C")
                 np.lib.format.write_array(member, by_rows, version=(1, 0), allow_pickle=False)
@@ -94,7 +108,7 @@ def load(
             cause = "is damaged" if oracle is None else f"does not suit {oracle}, or is damaged"
             raise ValueError(f"{path} {cause}: {error}") from None
     if oracle and (changes := "; ".join(differences(saved["oracle"], describe(oracle), "oracle"))):
-        warnings.warn(f"{path} was saved with another oracle: {changes}", stacklevel=3)
+        warn(f"{path} was saved with another oracle: {changes}")
         learner.agent.learn([], offline=False)
     if seed is not None:
         learner._reseed(seed)
@@ -167,9 +181,16 @@ def _read_arrays(archive: zipfile.ZipFile, most_bytes: int) -> dict[str, np.ndar
 
 
 def _fill(learner: Any, archive: zipfile.ZipFile, saved: dict[str, Json]) -> None:
-    blank = learner._learned()
+    blank, listed = learner._learned(), saved["snapshots"]
+    if len(listed) > IN_FILE[0]:
+        raise ValueError(f"it has {len(listed):,} snapshots")
+    blank["snapshots"] = [learner._snapshot().totals] * len(listed) if listed else []
     if "journal" in saved:
         blank["journal"] = Journal.blank_rows(saved["journal"], learner._no_steps())
+    if n_ids := saved["n_ids"]:
+        # Hashes do not compress, so a sound file is at least as large as they are.
+        n_ids = min(n_ids, archive.getinfo("ids.npy").compress_size)
+    blank["ids"] = np.broadcast_to(np.uint64(0), n_ids)
     wanted = by_path(blank)
     arrays = _read_arrays(archive, 2 * sum(x.nbytes for x in wanted.values()) + 2**20)
     if saved["version"] < VERSION:
@@ -183,10 +204,19 @@ def _fill(learner: Any, archive: zipfile.ZipFile, saved: dict[str, Json]) -> Non
                 f"{name} is {found.dtype}{list(found.shape)}, which does not fit its settings"
             )
         arrays[name] = np.array(found, like.dtype, order="C")
-    learner._rng.bit_generator.state = saved["random"]
+    learner._reseed(None)
+    if saved["random"] is not None:
+        learner._rng.bit_generator.state = saved["random"]
+    learner._is_seeded, learner._holds_rows = saved["random"] is not None, bool(saved["holds_rows"])
     with precision("float64"):
         learner._restore(learned := from_paths(blank, arrays))
     # Copies of an older file know each other by its contents.
     origin = "-".join(f"{member.CRC:x}" for member in archive.infolist())
     older = {"counts": {origin: learner.n_rows}, "entries": []}
     learner._journal = Journal.restored(saved.get("journal", older), learned.get("journal"))
+    learner._ids = LearnedIds(learned["ids"])
+    learner._snapshots = [
+        Snapshot({str(writer): int(n) for writer, n in counts.items()}, int(n_ids), totals)
+        for (counts, n_ids), totals in zip(listed, learned["snapshots"], strict=True)
+    ]
+    learner._share()

@@ -1,13 +1,13 @@
 """Algorithm 1 for a live MDP with few enough states and actions to count."""
 
-import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from functools import partial
 from typing import Any, Self
 
 import numpy as np
 import xarray as xr
 
+from hybrid_jax.choosing.markov import is_stationary
 from hybrid_jax.core import checks
 from hybrid_jax.core.files import StrPath
 from hybrid_jax.core.layouts import MAX_COUNT
@@ -19,10 +19,11 @@ from hybrid_jax.data.log import EpisodicLog
 from hybrid_jax.data.series_order import refuse_other_orders
 from hybrid_jax.families.tabular import episodes
 from hybrid_jax.families.tabular.spec import TabularSpec
-from hybrid_jax.live import storage
+from hybrid_jax.live import ids, storage
 from hybrid_jax.live.base import BaseLearner, locked
-from hybrid_jax.live.doubts import with_doubts
+from hybrid_jax.live.caveats import with_doubts
 from hybrid_jax.live.inputs import one_each, real_numbers
+from hybrid_jax.live.merging import Adopted
 from hybrid_jax.live.outlook import UNKNOWN_SCALE, Outlook, TerminationWatch
 from hybrid_jax.live.transitions import (
     NO_STEPS,
@@ -51,7 +52,7 @@ class TabularLearner(BaseLearner[TabularSpec]):
         states, actions: Labels, strings or integers. A number n stands for 0 to n − 1.
         horizon: The most steps in an episode. Steps count from 0.
         oracle: Any oracle for a `TabularSpec`, your own included. By default `UCBVI()`.
-        seed: For ties and posterior draws.
+        seed: For ties and draws. With None, each learner and each copy of one has its own.
         stationary: Whether the environment is the same at every step, so that steps pool their
             counts.
         reward_range: The least and the most that a step can earn. Other rewards are then refused.
@@ -72,7 +73,7 @@ class TabularLearner(BaseLearner[TabularSpec]):
         horizon: int,
         oracle: Oracle | None = None,
         *,
-        seed: int = 0,
+        seed: int | None = None,
         stationary: bool = True,
         reward_range: tuple[float, float] | None = None,
     ) -> None:
@@ -105,25 +106,31 @@ class TabularLearner(BaseLearner[TabularSpec]):
         states: int | Iterable[Label] | None = None,
         actions: int | Iterable[Label] | None = None,
         horizon: int | None = None,
+        stationary: bool | None = None,
         **options: Any,
     ) -> Self:
         """A learner with the log as offline data. `options` are the constructor's.
 
-        The states, actions and horizon are by default the log's, and its longest episode.
+        The states, actions and horizon are by default the log's, and its longest episode. It is
+        stationary unless the log's outcomes clearly depend on the step.
         """
         if not isinstance(log, EpisodicLog):
             raise TypeError(f"log must be an EpisodicLog, not a {type(log).__name__}")
         if horizon is None and len(log) > 1 and is_loose(log):
-            warnings.warn(
+            raise ValueError(
                 "the log's rows do not follow on from each other, so it does not show how many "
-                "steps to plan for: pass horizon=",
-                stacklevel=2,
+                "steps to plan for: pass horizon="
             )
+        horizon = int(log.steps.max(initial=0)) + 1 if horizon is None else horizon
+        horizon = checks.integer("horizon", horizon, 1, MAX_HORIZON)
+        if stationary is None:
+            stationary = int(log.steps.max(initial=0)) >= horizon or is_stationary(log, horizon)
         learner = cls(
             log.state_labels if states is None else states,
             log.action_labels if actions is None else actions,
-            int(log.steps.max(initial=0)) + 1 if horizon is None else horizon,
+            horizon,
             oracle,
+            stationary=stationary,
             **options,
         )
         learner._start(lambda: learner.update(log, offline=True))
@@ -249,10 +256,17 @@ class TabularLearner(BaseLearner[TabularSpec]):
         if n_rows:
             if steps.stage is None:
                 steps = steps._replace(stage=episodes.places(steps, self.horizon))
+            marks, watch = np.zeros(0, np.uint64), self._watch
+            if not isinstance(log, EpisodicLog):  # a log was looked at when it was made
+                watch = watch.including(self.spec, steps)
+            elif self._ids.holds(
+                marks := ids.of_whole(steps.reward, places, chosen, following)
+            ).any():
+                raise ValueError("the learner has already learned from this very log")
+            self._before_learning()
             self._learn_steps(steps, checks.flag("offline", offline))
             self._journal.note(n_rows, [steps], offline)
-            if not isinstance(log, EpisodicLog):  # a log was looked at when it was made
-                self._watch.add(self.spec, steps)
+            self._watch, self._ids = watch, self._ids.including(marks)
 
     @locked
     def add_states(self, states: Label | Iterable[Label]) -> None:
@@ -303,20 +317,23 @@ class TabularLearner(BaseLearner[TabularSpec]):
 
     def _enlarge(self, states: Vocabulary, actions: Vocabulary) -> None:
         spec = within_limit(self.spec.replace(n_states=len(states), n_actions=len(actions)))
-        self._agent, self._plan = self._agent.enlarged(spec), None
-        self._states, self._actions = states, actions
+        self._grow(spec, len(self._states))
+        self._states, self._actions, self._plan = states, actions, None
         self._show(self._outlook.enlarged(spec))
 
-    def _adopt(self, other: Self) -> Callable[[Trajectory], Trajectory]:
+    def _adopt(self, other: Self) -> Adopted:
         grown = self._states.including(other.states), self._actions.including(other.actions)
         if grown != (self._states, self._actions):
             self._enlarge(*grown)
-        return partial(relabelled, grown[0].places(other.states), grown[1].places(other.actions))
+        states, actions = grown[0].places(other.states), grown[1].places(other.actions)
+        self._show(self._outlook.joined(other._outlook, states, actions))
+        self._plan = None
+        return Adopted(actions, states, partial(relabelled, states, actions))
 
     def _no_steps(self) -> Trajectory:
         return NO_STEPS
 
-    def _reseed(self, seed: int) -> None:
+    def _reseed(self, seed: int | None) -> None:
         super()._reseed(seed)
         self._plan = None
 

@@ -115,7 +115,9 @@ class Vocabulary:
         except TypeError:
             raise TypeError(f"{name} must hold one string or number for each row") from None
 
-    def mask(self, available: Labels, n_rows: int) -> Bool[np.ndarray, "rows n"] | None:
+    def mask(
+        self, available: Labels, n_rows: int, ignored: "Vocabulary | None" = None
+    ) -> Bool[np.ndarray, "rows n"] | None:
         """Read labels or booleans, given once for all rows or once for each."""
         if available is None:
             return None
@@ -124,9 +126,9 @@ class Vocabulary:
         if getattr(available, "dtype", None) == np.bool_ and not hasattr(available, "index"):
             mask = np.asarray(available)
         elif _is_one_row(available):
-            mask = self._row(available)
+            mask = self._row(available, ignored)
         else:
-            mask = np.array([self._row(row) for row in available])
+            mask = np.array([self._row(row, ignored) for row in available])
         if mask.shape not in ((len(self),), (n_rows, len(self))):
             raise ValueError(
                 f"available must have shape [rows={n_rows}, {self.kind}={len(self)}] or "
@@ -137,7 +139,7 @@ class Vocabulary:
             raise ValueError(f"available leaves nothing to choose in row {has_choice.argmin()}")
         return mask
 
-    def _row(self, given: Labels) -> Bool[np.ndarray, " n"]:
+    def _row(self, given: Labels, ignored: "Vocabulary | None") -> Bool[np.ndarray, " n"]:
         if isinstance(given, pd.Series) and given.dtype == bool:
             given = given.to_dict()
         if isinstance(given, Mapping):
@@ -147,6 +149,7 @@ class Vocabulary:
             if len(given) != len(self):
                 raise ValueError(f"available has {len(given)} flags for {len(self)} {self.kind}")
             return np.array(given)
+        given = given if ignored is None else [x for x in given if ignored.find(x) < 0]
         counts = np.bincount(self.positions("available", given, MASK_ADVICE), minlength=len(self))
         if counts.max() > 1:
             # Zeros and ones that were meant as a mask end up here.

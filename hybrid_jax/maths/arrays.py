@@ -1,6 +1,7 @@
 """Array helpers that work alike in JAX, for the simulator, and in NumPy, for live use."""
 
 import math
+from collections.abc import Sequence
 from types import ModuleType
 from typing import Any, TypeAlias, TypeVar
 
@@ -116,6 +117,19 @@ def overlay(large: Array, small: Array) -> Array:
     large = np.array(large)
     large[corner] = small
     return large
+
+
+def scattered(array: np.ndarray, sizes: Sequence[int], *places: np.ndarray) -> np.ndarray:
+    """Among zeros, with its last axes at these places in axes of these sizes. −1 is nowhere.
+
+    >>> scattered(np.array([5, 6, 7]), [3], np.array([2, -1, 0]))
+    array([7, 0, 5])
+    """
+    larger: Array = np.zeros(
+        (*array.shape[: -len(sizes)], *(size + 1 for size in sizes)), array.dtype
+    )
+    larger[..., *np.ix_(*places)] = array
+    return larger[..., *map(slice, sizes)].copy()
 
 
 def chunks(n_rows: int, entries_per_row: int, entries: int = CHUNK_ENTRIES) -> list[slice]:

@@ -13,7 +13,8 @@ import xarray as xr
 from jaxtyping import Array, Float
 
 from hybrid_jax.families.linear.environments.hard import HardInstance
-from hybrid_jax.families.linear.linucb import LinUCB, State
+from hybrid_jax.families.linear.linucb import LinUCB
+from hybrid_jax.families.linear.parts import State
 from hybrid_jax.maths.estimates import MeanInterval, estimate
 from hybrid_jax.paper.budget import Budget
 from hybrid_jax.paper.floors import QUANTITIES, SIZE_NAMES, trend, with_floors

@@ -130,7 +130,7 @@ def test_run_reports_the_gap_of_what_the_learner_recommends():
     rewards = means[seen, arms] + rng.uniform(-1, 1, 40)
     log = hj.BanditLog.from_arrays(env.contexts[seen], arms, rewards)
     result = hj.run(env, behavior=log, n_online=0, trials=1, dtype="float64")
-    chosen = hj.Learner.from_log(log).recommend(env.contexts)
+    chosen = hj.Learner.from_log(log, hj.LinUCB()).recommend(env.contexts)
     gap = (means.max(axis=1) - means[np.arange(30), chosen]).mean()
     assert gap > 0
     assert result["gap"].item() == pytest.approx(gap)

@@ -84,7 +84,7 @@ def test_a_new_arm_with_shared_features_is_known_at_once():
 @pytest.mark.parametrize("shared", [False, True])
 @pytest.mark.parametrize("oracle", ORACLES)
 def test_rows_one_by_one_choose_as_a_batch_does(oracle, shared):
-    learners = [hj.Learner(5, 1, oracle, shared=shared) for _ in range(2)]
+    learners = [hj.Learner(5, 1, oracle, shared=shared, seed=0) for _ in range(2)]
     contexts, available = np.ones((400, 5, 1) if shared else (400, 1)), [0, 2, 3]
     batch = learners[0].act(contexts, available)
     single = np.concatenate([learners[1].act(context, available) for context in contexts])

@@ -4,8 +4,8 @@ import copy
 import os
 import stat
 import sys
-import warnings
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 
 import numpy as np
 import pandas as pd
@@ -194,9 +194,9 @@ def test_a_tuple_is_one_state(source, tmp_path):
 
 
 @pytest.mark.parametrize("mistaken", [False, True])
-def test_done_given_as_terminated_is_pointed_out(mistaken):
+def test_done_given_as_terminated_is_refused(mistaken):
     random, learner = np.random.default_rng(0), hj.TabularLearner(4, 2, 6)
-    with warnings.catch_warnings(record=True, action="always") as caught:
+    with pytest.raises(ValueError, match="time limit") if mistaken else nullcontext():
         for _ in range(150):
             states = random.choice(4, 7, p=[0.32, 0.32, 0.32, 0.04])
             n = min([6, *np.flatnonzero(states[1:] == 3) + 1])
@@ -204,7 +204,7 @@ def test_done_given_as_terminated_is_pointed_out(mistaken):
             learner.update(
                 states[:n], random.integers(2, size=n), np.ones(n), states[1 : n + 1], ends
             )
-    assert ["terminated" in str(each.message) for each in caught] == [True] * mistaken
+    assert (learner.n_rows < 300) == mistaken
 
 
 def test_tabular_rewards_that_never_differ_have_no_known_scale():
@@ -218,5 +218,5 @@ def test_transitions_that_form_no_episodes_need_a_horizon():
     log = hj.EpisodicLog.from_arrays(
         episodes=[0, 1], states=[0, 2], actions=[0, 0], rewards=[0, 1], next_states=[1, 0]
     )
-    with pytest.warns(UserWarning, match="pass horizon="):
+    with pytest.raises(ValueError, match="pass horizon="):
         hj.Learner.from_log(log)

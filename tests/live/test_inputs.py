@@ -68,7 +68,7 @@ def test_another_log_is_read_in_the_first_ones_encoding(log):
 
 
 def test_a_long_data_frame_is_encoded_in_slices(log, monkeypatch):
-    rows, learner = table(70_000, seed=1), hj.Learner.from_log(log)
+    rows, learner = table(70_000, seed=1), hj.Learner.from_log(log, seed=0)
     whole = learner.recommend(rows)
     monkeypatch.setattr(inputs, "WHOLE_ENTRIES", 1000)
     assert (learner.recommend(rows) == whole).all()
@@ -90,7 +90,7 @@ def test_a_log_is_fitted_without_holding_its_features():
         pd.DataFrame(rows), action="arm", reward="sold", context="shop", categorical="shop"
     )
     tracemalloc.start()
-    learner = hj.Learner.from_log(log)
+    learner = hj.Learner.from_log(log, hj.LinUCB())
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert learner.n_rows == n
@@ -120,7 +120,7 @@ GOOD = {"contexts": [[1.0, 0.0], [0.0, 1.0]], "arms": ["a", "b"], "rewards": [1.
     ],
 )
 def test_a_refused_batch_changes_nothing(oracle, change, message):
-    learner = hj.Learner(["a", "b"], 2, oracle)
+    learner = hj.Learner(["a", "b"], 2, oracle, seed=0)
     learner.update(**GOOD)
     before, queries = copy.deepcopy(learner), np.random.default_rng(0).normal(size=(50, 2))
     with pytest.raises((ValueError, TypeError), match=message):
@@ -193,7 +193,7 @@ def test_from_log_needs_a_log():
 
 
 def test_a_row_is_encoded_once_for_act_and_update_unless_it_has_changed(log, monkeypatch):
-    learner, twin, seen = hj.Learner.from_log(log), hj.Learner.from_log(log), []
+    learner, twin, seen = *(hj.Learner.from_log(log, hj.LinUCB()) for _ in range(2)), []
     row, encode = log.contexts(slice(1)).to_dict("records")[0], type(log.encoding).encode
     first = dict(row)
     monkeypatch.setattr(type(log.encoding), "encode", lambda *x: seen.append(x) or encode(*x))

@@ -74,7 +74,7 @@ def test_a_wrappers_choice_and_a_subclasss_count():
 def test_through_the_protocol_linucb_answers_as_its_numpy_agent(name, shared):
     oracle, answers = programs.LINEAR_ORACLES[name], []
     for each in (oracle, Unchanged(oracle)):
-        learner = hj.Learner(3, 2, each, shared=shared)
+        learner = hj.Learner(3, 2, each, shared=shared, seed=0)
         answers += [[programs.play_bandit(learner, (3, 2)[not shared :], seed) for seed in (0, 1)]]
     np.testing.assert_allclose(*answers, atol=1e-9)
 
@@ -135,7 +135,7 @@ def test_a_loaded_learner_carries_on_exactly(oracle, tmp_path):
 
 def test_a_tabular_learner_keeps_its_plan_through_a_file(tmp_path):
     oracle = Fixed(hj.UCBVI(beta=1), np.tile([0.25, 0.75], (2, 3, 1)))
-    learner = hj.TabularLearner(3, 2, 2, oracle)
+    learner = hj.TabularLearner(3, 2, 2, oracle, seed=0)
     learner.act(0, step=0)
     learner.save(tmp_path / "saved.zip")
     loaded = hj.TabularLearner.load(tmp_path / "saved.zip", oracle)

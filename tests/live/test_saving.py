@@ -53,7 +53,7 @@ def test_a_tabular_learner_continues_in_the_middle_of_an_episode(tmp_path, oracl
             learner.update(time % 3, actions[-1], time % 7 - 2, (time + 1) % 3, step=time % 4)
         return actions, learner.bounds().to_array().values.tolist()
 
-    learner = hj.TabularLearner(3, ["x", "y"], 4, oracle, stationary=stationary)
+    learner = hj.TabularLearner(3, ["x", "y"], 4, oracle, stationary=stationary, seed=0)
     play(learner, range(21))
     learner.save(tmp_path / "learner.zip")
     loaded = hj.TabularLearner.load(tmp_path / "learner.zip")
@@ -67,8 +67,9 @@ def test_a_bandit_file_of_format_1():
     assert learner.arms == (205, "red")
     np.testing.assert_allclose(bounds.estimate, [[0, 2 / 3]])
     np.testing.assert_allclose(bounds.upper - bounds.estimate, np.sqrt([[5 / 3, 2 / 3]]))
-    ties = np.random.default_rng(0).random(20) < 0.5
-    assert ((learner.act({"city": ["Oslo"] * 20}, epsilon=1) == 205) == ties).all()
+    # It had the default seed, so each copy now explores on its own.
+    both = learner, hj.Learner.load(FORMAT_1 / "bandit.zip")
+    assert len({tuple(x.act({"city": ["Oslo"] * 64}, epsilon=1)) for x in both}) == 2
 
 
 def test_a_tabular_file_of_format_1():

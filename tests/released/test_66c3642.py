@@ -51,12 +51,6 @@ def test_a_saved_learner_carries_on_as_it_would_have(name, tmp_path):
         np.testing.assert_allclose(programs.carry_on(name, each), ANSWERS[name], atol=1e-9)
 
 
-@pytest.mark.parametrize("name", programs.LEARNERS)
-def test_a_seeded_learner_answers_as_it_did(name):
-    answers = programs.carry_on(name, programs.taught(name, programs.tied_to_units))
-    np.testing.assert_allclose(answers, ANSWERS[name], atol=1e-9)
-
-
 def test_the_documented_linear_algebra():
     from hybrid_jax.maths.linalg import cholesky, solve
 

@@ -21,6 +21,7 @@ from hybrid_jax.families.linear.sample import Sample
 from hybrid_jax.families.linear.sizes import BanditSizes, Columns, Values
 from hybrid_jax.families.linear.standard import Standard
 from hybrid_jax.families.linear.standardised import StandardisedFit
+from hybrid_jax.families.linear.totals import BanditTotals
 from hybrid_jax.maths.arrays import Array, Scalar, namespace
 from hybrid_jax.maths.compiler import when
 from hybrid_jax.maths.products import diagonal
@@ -133,6 +134,17 @@ class KernelFit(Fit[Kernel]):
 
     def without_rows(self, fit: Kernel) -> Kernel:
         return _lacking(fit._replace(sample=fit.sample.emptied()), fit.sample.filled)
+
+    def totals(self, fit: Kernel) -> BanditTotals:
+        mark = fit.basis.whitening.diagonal().sum() + fit.built_from
+        return self.line.totals(fit.regression)._replace(mark=np.asarray(mark))
+
+    def meeting(self, fit: Kernel, totals: BanditTotals) -> Kernel:
+        regression = self.line.meeting(fit.regression, totals)
+        return _lacking(fit._replace(regression=regression), totals.rows.sum())
+
+    def received(self, fit: Kernel, totals: BanditTotals) -> Float[Array, "parts models p p"]:
+        return self.line.received(fit.regression, totals)
 
     def doubts(self, fit: Kernel) -> Iterator[str]:
         return self.line.doubts(fit.regression)

@@ -41,11 +41,6 @@ class KernelUCB(Flexible):
     max_bias: str | None = None
     half_life: float | None = None
 
-    misfit = (
-        "the kernel misses a pattern in the rewards, so the bounds are too narrow: give it more "
-        "landmarks, or start from a log whose first rows are like the rest"
-    )
-
     def __post_init__(self) -> None:
         super().__post_init__()
         self._set(

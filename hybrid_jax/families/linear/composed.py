@@ -2,7 +2,7 @@
 
 import functools
 from abc import abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from types import ModuleType
 
 import jax.numpy as jnp
@@ -13,15 +13,16 @@ from hybrid_jax.core.agent import Propensity, exact_propensity
 from hybrid_jax.core.numpy_agent import Model
 from hybrid_jax.core.oracle import Faults
 from hybrid_jax.core.policies import Bounds, Greedy, Policy, Rule
-from hybrid_jax.core.serving import Traits
+from hybrid_jax.core.serving import Term, Totals, Traits
 from hybrid_jax.core.trajectory import Trajectory
-from hybrid_jax.families.linear import thompson
-from hybrid_jax.families.linear.memory import Memory
+from hybrid_jax.families.linear import diagnostics, thompson
+from hybrid_jax.families.linear.memory import Memory, each_fit
 from hybrid_jax.families.linear.parts import Fit, State, Width
 from hybrid_jax.families.linear.sizes import BanditSizes, Contexts, as_columns, by_arm
 from hybrid_jax.maths.arrays import Array, Scalar
 from hybrid_jax.maths.choice import Mask, Preference
 from hybrid_jax.maths.products import times
+from hybrid_jax.maths.tails import has_heavy_tail
 
 # Where an estimate is within this fraction of the highest possible reward, no probe is made.
 NEARLY_BEST = 0.25
@@ -49,6 +50,10 @@ class Composed(Model[BanditSizes, State]):
     @functools.cached_property
     def traits(self) -> Traits:
         return super().traits
+
+    @property
+    def forgets(self) -> bool:
+        return self.memory.forgets
 
     @property
     def limits(self) -> tuple[Scalar, Scalar] | None:
@@ -153,17 +158,48 @@ class Composed(Model[BanditSizes, State]):
         return self.memory.trust(state)
 
     def doubts(self, spec: BanditSizes, state: State, sample: Trajectory) -> Iterator[str]:
-        return self.fit.doubts(state.pooled)
+        if self.traits.beta is None and self.traits.reward_range is None:  # β claims no level
+            yield from self.fit.doubts(state.pooled)
+            if len(sample.reward) and has_heavy_tail(sample.reward):
+                is_heavy = self._residuals(spec, state, sample).has_heavy_residuals()
+                yield from [diagnostics.HEAVY_TAILS] * is_heavy
+
+    def misfit(self, spec: BanditSizes, state: State, sample: Trajectory) -> Float[Array, "#arms"]:
+        if self.traits.beta is not None or not len(sample.reward):
+            return np.zeros(1)
+        return self._residuals(spec, state, sample).margins(spec.n_models)
+
+    def without_rows(self, spec: BanditSizes, state: State) -> State:
+        is_whole = isinstance(state, State)  # a subclass may have another
+        return each_fit(state, self.fit.without_rows) if is_whole else state
+
+    def totals(self, spec: BanditSizes, state: State) -> Totals:
+        return self.memory.totals(state)
+
+    def with_totals(
+        self, spec: BanditSizes, state: State, terms: Sequence[Term], n_rows: int
+    ) -> State:
+        return self.memory.with_totals(state, terms, n_rows)
 
     def few_rows(self, spec: BanditSizes) -> int:
         size = self.step_work(spec) // spec.n_arms  # the features, squared
         return int(spec.n_models * size**1.5 / max(10 * size, 25_000))
 
     def lag(self, spec: BanditSizes, state: State) -> float:
-        return self.fit.lag(state.pooled) if state.weights is None else 0.0
+        return 0.0 if self.forgets else self.fit.lag(state.pooled)
 
     def counts_decisions(self, state: State) -> bool:
         return self.memory.trust(state) is not None
+
+    def _residuals(
+        self, spec: BanditSizes, state: State, sample: Trajectory
+    ) -> diagnostics.LeastSquares:
+        """What neither the model nor a line explains of some rows, so that drift is no pattern."""
+        own, models = self.fit.regression(state.pooled)[0], sample.action * spec.disjoint
+        mean = np.vecdot(own.theta[models], self.fit.design(state.pooled, sample.observation.T).T)
+        fitted = self.fit.bounds(state.pooled, mean, 0.0, 0.0, None).estimate
+        fitted = 0 if self.traits.model == "linear" else np.asarray(fitted)
+        return diagnostics.LeastSquares.of(sample.observation, models, sample.reward, fitted)
 
     def _probing(
         self, spec: BanditSizes, state: State, usual: Greedy, rule: Rule

@@ -1,13 +1,11 @@
 """Signs, in a sample of a bandit's rows, that linear bounds will not cover. All of it is NumPy."""
 
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Float, Int
+from scipy.spatial import KDTree
 
-from hybrid_jax.core.trajectory import Trajectory
-from hybrid_jax.families.linear.sizes import BanditSizes
 from hybrid_jax.maths.arrays import Array
 from hybrid_jax.maths.residuals import EXACT, FALSE_ALARMS, p_value, p_value_by_cell
 from hybrid_jax.maths.standardiser import standard_scores
@@ -15,15 +13,13 @@ from hybrid_jax.maths.tails import has_heavy_tail
 
 N_BINS = 6
 MOST_PAIRED = 24  # the features whose products are tested
+# Bounds widen by so many times the root mean square of what the model misses.
+MARGIN = 2.5
 SPARE_ROWS = 20  # an arm is tested if it has so many more rows than parameters
 
 HEAVY_TAILS = (
     "the rewards have a heavy tail, so rows that are yet to come could move a mean past a bound: "
     "cap the rewards, or pass reward_range=(low, high) to the oracle"
-)
-NOT_LINEAR = (
-    "the rewards are not linear in the features, so the bounds are too narrow: use KernelUCB(), "
-    "cut a curved column into ranges, or add the products of columns that act together"
 )
 
 
@@ -35,26 +31,13 @@ def unknown_scale(reward: float) -> str:
     )
 
 
-def of_rows(
-    spec: BanditSizes,
-    sample: Trajectory,
-    has_range: bool,
-    fitted: Array = 0,
-    misfit: str = NOT_LINEAR,
-) -> Iterator[str]:
-    fit = LeastSquares.of(sample.observation, sample.action * spec.disjoint, sample.reward, fitted)
-    if fit.curved_features():
-        yield misfit
-    elif not has_range and has_heavy_tail(sample.reward) and fit.has_heavy_residuals():
-        yield HEAVY_TAILS
-
-
 class LeastSquares(NamedTuple):
     """A plain fit for each model that has the rows for one, to the features that vary.
 
     Attributes:
         columns: The place of each of those among all features.
         variance: For each row, that of its model's residuals.
+        tested, unit: The number that each model has among all, and the unit of the residuals.
     """
 
     columns: Int[np.ndarray, " d"]
@@ -62,6 +45,8 @@ class LeastSquares(NamedTuple):
     models: Int[np.ndarray, " n"]
     residuals: Float[np.ndarray, " n"]
     variance: Float[np.ndarray, " n"]
+    tested: Int[np.ndarray, " models"]
+    unit: float
 
     @classmethod
     def of(
@@ -76,15 +61,18 @@ class LeastSquares(NamedTuple):
         # An arm with no click here shows no noise, and beside none any curve is a pattern.
         _, first, model = np.unique(models, return_index=True, return_inverse=True)
         varies = np.isin(model, model[rewards != rewards[first][model]])
-        _, rewards = standard_scores((rewards - varies * fitted)[:, None])
+        left = rewards - varies * fitted
+        _, rewards = standard_scores(left[:, None])
         kept = (np.bincount(models)[models] >= len(columns) + SPARE_ROWS) & bool(rewards.size)
         scores, rewards = scores[kept], rewards[kept].ravel()
-        models, residuals = np.unique(models[kept], return_inverse=True)[1], np.empty(len(scores))
+        tested, models = np.unique(models[kept], return_inverse=True)
+        residuals = np.empty(len(scores))
         for rows in _rows_by_model(models):
             own = np.c_[np.ones(len(rows)), scores[rows]]
             residuals[rows] = rewards[rows] - own @ np.linalg.lstsq(own, rewards[rows], 1e-9)[0]
         variance = np.bincount(models, residuals**2) / np.maximum(np.bincount(models), 1)
-        return cls(columns, scores, models, residuals, np.maximum(variance, EXACT)[models])
+        variance = np.maximum(variance, EXACT)[models]
+        return cls(columns, scores, models, residuals, variance, tested, left.std())
 
     def has_heavy_residuals(self) -> bool:
         """Too few rows to fit leave the rewards' own tail to speak for them."""
@@ -102,6 +90,24 @@ class LeastSquares(NamedTuple):
         failed = [i for i in alone if self._by_range(self.scores[:, i]) < level]
         together = np.transpose(paired)[self._by_products()[paired] < level]
         return sorted(set(self.columns[[*failed, *together.flat]].tolist()))
+
+    def margins(self, n_models: int) -> Float[np.ndarray, " models"]:
+        """How far a mean may lie from the model's, if the residuals have a pattern. Otherwise 0.
+
+        Neighbouring rows share what the model misses, and not their noise. So the mean product of
+        their residuals is its mean square, to which two standard errors are added.
+        """
+        if not (curved := self.curved_features()):
+            return np.zeros(n_models)
+        scores, squares = self.scores[:, np.isin(self.columns, curved)], []
+        for rows in _rows_by_model(self.models):
+            pair = KDTree(scores[rows]).query(scores[rows], 2)[1]
+            nearest = np.where(pair[:, 0] == np.arange(len(rows)), pair[:, 1], pair[:, 0])
+            products = self.residuals[rows] * self.residuals[rows][nearest]
+            squares.append(max(products.mean(), 0) + 2 * products.std() / len(rows) ** 0.5)
+        margins = np.full(n_models, max(squares))
+        margins[self.tested] = squares
+        return MARGIN * self.unit * margins**0.5
 
     def drifts(self) -> bool:
         """Whether residuals change from the first rows to the last by more than chance."""

@@ -1,14 +1,12 @@
 """What the kernel and the logistic oracles have in common."""
 
 from abc import abstractmethod
-from collections.abc import Iterator
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import Any
 
 from hybrid_jax.core import checks
 from hybrid_jax.core.policies import Greedy, Rule
-from hybrid_jax.core.trajectory import Trajectory
-from hybrid_jax.families.linear import diagnostics, widths
+from hybrid_jax.families.linear import widths
 from hybrid_jax.families.linear.composed import Composed
 from hybrid_jax.families.linear.memory import Memory
 from hybrid_jax.families.linear.parts import Fit, State, Width
@@ -23,9 +21,6 @@ class Flexible(Composed):
 
     A subclass has the settings `confidence`, `max_bias` and `half_life`.
     """
-
-    #: What to say if the residuals have a pattern.
-    misfit: ClassVar[str]
 
     def __post_init__(self: Any) -> None:
         if not isinstance(self.max_bias, str | None):
@@ -56,11 +51,3 @@ class Flexible(Composed):
             return by_arm(tied(found.mean + widths.exploring_bonus(found)), context)
 
         return Greedy(scores) if rule == "optimism" else super().policy(spec, state, rule)
-
-    def doubts(self, spec: BanditSizes, state: State, sample: Trajectory) -> Iterator[str]:
-        yield from super().doubts(spec, state, sample)
-        if len(sample.reward):
-            means = self.estimates(spec, state, sample.observation[..., None])
-            fitted = means[range(len(means)), sample.action % means.shape[1]]
-            has_range = self.traits.reward_range is not None
-            yield from diagnostics.of_rows(spec, sample, has_range, fitted, self.misfit)

@@ -1,15 +1,13 @@
 """LinUCB, for shared and disjoint linear bandits: its settings, and the parts that they pick."""
 
-from collections.abc import Iterator
 from functools import cached_property
 
 from hybrid_jax.core import checks
 from hybrid_jax.core.components import static
-from hybrid_jax.core.trajectory import Trajectory
-from hybrid_jax.families.linear import diagnostics, widths
+from hybrid_jax.families.linear import widths
 from hybrid_jax.families.linear.composed import Composed
 from hybrid_jax.families.linear.memory import Guarded, Memory
-from hybrid_jax.families.linear.parts import State, Width
+from hybrid_jax.families.linear.parts import Width
 from hybrid_jax.families.linear.plain import PlainFit
 from hybrid_jax.families.linear.sizes import BanditSizes
 from hybrid_jax.families.linear.standard import Options
@@ -107,13 +105,6 @@ class LinUCB(Composed):
     @property
     def is_scale_free(self) -> bool:
         return self.ridge is None and not (self.anytime and self.reward_range is not None)
-
-    def doubts(self, spec: BanditSizes, state: State, sample: Trajectory) -> Iterator[str]:
-        if self.beta is None:  # a number for β claims no level
-            if self.reward_range is None:
-                yield from super().doubts(spec, state, sample)
-            if len(sample.reward):
-                yield from diagnostics.of_rows(spec, sample, self.reward_range is not None)
 
     @property
     def _is_guarded(self) -> bool:

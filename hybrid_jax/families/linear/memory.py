@@ -1,16 +1,19 @@
 """Memories: which rows a fit holds. `weighted` has the one that weighs them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from types import ModuleType
 from typing import Any
 
+import numpy as np
 from jaxtyping import Bool
 
 from hybrid_jax.core.components import Component
 from hybrid_jax.core.policies import Bounds
+from hybrid_jax.core.serving import Term
 from hybrid_jax.core.trajectory import Trajectory
 from hybrid_jax.families.linear.parts import Fit, State
 from hybrid_jax.families.linear.sizes import BanditSizes, Columns
+from hybrid_jax.families.linear.totals import BanditTotals
 from hybrid_jax.maths.arrays import Array, Scalar, materialise, namespace
 from hybrid_jax.maths.products import column_dots, diagonal, times
 
@@ -22,6 +25,10 @@ class Memory(Component):
     """Every row counts in full, for ever. A subclass changes that."""
 
     fit: Fit
+
+    @property
+    def forgets(self) -> bool:
+        return False
 
     def init(self, spec: BanditSizes, xp: ModuleType) -> State:
         return State(self.fit.init(spec, xp))
@@ -43,6 +50,19 @@ class Memory(Component):
     def enlarged(self, state: State, larger: BanditSizes) -> State:
         return each_fit(state, self.fit.enlarged, larger)
 
+    def totals(self, state: State) -> BanditTotals:
+        each = [self.fit.totals(fit) for fit in state[:2] if fit is not None]
+        sums, rows = (np.concatenate([x[part] for x in each]) for part in (0, 1))
+        return each[0]._replace(sums=sums, rows=rows)
+
+    def with_totals(self, state: State, terms: Sequence[Term], n_rows: int) -> State:
+        fits = [self.fit.meeting(state.pooled, terms[0].totals), state.online]
+        for part, (sums, rows) in enumerate(zip(*self._sum(fits[0], terms), strict=True)):
+            fit = fits[part]
+            rows = self.fit.regression(fit)[0].rows + round(rows)
+            fits[part] = self.fit.with_sums(fit, self.fit.sums(fit) + sums, rows)
+        return State(*fits)
+
     def bounds(self, state: State, interval: Interval, features: Columns) -> Bounds:
         return interval(state.pooled)
 
@@ -56,6 +76,11 @@ class Memory(Component):
 
     def trust(self, state: State) -> Scalar | None:
         return None
+
+    def _sum(self, fit: Any, terms: Sequence[Term]) -> tuple[Any, Any]:
+        """The sums and the rows of each part."""
+        sums = sum(weight * self.fit.received(fit, totals) for totals, weight, _ in terms)
+        return sums, sum(weight * totals.rows for totals, weight, _ in terms)
 
 
 class Guarded(Memory):

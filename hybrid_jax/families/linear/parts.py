@@ -21,6 +21,7 @@ from hybrid_jax.core.trajectory import Trajectory
 from hybrid_jax.families.linear.moments import Moments
 from hybrid_jax.families.linear.ridge import Ridge, refit
 from hybrid_jax.families.linear.sizes import BanditSizes, Columns, Values
+from hybrid_jax.families.linear.totals import BanditTotals
 from hybrid_jax.maths.arrays import Array, Scalar, namespace
 from hybrid_jax.maths.products import diagonal, quadratic_form
 from hybrid_jax.maths.sums import Sum
@@ -134,6 +135,18 @@ class Fit(Component, ABC, Generic[FitT]):
     def without_rows(self, fit: FitT) -> FitT:
         """The same fit, from sums alone."""
         return fit
+
+    def totals(self, fit: FitT) -> BanditTotals:
+        """Its sums as one part, with their coordinates. These three methods are NumPy's."""
+        return BanditTotals(self.sums(fit)[None], np.array([self.regression(fit)[0].rows], float))
+
+    def meeting(self, fit: FitT, totals: BanditTotals) -> FitT:
+        """With coordinates that suit the rows behind a copy's totals too."""
+        return fit
+
+    def received(self, fit: FitT, totals: BanditTotals) -> Float[Array, "parts models p p"]:
+        """The sums of a copy, in the coordinates of this fit."""
+        return totals.sums
 
     def lag(self, fit: FitT) -> float:
         """In NumPy, how far `refit` could move a `ranking`, if that is cheap to find out."""

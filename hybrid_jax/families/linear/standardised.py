@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from types import ModuleType
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Float
@@ -17,6 +17,7 @@ from hybrid_jax.families.linear.parts import Fit, Prediction
 from hybrid_jax.families.linear.ridge import Ridge
 from hybrid_jax.families.linear.sizes import BanditSizes, Columns, Values
 from hybrid_jax.families.linear.standard import LEAST_NOISE, Options, Standard
+from hybrid_jax.families.linear.totals import BanditTotals
 from hybrid_jax.maths.arrays import Array, Scalar, materialise, namespace, scalar_namespace
 from hybrid_jax.maths.choice import TIE, tied
 from hybrid_jax.maths.products import quadratic_form, row_sums
@@ -111,6 +112,17 @@ class StandardisedFit(Fit[Standard]):
 
     def carried(self, sums: Moments, coordinates: Standardiser, fit: Standard) -> Moments:
         return moments.moved([sums], *coordinates.towards(fit.standardiser))[0]
+
+    def totals(self, fit: Standard) -> BanditTotals:
+        return super().totals(fit)._replace(standardiser=fit.standardiser, extremes=fit.extremes)
+
+    def meeting(self, fit: Standard, totals: Any) -> Standard:
+        standardiser = fit.standardiser.meeting(totals.standardiser, fit.rows == 0)
+        extremes = np.minimum(fit.extremes, totals.extremes)
+        return fit._replace(standardiser=standardiser, extremes=extremes)
+
+    def received(self, fit: Standard, totals: Any) -> Float[Array, "parts models p p"]:
+        return np.stack([self.carried(part, totals.standardiser, fit) for part in totals.sums])
 
     def lag(self, fit: Standard) -> float:
         """Between refits, its units lag behind the rows."""

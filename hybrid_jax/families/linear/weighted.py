@@ -4,6 +4,7 @@ Either only changes the sums behind a fit. So rows are rank-one updates as ever,
 review weighs the sums anew.
 """
 
+from collections.abc import Sequence
 from types import ModuleType
 from typing import Any, NamedTuple
 
@@ -13,12 +14,14 @@ from jaxtyping import Bool, Float, Int
 
 from hybrid_jax.core import checks
 from hybrid_jax.core.components import static
+from hybrid_jax.core.serving import Term
 from hybrid_jax.core.trajectory import Trajectory
 from hybrid_jax.families.linear import ridge, trust
 from hybrid_jax.families.linear.memory import Memory
 from hybrid_jax.families.linear.moments import Moments
 from hybrid_jax.families.linear.parts import Fit, State
 from hybrid_jax.families.linear.sizes import BanditSizes
+from hybrid_jax.families.linear.totals import BanditTotals, without_negative
 from hybrid_jax.maths.arrays import Array, Scalar, namespace
 from hybrid_jax.maths.compiler import when
 from hybrid_jax.maths.products import diagonal
@@ -64,6 +67,10 @@ class Weights(NamedTuple):
 class Weighted(Memory):
     half_life: Scalar | None
     learns_trust: bool = static()
+
+    @property
+    def forgets(self) -> bool:
+        return self.half_life is not None
 
     def init(self, spec: BanditSizes, xp: ModuleType) -> State:
         fit, zero = self.fit.init(spec, xp), xp.zeros((), int)
@@ -116,6 +123,35 @@ class Weighted(Memory):
         trusted = xp.concatenate([log.trust, xp.ones(len(sums) - len(log.trust))])
         log = LogSums(sums, self.fit.coordinates(grown.pooled), trusted)
         return grown._replace(weights=state.weights._replace(log=log))
+
+    def totals(self, state: State) -> BanditTotals:
+        """Of the online rows, and then of the whole log if that is kept apart."""
+        fit, _, weights = self._aged(state)
+        own, rows = self.fit.totals(fit), np.array([weights.online_rows, weights.log_rows])
+        if weights.log is None:
+            return own._replace(rows=rows)
+        log = self._carried(weights.log, fit)
+        return own._replace(sums=np.stack([own.sums[0] - log.counted, log.sums]), rows=rows)
+
+    def with_totals(self, state: State, terms: Sequence[Term], n_rows: int) -> State:
+        """The new rows come after its own."""
+        fit, _, weights = self._aged(state, n_rows)
+        fit = self.fit.meeting(fit, terms[0].totals)
+        aged = [x._replace(weight=x.weight * 0.5 ** (x.age / self._half_life)) for x in terms]
+        sums, rows = self._sum(fit, aged)
+        if self.half_life is not None:  # copies that met rows in other orders weigh them unalike
+            sums, rows = without_negative(sums), rows.clip(0)
+        whole, log = self.fit.sums(fit) + sums[0], weights.log
+        if log is not None and rows[1] > 1e-6 * weights.log_rows:
+            log = self._carried(log, fit)
+            whole, log = (
+                whole + log.trust[:, None, None] * sums[1],
+                log._replace(sums=log.sums + sums[1]),
+            )
+        weights = weights._replace(
+            log=log, online_rows=weights.online_rows + rows[0], log_rows=weights.log_rows + rows[1]
+        )
+        return self._counted(State(self.fit.with_sums(fit, whole), None, weights))
 
     def probes(self, state: State, decisions: int) -> tuple[Bool[Array, "decisions"] | None, State]:
         weights, xp = state.weights, namespace(state.weights.due)

@@ -1,7 +1,7 @@
 """The logistic fit. Recent rows are kept, so that Newton's method can go over them again."""
 
 from types import ModuleType
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Bool, Float, Int
@@ -16,6 +16,7 @@ from hybrid_jax.families.linear.parts import Fit, Prediction, fitted
 from hybrid_jax.families.linear.ridge import Ridge
 from hybrid_jax.families.linear.sample import Sample
 from hybrid_jax.families.linear.sizes import BanditSizes, Columns, Values
+from hybrid_jax.families.linear.totals import BanditTotals
 from hybrid_jax.families.logistic import laplace
 from hybrid_jax.families.logistic.laplace import Anchor, sigmoid
 from hybrid_jax.maths.arrays import Array, Scalar, namespace, overlay
@@ -164,6 +165,20 @@ class LogisticFit(Fit[Logistic]):
 
     def without_rows(self, fit: Logistic) -> Logistic:
         return _folded(when(fit.sample.filled > 0, _refitted, fit, self))
+
+    def totals(self, fit: Logistic) -> BanditTotals:
+        at = fit.anchor
+        return super().totals(fit)._replace(standardiser=at.standardiser, theta=at.theta)
+
+    def meeting(self, fit: Logistic, totals: Any) -> Logistic:
+        own = fit.anchor.standardiser.meeting(totals.standardiser, fit.ridge.rows == 0)
+        solved_rows = np.maximum(fit.solved_rows, 1)  # or the next rows would set the units again
+        return fit._replace(anchor=fit.anchor._replace(standardiser=own), solved_rows=solved_rows)
+
+    def received(self, fit: Logistic, totals: Any) -> Float[Array, "parts models p p"]:
+        at = Anchor(totals.standardiser, totals.theta, np.zeros(len(totals.theta)))
+        here = laplace.following(totals.sums.sum(axis=0), at, fit.anchor)
+        return np.stack([laplace.carried(part, at, here) for part in totals.sums])
 
     def faults(self, fit: Logistic) -> Faults:
         return {NOT_A_CLICK: fit.has_stray_reward}

@@ -35,11 +35,6 @@ class LogisticUCB(Flexible):
     half_life: float | None = None
     select_features: bool = static(default=False)
 
-    misfit = (
-        "the log-odds of a click are not linear in the features, so the bounds are too narrow: use "
-        "KernelUCB(), or cut a curved column into ranges"
-    )
-
     def __post_init__(self) -> None:
         super().__post_init__()
         self._set(select_features=checks.flag("select_features", self.select_features))

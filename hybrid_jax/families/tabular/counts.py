@@ -1,7 +1,8 @@
 """Count tensors: the empirical model of an MDP. Dense counts work in NumPy and in JAX."""
 
+from collections.abc import Sequence
 from types import ModuleType
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -9,6 +10,7 @@ import numpy as np
 from jax import lax
 from jaxtyping import Bool, Float, Int, Shaped
 
+from hybrid_jax.core.serving import Term
 from hybrid_jax.core.trajectory import Trajectory
 from hybrid_jax.families.tabular.sizes import MDPSizes
 from hybrid_jax.families.tabular.transition_list import TransitionList
@@ -20,6 +22,7 @@ from hybrid_jax.maths.arrays import (
     materialise,
     namespace,
     overlay,
+    scattered,
     total,
     weighted_sum,
 )
@@ -185,3 +188,38 @@ def packed(dense: Counts) -> Counts:
     successors = np.argsort(~reached, axis=1, kind="stable")[:, :slots]
     moves = np.take_along_axis(dense.transitions, np.tile(successors, pairs // n_states), axis=1)
     return dense._replace(transitions=moves, successors=successors)
+
+
+class CountTotals(NamedTuple):
+    """Dense counts in NumPy, in the form by which live learners merge."""
+
+    visits: Int[Array, "parts stages actions states"]
+    transitions: Int[Array, "parts stages states actions states"]
+    rewards: Float[Array, "parts stages 2 actions states"]
+    mark: Float[np.ndarray, ""] = np.ones(())
+
+    @classmethod
+    def of(cls, spec: MDPSizes, parts: Sequence[Counts]) -> Self:
+        each = zip(*((x.visits, x.transitions, x.rewards.value) for x in parts), strict=True)
+        stacks = map(np.stack, each)
+        return cls(*(x.reshape(*x.shape[:-1], spec.n_actions, spec.n_states) for x in stacks))
+
+    def placed(self, spec: MDPSizes, actions: np.ndarray, states: np.ndarray) -> Self:
+        pairs = spec.n_actions, spec.n_states
+        return self._replace(
+            visits=scattered(self.visits, pairs, actions, states),
+            transitions=scattered(self.transitions, (pairs[1], *pairs), states, actions, states),
+            rewards=scattered(self.rewards, pairs, actions, states),
+        )
+
+
+def with_totals(counts: Counts, terms: Sequence[Term], part: int) -> Counts:
+    visits, transitions, rewards = (
+        np.reshape(sum(weight * totals[field][part] for totals, weight, _ in terms), like.shape)
+        for field, like in enumerate([counts.visits, counts.transitions, counts.rewards.recent])
+    )
+    return counts._replace(
+        visits=counts.visits + np.rint(visits).astype("int32"),
+        transitions=counts.transitions + np.rint(transitions).astype("int32"),
+        rewards=counts.rewards.add(rewards * (visits[:, None] > 0.5)),
+    )

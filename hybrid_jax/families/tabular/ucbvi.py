@@ -1,6 +1,6 @@
 """UCBVI, for tabular MDPs."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from types import ModuleType
 from typing import NamedTuple
 
@@ -13,6 +13,7 @@ from hybrid_jax.core.agent import Propensity, exact_propensity
 from hybrid_jax.core.numpy_agent import Model
 from hybrid_jax.core.oracle import Faults
 from hybrid_jax.core.policies import Bounds, Context, Policy, Rule
+from hybrid_jax.core.serving import Term, Totals
 from hybrid_jax.core.trajectory import Trajectory
 from hybrid_jax.families.tabular import bernstein, counts
 from hybrid_jax.families.tabular import bounds as planning
@@ -132,6 +133,15 @@ class UCBVI(Model[MDPSizes, UCBVIState]):
 
     def enlarge_state(self, spec: MDPSizes, state: UCBVIState, larger: MDPSizes) -> UCBVIState:
         return state.map(lambda seen: counts.enlarged(spec, seen, larger))
+
+    def totals(self, spec: MDPSizes, state: UCBVIState) -> Totals:
+        return counts.CountTotals.of(spec, [seen for seen in state[:2] if seen is not None])
+
+    def with_totals(
+        self, spec: MDPSizes, state: UCBVIState, terms: Sequence[Term], n_rows: int
+    ) -> UCBVIState:
+        online = state.online and counts.with_totals(state.online, terms, 1)
+        return UCBVIState(counts.with_totals(state.pooled, terms, 0), online, state.values)
 
     def estimate(self, spec: MDPSizes, state: UCBVIState) -> Float[Array, "h states actions"]:
         """The optimal action values of the empirical model."""
