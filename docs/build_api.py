@@ -21,7 +21,7 @@ TOPICS = {
     "Analysis": "concentrability concentrability_bracket design_behavior",
     "Logs": "read_log example_log BanditLog EpisodicLog evaluate replay fit_model audit "
     "DataWarning",
-    "Live learners": "Learner TabularLearner",
+    "Live learners": "Learner TabularLearner VectorLearner",
     "Protocols": "Oracle Wrapper Bounds Greedy Environment Behavior Spec LinearSpec TabularSpec "
     "Trajectory static derived check_conformance",
 }

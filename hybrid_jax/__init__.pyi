@@ -63,6 +63,7 @@ from .families.tabular.spec import TabularSpec as TabularSpec
 from .families.tabular.ucbvi import UCBVI as UCBVI
 from .live.learner import Learner as Learner
 from .live.tabular import TabularLearner as TabularLearner
+from .live.vector import VectorLearner as VectorLearner
 from .paper.movielens.factors import movielens_factors as movielens_factors
 from .paper.reproduce import reproduce as reproduce
 from .plotting.plot import plot as plot

@@ -62,6 +62,12 @@ def fit_model(
 def as_fittable(log: object) -> Log:
     if len(log := as_log(log)) == 0:
         raise ValueError("log has no rows")
+    if log.kind not in POSTERIORS:
+        raise TypeError(
+            f"log is a {type(log).__name__}, and no model with error bounds is fitted to vector "
+            "observations: learn from it with hj.Learner.from_log(log), or pass it to hj.run as "
+            "the behavior"
+        )
     if (largest := abs(log.rewards).max()) > 1e100:
         raise ValueError(f"log has a reward of size {largest:g}, too large to square: rescale it")
     return log

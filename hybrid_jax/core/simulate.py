@@ -164,7 +164,9 @@ def _simulate(
         return checked(state, carry[1], 0)
 
     def play(state: StateT, block: Index, count: int) -> tuple[StateT, Records]:
-        return trial.play(state, trial.blank_records(count), trial.draw_block(block, size), 0, count)
+        return trial.play(
+            state, trial.blank_records(count), trial.draw_block(block, size), 0, count
+        )
 
     def play_whole(carry: Carry[StateT], block: Index) -> tuple[Carry[StateT], Records]:
         (state, records), played = play(carry[0], block, size), (block + 1) * size

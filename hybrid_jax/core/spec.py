@@ -107,7 +107,9 @@ class NumberedActions(Spec):
         if not self.has_context:
             table = values(None)
             return table[episode.stage % len(table), episode.observation, episode.action]
-        return jax.vmap(lambda step: values(self.context_like(step.take(None)))[step.action])(episode)
+        return jax.vmap(lambda step: values(self.context_like(step.take(None)))[step.action])(
+            episode
+        )
 
     @property
     def _places(self) -> tuple[int, ...]:

@@ -186,7 +186,11 @@ def _table(sources: list[Any], roles: Roles, request: Request) -> Table:
         raise TypeError("read_log needs id= to join rewards= to the decisions")
     own = {x: name for x, name in roles.columns.items() if x != "reward" or roles.rewards is None}
     labels = [*(own[role] for role in LABELS if role in own), *as_written(roles.context, roles)]
-    listed = [(x, name) for x, names in {"context": roles.context, **roles.vectors}.items() for name in names]
+    listed = [
+        (x, name)
+        for x, names in {"context": roles.context, **roles.vectors}.items()
+        for name in names
+    ]
     request = replace(request, names=[*own.values(), *(name for _, name in listed)], labels=labels)
     drops = set(roles.missing.values()) == {"drop"} and roles.default_reward is None
     patterns = list(roles.arm_columns.values())

@@ -23,6 +23,7 @@ from hybrid_jax.live.base import locked
 from hybrid_jax.live.features import Features
 from hybrid_jax.live.inputs import one_each, read_rewards
 from hybrid_jax.live.tabular import TabularLearner
+from hybrid_jax.live.vector import VectorLearner
 from hybrid_jax.live.vocabulary import Labels
 from hybrid_jax.maths.choice import aside
 
@@ -68,10 +69,11 @@ class Learner(BanditCore):
         contexts as the table held them: a data frame, a dict or a list of dicts.
 
         With no oracle, it has the model that `audit` and `evaluate` choose for this log, and learns
-        from the rows since the rewards last changed. An episodic log gives a `TabularLearner`, and
-        `options` go to its `from_log`.
+        from the rows since the rewards last changed. An episodic log gives a `TabularLearner`, a
+        vector log a `VectorLearner`, and `options` go to their `from_log`.
         """
         builders = {cls.kind: cls._from_decisions, TabularLearner.kind: TabularLearner.from_log}
+        builders[VectorLearner.kind] = VectorLearner.from_log
         return builders[as_log(log).kind](log, oracle, seed=seed, **options)  # type: ignore[operator]
 
     @classmethod
@@ -227,7 +229,7 @@ class Learner(BanditCore):
 
     @classmethod
     def load(cls, path: StrPath, oracle: Oracle | None = None, *, seed: int | None = None) -> Any:
-        """Read a saved `Learner` or `TabularLearner`.
+        """Read a saved `Learner`, `TabularLearner` or `VectorLearner`.
 
         Args:
             path: A file from `save`.
@@ -235,6 +237,7 @@ class Learner(BanditCore):
             seed: A new one. By default it goes on from the saved learner's, if that had one.
         """
         builders = {cls.kind: cls._from_settings, TabularLearner.kind: TabularLearner}
+        builders[VectorLearner.kind] = VectorLearner._from_settings
         return storage.load(path, builders, oracle, seed)  # type: ignore[arg-type]
 
     def __repr__(self) -> str:

@@ -18,6 +18,7 @@ import numpy as np
 import hybrid_jax
 from hybrid_jax import migrations
 from hybrid_jax.core import checks
+from hybrid_jax.core.edition import has_own_code
 from hybrid_jax.core.files import StrPath, atomic_path
 from hybrid_jax.core.oracle import Oracle
 from hybrid_jax.core.records import Json, by_path, describe, differences, from_paths
@@ -151,7 +152,8 @@ def _is_built_in(oracle: Oracle) -> bool:
     is_public = name in hybrid_jax.__all__ and getattr(hybrid_jax, name) is type(oracle)
     # A file has only the digest of a setting that is an array.
     has_arrays = any(map(np.ndim, jax.tree.leaves(oracle)))
-    return is_public and not has_arrays and all(map(_is_built_in, inner))
+    is_plain = is_public and not has_arrays and not has_own_code(oracle)
+    return is_plain and all(map(_is_built_in, inner))
 
 
 def _built_in(described: Json) -> Json:

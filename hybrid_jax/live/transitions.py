@@ -4,8 +4,8 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from hybrid_jax.core.layouts import MAX_COUNT
+from hybrid_jax.core.logs import Episodes
 from hybrid_jax.core.trajectory import Trajectory
-from hybrid_jax.data.log import EpisodicLog
 from hybrid_jax.families.tabular.spec import TabularSpec
 from hybrid_jax.live.inputs import one_each, real_numbers
 
@@ -68,7 +68,7 @@ def whole_numbers(name: str, values: object, n_rows: int, stop: int, wanted: str
     return values.astype(np.intp)
 
 
-def is_loose(log: EpisodicLog) -> bool:
+def is_loose(log: Episodes) -> bool:
     """Whether most episodes are one step that leads on to nothing."""
     is_alone = np.bincount(log.episodes)[log.episodes] == 1
     return 2 * int((is_alone & ~log.terminated).sum()) > log.n_episodes

@@ -68,7 +68,9 @@ def judge_neural(result: xr.Dataset) -> list[Verdict]:
 
 
 def _notes(result: xr.Dataset) -> list[str]:
-    notes = ["The paper has no such experiment, and its theorems do not cover an ensemble's spread."]
+    notes = [
+        "The paper has no such experiment, and its theorems do not cover an ensemble's spread."
+    ]
     for variable, evidence in EVIDENCE.items():
         scores = Shortfalls(result, variable)
         cells = [scores.cells.no_log, *scores.cells.by_behavior]

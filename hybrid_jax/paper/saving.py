@@ -32,7 +32,7 @@ def save(result: xr.Dataset, folder: Path) -> None:
     with atomic_path(folder / f"{name}-verdicts.txt") as path:
         path.write_text(result.attrs["verdicts"] + "\n", encoding="utf-8")
 
-    figures = {name: draw(result) for draw in own_figures(result)}
+    figures = {name: own_figures(result)[0](result)}
     if has_coefficients(result):
         figures[f"{name}-theory"] = draw_theory(result)
     for stem, figure in figures.items():

@@ -78,9 +78,9 @@ def run(
 
     Returns:
         Cumulative `regret`, the pessimistic policy's `gap` and any metrics, over
-        (oracle, behavior, n_offline, trial, episode), after `env` or `log_env` if there are several.
-        A `StepEnvironment` gives that policy's `value` and the cumulative `reward` and `steps`,
-        and the first two only if it knows V*. The settings are the result's attributes.
+        (oracle, behavior, n_offline, trial, episode), after any `env` or `log_env`. A
+        `StepEnvironment` gives that policy's `value` and the cumulative `reward` and `steps`, and
+        the regret and gap only if it knows V*. The settings are the result's attributes.
 
     Raises:
         ValueError, TypeError: For a bad argument, before anything compiles.

@@ -23,6 +23,9 @@ ENTRY_SECONDS, STEP_ENTRIES = 5e-10, 500
 
 # A state is held while its successor is built, beside scratch arrays of about its size.
 STATE_COPIES = 3
+BUFFER_ADVICE = (
+    ". That state holds the log and a replay buffer: shorten the log, or lower buffer_size"
+)
 
 
 @dataclass(frozen=True)
@@ -102,10 +105,19 @@ def _workers_that_fit(settings: Settings, state_bytes: int, batch: int) -> int:
             f"env is too large: the oracle needs {_spelled(worker_bytes)} of memory "
             f"({STATE_COPIES} copies × {batch:,} trials at once × {_spelled(state_bytes)} of "
             f"state), and {_spelled(free - result_bytes)} is free beside the result"
-            + ". That state holds the log and a replay buffer: lower n_offline or buffer_size"
+            + BUFFER_ADVICE
             * (settings.log_room(0) is not None)
         )
     return (free - result_bytes) // max(worker_bytes, 1)
+
+
+def refuse_large_state(shapes: object) -> None:
+    """For a live learner whose oracle stores its rows."""
+    if (needed := STATE_COPIES * _bytes(shapes)) > (free := psutil.virtual_memory().available):
+        raise ValueError(
+            f"the oracle needs {_spelled(needed)} of memory for {STATE_COPIES} copies of its "
+            f"state, and {_spelled(free)} is free{BUFFER_ADVICE}"
+        )
 
 
 def _spelled(size: float) -> str:

@@ -46,7 +46,7 @@ class Progress:
     Attributes:
         blocks: The blocks finished: first those of the log, then the online ones.
         totals: Those of the online episodes so far, in float64 whatever the run's precision.
-        values: The totals, the final policy's measures and the metrics at the checkpoints passed so far.
+        values: All that was recorded at the checkpoints passed so far.
     """
 
     blocks: int

@@ -152,8 +152,15 @@ def test_datasets_written_by_minari(tmp_path, monkeypatch):
     (tmp_path / "lake-v0/data/main_data.hdf5").write_bytes(b"cut off")
     with pytest.raises(ValueError, match="cannot read the Minari dataset"):
         hj.read_log(tmp_path / "lake-v0")
-    with pytest.raises(ValueError, match=r"observations must be Discrete.* not Box"):
-        hj.read_log(collect(gym.make("CartPole-v1", max_episode_steps=1), "pole-v0")[0])
+    dataset, seen = collect(gym.make("CartPole-v1", max_episode_steps=15), "pole-v0")
+    log = hj.read_log(dataset)
+    assert isinstance(log, hj.VectorLog)
+    assert log.action_labels == (0, 1)
+    names = ("episodes", "steps", "states", "actions", "rewards", "next_states", "terminated")
+    for name, column in zip(names, zip(*seen, strict=True), strict=True):
+        assert getattr(log, name).tolist() == np.array(column).tolist()
+    with pytest.raises(ValueError, match=r"actions must be Discrete.* not Box"):
+        hj.read_log(collect(gym.make("Pendulum-v1", max_episode_steps=1), "swing-v0")[0])
 
     dataset, seen = collect(gym.make("Blackjack-v1"), "cards-v0")
     table = pd.DataFrame(seen, columns=["episode", "t", *list(COLUMNS)[1:]])

@@ -63,7 +63,9 @@ def trial(episodes: int, trials: int, repeats: int) -> dict[str, Any]:
     )
 
     def play() -> None:
-        results.append(hj.run(env, oracle, n_online=episodes, trials=trials, checkpoints=[episodes]))
+        results.append(
+            hj.run(env, oracle, n_online=episodes, trials=trials, checkpoints=[episodes])
+        )
 
     cpu, wall = _cpu_seconds(play, repeats), best_seconds(play, repeats)
     played = float(results[0]["steps"].mean()) / (episodes * HORIZON)

@@ -27,8 +27,17 @@ def report(bench: Bench) -> str:
         ("a trial, two cores", duration, two["wall"], "rejax, one core", rejax["trial"], 1.8),
     ]
     rows = [
-        [what, unit(ours), peer, unit(theirs), times(lead), verdict(bench, times(goal), lead >= goal)]
+        [
+            what,
+            unit(ours),
+            peer,
+            unit(theirs),
+            times(lead),
+            verdict(bench, times(goal), lead >= goal),
+        ]
         for what, unit, ours, peer, theirs, goal in cases
         for lead in [theirs / ours]
     ]
-    return paragraphs(METHOD, table(["", "hybrid_jax", "beside", "its time", "lead", "target"], rows))
+    return paragraphs(
+        METHOD, table(["", "hybrid_jax", "beside", "its time", "lead", "target"], rows)
+    )

@@ -63,7 +63,9 @@ def best_setting(
     best = result.isel(trial=slice(trials, None)).isel(oracle=places)
     best = best.drop_vars(METHOD, errors="ignore").rename(oracle="chosen").rename(winner="oracle")
     order = ["oracle", *(dim for dim in result[metric].dims if dim not in (ENV, LOG_ENV, "oracle"))]
-    return best.assign_coords(oracle=names).transpose(ENV, LOG_ENV, *order, ..., missing_dims="ignore")
+    return best.assign_coords(oracle=names).transpose(
+        ENV, LOG_ENV, *order, ..., missing_dims="ignore"
+    )
 
 
 def _methods(labels: np.ndarray) -> np.ndarray:

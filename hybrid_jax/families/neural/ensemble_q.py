@@ -132,7 +132,11 @@ class EnsembleQ(NetworkOracle):
         return state._replace(training=self._trained(state.training, objective, updates))
 
     def _objective(
-        self, spec: VectorSizes, state: EnsembleState, lagging: Params, words: UInt32[Array, "batch"]
+        self,
+        spec: VectorSizes,
+        state: EnsembleState,
+        lagging: Params,
+        words: UInt32[Array, "batch"],
     ) -> Callable[[Params], Float[Array, ""]]:
         batch = state.replay.sample(words, self.log_share, self.n_steps, self.discount)
         future = self._outputs(spec, lagging, state.inputs, batch.next_observation).max(axis=1)

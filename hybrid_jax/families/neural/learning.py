@@ -1,7 +1,7 @@
 """What the oracles with a network share: their settings, their state and their gradient steps."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import KW_ONLY, field
+from collections.abc import Callable
+from dataclasses import KW_ONLY
 from typing import Any, NamedTuple
 
 import jax
@@ -13,7 +13,14 @@ from jaxtyping import Float, Int, PRNGKeyArray, UInt32
 from hybrid_jax.core import checks
 from hybrid_jax.core.components import static
 from hybrid_jax.core.oracle import Faults, Oracle
-from hybrid_jax.families.neural.network import Network, Params, as_network, checked, perceptron
+from hybrid_jax.families.neural.network import (
+    Network,
+    Params,
+    as_network,
+    as_optimizer,
+    checked,
+    perceptron,
+)
 from hybrid_jax.families.neural.scaling import Inputs
 from hybrid_jax.families.neural.sizes import VectorSizes
 from hybrid_jax.maths import threefry
@@ -48,10 +55,6 @@ class NetworkOracle(Oracle[VectorSizes, Any]):
     optimizer: Any = static(default=None)
     batch_size: int = static(default=64)
     offline_updates: int = 4000
-    # Optimisers with other settings print alike, and a resumed run must tell them apart.
-    constants: tuple[float, ...] = field(
-        default=(), init=False, metadata={"static": True, "recorded": True}
-    )
 
     fits = (VectorSizes,)
 
@@ -59,27 +62,28 @@ class NetworkOracle(Oracle[VectorSizes, Any]):
         for own, setting in [("network", "hidden"), ("optimizer", "learning_rate")]:
             if vars(self)[own] is not None and vars(self)[setting] is not None:
                 raise ValueError(f"{setting} is for the default {own}: give one or the other")
-        if not isinstance(self.optimizer, optax.GradientTransformation | None):
-            raise TypeError(
-                "optimizer must be one of Optax's, such as optax.adam(1e-3), not "
-                + checks.kind_of(self.optimizer)
-            )
         if not isinstance(self.hidden, tuple | list | None):
-            raise TypeError(f"hidden must list the layers' widths, as (64, 64), not {self.hidden!r}")
+            raise TypeError(
+                f"hidden must list the layers' widths, as (64, 64), not {self.hidden!r}"
+            )
         if self.hidden is not None:
             self._set(hidden=tuple(checks.integer("hidden", width, 1) for width in self.hidden))
         if self.network is not None:
             self._set(network=as_network(self.network))
+        if self.optimizer is not None:
+            self._set(optimizer=as_optimizer(self.optimizer))
         if (rate := self.learning_rate) is not None:
             self._set(learning_rate=checks.number("learning_rate", rate, 0, exclusive=True))
         self._set(
             batch_size=checks.integer("batch_size", self.batch_size, 1),
             offline_updates=count_of("offline_updates", self.offline_updates),
-            constants=tuple(_closed_over(self.optimizer)),
         )
 
     def faults(self, spec: VectorSizes, state: Any) -> Faults:
         return state.replay.faults
+
+    def without_rows(self, spec: VectorSizes, state: Any) -> Any:
+        return None
 
     def enlarge_state(self, spec: VectorSizes, state: Any, larger: VectorSizes) -> Any:
         return state._replace(replay=state.replay.with_room(larger))
@@ -106,7 +110,11 @@ class NetworkOracle(Oracle[VectorSizes, Any]):
         return Training(params, params, self._optimizer().init(params), words, jnp.int32(0))
 
     def _outputs(
-        self, spec: VectorSizes, params: Params, inputs: Inputs, observations: Float[Array, "*rows d"]
+        self,
+        spec: VectorSizes,
+        params: Params,
+        inputs: Inputs,
+        observations: Float[Array, "*rows d"],
     ) -> Float[Array, "members actions *rows"]:
         apply = self._network(spec).apply
         if observations.ndim > 1:
@@ -129,13 +137,3 @@ class NetworkOracle(Oracle[VectorSizes, Any]):
 
 def count_of(name: str, updates: Any) -> int:
     return updates if checks.is_traced(updates) else checks.integer(name, updates, 0, MAX_UPDATES)
-
-
-def _closed_over(value: Any, depth: int = 12) -> Iterator[float]:
-    """The numbers that some functions, and the functions in those, were made with."""
-    if isinstance(value, int | float):
-        yield value
-    elif depth:
-        cells = (cell.cell_contents for cell in getattr(value, "__closure__", None) or ())
-        for part in value if isinstance(value, tuple | list) else cells:
-            yield from _closed_over(part, depth - 1)

@@ -94,6 +94,9 @@ class LSVIUCB(Oracle[VectorSizes, State]):
     def faults(self, spec: VectorSizes, state: State) -> Faults:
         return state.replay.faults | {ILL_CONDITIONED: is_ill_conditioned(state.fit, self._ridge)}
 
+    def without_rows(self, spec: VectorSizes, state: State) -> None:
+        return None
+
     def enlarge_state(self, spec: VectorSizes, state: State, larger: VectorSizes) -> State:
         return state._replace(replay=state.replay.with_room(larger))
 
@@ -139,8 +142,12 @@ class LSVIUCB(Oracle[VectorSizes, State]):
                     rows = Rows(*(lookup(x, places.clip(max=size - 1)) for x in state.replay.rows))
                     phi = features(rows.observation)
                     phi = phi[jnp.arange(CHUNK_ROWS), rows.action % phi.shape[1]]
-                    pulls = Trajectory(jnp.where(held[:, None], phi, 0), rows.action, rows.reward, held)
-                    return add(total, chunk, *materialise((pulls, rows, features(rows.next_observation))))
+                    pulls = Trajectory(
+                        jnp.where(held[:, None], phi, 0), rows.action, rows.reward, held
+                    )
+                    return add(
+                        total, chunk, *materialise((pulls, rows, features(rows.next_observation)))
+                    )
 
                 held = state.replay.holds(places)
                 return lax.cond(held.any(), added, lambda: total)
@@ -158,7 +165,9 @@ class LSVIUCB(Oracle[VectorSizes, State]):
         low, high = span * state.rewards + jnp.array([-1, 1]) * _largest(state.rewards)
 
         def sweep(_: Array, weights: Array) -> Array:
-            def add(sums: Array, chunk: Array, pulls: Trajectory, rows: Rows, after: Array) -> Array:
+            def add(
+                sums: Array, chunk: Array, pulls: Trajectory, rows: Rows, after: Array
+            ) -> Array:
                 future = _values(weights, after, bonuses[chunk]).max(axis=-1).clip(low, high)
                 future = jnp.where(rows.terminated | ~pulls.valid, 0, self.discount * future)
                 is_own = pulls.action % models == jnp.arange(models)[:, None]

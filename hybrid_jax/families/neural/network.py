@@ -1,11 +1,11 @@
 """Networks and optimisers, as the pairs of pure functions that Flax, Haiku and Optax use."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from itertools import pairwise
 from typing import Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
+import optax
 from jax import lax
 from jaxtyping import Float, PRNGKeyArray
 
@@ -29,6 +29,22 @@ class Network(NamedTuple):
 
     init: Callable[[PRNGKeyArray, Float[Array, "d"]], Params]
     apply: Callable[[Params, Float[Array, "d"]], Float[Array, "actions"]]
+
+
+class Optimizer(NamedTuple):
+    """Optax's two functions. Those print alike at any setting, so the `constants` that they were
+    made with tell results and resume folders apart."""
+
+    init: Callable[..., optax.OptState]
+    update: Callable[..., tuple[optax.Updates, optax.OptState]]
+    constants: tuple[float, ...]
+
+
+def as_optimizer(given: object) -> Optimizer:
+    if not isinstance(given, optax.GradientTransformation | Optimizer):
+        kind = checks.kind_of(given)
+        raise TypeError(f"optimizer must be one of Optax's, such as optax.adam(1e-3), not {kind}")
+    return Optimizer(given.init, given.update, tuple(_closed_over(given.update)))
 
 
 def as_network(given: Any) -> Network:
@@ -78,3 +94,13 @@ def _perceptron(layers: list[Layer], x: Float[Array, "d"]) -> Float[Array, "acti
         x = jax.nn.relu(x * lax.rsqrt((x * x).mean() + 1e-5))
     outputs = layers[-1][0] @ x + layers[-1][1]
     return outputs[1:] + SHARED_GAIN * outputs[0]
+
+
+def _closed_over(value: Any, depth: int = 12) -> Iterator[float]:
+    """The numbers that some functions, and the functions in those, were made with."""
+    if isinstance(value, int | float):
+        yield value
+    elif depth:
+        cells = (cell.cell_contents for cell in getattr(value, "__closure__", None) or ())
+        for part in value if isinstance(value, tuple | list) else cells:
+            yield from _closed_over(part, depth - 1)

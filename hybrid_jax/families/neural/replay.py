@@ -66,7 +66,9 @@ class Replay(NamedTuple):
     def holds(self, places: Int[Array, "n"]) -> Bool[Array, "n"]:
         """Whether each of these rows has a transition in it."""
         online = places - self.log_room
-        return jnp.where(online < 0, places < self.logged, online < jnp.minimum(self.online, self.ring))
+        return jnp.where(
+            online < 0, places < self.logged, online < jnp.minimum(self.online, self.ring)
+        )
 
     def add(self, steps: Trajectory, *, offline: bool) -> Self:
         """With the valid steps."""

@@ -41,9 +41,10 @@ class Inputs(NamedTuple):
 
 
 class Returns(NamedTuple):
-    """The size of returns: the `largest` discounted sum of an episode's rewards so far.
+    """The size of returns: the `largest` discounted sum of rewards since a termination.
 
-    The sum is discounted into the past, so that it can be kept up one step at a time.
+    The sum is discounted into the past, so that it can be kept up one step at a time. Like a
+    target, it goes on past a truncation, and so it has the right size even for shuffled rows.
     """
 
     largest: Float[Array, ""]
@@ -60,9 +61,9 @@ class Returns(NamedTuple):
 
     def including(self, steps: Trajectory, discount: float) -> Self:
         def step(own: Self, row: tuple[Array, Bool[Array, ""], Array]) -> tuple[Self, None]:
-            reward, is_valid, stage = row
-            running = reward + jnp.where(stage == 0, 0, discount * own.running)
-            running = jnp.where(is_valid, running, own.running)
-            return type(own)(jnp.maximum(own.largest, abs(running)), running), None
+            reward, is_valid, is_final = row
+            running = jnp.where(is_valid, reward + discount * own.running, own.running)
+            largest = jnp.maximum(own.largest, abs(running))
+            return type(own)(largest, jnp.where(is_valid & is_final, 0, running)), None
 
-        return lax.scan(step, self, (steps.reward, steps.valid, steps.stage))[0]
+        return lax.scan(step, self, (steps.reward, steps.valid, steps.terminated))[0]

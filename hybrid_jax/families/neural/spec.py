@@ -1,5 +1,6 @@
 """What an oracle may know of an environment with vector observations."""
 
+from collections.abc import Iterator
 from typing import Self, cast
 
 from jaxtyping import Float
@@ -14,6 +15,7 @@ from hybrid_jax.families.neural import stored_log
 from hybrid_jax.families.neural.ensemble_q import EnsembleQ
 from hybrid_jax.families.neural.hybrid_q import NeuralHybridQ
 from hybrid_jax.families.neural.sizes import LEAST_LOG_ROOM, VectorSizes
+from hybrid_jax.families.tabular import episodes
 from hybrid_jax.maths.arrays import Array
 
 # Roughly the arithmetic that a small ensemble spends on one step, to act and to learn.
@@ -73,6 +75,9 @@ class VectorSpec(VectorSizes):
 
     def stored_episodes(self, log: Log, env: Environment) -> StoredEpisodes | None:
         return stored_log.store(cast(Observations, log), self) if log.kind == "vector" else None
+
+    def split_episodes(self, steps: Trajectory) -> Iterator[Trajectory]:
+        return episodes.padded(steps, steps.stage, self.horizon)
 
     def context_like(self, episode: Trajectory) -> Float[Array, "d"]:
         return episode.observation[0]

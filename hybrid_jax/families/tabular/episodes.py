@@ -28,7 +28,14 @@ def places(steps: Trajectory, horizon: int) -> Int[np.ndarray, " steps"]:
 
 def split(steps: Trajectory, horizon: int) -> Iterator[Trajectory]:
     """Those runs, each padded to the horizon."""
-    edges = np.append(np.flatnonzero(places(steps, horizon) == 0), len(steps.action))
+    return padded(steps, places(steps, horizon), horizon)
+
+
+def padded(
+    steps: Trajectory, stages: Int[np.ndarray, " steps"], horizon: int
+) -> Iterator[Trajectory]:
+    """The episodes that begin at each stage 0, over [episodes, steps]."""
+    edges = np.append(np.flatnonzero(stages == 0), len(steps.action))
     for part in chunks(len(edges) - 1, horizon):
         own, end = edges[:-1][part, None] + np.arange(horizon), edges[1:][part, None]
         yield steps.take(np.minimum(own, end - 1))._replace(valid=own < end)
