@@ -183,3 +183,18 @@ def test_choices_after_an_ending_do_not_matter(method):
 def test_bad_arguments(arguments, message):
     with pytest.raises((TypeError, ValueError), match=message):
         hj.concentrability(**{"env": LINEAR, "behavior": hj.Boltzmann(0)} | arguments)
+
+
+@pytest.mark.slow
+def test_an_oracles_errors_give_the_closed_forms():
+    # With one context, U(π) after π's own log is U(ρ) after ρ's, so the two ratios are one.
+    bandit, behavior = hj.DisjointBandit([[1.0]], [[1.0], [0.5], [0.0]]), [0.1, 0.5, 0.4]
+    found = hj.concentrability(bandit, behavior, oracle=hj.LinUCB(beta=1, ridge=1e-3), trials=2000)
+    assert found == pytest.approx(hj.concentrability(bandit, behavior), rel=0.2)
+
+    # Elsewhere they differ by (U(ρ|ρ)/U(π|π))², which is near 1.
+    mdp, behavior = hj.TabularMDP.paper(), hj.Boltzmann(2)
+    found = hj.concentrability(mdp, behavior, oracle=hj.UCBVI())
+    assert 1 / 1.5 < found / hj.concentrability(mdp, behavior) < 1.5
+    with pytest.raises(ValueError, match="uses no oracle"):
+        hj.concentrability(mdp, behavior, method="classical", oracle=hj.UCBVI())

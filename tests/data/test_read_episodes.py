@@ -129,7 +129,8 @@ def collect(env, name):
     for episode in range(12):
         (state, _), step, over = collector.reset(seed=episode), 0, False
         while not over:
-            action = random.integers(env.action_space.n)
+            n = getattr(env.action_space, "n", 0)
+            action = random.integers(n) if n else np.zeros(1, "float32")
             after, reward, terminated, truncated, _ = collector.step(action)
             seen.append((episode, step, state, action, reward, after, terminated))
             state, step, over = after, step + 1, terminated or truncated
