@@ -58,7 +58,7 @@ class BehaviorCloning(NetworkOracle):
 
             return loss
 
-        updates = self.offline_updates * (state.replay.logged > 0)
+        updates = self._offline_updates(state.replay.logged)
         training = self._trained(self._untrained(spec, 1, key), objective, updates)
         return state._replace(training=training)
 

@@ -54,7 +54,8 @@ class EnsembleQ(NetworkOracle):
             the fit improves.
         updates: The gradient steps after each online episode.
         buffer_size: How many of the latest online transitions are kept, beside the whole log.
-        offline_updates: The gradient steps on the log, before the first episode.
+        offline_updates: The gradient steps on the log, before the first episode. By default one for
+            each of its transitions, but between 4,000 and 50,000.
         batch_size: The transitions in each.
         hidden: The default network's layers. By default two, as wide as an observation but
             between 32 and 256.
@@ -109,7 +110,7 @@ class EnsembleQ(NetworkOracle):
 
     def start(self, spec: VectorSizes, state: EnsembleState, key: PRNGKeyArray) -> EnsembleState:
         state = state._replace(training=self._untrained(spec, self.members, key))
-        return self._fitted(spec, state, self.offline_updates * (state.replay.logged > 0))
+        return self._fitted(spec, state, self._offline_updates(state.replay.logged))
 
     def update(self, spec: VectorSizes, state: EnsembleState, episode: Trajectory) -> EnsembleState:
         state = self._stored(state, episode, offline=False)

@@ -28,6 +28,8 @@ from hybrid_jax.maths.arrays import Array
 from hybrid_jax.maths.sampling import random_words
 
 MAX_UPDATES, LEARNING_RATE = 10**8, 3e-3
+# By default a log gets an update for each of its transitions, within these limits.
+OFFLINE_UPDATES = 4000, 50_000
 # The fraction of the way by which the averaged weights follow the trained ones, at each update.
 FOLLOWING = 0.02
 
@@ -54,7 +56,7 @@ class NetworkOracle(Oracle[VectorSizes, Any]):
     learning_rate: float | None = None
     optimizer: Any = static(default=None)
     batch_size: int = static(default=64)
-    offline_updates: int = 4000
+    offline_updates: int | None = None
 
     fits = (VectorSizes,)
 
@@ -74,10 +76,9 @@ class NetworkOracle(Oracle[VectorSizes, Any]):
             self._set(optimizer=as_optimizer(self.optimizer))
         if (rate := self.learning_rate) is not None:
             self._set(learning_rate=checks.number("learning_rate", rate, 0, exclusive=True))
-        self._set(
-            batch_size=checks.integer("batch_size", self.batch_size, 1),
-            offline_updates=count_of("offline_updates", self.offline_updates),
-        )
+        if self.offline_updates is not None:
+            self._set(offline_updates=count_of("offline_updates", self.offline_updates))
+        self._set(batch_size=checks.integer("batch_size", self.batch_size, 1))
 
     def faults(self, spec: VectorSizes, state: Any) -> Faults:
         return state.replay.faults
@@ -97,6 +98,10 @@ class NetworkOracle(Oracle[VectorSizes, Any]):
     def _optimizer(self) -> optax.GradientTransformation:
         rate = LEARNING_RATE if self.learning_rate is None else self.learning_rate
         return self.optimizer or optax.adam(rate)
+
+    def _offline_updates(self, logged: Int[Array, ""]) -> Int[Array, ""]:
+        usual = logged.clip(*OFFLINE_UPDATES)
+        return (usual if self.offline_updates is None else self.offline_updates) * (logged > 0)
 
     def _untrained(self, spec: VectorSizes, members: int, key: PRNGKeyArray | None) -> Training:
         """With random weights, or with zeros if there is no key yet."""

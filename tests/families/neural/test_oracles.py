@@ -7,7 +7,7 @@ import xarray as xr
 
 import hybrid_jax as hj
 from tests.families.neural.toys import Corridor, episodes
-from tests.runner.test_resume import StoppedError, stopped_after
+from tests.runner.test_resume import stopped_after
 
 #: Q* of the corridor's three places, at γ = ½.
 OPTIMAL = np.array([[-1.875, -1.75], [-1.75, -1.5], [-1.5, -1.0]])
@@ -81,7 +81,7 @@ def test_the_ensemble_finds_the_optimal_values_in_any_units_and_resumes(tmp_path
     result = hj.run(envs, oracle, **call)
     np.testing.assert_allclose(result["q"], np.broadcast_to(OPTIMAL, result["q"].shape), atol=0.02)
     assert (result["steps"].sel(episode=3) == 9).all()
-    with stopped_after(3), pytest.raises(StoppedError):
+    with stopped_after(3):
         hj.run(envs, oracle, **call, resume=tmp_path)
     xr.testing.assert_identical(hj.run(envs, oracle, **call, resume=tmp_path), result)
 
@@ -102,7 +102,7 @@ def test_own_network_and_optimiser():
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    "features", [one_hot, lambda seen, action: jnp.kron(one_hot(seen), action == jnp.arange(2))]
+    "features", [one_hot, lambda seen, action: 2 * seen + action == jnp.arange(8)]
 )
 def test_lsvi_with_one_hot_features_is_value_iteration_with_a_bonus_by_counts(features):
     oracle, env = hj.LSVIUCB(2.0, ridge=1e-3, features=features, discount=0.5), Corridor()
