@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Float, Int
+from scipy import optimize, special
 
 from hybrid_jax.choosing.drift import change_point
 from hybrid_jax.core.oracle import Oracle
@@ -18,6 +19,7 @@ from hybrid_jax.families.linear.composed import Composed
 from hybrid_jax.families.linear.linucb import LinUCB
 from hybrid_jax.families.linear.spec import LinearSpec
 from hybrid_jax.families.logistic.logistic_ucb import LogisticUCB
+from hybrid_jax.maths.standardiser import standard_scores
 
 #: Simplest first. Each comes with the spread of its draws: a model with more freedom has a wider
 #: posterior than its errors call for.
@@ -32,8 +34,9 @@ FEWEST_ROWS = 200
 MOST_ROWS, MOST_WORK = 20_000, 2e9
 MOST_KERNEL_WORK = 6e6
 STANDARD_ERRORS = 2
-# A kernel is fitted in full only if one with so many landmarks gains so many standard errors.
-TRIAL_LANDMARKS, TRIAL_ERRORS = 48, 0.5
+# A kernel is fitted in full only if one with few landmarks gains a little: so many standard
+# errors, or such a fraction of the squared error.
+TRIAL_LANDMARKS, TRIAL_ERRORS, TRIAL_GAIN = 48, 0.5, 0.01
 MOST_CHANGES = 4
 
 Errors = Float[np.ndarray, " rows"]
@@ -112,6 +115,11 @@ def _compared(spec: LinearSpec, log: BanditLog, is_clicks: bool) -> tuple[str, d
     steps = Trajectory.pulls(log.pulled(slice(None)), log.actions, log.rewards)
     errors = {best: _left_out(MODELS[best][0], spec, steps)}
 
+    def scored(model: Composed) -> Errors:
+        found = _left_out(model, spec, steps)
+        is_linked = is_clicks and model.traits.model == "kernel"
+        return _through_sigmoid(found, log.rewards) if is_linked else found
+
     def gains(found: Errors, standard_errors: float) -> bool:
         saved = errors[best] ** 2 - found**2
         least = standard_errors * saved.std() / len(saved) ** 0.5 + 1e-4 * log.rewards.var()
@@ -120,10 +128,11 @@ def _compared(spec: LinearSpec, log: BanditLog, is_clicks: bool) -> tuple[str, d
     for name in _rivals(spec, steps, is_clicks):
         model = MODELS[name][0]
         if name == "kernel":
-            errors[name] = _left_out(model.replace(landmarks=TRIAL_LANDMARKS), spec, steps)
-            if not gains(errors[name], TRIAL_ERRORS):
+            errors[name] = scored(model.replace(landmarks=TRIAL_LANDMARKS))
+            is_less = errors[name] @ errors[name] < (1 - TRIAL_GAIN) * errors[best] @ errors[best]
+            if not (is_less or gains(errors[name], TRIAL_ERRORS)):
                 continue
-        errors[name] = _left_out(model, spec, steps)
+        errors[name] = scored(model)
         best = name if gains(errors[name], STANDARD_ERRORS) else best
     return best, errors
 
@@ -138,3 +147,15 @@ def _left_out(model: Composed, spec: LinearSpec, steps: Trajectory) -> Errors:
     fit = model.fit
     with np.errstate(under="ignore"):
         return fit.left_out_errors(fit.refit(fit.absorb(fit.init(spec, np), steps)), steps)
+
+
+def _through_sigmoid(errors: Errors, clicks: Errors) -> Errors:
+    """The errors after Platt's scaling, if they are less. That changes no choice of arm, and the
+    logistic model has it for free."""
+    estimates = np.c_[np.ones(len(clicks)), standard_scores((clicks - errors)[:, None])[1]]
+
+    def left(theta: np.ndarray) -> Errors:
+        return clicks - special.expit(estimates @ theta)
+
+    scaled = optimize.least_squares(left, np.zeros(estimates.shape[1]), max_nfev=30).fun
+    return min(errors, scaled, key=np.linalg.norm)
