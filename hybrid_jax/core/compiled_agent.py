@@ -60,7 +60,9 @@ class CompiledAgent(Agent[SpecT, StateT]):
         for steps in batches:
             steps = jax.tree.map(_as_simulated, steps)
             if offline:
-                for part, _ in _padded(steps):
+                # Each call copies the state, so one that stores its rows takes them all at once.
+                room = self.spec.log_room(len(steps.reward), len(steps.reward))
+                for part, _ in _padded(steps, size=room):
                     state = self._call(_absorb, state, part)
             else:
                 for episodes in self.spec.split_episodes(steps):
@@ -121,17 +123,23 @@ class CompiledAgent(Agent[SpecT, StateT]):
     def _each(self, step: Step, state: StateT, rows: Tree, cost: int = 1) -> tuple[StateT, Array]:
         """`step` for each row in turn. `cost` is how many times as large as usual its answer is."""
         answers = []
+        only_reads = step in (_bounds, _recommend) or (
+            step is _explore and not defines(self.oracle, self.spec, "explore")
+        )
         for batch, count in _padded(rows, cost * (self.spec.count_actions() or 1)):
-            state, answer = self._call(_EachRow(step), state, batch, count)
+            after, answer = self._call(_EachRow(step, only_reads), state, batch, count)
+            state = state if after is None else after
             answers.append(jax.tree.map(lambda part, n=count: np.asarray(part)[:n], answer))
         return state, jax.tree.map(lambda *parts: np.concatenate(parts), *answers)
 
 
-def _padded(rows: Tree, more_entries: int = 0) -> Iterable[tuple[Tree, int]]:
+def _padded(
+    rows: Tree, more_entries: int = 0, size: int | None = None
+) -> Iterable[tuple[Tree, int]]:
     """Batches of one size, each with the number of its rows that are not padding."""
     leaves = jax.tree.leaves(rows)
     entries = more_entries + sum(leaf[0].size for leaf in leaves)
-    size = int(np.clip(BATCH_ENTRIES // entries, 1, BATCH_ROWS))
+    size = size or int(np.clip(BATCH_ENTRIES // entries, 1, BATCH_ROWS))
     if isinstance(rows, tuple) and rows[0] is None:
         size = 1
 
@@ -169,13 +177,15 @@ def _refresh(oracle: Oracle[SpecT, StateT], spec: SpecT, state: StateT) -> tuple
 
 @dataclass(frozen=True)
 class _EachRow:
-    """A step for each of the first `count` rows of a batch."""
+    """A step for each of the first `count` rows of a batch. One that `only_reads` returns no
+    state, which would be a copy."""
 
     step: Step
+    only_reads: bool
 
     def __call__(
         self, oracle: Oracle, spec: Spec, state: StateT, rows: Array, count: int
-    ) -> tuple[StateT, Array]:
+    ) -> tuple[StateT | None, Array]:
         one, size = jax.jit(functools.partial(self.step)), len(jax.tree.leaves(rows)[0])
 
         def row(index: Int[Array, ""], carry: tuple[StateT, Array]) -> tuple[StateT, Array]:
@@ -184,7 +194,8 @@ class _EachRow:
 
         answer = one.eval_shape(oracle, spec, state, jax.tree.map(lambda part: part[0], rows))[1]
         answers = jax.tree.map(lambda part: jnp.zeros((size, *part.shape), part.dtype), answer)
-        return lax.fori_loop(0, count, row, (state, answers))
+        state, answers = lax.fori_loop(0, count, row, (state, answers))
+        return None if self.only_reads else state, answers
 
 
 def _update(oracle: Oracle, spec: Spec, state: StateT, episode: Trajectory) -> tuple[StateT, None]:

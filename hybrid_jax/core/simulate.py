@@ -138,7 +138,7 @@ def simulate(
             raise NumericalError(f"the trial failed: {problem}")
     if env.measures == Measures():
         return Simulation(**trial)
-    return StepSimulation(**{"regret": None, "gap": None} | trial)
+    return StepSimulation._make(map(trial.get, StepSimulation._fields))
 
 
 @tuned_jit(static_argnames=("n_offline", "n_online", "rule", "log_room"))

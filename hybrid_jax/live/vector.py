@@ -49,6 +49,8 @@ class VectorLearner(BaseLearner[VectorSpec]):
     """
 
     kind = "vector"
+    _reader: VectorReader
+    _waiting: list[Trajectory]
 
     def __init__(
         self,
@@ -250,7 +252,7 @@ class VectorLearner(BaseLearner[VectorSpec]):
         names = list(features) if is_named else None
         width = checks.integer("features", features if names is None else len(names), 1)
         self._actions, self._n_logged = Vocabulary("actions", actions), 0
-        self._waiting: list[Trajectory] = []
+        self._waiting = []
         spec = VectorSpec(width, len(self._actions), horizon)
         self._reader = VectorReader(spec, names)
         oracle = as_oracle(spec, oracle, "a VectorLearner")

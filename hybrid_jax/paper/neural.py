@@ -1,5 +1,7 @@
 """Beyond the paper: its questions put to `EnsembleQ`, on Mountain Car with its true states."""
 
+from typing import Any
+
 import numpy as np
 import xarray as xr
 
@@ -48,7 +50,7 @@ def run_neural(budget: Budget, quick: bool) -> xr.Dataset:
     result.coords["epsilon"] = ("behavior", list(EPSILONS))
     result.attrs["title"] = "Beyond the paper: EnsembleQ on Mountain Car"
     if not quick:
-        sizes = {"n_offline": LOG_SIZES[-1], "trials": 4, "seed": budget.seed}
+        sizes: dict[str, Any] = {"n_offline": LOG_SIZES[-1], "trials": 4, "seed": budget.seed}
         found = [concentrability(env, each, oracle=oracle, **sizes) for each in behaviors.values()]
         result["concentrability"] = ("behavior", found, {"long_name": "C(expert|rho), estimated"})
     return with_verdicts(result, judge_neural(result), _notes(result))

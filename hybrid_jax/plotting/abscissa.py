@@ -3,6 +3,8 @@
 That quantity takes the place of the `episode` coordinate, and says in its attributes what it is.
 """
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 import xarray as xr
@@ -27,7 +29,7 @@ def along_total(cells: xr.Dataset, total: xr.DataArray) -> xr.Dataset:
     def resampled(values: Float[np.ndarray, " n"], own: Float[np.ndarray, " n"]) -> np.ndarray:
         return np.interp(places, own, values, left=np.nan, right=np.nan)
 
-    dims = {"input_core_dims": [["episode"]] * 2, "output_core_dims": [["episode"]]}
+    dims: dict[str, Any] = {"input_core_dims": [["episode"]] * 2, "output_core_dims": [["episode"]]}
     found = xr.apply_ufunc(
         resampled, cells, total, exclude_dims={"episode"}, vectorize=True, keep_attrs=True, **dims
     )
@@ -38,7 +40,8 @@ def along_total(cells: xr.Dataset, total: xr.DataArray) -> xr.Dataset:
 def along_setting(cells: xr.Dataset, name: str) -> xr.Dataset:
     """The last checkpoint, against a dimension or a coordinate along one."""
     when, cells = cells["episode"].values[-1], cells.isel(episode=-1, drop=True)
-    about = {LABEL: LABELS.get(name, name) + (f" (after {when:,} online episodes)" if when else "")}
+    title = LABELS.get(name, name) + (f" (after {when:,} online episodes)" if when else "")
+    about: dict[str, object] = {LABEL: title}
     dim, values = cells[name].dims[0], cells[name].values
     if values.dtype.kind not in "fiu":
         about[TICKS], values = list(map(str, values)), np.arange(len(values))

@@ -100,3 +100,24 @@ def test_trials_are_spread_over_all_devices(tmp_path):
         assert job.returncode == 0, errors
     assert len(set(re.findall("block on (.*)", printed))) == 2
     assert_holds_the_tiny_run(tmp_path / "tiny.nc")
+
+
+LOCK = """
+n_online = 20
+n_offline = 5
+trials = 3
+env = { type = "CombinationLock", horizon = 2, n_actions = 2 }
+log_env = { type = "CombinationLock", horizon = 2, n_actions = 2, seed = [0, 1] }
+behavior = { type = "Demonstrator", epsilon = 0.5 }
+oracle = { type = "Uniform" }
+"""
+
+
+def test_two_processes_give_the_values_and_steps_that_one_does(tmp_path):
+    (file := tmp_path / "lock.toml").write_text(LOCK)
+    assert execute(["run", str(file), "--out", str(tmp_path / "one")]) == 0
+    with pair("--out", tmp_path / "two", files=(file, file)) as processes:
+        assert [finish(process)[0] for process in processes] == [0, 0]
+    one, two = (xr.load_dataset(tmp_path / name / "lock.nc") for name in ("one", "two"))
+    xr.testing.assert_identical(one, two)
+    assert one["steps"].sel(episode=20).values.ravel().tolist() == [40] * 6

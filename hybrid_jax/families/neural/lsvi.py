@@ -3,12 +3,13 @@
 import inspect
 from collections.abc import Callable
 from dataclasses import KW_ONLY
+from functools import partial
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jaxtyping import Float, Int, PRNGKeyArray
+from jaxtyping import Bool, Float, Int, PRNGKeyArray
 
 from hybrid_jax.core import checks
 from hybrid_jax.core.components import as_function, static
@@ -21,7 +22,7 @@ from hybrid_jax.families.linear.parts import ILL_CONDITIONED, is_ill_conditioned
 from hybrid_jax.families.linear.ridge import Ridge
 from hybrid_jax.families.neural.replay import BUFFER_SIZE, MAX_BUFFER_SIZE, Replay, Rows
 from hybrid_jax.families.neural.sizes import VectorSizes
-from hybrid_jax.maths.arrays import Array, lookup, materialise
+from hybrid_jax.maths.arrays import Array, Tree, lookup, materialise
 
 #: The sign of the bonus in the estimate, the lower bound and the upper bound.
 SIDES = (0, -1, 1)
@@ -37,6 +38,15 @@ class State(NamedTuple):
     replay: Replay
     weights: Float[Array, "sides models d"]
     rewards: Float[Array, "2"]
+
+
+class Chunk(NamedTuple):
+    """Rows of the buffer as pulls of a bandit, and the features of the observations `after`."""
+
+    number: Int[Array, ""]
+    pulls: Trajectory
+    goes_on: Bool[Array, "rows"]
+    after: Float[Array, "rows #actions d"]
 
 
 class LSVIUCB(Oracle[VectorSizes, State]):
@@ -89,7 +99,8 @@ class LSVIUCB(Oracle[VectorSizes, State]):
     def bounds(self, spec: VectorSizes, state: State, context: Array) -> Bounds:
         phi = self._features(spec, context)[None]
         bonus = self._bonus(state, phi)
-        return Bounds(*_values(state.weights, phi, bonus)[:, 0], bonus[0])
+        estimate, lower, upper = _values(state.weights, phi, bonus)[:, 0]
+        return Bounds(estimate, lower, upper, bonus[0])
 
     def faults(self, spec: VectorSizes, state: State) -> Faults:
         return state.replay.faults | {ILL_CONDITIONED: is_ill_conditioned(state.fit, self._ridge)}
@@ -128,55 +139,57 @@ class LSVIUCB(Oracle[VectorSizes, State]):
         replay = state.replay.add(steps, offline=offline)
         return state._replace(replay=replay, rewards=jnp.array([seen.min(), seen.max()]))
 
+    def _over_buffer(
+        self, spec: VectorSizes, replay: Replay, add: Callable[[Tree, Chunk], Tree], total: Tree
+    ) -> Tree:
+        """Fold in each chunk that has any rows, so that an empty buffer costs next to nothing."""
+        features = jax.vmap(partial(self._features, spec))
+
+        def visit(number: Int[Array, ""], total: Tree) -> Tree:
+            places = number * CHUNK_ROWS + jnp.arange(CHUNK_ROWS)
+            held = replay.holds(places)
+
+            def added() -> Tree:
+                rows = Rows(*(lookup(part, places * held) for part in replay.rows))
+                phi = features(rows.observation)
+                phi = phi[jnp.arange(CHUNK_ROWS), rows.action % phi.shape[1]]
+                pulls = Trajectory(jnp.where(held[:, None], phi, 0), rows.action, rows.reward, held)
+                after = features(rows.next_observation)
+                return add(total, materialise(Chunk(number, pulls, held & ~rows.terminated, after)))
+
+            return lax.cond(held.any(), added, lambda: total)
+
+        return lax.fori_loop(0, _count_chunks(replay), visit, total)
+
     def _planned(self, spec: VectorSizes, state: State, sweeps: int) -> State:
         """Λ is summed afresh, so that it holds the very rows that the buffer still does."""
-        (models, d), size = state.weights.shape[1:], len(state.replay.rows.action)
-        features = jax.vmap(lambda observation: self._features(spec, observation))
-        n_chunks = -(-size // CHUNK_ROWS)
-
-        def over_chunks(add: Callable[..., Array], total: Array) -> Array:
-            def visit(chunk: Int[Array, ""], total: Array) -> Array:
-                places = chunk * CHUNK_ROWS + jnp.arange(CHUNK_ROWS)
-
-                def added() -> Array:
-                    rows = Rows(*(lookup(x, places.clip(max=size - 1)) for x in state.replay.rows))
-                    phi = features(rows.observation)
-                    phi = phi[jnp.arange(CHUNK_ROWS), rows.action % phi.shape[1]]
-                    pulls = Trajectory(
-                        jnp.where(held[:, None], phi, 0), rows.action, rows.reward, held
-                    )
-                    return add(
-                        total, chunk, *materialise((pulls, rows, features(rows.next_observation)))
-                    )
-
-                held = state.replay.holds(places)
-                return lax.cond(held.any(), added, lambda: total)
-
-            return lax.fori_loop(0, n_chunks, visit, total)
-
+        over_buffer = partial(self._over_buffer, spec, state.replay)
+        models, d = state.weights.shape[1:]
         fit = ridge.empty(models, d, self._ridge)
-        fit = over_chunks(lambda fit, _, pulls, *rest: ridge.absorb(fit, pulls), fit)
+        fit = over_buffer(lambda fit, chunk: ridge.absorb(fit, chunk.pulls), fit)
         state = state._replace(fit=ridge.refit(fit, self._ridge))
-        bonuses = over_chunks(
-            lambda table, chunk, _, rows, after: table.at[chunk].set(self._bonus(state, after)),
-            jnp.zeros((n_chunks, CHUNK_ROWS, spec.n_actions)),
+        bonuses = over_buffer(
+            lambda table, chunk: table.at[chunk.number].set(self._bonus(state, chunk.after)),
+            jnp.zeros((_count_chunks(state.replay), CHUNK_ROWS, spec.n_actions)),
         )
         span = jnp.minimum(spec.horizon, 1 / (1 - jnp.asarray(self.discount)))
         low, high = span * state.rewards + jnp.array([-1, 1]) * _largest(state.rewards)
 
-        def sweep(_: Array, weights: Array) -> Array:
-            def add(
-                sums: Array, chunk: Array, pulls: Trajectory, rows: Rows, after: Array
-            ) -> Array:
-                future = _values(weights, after, bonuses[chunk]).max(axis=-1).clip(low, high)
-                future = jnp.where(rows.terminated | ~pulls.valid, 0, self.discount * future)
-                is_own = pulls.action % models == jnp.arange(models)[:, None]
-                return sums + jnp.where(is_own, future[:, None], 0) @ pulls.observation
+        def add_targets(weights: Array, sums: Array, chunk: Chunk) -> Array:
+            future = _values(weights, chunk.after, bonuses[chunk.number]).max(axis=-1)
+            future = jnp.where(chunk.goes_on, self.discount * future.clip(low, high), 0)
+            is_own = chunk.pulls.action % models == jnp.arange(models)[:, None]
+            return sums + jnp.where(is_own, future[:, None], 0) @ chunk.pulls.observation
 
-            sums = over_chunks(add, jnp.zeros_like(weights))
+        def sweep(_: Array, weights: Array) -> Array:
+            sums = over_buffer(partial(add_targets, weights), jnp.zeros_like(weights))
             return state.fit.theta + jnp.einsum("mde,sme->smd", state.fit.inverse, sums)
 
         return state._replace(weights=lax.fori_loop(0, sweeps, sweep, state.weights))
+
+
+def _count_chunks(replay: Replay) -> int:
+    return -(-len(replay.rows.action) // CHUNK_ROWS)
 
 
 def _values(

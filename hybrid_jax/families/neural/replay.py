@@ -8,7 +8,7 @@ from jaxtyping import Bool, Float, Int, UInt32
 from hybrid_jax.core.oracle import Faults
 from hybrid_jax.core.trajectory import Trajectory
 from hybrid_jax.families.neural.sizes import VectorSizes
-from hybrid_jax.maths.arrays import Array, lookup, materialise
+from hybrid_jax.maths.arrays import Array, Scalar, lookup, materialise
 
 BUFFER_SIZE, MAX_BUFFER_SIZE = 100_000, 2**30
 LOG_IS_FULL = "the log has more steps than the spec's log_steps made room for"
@@ -81,8 +81,8 @@ class Replay(NamedTuple):
         def stored(old: Array, new: Array) -> Array:
             return jnp.asarray(old).at[places].set(new.astype(old.dtype), mode="drop")
 
-        parts = steps.observation, steps.action, steps.reward, steps.next_observation
-        rows = Rows(*map(stored, self.rows, (*parts, steps.terminated)), self.rows.follows)
+        parts = {x: stored(getattr(self.rows, x), getattr(steps, x)) for x in Rows._fields[:-1]}
+        rows = self.rows._replace(**parts)
         previous = self._place(jnp.maximum(numbers - 1, 0), offline).clip(max=outside - 1)
         follows = (lookup(rows.next_observation, previous) == steps.observation).all(axis=-1)
         follows &= ~lookup(rows.terminated, previous) & (numbers > 0)
@@ -96,7 +96,7 @@ class Replay(NamedTuple):
         )
 
     def sample(
-        self, words: UInt32[Array, "batch"], log_share: float, n_steps: int, discount: float
+        self, words: UInt32[Array, "batch"], log_share: float, n_steps: int, discount: Scalar
     ) -> Batch:
         """A stretch for each random word. If one part of the buffer is empty, the other stands in.
         A stretch stops early where its episode does."""

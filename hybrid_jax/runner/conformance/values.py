@@ -175,11 +175,8 @@ def _play(
     policy, _ = oracle.explore(env.spec, state, "optimism", key)
     play = jax.vmap(functools.partial(algorithm.play, env, policy))
     played, regrets = play(env.draw(key, EPISODES), jax.random.split(key, EPISODES))
-    measures = (
-        env.measure_policy(policy, key),
-        algorithm.measure_final_policy(env, oracle, state, key),
-    )
-    return played, regrets, *(each.get("gap") for each in measures)
+    final = algorithm.measure_final_policy(env, oracle, state, key)
+    return played, regrets, env.measure_policy(policy, key).get("gap"), final.get("gap")
 
 
 def _check_steps(method: Method, spec: Spec, episodes: Trajectory) -> None:
