@@ -59,7 +59,7 @@ def concentrability(
     >>> round(concentrability(hj.LinearBandit.paper(), hj.Boltzmann(5)), 2)
     2.88
     """
-    is_simulated = oracle is not None or "value" in as_environment("env", env).measures.names
+    is_simulated = oracle is not None or "value" in as_environment("env", env).result_names.all
     usual = "oracle" if is_simulated else "closed-form"
     method = checks.choice("method", usual if method is None else method, METHODS)
     n_offline = None if n_offline is None else checks.integer("n_offline", n_offline, 1, MAX_COUNT)

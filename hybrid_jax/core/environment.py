@@ -38,7 +38,7 @@ class Measures(NamedTuple):
     of_policy: tuple[str, ...] = ("gap",)
 
     @property
-    def names(self) -> tuple[str, ...]:
+    def all(self) -> tuple[str, ...]:
         return self.of_episodes + self.of_policy
 
 
@@ -105,7 +105,7 @@ class Environment(Component, ABC, Generic[SpecT, DrawT]):
         return jax.lax.map(lambda key: self.gap(self.spec.sample_policy(policy, key)), keys).mean()
 
     @property
-    def measures(self) -> Measures:
+    def result_names(self) -> Measures:
         """The keys that `measure_episode` and `measure_policy` give."""
         return Measures()
 

@@ -47,8 +47,8 @@ class Sampled(Environment):
         return self.example.has_action_values
 
     @property
-    def measures(self) -> Measures:
-        return self.example.measures
+    def result_names(self) -> Measures:
+        return self.example.result_names
 
     def _refuse(self, *arguments: object, **named: object) -> NoReturn:
         raise TypeError("env is Sampled, and so many environments: take one with env.instance(key)")

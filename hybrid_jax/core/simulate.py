@@ -136,7 +136,7 @@ def simulate(
     for problem, failed in trial["faults"].items():
         if not checks.is_traced(failed) and failed:
             raise NumericalError(f"the trial failed: {problem}")
-    if env.measures == Measures():
+    if env.result_names == Measures():
         return Simulation(**trial)
     return StepSimulation._make(map(trial.get, StepSimulation._fields))
 
@@ -188,7 +188,7 @@ def _simulate(
         state, faults = checked(trial.refresh(state, n_online), faults, n_online)
 
     total = sum(part.sum() for part in jax.tree.leaves((records, final)))
-    names = " or the ".join(env.measures.names)
+    names = " or the ".join(env.result_names.all)
     faults[f"the {names} is not finite: {NOT_FINITE}"] = ~jnp.isfinite(total)
     spoiled = jnp.where(jnp.array(list(faults.values())).any(), jnp.nan, 0)
     found = {name: running_total(each) for name, each in records.items()} | final

@@ -109,7 +109,7 @@ class Trial(Generic[StateT]):
         return Block(first, draws, keys)
 
     def blank_records(self, episodes: int) -> Records:
-        return {name: jnp.zeros(episodes) for name in self.env.measures.of_episodes}
+        return {name: jnp.zeros(episodes) for name in self.env.result_names.of_episodes}
 
     @pointing_to_conformance()
     def play(

@@ -58,7 +58,8 @@ def draw_sweep(result: xr.Dataset, options: Options) -> Figure:
     if len(parts) > MAX_PANELS:
         raise ValueError(f"{len(parts):,} panels are more than {MAX_PANELS}: select some of them")
     if options.metric is None and len(given) == len(parts):
-        variables = [name for name in variables if name in ("value", "regret")][:1] or variables
+        main: list[Hashable] = [name for name in variables if name in ("value", "regret")]
+        variables = main[:1] or variables
 
     font = 7.0 if width else 9.0
     grid = _fitted(given, parts, variables) if given else _new_axes(parts, variables, width, font)

@@ -192,7 +192,7 @@ def _measure(
     trial: Trial[StateT], metrics: tuple[Metric, ...], state: StateT, played: Index
 ) -> Float[Array, "measures"]:
     """Those of the pessimistic policy, and then the entries of each metric."""
-    own = map(trial.measure(state, played).__getitem__, trial.env.measures.of_policy)
+    own = map(trial.measure(state, played).__getitem__, trial.env.result_names.of_policy)
     more = (metric(environment_at(trial.env, played), trial.oracle, state) for metric in metrics)
     parts = [jnp.asarray(part, float).ravel() for part in (*own, *more)]
     return jnp.concatenate(parts)

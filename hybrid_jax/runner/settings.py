@@ -97,7 +97,7 @@ class Settings:
     @cached_property
     def variables(self) -> dict[str, tuple[int, ...]]:
         """The shape of each thing that is recorded at a checkpoint."""
-        shapes: dict[str, tuple[int, ...]] = dict.fromkeys(self.measures.names, ())
+        shapes: dict[str, tuple[int, ...]] = dict.fromkeys(self.measures.all, ())
         for name, metric in self.metrics.items():
             found = {metric_shape(name, metric, own.env, own.oracle) for own in self.pairings}
             if len(found) > 1:
@@ -150,7 +150,7 @@ def check_settings(
     metrics: object,
 ) -> Settings:
     env_names, envs = _environments("env", env)
-    measures, outer = _shared_measures(envs).names, ENV
+    measures, outer = _shared_measures(envs).all, ENV
     longest = min(each.spec.max_episodes for each in envs)
     is_sweep = isinstance(behavior, Mapping) or _is_behavior_sweep(behavior)
     behaviors = named("behavior", behavior if is_sweep else [behavior], as_behavior)
@@ -194,13 +194,13 @@ def _environments(what: str, given: object) -> tuple[list[Name] | None, tuple[En
 
 def _shared_measures(envs: Sequence[Environment]) -> Measures:
     """What all of them record."""
-    common = set.intersection(*(set(env.measures.names) for env in envs))
+    common = set.intersection(*(set(env.result_names.all) for env in envs))
     if not common:
         raise ValueError(
             "env mixes environments that know V* and record only regret and gap with others that "
             "do not know it: run those apart"
         )
-    return Measures(*(tuple(filter(common.__contains__, own)) for own in envs[0].measures))
+    return Measures(*(tuple(filter(common.__contains__, own)) for own in envs[0].result_names))
 
 
 def _log_environments(

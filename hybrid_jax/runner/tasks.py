@@ -120,7 +120,7 @@ class Driver:
         self.env_number = number = settings.pairings[task.pairing].number
         self.online_size, self.log_size = sizes.online_block[number], sizes.log_block[number]
         self.has_start = defines(self.oracle, settings.envs[number].spec, "start")
-        self.measures, self.log_room = settings.envs[number].measures, settings.log_room(number)
+        self.measures, self.log_room = settings.envs[number].result_names, settings.log_room(number)
         self.metrics = tuple(settings.metrics.values())
         self.n_offline = settings.n_offline[task.n_offline]
         self.log_blocks = math.ceil(self.n_offline / self.log_size)

@@ -83,7 +83,7 @@ def _check_learning(env: Environment, oracle: Oracle, log: Trajectory, key: PRNG
         played, regrets, gap, final_gap = jax.device_get(_compiled(_play)(env, oracle, state, key))
         _check_steps(Method(env, "play"), spec, played)
         size = max(abs(each.reward[each.valid]).max() for each in (log, played))
-        if env.measures == Measures():
+        if env.result_names == Measures():
             _check_losses(env, regrets, gap, final_gap, size)
         elif gap is not None:
             _check_optimal_value(env, regrets, size)

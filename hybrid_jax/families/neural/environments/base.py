@@ -123,7 +123,7 @@ class StepEnvironment(Environment[VectorSpec, Draw]):
         return self.gap(policy)
 
     @property
-    def measures(self) -> Measures:
+    def result_names(self) -> Measures:
         if self.optimal_value is None:
             return Measures(("reward", "steps"), ("value",))
         return Measures(("regret", "reward", "steps"), ("gap", "value"))
@@ -140,7 +140,7 @@ class StepEnvironment(Environment[VectorSpec, Draw]):
         return -earned if self.optimal_value is None else self.optimal_value - earned
 
     def _known(self, numbers: Numbers) -> Numbers:
-        return {name: x for name, x in numbers.items() if name in self.measures.names}
+        return {name: x for name, x in numbers.items() if name in self.result_names.all}
 
 
 class Gymnax(StepEnvironment):
