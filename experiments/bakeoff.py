@@ -68,11 +68,12 @@ class Task:
         return tuple(np.transpose(found))
 
 
-def ours(oracle: hj.Oracle, task: Task) -> Played:
+def ours(oracle: hj.Oracle | None, task: Task) -> Played:
     n = len(task.logged)
     rows = task.rows[:n].assign(arm=task.logged, reward=1.0 * (task.logged == task.labels[:n]))
     columns = {"action": "arm", "reward": "reward", "context": list(task.rows)}
-    learner = hj.Learner.from_log(hj.read_log(rows, arms=range(task.n_arms), **columns), oracle)
+    log = hj.read_log(rows, arms=range(task.n_arms), **columns)
+    learner = hj.Learner.from_log(log, oracle, seed=0)
     records = task.rows.to_dict("records")
 
     def step(row: int) -> int:
@@ -159,7 +160,8 @@ def main() -> None:
     else:
         parser.error("--tables must name a folder of CSV files")
 
-    players = {"LinUCB": partial(ours, hj.LinUCB()), "KernelUCB": partial(ours, hj.KernelUCB())}
+    oracles = {"default": None, "LinUCB": hj.LinUCB(), "KernelUCB": hj.KernelUCB()}
+    players = {name: partial(ours, oracle) for name, oracle in oracles.items()}
     for name, module, play in [
         ("VW", "vowpalwabbit", vowpal_wabbit),
         ("forest", "sklearn", forest),

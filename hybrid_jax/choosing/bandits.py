@@ -32,7 +32,8 @@ MODELS: dict[str, tuple[Composed, float]] = {
 FEWEST_ROWS = 200
 # Models are compared on so many rows, and rows × features², at most.
 MOST_ROWS, MOST_WORK = 20_000, 2e9
-MOST_KERNEL_WORK = 6e6
+# A kernel is tried up to so much work in a step, and with so many rows for each arm's model.
+MOST_KERNEL_WORK, KERNEL_ROWS = 6e6, 15
 STANDARD_ERRORS = 2
 # A kernel is fitted in full only if one with few landmarks gains a little: so many standard
 # errors, or such a fraction of the squared error.
@@ -140,7 +141,10 @@ def _compared(spec: LinearSpec, log: BanditLog, is_clicks: bool) -> tuple[str, d
 def _rivals(spec: LinearSpec, steps: Trajectory, is_clicks: bool) -> Iterator[str]:
     if len(steps.reward) >= FEWEST_ROWS and np.ptp(steps.observation, axis=0).any():
         yield from ["linear"] * is_clicks
-        yield from ["kernel"] * (MODELS["kernel"][0].step_work(spec) <= MOST_KERNEL_WORK)
+        has_rows = len(steps.reward) >= KERNEL_ROWS * spec.n_models
+        yield from ["kernel"] * (
+            has_rows and MODELS["kernel"][0].step_work(spec) <= MOST_KERNEL_WORK
+        )
 
 
 def _left_out(model: Composed, spec: LinearSpec, steps: Trajectory) -> Errors:

@@ -48,7 +48,8 @@ def change_point(
     (before, after), squares = sides(terms), sides(terms**2)
     contrast = later * before - (1 - later) * after
     own = later**2 * squares[0] + (1 - later) ** 2 * squares[1]
-    usual = later * (1 - later) * (squares[0] + squares[1])
+    # An arm that has had no click yet shows no noise, and beside none any error is a change.
+    usual = later * (1 - later) * np.maximum(squares[0] + squares[1], (early + late) * errors.var())
     # An arm with a few rows on one side would add a degree of freedom, and no evidence.
     is_told = np.minimum(*sides(scores[:, :1])) >= 3
     parts = contrast * is_told, own * is_told, usual * is_told

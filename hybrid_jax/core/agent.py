@@ -89,9 +89,9 @@ def exact_propensity(preference: Preference) -> Propensity:
 
 
 def sampled_propensity(
-    chosen: Preference, others: Callable[[slice], Float[np.ndarray, "rows draws n"]], width: int
+    chosen: Preference, others: Callable[[slice], Float[np.ndarray, "rows draws n"]], count: int
 ) -> Propensity:
-    """The propensity of a random policy, from `DRAWS` − 1 more draws for each slice of rows.
+    """The propensity of a random policy, from `count` − 1 more draws for each slice of rows.
 
     The draw that chose is as likely to be any one of the set. So given the set, the fraction of it
     that an action wins is exactly the probability of that choice. It is never 0 for the one that
@@ -100,9 +100,9 @@ def sampled_propensity(
 
     def propensity(available: Mask, picks: np.ndarray) -> np.ndarray:
         total = chosen.shares(available)
-        for rows in chunks(len(picks), DRAWS * width):
+        for rows in chunks(len(picks), count * total.shape[-1]):
             allowed = None if available is None else available[rows, None]
             total[rows] += chosen._replace(scores=others(rows)).shares(allowed).sum(axis=1)
-        return at(total, picks) / DRAWS
+        return at(total, picks) / count
 
     return propensity

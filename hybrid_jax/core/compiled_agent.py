@@ -84,7 +84,7 @@ class CompiledAgent(Agent[SpecT, StateT]):
             before, drawn = self._each(_redraw, before, (contexts[part], rows[1][part]), DRAWS)
             return drawn
 
-        return preference, sampled_propensity(preference, others, preference.scores.shape[-1])
+        return preference, sampled_propensity(preference, others, DRAWS)
 
     def recommend(self, contexts: Context) -> Preference:
         return self._ask(_recommend, self._rows(contexts))[1]

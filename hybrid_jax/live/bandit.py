@@ -154,9 +154,9 @@ class BanditCore(BaseLearner[LinearSpec]):
 
     def _batches(self, n_rows: int, is_spread: bool = False) -> list[Rows]:
         """A model that starts from its first rows does best if each batch is spread over all."""
-        # Learning copies the statistics, so a batch should be no smaller than they are.
+        # Learning copies the statistics, and may solve them, so a batch should be larger.
         d = self.spec.n_features
-        parts = chunks(n_rows, d, max(CHUNK_ENTRIES, self.spec.n_models * d**2))
+        parts = chunks(n_rows, d, max(CHUNK_ENTRIES, max(self.spec.n_models, 16) * d**2))
         return [slice(i, None, len(parts)) for i in range(len(parts))] if is_spread else [*parts]
 
     def _enlarge(self, arms: Catalogue, inputs: Features) -> None:

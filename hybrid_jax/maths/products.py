@@ -29,6 +29,7 @@ from hybrid_jax.maths.arrays import (
 
 # From this many features and columns on, a quadratic form reads one triangle in bands of rows.
 BANDED_SIZE, BANDS = 64, 4
+SPARSE_SIZE = 128  # from so many features on, NumPy looks for those that all columns share
 # OpenBLAS multiplies so few on the calling thread. Once woken, SciPy's threads and NumPy's would
 # fight for the cores, which is also why a rank-one change does not use `dger`.
 UNTHREADED_ENTRIES = 2**18
@@ -106,6 +107,19 @@ def quadratic_form(matrices: Matrices, features: Columns) -> Forms:
     """φᵀMφ for each column φ and a symmetric M."""
     if _is_small(matrices, features):
         return _quadratic_form(matrices, features)
+    if (
+        namespace(matrices, features) is np
+        and len(features) > SPARSE_SIZE
+        and features.shape[1] > 8
+    ):
+        differs = np.flatnonzero((features != features[:, :1]).any(axis=1))
+        if 2 * len(differs) < len(features):
+            # φ = first + apart, and one-hot contexts leave most of `apart` zeros.
+            first, apart = features[:, 0], features[differs] - features[differs, :1]
+            moved, inner = matrices @ first, matrices[..., differs, :][..., differs] @ apart
+            return (moved @ first)[..., None] + column_dots(
+                2 * moved[..., differs, None] + inner, apart
+            )
     if namespace(matrices, features) is np or min(features.shape) < BANDED_SIZE:
         return column_dots(times(matrices, features), features)
 

@@ -8,7 +8,7 @@ from harness import Bench, Failed, Figures
 from sections.layout import duration, megabytes, micros, paragraphs, table, times, verdict
 
 LEARNERS = {"fixed": "LinUCB(beta=1)", "default": "LinUCB()", "posterior": "PosteriorSampling()"}
-STEP_GAIN, MAX_DIFFERENCE, MAX_FILE_BYTES = 10, 1e-6, 2e9
+STEP_GAIN, MAX_DECISION, MAX_DIFFERENCE, MAX_FILE_BYTES = 10, 5, 1e-6, 2e9
 
 METHOD = (
     "One core, 20 disjoint arms, 10 features, float64, ridge 1, in CPU time. A step is one `act` "
@@ -33,7 +33,9 @@ def report(bench: Bench) -> str:
         rows.append(["MABWiser's LinUCB", *_costs(peer)])
         comparison = _compare(bench, own, peer)
     header = ["learner", "a step", "a new batch", f"fitting {sizes['rows']:,} rows", "peak memory"]
-    return paragraphs(METHOD, table(header, rows), comparison, _large_file(bench))
+    return paragraphs(
+        METHOD, table(header, rows), comparison, _catalogue(bench), _large_file(bench)
+    )
 
 
 def _costs(figures: Figures) -> list[str]:
@@ -54,6 +56,24 @@ def _compare(bench: Bench, own: dict[str, Figures], peer: Figures) -> str:
         table(["lead over MABWiser", "a step", "a new batch", "fitting"], rows),
         f"On the same rows, the upper bounds differ by at most {difference:.1e} "
         f"({verdict(bench, f'≤ {MAX_DIFFERENCE:g}', difference <= MAX_DIFFERENCE)}).",
+    )
+
+
+def _catalogue(bench: Bench) -> str:
+    steps = bench.size(200, 5)
+    try:
+        peer = bench.measure("catalogue.vowpal_wabbit", steps=steps)["step"]
+    except Failed as error:
+        return f"Vowpal Wabbit is unavailable ({error})."
+    rows = []
+    for name in ("LinUCB", "PosteriorSampling"):
+        own = bench.measure("catalogue.hybrid_jax", oracle=name, steps=steps)["step"]
+        judged = verdict(bench, f"≤ {times(MAX_DECISION)}", own / peer <= MAX_DECISION)
+        rows.append([f"hj.{name}()", micros(own), micros(peer), times(own / peer), judged])
+    return paragraphs(
+        "One decision with its propensity, among 34 items with features, for a visitor with four "
+        "categories. Those are the Open Bandit Dataset's sizes, and make 817 features.",
+        table(["learner", "a decision", "Vowpal Wabbit", "ratio", "target"], rows),
     )
 
 

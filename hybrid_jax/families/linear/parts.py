@@ -96,9 +96,9 @@ class Fit(Component, ABC, Generic[FitT]):
         """Features as that regression reads them."""
         return features
 
-    def covariance(self, fit: FitT) -> Float[Array, "models p p"]:
-        """Of that regression's θ."""
-        inverse = self.regression(fit)[0].inverse
+    def covariance(self, fit: FitT, some: Any = np.s_[:]) -> Float[Array, "models p p"]:
+        """Of that regression's θ, or of some of its entries."""
+        inverse = self.regression(fit)[0].inverse[:, some][..., some]
         return namespace(inverse).reshape(self.noise(fit), (-1, 1, 1)) * inverse
 
     @abstractmethod

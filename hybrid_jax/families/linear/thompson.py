@@ -1,5 +1,7 @@
 """Thompson sampling from any fit, and the probability of the arm that a draw picks."""
 
+import functools
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,6 +20,8 @@ from hybrid_jax.maths.sampling import Random, normal
 
 # A normal number is never further than this many standard deviations from its mean.
 REACH = 8.0
+# A sampled propensity rests on about so many numbers, and on so many draws at least.
+DRAWN, FEWEST = 2**14, 128
 LOG_STEP = 1 / 32
 NODES = np.exp(np.arange(-16, 0, LOG_STEP))
 
@@ -33,22 +37,40 @@ class Posterior(NamedTuple):
     spread: Scalar
 
     def draw(self, random: Random, contexts: Contexts) -> Means:
-        """Each row under its own θ."""
+        """The mean rewards under one θ."""
         if self.spec.disjoint:
             # Arms are independent, so drawing φᵀθ directly saves a factorisation for each.
             mean, error = self.marginals(contexts)
             return mean + error * normal(random, mean.shape)
-        return self.shared_draws(random, contexts, 1)[..., 0, :]
+        theta, design = (
+            self.model.regression(self.fit)[0].theta,
+            self.model.design(self.fit, contexts),
+        )
+        noise = self.spread * normal(random, (*theta.shape, 1))
+        drawn = materialise(drawn_theta(theta, self.model.covariance(self.fit), noise))
+        return times(drawn[..., 0], design)[0]
 
-    def shared_draws(
-        self, random: Random, contexts: Contexts, count: int
-    ) -> Float[Array, "*rows count arms"]:
-        rows, theta = contexts.shape[:-2], self.model.regression(self.fit)[0].theta
-        p, design = theta.shape[1], self.model.design(self.fit, as_columns(contexts))
-        noise = self.spread * normal(random, (*rows, count, p)).reshape(1, -1, p).mT
-        drawn = materialise(drawn_theta(theta, self.model.covariance(self.fit), noise)).mT
-        design = design.T.reshape(*rows, -1, p).mT if rows else design
-        return times(drawn.reshape(*rows, count, p), design)
+    def sampler(self, contexts: Contexts) -> Callable[[np.random.Generator, int, slice], Array]:
+        """For many rows of arms that share θ: so many draws for each of a slice of the rows.
+
+        Only differences between arms decide. Those need just the features that differ, which are
+        few where contexts are categories, and a factor no larger than the arms' own covariance.
+        """
+        (n_rows, _, n_arms), theta = contexts.shape, self.model.regression(self.fit)[0].theta[0]
+        design = self.model.design(self.fit, as_columns(contexts)).reshape(-1, n_rows, n_arms)
+        differs = np.flatnonzero((design != design[..., :1]).any(axis=(1, 2)))
+        apart = (design[differs] - design[differs, :, :1]).transpose(1, 0, 2)
+        mean, covariance = theta[differs] @ apart, self.model.covariance(self.fit, differs)
+        if by_arms := n_arms <= len(differs):
+            covariance = apart.mT @ covariance @ apart
+        root = self.spread * root_of(covariance).mT
+
+        def draws(random: np.random.Generator, count: int, rows: slice) -> Array:
+            noise = random.standard_normal((len(mean[rows]), count, root.shape[-1]))
+            drawn = noise @ root[rows] if by_arms else noise @ root @ apart[rows]
+            return np.add(drawn, mean[rows, None], out=drawn)
+
+        return draws
 
     def marginals(self, contexts: Contexts) -> tuple[Means, Means]:
         """The mean and the standard deviation of each arm's."""
@@ -58,26 +80,36 @@ class Posterior(NamedTuple):
     def live_draw(
         self, rng: np.random.Generator, contexts: Contexts
     ) -> tuple[Preference, Propensity]:
-        drawn, width = (
-            Preference(self.draw(rng, contexts)),
-            max(self.spec.n_arms, self.spec.n_features),
-        )
+        n_arms = self.spec.n_arms
+        if not self.spec.disjoint:
+            # Such arms are correlated, and no integral of one variable gives the propensity.
+            draws, count = self.sampler(contexts), int(np.clip(DRAWN // n_arms, FEWEST, DRAWS))
+            drawn = Preference(draws(rng, 1, np.s_[:])[:, 0])
+
+            def sampled(available: Mask, picks: Array) -> Array:
+                others = functools.partial(draws, aside(rng), count - 1)
+                return sampled_propensity(drawn, others, count)(available, picks)
+
+            return drawn, sampled
+        mean, error = self.marginals(contexts)
 
         def integrated(available: Mask, picks: Array) -> Array:
-            mean, error = self.marginals(contexts)
-            mean, parts = among(mean, available), chunks(len(picks), len(NODES) * width)
-            return np.concatenate([probability_highest(mean[x], error[x], picks[x]) for x in parts])
+            own, parts = among(mean, available), chunks(len(picks), len(NODES) * n_arms)
+            return np.concatenate([probability_highest(own[x], error[x], picks[x]) for x in parts])
 
-        def sampled(available: Mask, picks: Array) -> Array:
-            """Arms that share θ are correlated, and no integral of one variable serves."""
-            random = aside(rng)
+        return Preference(mean + error * normal(rng, mean.shape)), integrated
 
-            def others(rows: slice) -> Means:
-                return self.shared_draws(random, contexts[rows], DRAWS - 1)
 
-            return sampled_propensity(drawn, others, width)(available, picks)
-
-        return drawn, integrated if self.spec.disjoint else sampled
+def root_of(covariance: Float[np.ndarray, "*rows n n"]) -> Float[np.ndarray, "*rows n n"]:
+    """A factor, for a matrix that may be singular, as that of arms which are alike is."""
+    size = np.einsum("...ii", covariance)[..., None, None]
+    try:
+        return np.linalg.cholesky(
+            covariance + (1e-12 * size + 1e-300) * np.eye(covariance.shape[-1])
+        )
+    except np.linalg.LinAlgError:
+        values, vectors = np.linalg.eigh(covariance)
+        return vectors * values.clip(0)[..., None, :] ** 0.5
 
 
 def drawn_theta(

@@ -223,7 +223,9 @@ class LogisticFit(Fit[Logistic]):
             is_settled = (length.max() < SHORTEST_STEP) & (abs(later / penalty - 1).max() < 0.05)
             return (at, found.inverse, penalty, later), is_settled
 
-        start = at, fit.ridge.inverse, first, first
+        # The weights of features take many steps to settle, so they start where they were.
+        is_warm = self.options.selects & (fit.solved_rows > 0) & xp.append(False, is_set[:-1])
+        start = at, fit.ridge.inverse, first, xp.where(is_warm, fit.penalty, first)
         at, inverse, penalty, _ = until_settled(xp, newton, start, MOST_STEPS)
         at = laplace.following(settled, fit.anchor, at)
         found = Ridge(sums(at), fit.ridge.rows, inverse, at.theta.copy())
