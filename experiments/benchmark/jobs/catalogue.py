@@ -41,7 +41,7 @@ def vowpal_wabbit(steps: int, repeats: int) -> dict[str, float]:
     offers = [f"|a {words(row)} |i item={item}" for item, row in items.iterrows()]
     rows = [[f"shared |s {words(row)}", *offers] for _, row in visitors[:steps].iterrows()]
     learner = Workspace("--cb_explore_adf -q sa --quiet")
-    for row, arm, click in zip(rows, arms, clicks, strict=False):
+    for row, arm, click in zip(rows, arms.tolist(), clicks, strict=False):
         learner.learn(
             [f"0:{-click}:{1 / ITEMS} " * (at == arm + 1) + x for at, x in enumerate(row)]
         )
