@@ -1,4 +1,4 @@
-"""Time hybrid_jax beside plain NumPy, an earlier version and other libraries, in Markdown tables.
+"""Time hybrid_jax beside plain NumPy and other libraries, in Markdown tables.
 
 Every measurement has a fresh process and no compilation cache. Run it on a quiet Linux machine
 with two cores or more. The other libraries are installed on first use, each in an environment of
@@ -30,7 +30,7 @@ SECTIONS = {
 def main() -> int:
     options = parse_arguments()
     with tempfile.TemporaryDirectory() as folder:
-        earlier = checked_out(options.against, Path(folder))
+        earlier = options.against and checked_out(options.against, Path(folder))
         paths = options.yardstick, options.ratings, options.environments, earlier
         return report(Bench(options.quick, *paths), options)
 
@@ -56,7 +56,7 @@ def parse_arguments() -> argparse.Namespace:
     add = parser.add_argument
     add("--quick", action="store_true", help="tiny sizes, to see that everything works")
     add("--only", nargs="+", action="extend", choices=SECTIONS, help="the sections to run")
-    add("--against", default="66c3642", metavar="COMMIT", help="the version to compare with")
+    add("--against", metavar="COMMIT", help="another version to compare with")
     add("--out", type=Path, metavar="DIR", help="a folder to write benchmark.md in")
     add(
         "--yardstick",

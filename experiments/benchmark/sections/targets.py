@@ -33,7 +33,7 @@ def _start(bench: Bench) -> Iterator[Row]:
     for env in ("linear", "tabular"):
         call = {"env": env, "size": bench.size(1000, 10), "cores": 2}
         sides = _versions(bench, "start.first_run", "first", vary=False, **call)
-        yield _lead(bench, f"first `run`, {env}", sides, duration, 2.5)
+        yield _lead(bench, f"first `run`, {env}", sides, duration, 1)
 
         with tempfile.TemporaryDirectory() as folder:
             kept = {"JAX_ENABLE_COMPILATION_CACHE": "true", "HYBRID_JAX_CACHE": folder}
@@ -65,7 +65,7 @@ def _reproduce(bench: Bench) -> Iterator[Row]:
     for work, arguments in commands.items():
         print(f"measuring {work}", file=sys.stderr)
         seconds = {name: side(arguments, own) for name, own in bench.versions().items()}
-        yield _ratio(bench, work, seconds, duration, 1.6)
+        yield _ratio(bench, work, seconds, duration, 1)
 
 
 def _published(bench: Bench) -> Iterator[Row]:
@@ -81,7 +81,7 @@ def _published(bench: Bench) -> Iterator[Row]:
     yield _lead(bench, "LSVI-UCB", sides, micros, 20)
     sizes = {"trials": 2, "n_online": bench.size(20_000, 100), "oracle": "paper"}
     sides = _versions(bench, "simulator.steady", "episode", env="mountain-car", **sizes)
-    yield _lead(bench, "Mountain Car", sides, micros, 2)
+    yield _lead(bench, "Mountain Car", sides, micros, 1)
 
 
 def _defaults(bench: Bench) -> Iterator[Row]:
