@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import hybrid_jax as hj
+from hybrid_jax.core.numpy_agent import Model
 
 TOPICS = {
     "Experiments": "run simulate grid best_setting compare plot reproduce NumericalError",
@@ -25,8 +26,8 @@ TOPICS = {
 }
 # Whatever the manual shows stays supported, and these are the package's own.
 INTERNAL = (
-    "interval plan exploring_plan estimate agent features_for has_intercept checked_horizon of pay "
-    "learning regression bias_bound limits extend possible_means offers pulled pulls contents"
+    "plan estimate agent features_for has_intercept checked_horizon of pay limits possible_means "
+    "offers pulled pulls contents"
 )
 UNCALLED = ("NumericalError", "DataWarning", "BanditLog", "EpisodicLog")
 HEADING = """# API reference
@@ -62,8 +63,9 @@ def entry(name: str, value: Callable[..., object]) -> Iterator[str]:
 
 
 def members(kind: type) -> Iterator[str]:
-    """Its methods and properties, less those that another public class documents."""
+    """Its methods and properties, less those that another class documents."""
     public = [base for base in kind.__mro__[1:] if base.__name__ in hj.__all__]
+    public += [Model] * issubclass(kind, Model)  # what only the NumPy agent calls
     own = [base for base in kind.__mro__ if base.__module__.startswith("hybrid_jax")]
     for name in dict.fromkeys(name for base in own for name in vars(base)):
         value = getattr(kind, name, None)
