@@ -36,7 +36,9 @@ FIXED_BONUS_SCATTER = 0.4
 
 
 class Surrogate(Component, ABC, Generic[TruthT]):
-    """A model as an oracle meets it, in units of the largest loss.
+    """A differentiable forecast of an oracle's choices in a known model, for designing a log.
+
+    Values are divided by the largest loss of any action.
 
     Attributes:
         optimal: The optimal policy's table.

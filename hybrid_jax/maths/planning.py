@@ -105,18 +105,18 @@ def value_iteration(
     return lax.while_loop(unsettled, sweep, start)[0].T
 
 
-def optimal_action_values(
+def optimal_plan(
     transitions: Float[Array, "stages states actions states"],
     rewards: Float[Array, "stages states actions"],
     horizon: int,
-) -> Float[Array, "horizon states actions"]:
-    """Q* of a known model."""
+) -> tuple[Int[Array, "horizon states"], Float[Array, "horizon states actions"]]:
+    """The optimal policy of a known model, and Q*."""
 
     def backup(step: Scalar, future: Array) -> Array:
         now = stage_of(rewards, step)
         return now if future is None else now + stage_of(transitions, step) @ future
 
-    return backward_induction(backup, horizon)[1]
+    return backward_induction(backup, horizon)
 
 
 def policy_values(

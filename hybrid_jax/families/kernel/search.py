@@ -21,7 +21,7 @@ STEPS = np.array([[0, 1], [1, 1], [0, 2], [0, 0.5]])
 LEAST_RELEVANCE = 0.2
 
 
-class Choice(NamedTuple):
+class Candidate(NamedTuple):
     """A setting, its squared errors, and the size of its fit's slope along each column."""
 
     relevance: Float[Array, "d"]
@@ -34,15 +34,15 @@ def search(basis: Basis, sample: Trajectory, fit: Callable[[Trajectory], Standar
     """The scales that suit a sample. A change is kept if it gains more than a standard error."""
     xp, valid, count = namespace(sample.reward), sample.valid, sample.valid.sum()
 
-    def tried(relevance: Array, reach: Scalar) -> Choice:
+    def tried(relevance: Array, reach: Scalar) -> Candidate:
         own = basis.scaled(relevance, reach)
         steps = sample._replace(observation=own.features(sample.observation))
         solved = fit(steps)
         theta = solved.ridge.theta[sample.action % len(solved.squares), 1 : 1 + len(own.landmarks)]
         slopes = xp.sqrt(valid @ own.slopes(sample.observation, theta) ** 2)
-        return Choice(relevance, reach, left_out_errors(solved, steps) ** 2, slopes)
+        return Candidate(relevance, reach, left_out_errors(solved, steps) ** 2, slopes)
 
-    def step(i: Array, best: Choice) -> Choice:
+    def step(i: Array, best: Candidate) -> Candidate:
         (power, factor), mean = xp.asarray(STEPS, float)[i], best.slopes.mean()
         slopes = best.slopes / xp.where(mean > 1e-9, mean, xp.inf) + LEAST_RELEVANCE
         new = tried(best.relevance * slopes**power, best.reach * factor)
@@ -52,7 +52,7 @@ def search(basis: Basis, sample: Trajectory, fit: Callable[[Trajectory], Standar
         return jax.tree.map(lambda a, b: xp.where(is_better, a, b), new, best)
 
     ones = xp.ones(len(basis.scale))
-    first = Choice(ones, xp.asarray(REACH, float), xp.zeros(len(valid)), ones)
+    first = Candidate(ones, xp.asarray(REACH, float), xp.zeros(len(valid)), ones)
     return basis.scaled(*repeat(xp, len(STEPS), step, first)[:2])
 
 

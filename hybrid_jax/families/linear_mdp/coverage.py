@@ -12,7 +12,7 @@ from jaxtyping import Bool, Float
 from hybrid_jax.core.oracle import Oracle
 from hybrid_jax.core.truth import Coverage, PerAction
 from hybrid_jax.families.linear.coverage.geometry import Geometry, Weights
-from hybrid_jax.families.tabular.coverage.bracket import Bracketed
+from hybrid_jax.families.tabular.coverage.bracket import BracketedTabular
 from hybrid_jax.families.tabular.truth import TabularTruth
 
 
@@ -26,7 +26,7 @@ class LinearMDPTruth(TabularTruth):
         raise TypeError("a log cannot be designed for a LinearMDP: for UCBVI, pass env.tabular")
 
 
-class LinearMDPCoverage(Bracketed):
+class LinearMDPCoverage(BracketedTabular):
     def __init__(self, truth: LinearMDPTruth, behavior: PerAction) -> None:
         rows = truth.features.reshape(-1, truth.features.shape[-1])
         self.geometry = Geometry(rows, _by_row(truth.occupancy(behavior)))
@@ -53,15 +53,15 @@ class LinearMDPCoverage(Bracketed):
         return self.geometry.largest_ratio(_by_row(self.truth.occupancy(policy)))
 
     def _empirical_model(
-        self, moves: np.ndarray, noise: Float[np.ndarray, "states"], random: np.random.Generator
+        self, counts: np.ndarray, noise: Float[np.ndarray, "states"], random: np.random.Generator
     ) -> tuple[np.ndarray, np.ndarray]:
         """The least-squares fit to each pair's averages."""
-        transitions, rewards = super()._empirical_model(moves, noise, random)
+        transitions, rewards = super()._empirical_model(counts, noise, random)
         averages = np.concatenate([transitions, rewards[..., None]], axis=-1)
         rows = self.geometry.whitened
-        weighted = (_by_row(moves.sum(axis=-1))[..., None] * rows).mT
+        weighted = (_by_row(counts.sum(axis=-1))[..., None] * rows).mT
         inverse = np.linalg.pinv(weighted @ rows, rtol=1e-12, hermitian=True)
-        sums = weighted @ averages.reshape(*moves.shape[:2], -1, averages.shape[-1])
+        sums = weighted @ averages.reshape(*counts.shape[:2], -1, averages.shape[-1])
         fitted = (rows @ (inverse @ sums)).reshape(averages.shape)
         return fitted[..., :-1], fitted[..., -1]
 

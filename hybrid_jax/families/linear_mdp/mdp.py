@@ -54,11 +54,11 @@ class LinearMDP(Environment[LinearMDPSpec, TabularDraw]):
         theta = checks.array("theta", self.theta, H=len(measures), d=d)
         checks.shape(H=len(measures), S=n_states, A=n_actions, next_S=n_states)
         xp = namespace(features, measures, theta)
-        moves = xp.einsum("sad,hdt->hsat", features, measures)
+        product = xp.einsum("sad,hdt->hsat", features, measures)
         # Terms of both signs can round a probability of 0 to just below it.
-        moves = xp.where(moves > -checks.SUM_TOLERANCE, moves.clip(0), moves)
+        product = xp.where(product > -checks.SUM_TOLERANCE, product.clip(0), product)
         tabular = TabularMDP(
-            checks.probabilities("(features @ measures)", moves),
+            checks.probabilities("(features @ measures)", product),
             xp.einsum("sad,hd->hsa", features, theta),
             self.start,
             known_rewards=False,

@@ -40,7 +40,7 @@ class Counts(NamedTuple):
 
     Attributes:
         visits: N(s, a).
-        transitions: N(s, a, s′). A step that ends the episode has a visit and no move.
+        transitions: N(s, a, s′). A step that ends the episode has a visit and no transition.
         successors: For sparse counts, the next state that each slot of `transitions` stands for. A
             state's actions share their slots, which spares a backup most of its lookups. In
             dense counts slot i is state i.
@@ -58,7 +58,7 @@ class Counts(NamedTuple):
 
     def at_step(self, step: Scalar) -> "Counts":
         """One step's counts, without the stages axis. Only `sum_over_transitions` may read its
-        moves."""
+        transitions."""
         staged = self._replace(unplaced=None, memo=None)
         here = jax.tree.map(lambda part: stage_of(part, step), staged)
         if self.memo is None:
@@ -132,10 +132,10 @@ def sum_over_transitions(step: Counts, values: Float[Array, "states"]) -> Float[
     # A free slot has a count of 0, so it may read any state, and XLA clamps its index.
     reached = lookup(values, step.successors)
     # Fused with a reshape, a kernel works out each index by division, and does not vectorise.
-    moves, reached = materialise(
+    seen, reached = materialise(
         (step.transitions.reshape(len(reached), -1, reached.shape[1]), reached)
     )
-    return materialise(total(list(moves * reached[:, None]))).ravel()
+    return materialise(total(list(seen * reached[:, None]))).ravel()
 
 
 def _find_slots(
@@ -145,7 +145,7 @@ def _find_slots(
     following: Int[Array, "steps"],
     moved: Bool[Array, "steps"],
 ) -> tuple[Array, Int[Array, "steps"], Bool[Array, "steps"]]:
-    """Give each transition a slot, and say which moves have one.
+    """Give each transition a slot, and say which have one.
 
     New successors all bid for their state's first free slot. One wins, and the rest bid again.
     """
@@ -186,8 +186,8 @@ def packed(dense: Counts) -> Counts:
         return dense
     # The states that were reached come first. Any others that fill a slot have a count of 0.
     successors = np.argsort(~reached, axis=1, kind="stable")[:, :slots]
-    moves = np.take_along_axis(dense.transitions, np.tile(successors, pairs // n_states), axis=1)
-    return dense._replace(transitions=moves, successors=successors)
+    seen = np.take_along_axis(dense.transitions, np.tile(successors, pairs // n_states), axis=1)
+    return dense._replace(transitions=seen, successors=successors)
 
 
 class CountTotals(NamedTuple):

@@ -24,7 +24,7 @@ class Tables(NamedTuple):
 class MDPPosterior:
     """Models of an episodic log, drawn as the Bayesian bootstrap draws them.
 
-    A draw reweights the visits of each state and action, so a reward stays with the move that
+    A draw reweights the visits of each state and action, so a reward stays with the transition that
     earned it. The prior is one more visit, lent by another pair. A prior that led to every state
     alike would open shortcuts to a distant goal, which the best policy of a draw would then take.
 
@@ -56,27 +56,27 @@ class MDPPosterior:
 
         steps, shape = self.steps(log), (spec.n_stages, n_states, n_actions, n_states)
         place = (steps.stage % spec.n_stages, log.states, log.actions, steps.next_observation)
-        moves, rewards = np.ravel_multi_index(place, shape)[steps.valid], log.rewards[steps.valid]
-        pairs = moves // n_states
+        cells, rewards = np.ravel_multi_index(place, shape)[steps.valid], log.rewards[steps.valid]
+        pairs = cells // n_states
 
         def total(cells: np.ndarray, values: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
             return np.bincount(cells, values, math.prod(shape)).reshape(shape)
 
         # Here a termination is a transition like any other, to a terminal state.
         seen = counts.absorb(spec, counts.empty(spec, np), steps._replace(terminated=~steps.valid))
-        self._moves = np.ascontiguousarray(
+        self._transitions = np.ascontiguousarray(
             np.moveaxis(counts.by_state(spec, seen.transitions), 1, -1)
         )
-        self._sums = total(moves, rewards, shape)
-        self.visits: Int[np.ndarray, "stages states actions"] = self._moves.sum(axis=-1)
+        self._sums = total(cells, rewards, shape)
+        self.visits: Int[np.ndarray, "stages states actions"] = self._transitions.sum(axis=-1)
         self._tried = tried = self.visits > 0
         means = self._sums.sum(axis=-1) / np.maximum(self.visits, 1)
         self._means = np.where(tried, means, means[tried].mean())
         self._noise = ((rewards - means.flat[pairs]) ** 2).sum() / max(len(pairs) - tried.sum(), 1)
 
         # Noise that the next state does not explain adds a normal error to a pair's mean reward.
-        squares = (rewards - self._sums.flat[moves] / self._moves.flat[moves]) ** 2
-        typical = squares.sum() / max(len(moves) - np.count_nonzero(self._moves), 1)
+        squares = (rewards - self._sums.flat[cells] / self._transitions.flat[cells]) ** 2
+        typical = squares.sum() / max(len(cells) - np.count_nonzero(self._transitions), 1)
         squares = total(pairs, squares, shape[:-1]) + tried * typical
         self._error = np.sqrt(squares) / (self.visits + 1)
 
@@ -97,8 +97,8 @@ class MDPPosterior:
 
     def central(self) -> TabularMDP:
         """The empirical model. A pair that was never tried pays the average, and leads anywhere."""
-        moves = np.where(self._tried[..., None], self._moves, 1.0)
-        return self._model(self._tables(moves / moves.sum(axis=-1, keepdims=True), self._means))
+        seen = np.where(self._tried[..., None], self._transitions, 1.0)
+        return self._model(self._tables(seen / seen.sum(axis=-1, keepdims=True), self._means))
 
     def draw(self, random: np.random.Generator) -> TabularMDP:
         return self._model(self.draw_tables(random))
@@ -106,10 +106,10 @@ class MDPPosterior:
     def draw_tables(self, random: np.random.Generator) -> Tables:
         lenders = self._lenders(random)
         share = 1 / self.visits[lenders][..., None]
-        moves, sums = (part + share * part[lenders] for part in (self._moves, self._sums))
-        weights = random.standard_gamma(moves)
+        seen, sums = (part + share * part[lenders] for part in (self._transitions, self._sums))
+        weights = random.standard_gamma(seen)
         transitions = weights / weights.sum(axis=-1, keepdims=True)
-        rewards = np.vecdot(transitions, sums / np.where(moves > 0, moves, 1))
+        rewards = np.vecdot(transitions, sums / np.where(seen > 0, seen, 1))
         return self._tables(transitions, random.normal(rewards, self._error))
 
     def _lenders(self, random: np.random.Generator) -> tuple[np.ndarray, ...]:

@@ -26,9 +26,9 @@ def sample_model(spec: MDPSizes, counts: Counts, random: Random) -> PairValues:
     if spec.has_endings:
         seen = xp.concatenate([seen, (counts.visits[:moving] - seen.sum(axis=1))[:, None]], axis=1)
     for_rewards = 0 if spec.rewards is not None else stages
-    for_moves = 2 * moving * (seen.shape[1] + 1)
-    uniform = sampling.uniform(random, (for_moves + for_rewards, pairs))
-    first, second = uniform[:for_moves].reshape(2, moving, -1, pairs)
+    for_transitions = 2 * moving * (seen.shape[1] + 1)
+    uniform = sampling.uniform(random, (for_transitions + for_rewards, pairs))
+    first, second = uniform[:for_transitions].reshape(2, moving, -1, pairs)
 
     # Along one long axis, few entries are left over from whole vectors.
     n, cubed, powered = (x.reshape(moving, -1) for x in (seen, first[:, 1:], second[:, 1:]))
@@ -40,7 +40,7 @@ def sample_model(spec: MDPSizes, counts: Counts, random: Random) -> PairValues:
     prior_weight = xp.finfo(uniform.dtype).eps - xp.log(1 - second[:, 0])
     whole = weights.sum(axis=1) + prior_weight
     model = counts._replace(transitions=weights[:, :slots], memo=None)
-    rewards = _rewards(spec, counts, uniform[for_moves:])
+    rewards = _rewards(spec, counts, uniform[for_transitions:])
     prior_outcome, prior_weight, whole, rewards = materialise(
         (prior_outcome, prior_weight, whole, rewards)
     )

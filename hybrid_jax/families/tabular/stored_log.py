@@ -8,7 +8,7 @@ from hybrid_jax.core.logs import Transitions
 from hybrid_jax.core.stored import StoredEpisodes, label_numbers, narrow
 from hybrid_jax.core.trajectory import Trajectory
 
-Moves = Float[np.ndarray, "stages states actions states"]
+Probabilities = Float[np.ndarray, "stages states actions states"]
 
 
 def store(log: Transitions, env: Environment) -> StoredEpisodes:
@@ -44,10 +44,12 @@ def store(log: Transitions, env: Environment) -> StoredEpisodes:
     return StoredEpisodes.of(steps, np.bincount(log.episodes), longest)
 
 
-def _check_terminations(log: Transitions, steps: Trajectory, moves: Moves, horizon: int) -> None:
+def _check_terminations(
+    log: Transitions, steps: Trajectory, model: Probabilities, horizon: int
+) -> None:
     """Refuse the two usual mistakes, and no more: a log may come from an environment that has
     changed."""
-    final = (np.einsum("hsas->hsa", moves) == 1).all(axis=(0, 2))
+    final = (np.einsum("hsas->hsa", model) == 1).all(axis=(0, 2))
     stops_early = np.append(np.diff(log.episodes) > 0, True) & (log.steps < horizon - 1)
     if not log.terminated.any() and (ended := stops_early & final[steps.next_observation]).any():
         state = log.state_labels[log.next_states[ended.argmax()]]
@@ -55,7 +57,7 @@ def _check_terminations(log: Transitions, steps: Trajectory, moves: Moves, horiz
             f"an episode of the log stops in state {state!r}, where the env ends, but none is "
             "marked as terminated: give the log its terminated column"
         )
-    can_end = (moves[-1] @ final > 0)[steps.observation, steps.action]
+    can_end = (model[-1] @ final > 0)[steps.observation, steps.action]
     if (timed_out := log.terminated & (log.steps == horizon - 1) & ~can_end).any():
         state = log.state_labels[log.states[timed_out.argmax()]]
         raise ValueError(
@@ -65,10 +67,10 @@ def _check_terminations(log: Transitions, steps: Trajectory, moves: Moves, horiz
         )
 
 
-def _check_order(log: Transitions, steps: Trajectory, moves: Moves) -> None:
+def _check_order(log: Transitions, steps: Trajectory, model: Probabilities) -> None:
     """Numbering labels by their places is a guess, which an impossible transition proves wrong."""
-    stage = steps.stage if len(moves) > 1 else 0
-    probability = moves[stage, steps.observation, steps.action, steps.next_observation]
+    stage = steps.stage if len(model) > 1 else 0
+    probability = model[stage, steps.observation, steps.action, steps.next_observation]
     for row in np.flatnonzero((probability == 0) & ~log.terminated)[:1]:
         state, following = (log.state_labels[each[row]] for each in (log.states, log.next_states))
         raise ValueError(

@@ -15,7 +15,7 @@ from hybrid_jax.maths.arrays import Array, add_at, lookup, weighted_sum
 # Smaller counts stay in the cache, and run in batches, where a branch saves nothing.
 LARGE_ENTRIES = 2**20
 # Reading a listed transition costs about as much as reading so many counts.
-COUNTS_PER_MOVE = 16
+COUNTS_PER_ENTRY = 16
 STRIDE = 128
 
 
@@ -35,7 +35,7 @@ class TransitionList(NamedTuple):
     @classmethod
     def empty(cls, stages: int, states: int, pairs: int) -> Self | None:
         """None, unless the model is large enough to gain."""
-        capacity = states * pairs // (COUNTS_PER_MOVE * STRIDE) * STRIDE
+        capacity = states * pairs // (COUNTS_PER_ENTRY * STRIDE) * STRIDE
         if stages * states * pairs <= LARGE_ENTRIES or capacity < 8 * STRIDE:
             return None
         unused = jnp.full((stages, capacity), states, "int32")
@@ -63,7 +63,7 @@ class TransitionList(NamedTuple):
         self,
         values: Float[Array, "states"],
         visits: Int[Array, "pairs"],
-        moves: Int[Array, "stages states pairs"],
+        counts: Int[Array, "stages states pairs"],
     ) -> Float[Array, "pairs"]:
         """Σ N(s, a, s′)·values[s′] at the chosen stage, which has these `visits`."""
         length, ended = self.length[self.stage], jnp.append(values, 0)
@@ -78,4 +78,4 @@ class TransitionList(NamedTuple):
             return lax.fori_loop(jnp.int32(0), -(-length // STRIDE), add_stride, nothing)
 
         is_whole = (length == visits.sum()) & (length <= self.pairs.shape[1])
-        return lax.cond(is_whole, from_list, lambda: weighted_sum(values, moves[self.stage]))
+        return lax.cond(is_whole, from_list, lambda: weighted_sum(values, counts[self.stage]))

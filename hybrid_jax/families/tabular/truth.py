@@ -2,14 +2,14 @@
 
 from hybrid_jax.core.oracle import Oracle
 from hybrid_jax.core.truth import Coverage, PerAction
-from hybrid_jax.families.tabular.coverage.bracket import Bracketed
+from hybrid_jax.families.tabular.coverage.bracket import BracketedTabular
 from hybrid_jax.families.tabular.design import TabularSurrogate
 from hybrid_jax.families.tabular.known import KnownMDP
 
 
 class TabularTruth(KnownMDP):
     def coverage(self, behavior: PerAction) -> Coverage:
-        return Bracketed(self, behavior)
+        return BracketedTabular(self, behavior)
 
     def choices(self, oracle: Oracle) -> TabularSurrogate:
         return TabularSurrogate.of(self, oracle)

@@ -50,7 +50,7 @@ def test_thresholds_on_demand_are_those_of_the_table(monkeypatch):
         env = hj.TabularMDP.random(3, 6, 2)
         draws = env.draw(jax.random.key(0), 300)
         episodes = jax.jit(jax.vmap(lambda draw: env.play(np.zeros((3, 6), int), draw)[0]))(draws)
-        return env.move_thresholds is None, episodes.next_observation.tolist()
+        return env.next_thresholds is None, episodes.next_observation.tolist()
 
     (before, expected), _ = played(), monkeypatch.setattr(mdp, "MAX_THRESHOLDS", 0)
     assert (before, played()) == (False, (True, expected))

@@ -135,5 +135,5 @@ def _squared_lengths(log: LinearCoverage) -> PerAction:
         return _as_table(log, (log.whitened**2).sum(axis=-1))
 
 
-class Bracketed(LinearCoverage):
+class BracketedLinear(LinearCoverage):
     search, bound = search, bound

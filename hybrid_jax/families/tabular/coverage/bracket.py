@@ -6,7 +6,7 @@ from jaxtyping import Float, Int
 from hybrid_jax.core.truth import PerAction, ratio
 from hybrid_jax.families.tabular.coverage.concentrability import ROUNDING, TabularCoverage
 from hybrid_jax.families.tabular.known import KnownMDP, variance
-from hybrid_jax.maths.planning import backward_induction, optimal_action_values, stage_of
+from hybrid_jax.maths.planning import optimal_plan, stage_of
 
 Actions = Int[np.ndarray, "*batch horizon states"]
 
@@ -31,7 +31,7 @@ def bound(log: TabularCoverage) -> float:
         terms = log.costs(reach, variances)
         if np.isinf(terms).any():
             return np.array(np.inf)
-        return truth.start @ _plan(truth, terms)[1][0].max(axis=-1)
+        return truth.start @ optimal_plan(truth.transitions, terms, len(terms))[1][0].max(axis=-1)
 
     return float(log.relative(largest(_most_variance(log)), largest(np.ones(log.behavior.shape))))
 
@@ -46,12 +46,15 @@ def search(log: TabularCoverage, epsilon: float, random: np.random.Generator) ->
         gaps = (truth.occupancy(policies) * loss).sum(axis=(-3, -2, -1))
         return np.where(gaps >= epsilon, log.closed_form(policies), -1)
 
-    worst = _plan(truth, loss)[0]
+    def best_for(rewards: PerAction) -> Actions:
+        return optimal_plan(truth.transitions, rewards, horizon)[0]
+
+    worst = best_for(loss)
     if (best := float(score(worst))) < 0:
         return None
 
     rarity = log.needs_data * np.minimum(ratio(1.0, log.logged), 1e100)
-    starts = [_plan(truth, rarity * _most_variance(log))[0], _plan(truth, rarity)[0], worst]
+    starts = [best_for(rarity * _most_variance(log)), best_for(rarity), worst]
     starts += list(random.integers(n_actions, size=(RANDOM_STARTS, horizon, n_states)))
     entries = loss.size * n_states
     batch = min(max(STEP_ENTRIES // entries, 1), loss.size)
@@ -74,23 +77,12 @@ def search(log: TabularCoverage, epsilon: float, random: np.random.Generator) ->
     return best
 
 
-def _plan(truth: KnownMDP, rewards: PerAction) -> tuple[Actions, PerAction]:
-    """The policy that earns the most of some other reward, and its action values."""
-
-    def backup(h: int, future: np.ndarray | None) -> np.ndarray:
-        return (
-            rewards[h] if future is None else rewards[h] + stage_of(truth.transitions, h) @ future
-        )
-
-    return backward_induction(backup, len(rewards))
-
-
 def _most_reach(truth: KnownMDP) -> Float[np.ndarray, "horizon states"]:
     """A bound on the probability that any policy is in a state at a step."""
     reach = [truth.start]
     for h in range(len(truth.action_values) - 1):
-        moves = stage_of(truth.transitions, h).max(axis=1)
-        reach.append(np.minimum(reach[-1] @ moves, moves[reach[-1] > 0].max(axis=0)))
+        model = stage_of(truth.transitions, h).max(axis=1)
+        reach.append(np.minimum(reach[-1] @ model, model[reach[-1] > 0].max(axis=0)))
     return np.stack(reach)
 
 
@@ -98,19 +90,19 @@ def _most_variance(log: TabularCoverage) -> PerAction:
     """A bound on Var[r + V(s′)], for any V between the worst policy's and the best one's."""
     truth, horizon = log.truth, len(log.behavior)
     high = truth.action_values.max(axis=-1)
-    low = -optimal_action_values(truth.transitions, -truth.rewards, horizon).max(axis=-1)
+    low = -optimal_plan(truth.transitions, -truth.rewards, horizon)[1].max(axis=-1)
     variances = np.zeros(log.behavior.shape)
     for h in range(horizon - 1):
-        moves = stage_of(truth.transitions, h)
+        model = stage_of(truth.transitions, h)
         middle, radius = (high[h + 1] + low[h + 1]) / 2, abs(high[h + 1] - low[h + 1]) / 2
         # A variance is at most the mean square about any centre. The triangle inequality is
-        # looser as a rule, but gives 0 for a deterministic move.
-        furthest = abs(middle - (moves @ middle)[..., None]) + radius
-        triangle = np.sqrt(variance(moves, middle)) + np.sqrt(moves * (1 - moves)) @ radius
-        variances[h] = np.minimum((moves * furthest**2).sum(axis=-1), triangle**2)
+        # looser as a rule, but gives 0 for a deterministic transition.
+        furthest = abs(middle - (model @ middle)[..., None]) + radius
+        triangle = np.sqrt(variance(model, middle)) + np.sqrt(model * (1 - model)) @ radius
+        variances[h] = np.minimum((model * furthest**2).sum(axis=-1), triangle**2)
     variances[variances <= (ROUNDING * log.largest_return) ** 2] = 0
     return variances + truth.noise_variance[:, None]
 
 
-class Bracketed(TabularCoverage):
+class BracketedTabular(TabularCoverage):
     search, bound = search, bound

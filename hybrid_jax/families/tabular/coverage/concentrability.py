@@ -25,8 +25,8 @@ class TabularCoverage:
 
     def __init__(self, truth: KnownMDP, behavior: PerAction) -> None:
         spec = truth.spec
-        moves = truth.transitions / truth.transitions.sum(axis=-1, keepdims=True)
-        self.truth, self.behavior = truth.replace(transitions=moves), behavior
+        transitions = truth.transitions / truth.transitions.sum(axis=-1, keepdims=True)
+        self.truth, self.behavior = truth.replace(transitions=transitions), behavior
         self.known_rewards = spec.rewards is not None
         self.live = self.truth.live_states
         has_future = (np.arange(spec.horizon) < spec.horizon - 1) & (spec.n_states > 1)
@@ -82,8 +82,8 @@ class TabularCoverage:
         values = [(truth.occupancy(each) * truth.rewards).sum() for each in policies]
         errors = np.zeros(2)
         for done in range(0, trials, batch):
-            moves = self._draw_counts(n_offline, min(batch, trials - done), random)
-            model = self._empirical_model(moves, noise, random)
+            counts = self._draw_counts(n_offline, min(batch, trials - done), random)
+            model = self._empirical_model(counts, noise, random)
             for i, each in enumerate(policies):
                 errors[i] += abs(_start_values(*model, each) @ truth.start - values[i]).sum()
         return 1.0 if errors[0] == errors[1] else float(ratio(*errors) ** 2)
@@ -108,22 +108,22 @@ class TabularCoverage:
         self, episodes: int, logs: int, random: np.random.Generator
     ) -> Float[np.ndarray, "logs stages states actions states"]:
         """Whole logs at once: the episodes in a state split over actions, then over next states."""
-        moves = np.zeros((logs, *self.truth.transitions.shape))
+        counts = np.zeros((logs, *self.truth.transitions.shape))
         states = random.multinomial(episodes, self.truth.start / self.truth.start.sum(), logs)
         for h, choices in enumerate(self.behavior):
             pairs = random.multinomial(states, choices)
             moved = random.multinomial(pairs, stage_of(self.truth.transitions, h))
-            moves[:, h % moves.shape[1]] += moved
+            counts[:, h % counts.shape[1]] += moved
             states = moved.sum(axis=(1, 2))
-        return moves
+        return counts
 
     def _empirical_model(
-        self, moves: np.ndarray, noise: Float[np.ndarray, "states"], random: np.random.Generator
+        self, counts: np.ndarray, noise: Float[np.ndarray, "states"], random: np.random.Generator
     ) -> tuple[np.ndarray, np.ndarray]:
         """As in the oracle, an unvisited pair pays 0, unless that is known, and leads anywhere."""
-        visits = moves.sum(axis=-1)
+        visits = counts.sum(axis=-1)
         seen, n = visits > 0, np.maximum(visits, 1)
-        transitions = np.where(seen[..., None], moves / n[..., None], 1 / moves.shape[-1])
+        transitions = np.where(seen[..., None], counts / n[..., None], 1 / counts.shape[-1])
         rewards = self.truth.rewards + np.sqrt(noise[:, None] / n) * random.normal(size=n.shape)
         return transitions * self.live[:, None, None], rewards * (seen | self.known_rewards)
 

@@ -24,7 +24,7 @@ from hybrid_jax.maths.arrays import Array, Scalar, lookup, materialise
 from hybrid_jax.maths.planning import (
     SparseTransitions,
     occupancy,
-    optimal_action_values,
+    optimal_plan,
     over_steps,
     policy_values,
 )
@@ -70,7 +70,7 @@ class TabularMDP(Environment[TabularSpec, TabularDraw]):
     losses: Float[Array, "horizon states actions"] = derived()
     reward_range: tuple[float, float] = derived()
     start_thresholds: Float[Array, "states"] = derived()
-    move_thresholds: Float[Array, "*stages states actions states"] = derived()
+    next_thresholds: Float[Array, "*stages states actions states"] = derived()
     sparse: SparseTransitions | None = derived()
     unended: tuple[Array, Array] | None = derived()
 
@@ -89,14 +89,14 @@ class TabularMDP(Environment[TabularSpec, TabularDraw]):
             )
         transitions, rewards = map(xp.asarray, self._staged())
         is_small = self.transitions.size <= MAX_THRESHOLDS
-        values = optimal_action_values(transitions, rewards, self.horizon)
+        values = optimal_plan(transitions, rewards, self.horizon)[1]
         self._set(
             action_values=values,
             losses=values.max(axis=-1, keepdims=True) - values,
             reward_range=(self.rewards.min() - self.noise, self.rewards.max() + self.noise),
             start_thresholds=thresholds(self.start),
-            move_thresholds=thresholds(self.transitions) if is_small else None,
-            sparse=None if self.max_successors is None or is_traced else self._sparse_moves(),
+            next_thresholds=thresholds(self.transitions) if is_small else None,
+            sparse=None if self.max_successors is None or is_traced else self._sparse_transitions(),
         )
 
     def _arguments(self) -> dict[str, object]:
@@ -135,7 +135,7 @@ class TabularMDP(Environment[TabularSpec, TabularDraw]):
                 raise ValueError("terminal must be a mask, with True or False for each state")
             self._set(terminal=mask > 0)
 
-    def _sparse_moves(self) -> SparseTransitions:
+    def _sparse_transitions(self) -> SparseTransitions:
         transitions = self._staged()[0]
         needed = int(transitions.any(axis=2).sum(axis=-1).max())
         self._set(max_successors=checks.integer("max_successors", self.max_successors, needed))
@@ -190,10 +190,10 @@ class TabularMDP(Environment[TabularSpec, TabularDraw]):
         )
 
     def draw(self, key: PRNGKeyArray, episodes: int) -> TabularDraw:
-        n_moves, n_noises = self.horizon + 1, 0 if self.known_rewards else self.horizon
-        uniform = to_uniform(random_words(key, (episodes, n_moves + n_noises)))
-        noise = self.noise * (2 * uniform[:, n_moves:] - 1) if n_noises else None
-        return uniform[:, :n_moves], noise
+        n_states, n_noises = self.horizon + 1, 0 if self.known_rewards else self.horizon
+        uniform = to_uniform(random_words(key, (episodes, n_states + n_noises)))
+        noise = self.noise * (2 * uniform[:, n_states:] - 1) if n_noises else None
+        return uniform[:, :n_states], noise
 
     def play(
         self, policy: Int[Array, "horizon states"], draw: TabularDraw
@@ -251,10 +251,10 @@ class TabularMDP(Environment[TabularSpec, TabularDraw]):
         def step(state: Array, h: Scalar) -> tuple[Array, tuple[Array, ...]]:
             action = act(h, state)
             place = (h, state, action)[-self.rewards.ndim :]
-            if self.move_thresholds is None:
+            if self.next_thresholds is None:
                 row = thresholds(lookup(self.transitions, place))
             else:
-                row = lookup(self.move_thresholds, place)
+                row = lookup(self.next_thresholds, place)
             following = pick(row, uniform[h + 1])
             return following, (state, action, lookup(self.rewards, place), following)
 

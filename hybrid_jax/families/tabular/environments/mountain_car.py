@@ -37,7 +37,7 @@ class MountainCar(Environment[TabularSpec, Float[Array, "*episodes"]]):
 
     State `30 * position_bin + velocity_bin` is a cell of the grid, and state 900 is the goal.
     Acting there pays 1 and ends the episode, which otherwise ends after 200 steps. That last step
-    is recorded as a move back to the start, so a discounted plan sees a task that repeats.
+    is recorded as a step back to the start, so a discounted plan sees a task that repeats.
     V* is 1, and a policy's value is whether it earns the reward.
 
     Args:
