@@ -1,4 +1,5 @@
 import os
+import re
 import tempfile
 from pathlib import Path
 
@@ -11,6 +12,8 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # each core has a worker of 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
 
+COMPILES = re.compile(r"\b(run|simulate|reproduce|movielens_factors)\(")
+
 
 def pytest_configure(config):
     """Compiling takes most of the time, so workers and subprocesses share what one run compiles."""
@@ -18,9 +21,18 @@ def pytest_configure(config):
         folder = tempfile.TemporaryDirectory()
         config.add_cleanup(folder.cleanup)
         os.environ["JAX_COMPILATION_CACHE_DIR"] = folder.name
-        os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0.2"
-        # With a limit on its size, JAX locks the cache while it writes.
-        os.environ["JAX_COMPILATION_CACHE_MAX_SIZE"] = str(2**31)
+    os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.2")
+    # With a limit on its size, JAX locks the cache while it writes.
+    os.environ.setdefault("JAX_COMPILATION_CACHE_MAX_SIZE", str(2**31))
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """A docstring's example is slow if it compiles a whole trial or fit."""
+    for item in items:
+        examples = item.dtest.examples if isinstance(item, pytest.DoctestItem) else []
+        if any(COMPILES.search(example.source) for example in examples):
+            item.add_marker("slow")
 
 
 @pytest.fixture(scope="session")

@@ -49,6 +49,7 @@ def every_policy(env):
     return policies, values.max() - values
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", TINY)
 @settings(max_examples=10)
 @given(

@@ -28,6 +28,7 @@ def corridor(**options):
 
 
 # The expected values are from an independent float64 implementation.
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("env", "k", "closed_form", "simulated"),
     [

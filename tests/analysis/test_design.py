@@ -62,6 +62,7 @@ def test_names_are_the_ends_of_the_weight(name, weight):
     np.testing.assert_array_equal(design(MDP, objective=name), design(MDP, objective=weight))
 
 
+@pytest.mark.slow
 @given(
     seed=st.integers(0, 1000), share=st.floats(0, 1), weight=st.floats(0, 1), noisy=st.booleans()
 )
@@ -87,6 +88,7 @@ def test_the_highest_floor_is_the_optimal_value(env, best):
         design(env, min_reward=best + 1e-6)
 
 
+@pytest.mark.slow
 def test_the_new_log_fills_in_what_earlier_data_lack():
     oracle = hj.LinUCB(beta=5.0)
     assert design(BANDIT, oracle, n_offline=30, prior_visits=[[0, 1000, 0]])[0, 2] > 0.9
@@ -132,7 +134,7 @@ def test_with_nothing_to_lose_the_log_is_uniform(arms):
     np.testing.assert_allclose(design(hj.DisjointBandit([[1.0]], arms)), 1 / len(arms))
 
 
-def test_a_model_fitted_to_a_pilot_gives_a_design_for_the_real_world():
+def test_a_model_fitted_to_a_pilot_gives_a_design_for_the_real_environment():
     random = np.random.default_rng(0)
     arms = random.integers(3, size=3000)
     rewards = BANDIT.means[0, arms] + random.uniform(-1, 1, len(arms))

@@ -65,6 +65,7 @@ def test_ctrl_c_is_not_lost_or_reported_as_another_error():
     assert (status, errors.split()[0]) == (130, "Interrupted.")
 
 
+@pytest.mark.slow
 def test_in_a_folder_of_the_users_own_the_command_keeps_even_small_programs(tmp_path):
     unset = dict.fromkeys(name for name in os.environ if name.startswith("JAX_"))
     with extra(COMPILE, **unset | {"JAX_COMPILATION_CACHE_DIR": tmp_path}) as process:

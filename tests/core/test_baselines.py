@@ -50,6 +50,7 @@ def test_epsilon_greedy_loses_its_share_once_it_knows_the_best():
     assert regrets(ARMS, oracle, [1000], n_offline=100).mean() == pytest.approx(60, abs=3)
 
 
+@pytest.mark.slow
 def test_explore_then_commit_is_uniform_and_then_never_changes():
     oracle = hj.ExploreThenCommit(hj.UCBVI(), episodes=3)
     found = regrets(MDP, oracle, [3, 4, 2504])
@@ -68,11 +69,13 @@ def test_offline_only_pays_the_logs_gap_for_ever():
     np.testing.assert_allclose(result["regret"][0, 0, 0, :, 1], 1500 * gap, rtol=1e-4)
 
 
+@pytest.mark.slow
 def test_hybrid_q_is_greedy_and_needs_its_log():
     found = hj.run(ARMS, hj.HybridQ(), n_offline=[0, 300], n_online=100, checkpoints=[100])
     np.testing.assert_allclose(found["regret"].mean("trial").squeeze(), [60, 0], atol=1e-4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "env", [TABLE, hj.LinearMDP.random(3, 4, 3, 3, noise=0.3)], ids=["table", "linear"]
 )
@@ -94,6 +97,7 @@ def test_hybrid_q_is_fitted_q_iteration(env):
     np.testing.assert_allclose(estimate()[0], q, rtol=1e-4)
 
 
+@pytest.mark.slow
 def test_q_learning_follows_its_update_rule():
     oracle, spec = hj.QLearning(beta=0.4), TABLE.spec
     log = jax.device_get(
@@ -126,7 +130,7 @@ def test_q_learning_by_default_has_hoeffding_s_width_on_a_return_that_may_end(lo
     np.testing.assert_allclose(found, expected, rtol=1e-6)
 
 
-def test_q_learning_in_a_stationary_world_teaches_every_step():
+def test_q_learning_in_a_stationary_environment_teaches_every_step():
     learner = hj.TabularLearner(1, 2, horizon=3, oracle=hj.QLearning(beta=0), reward_range=(0, 1))
     for _ in range(100):
         learner.update([0, 0], [0, 1], [0.25, 0.5], [0, 0])
@@ -155,6 +159,7 @@ def heard(oracle):
     return hj.run(BANDIT, oracle, metrics={"heard": metric}, **options)["heard"].values[0, 0, 0]
 
 
+@pytest.mark.slow
 def test_late_feedback_arrives_whole_in_order_and_on_time():
     at_once, played = heard(Listener()), np.arange(1101)
     late = heard(hj.Delayed(Listener(), episodes=7))
@@ -163,12 +168,9 @@ def test_late_feedback_arrives_whole_in_order_and_on_time():
     np.testing.assert_allclose(batched, at_once[:, played // 30 * 30], atol=1e-6)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
-    ("env", "inner"),
-    [
-        (BANDIT, hj.LinUCB(beta=1)),
-        pytest.param(TABLE, hj.PosteriorSampling(), marks=pytest.mark.slow),
-    ],
+    ("env", "inner"), [(BANDIT, hj.LinUCB(beta=1)), (TABLE, hj.PosteriorSampling())]
 )
 def test_no_delay_is_the_inner_oracle_exactly(env, inner):
     result = hj.run(env, [inner, hj.Batched(inner, 1), hj.Delayed(inner, 0)], n_online=1200)

@@ -1,4 +1,4 @@
-"""Worlds that differ between trials or change with time, and policies and measures of any shape."""
+"""Environments that differ between trials or change with time, and metrics of any shape."""
 
 import jax
 import jax.numpy as jnp
@@ -20,20 +20,22 @@ class Switch(hj.LinearBandit):
 SWITCH = Switch([np.eye(2)], [1.0, 0.0], noise=0)
 
 
-def test_regret_and_gap_are_measured_in_the_world_of_the_time():
+def test_regret_and_gap_are_measured_in_the_environment_of_the_time():
     checkpoints = [1499, 1500, 1501, 3000]
     result = hj.run(SWITCH, FIRST_ARM, n_online=3000, trials=1, checkpoints=checkpoints).squeeze()
     assert result["regret"].values.tolist() == [0, 0, 1, 1500]
     assert result["gap"].values.tolist() == [0, 1, 1, 1]
 
 
-def test_rewards_come_from_the_world_of_the_time_and_the_log_from_the_first():
+@pytest.mark.slow
+def test_rewards_come_from_the_environment_of_the_time_and_the_log_from_the_first():
     trial = hj.simulate(SWITCH, FIRST_ARM, KEY, n_online=3000, behavior=[1, 0], n_offline=2000)
     assert trial.regret[-1] == 1500
     assert (trial.state["pulls"][0], trial.state["paid"][0]) == (5000, 3500)
 
 
-def test_noise_changes_with_the_world_too():
+@pytest.mark.slow
+def test_noise_changes_with_the_environment_too():
     class Calming(hj.LinearBandit):
         def at(self, episode):
             return self.replace(noise=jnp.where(episode < 5, 1.0, 0.0))
@@ -97,7 +99,7 @@ def test_a_bad_maker_is_named(make, message):
         hj.Sampled(make)
 
 
-def test_many_worlds_have_no_one_concentrability():
+def test_many_environments_have_no_one_concentrability():
     with pytest.raises(TypeError, match=r"env\.instance\(key\)"):
         hj.concentrability(hj.Sampled(uphill), hj.Boltzmann(0))
 
@@ -115,6 +117,7 @@ def test_a_table_of_probabilities_is_a_tabular_policy():
     np.testing.assert_allclose(visits / visits.sum(axis=1, keepdims=True), table[0], atol=0.06)
 
 
+@pytest.mark.slow
 def test_a_vector_is_a_metric(tmp_path):
     metrics = {"pulls": lambda env, oracle, state: state["pulls"]}
     result = hj.run(SWITCH, FIRST_ARM, n_online=5, trials=2, checkpoints=[2, 5], metrics=metrics)
@@ -125,10 +128,10 @@ def test_a_vector_is_a_metric(tmp_path):
 
 @pytest.mark.slow
 def test_a_resume_folder_tells_two_makers_of_one_name_apart(tmp_path):
-    def worlds(noise):
+    def environments(noise):
         return hj.Sampled(lambda key: hj.LinearBandit.random(2, 3, 2, seed=key, noise=noise))
 
     options = {"n_online": 0, "trials": 1, "resume": tmp_path}
-    assert hj.run(worlds(1.0), **options).equals(hj.run(worlds(1.0), **options))
+    assert hj.run(environments(1.0), **options).equals(hj.run(environments(1.0), **options))
     with pytest.raises(ValueError, match=r"env\.example\.noise was 1\.0, now 2\.0"):
-        hj.run(worlds(2.0), **options)
+        hj.run(environments(2.0), **options)

@@ -32,10 +32,14 @@ def test_built_under_jit_and_vmap_it_is_what_it_is_outside(name):
             np.testing.assert_allclose(traced[place], plain, rtol=1e-5, atol=1e-6)
 
 
+def logged_reward(k, means):
+    return (hj.Boltzmann(k).probabilities(means) * means).sum()
+
+
 @pytest.mark.parametrize("k", [1.0, 0.0, -2.0])
 def test_the_gradient_in_k_is_the_variance_of_the_means(k):
     means = hj.LinearBandit.random(10, 20, 5).means
-    slope = jax.grad(lambda k: (hj.Boltzmann(k).probabilities(means) * means).sum())(k)
+    slope = jax.jit(jax.grad(logged_reward))(k, means)
     weights = np.exp(k * means) / np.exp(k * means).sum(axis=1, keepdims=True)
     variances = (weights * means**2).sum(axis=1) - (weights * means).sum(axis=1) ** 2
     assert slope == pytest.approx(variances.sum(), rel=1e-4)
@@ -43,7 +47,7 @@ def test_the_gradient_in_k_is_the_variance_of_the_means(k):
 
 
 def test_a_gradient_reaches_what_is_derived():
-    slope = jax.grad(lambda theta: BANDIT.replace(theta=theta).means.sum())(jnp.ones(2))
+    slope = jax.jit(jax.grad(lambda theta: BANDIT.replace(theta=theta).means.sum()))(jnp.ones(2))
     np.testing.assert_allclose(slope, BANDIT.features.sum(axis=(0, 1)), rtol=1e-5)
     # Adding x to every reward adds x for each of the two steps.
     best = jax.grad(lambda x: MDP.replace(rewards=MDP.rewards + x).action_values[0].max())(0.0)

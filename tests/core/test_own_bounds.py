@@ -45,6 +45,7 @@ def test_an_error_in_tracing_points_to_the_conformance_check():
         hj.run(BANDIT, Growing())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("scores", [[1.0, 2.0, 3.0, 4.0], [-1.0, 1.0, 0.5, 0.5]])
 def test_scores_are_not_taken_for_probabilities(scores):
     oracle = Fixed(Averages(), np.array(scores))

@@ -8,7 +8,7 @@ from tests.core import plain
 from tests.core.telltale import TellingDisjoint, TellingLinear, TellingMDP, logged, online_draws
 
 SEED, TRIAL, N_OFFLINE, BEHAVIOR, BETA = 7, 1, 30, hj.Boltzmann(1.5), 1.3
-# Past the end of the first block, where the fit is solved afresh.
+# Past the end of the first block, where the fit is refitted.
 EPISODES = 1100
 
 
@@ -89,20 +89,21 @@ def check(run, expected, part):
 
 # With more than 16 features, sums are matrix products rather than written out.
 @pytest.mark.parametrize(
-    ("kind", "d", "rule"),
+    ("tells", "d", "rule"),
     [
-        (TellingLinear, 4, "optimism"),
-        pytest.param(TellingLinear, 18, "uncertainty", marks=pytest.mark.slow),
-        (hj.LinearBandit, 4, "optimism"),
+        (True, 4, "optimism"),
+        pytest.param(True, 18, "uncertainty", marks=pytest.mark.slow),
+        (False, 4, "optimism"),
     ],
 )
-def test_shared_linucb(kind, d, rule):
+def test_shared_linucb(tells, d, rule):
     random = np.random.default_rng(0)
     features, theta = random.normal(size=(3, 9, d)) / d**0.5, random.normal(size=d) / 4
-    env, agent = kind(features, theta), plain.PlainLinUCB(9, d, beta=3, cap=1.5, ridge=0.5)
+    env = TellingLinear(features, theta, tells=tells)
+    agent = plain.PlainLinUCB(9, d, beta=3, cap=1.5, ridge=0.5)
     run = compiled(env, hj.LinUCB(beta=3, bonus_cap=1.5, ridge=0.5), rule)
     expected = plain_bandit(env, features, features @ theta, agent, rule)
-    check(run, expected, part=kind is hj.LinearBandit)
+    check(run, expected, part=not tells)
 
 
 @pytest.mark.slow
@@ -118,17 +119,19 @@ def test_disjoint_linucb_with_clipped_bounds_breaks_ties_for_the_first_arm():
 
 # With more than 6 steps, the horizon is a scan rather than written out.
 @pytest.mark.parametrize(
-    ("kind", "horizon", "noise"),
+    ("tells", "horizon", "noise"),
     [
-        (TellingMDP, 3, 0),
-        pytest.param(TellingMDP, 8, 0.5, marks=pytest.mark.slow),
-        (hj.TabularMDP, 3, 0),
+        (True, 3, 0),
+        pytest.param(True, 8, 0.5, marks=pytest.mark.slow),
+        (False, 3, 0),
     ],
 )
-def test_ucbvi(kind, horizon, noise):
-    env = kind.random(horizon, 4, 3, seed=2, start=[0.5, 0, 0.2, 0.3], noise=noise)
+def test_ucbvi(tells, horizon, noise):
+    env = TellingMDP.random(
+        horizon, 4, 3, seed=2, start=[0.5, 0, 0.2, 0.3], noise=noise, tells=tells
+    )
     run = compiled(env, hj.UCBVI(beta=BETA, bonus_cap=1), "optimism")
-    check(run, plain_mdp(env), part=kind is hj.TabularMDP)
+    check(run, plain_mdp(env), part=not tells)
 
 
 @pytest.mark.slow

@@ -11,19 +11,19 @@ from tests.released.programs import DISJOINT, KNOWN, NOISY, SHARED
 from tests.runner.counting import Counter, Echo, Idle
 
 KEY = jax.random.key(0)
-slow = pytest.mark.slow
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("env", "oracle", "options"),
     [
         (SHARED, hj.LinUCB(beta=20.0), {}),
-        pytest.param(KNOWN, hj.UCBVI(beta=0.5), {"explore": "uncertainty"}, marks=slow),
-        pytest.param(DISJOINT, hj.PosteriorSampling(), {}, marks=slow),
-        pytest.param(NOISY, hj.PosteriorSampling(), {}, marks=slow),
-        pytest.param(DISJOINT, Averages(), {}, marks=slow),
-        pytest.param(hj.HardInstance(0.1), hj.LinUCB(beta=1.0), {}, marks=slow),
-        pytest.param(SHARED, None, {"log_env": SHARED.replace(theta=[0, 1, 0])}, marks=slow),
+        (KNOWN, hj.UCBVI(beta=0.5), {"explore": "uncertainty"}),
+        (DISJOINT, hj.PosteriorSampling(), {}),
+        (NOISY, hj.PosteriorSampling(), {}),
+        (DISJOINT, Averages(), {}),
+        (hj.HardInstance(0.1), hj.LinUCB(beta=1.0), {}),
+        (SHARED, None, {"log_env": SHARED.replace(theta=[0, 1, 0])}),
     ],
 )
 def test_a_trial_of_run_is_simulate_with_that_trials_key(env, oracle, options):
@@ -48,6 +48,7 @@ def test_vmapped_over_keys_and_betas_it_is_each_call_alone():
     assert together[2, -1] > together[1, -1]
 
 
+@pytest.mark.slow
 def test_the_gradient_of_regret_in_a_policy_is_its_losses():
     def regret(table):
         return hj.simulate(SHARED, Fixed(Averages(), table), KEY, n_online=1, n_offline=5).gap
@@ -56,7 +57,7 @@ def test_the_gradient_of_regret_in_a_policy_is_its_losses():
 
 
 @pytest.mark.slow
-def test_the_gradient_of_regret_in_the_world():
+def test_the_gradient_of_regret_in_the_environment():
     def regret(theta):
         env = hj.LinearBandit([[[0.0], [1.0]]], theta[None])
         return hj.simulate(env, hj.LinUCB(beta=1, clip=(0, 0)), KEY, n_online=7).regret[-1]

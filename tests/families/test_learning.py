@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import hybrid_jax as hj
-from experiments.defaults import combination_lock, in_other_units, paper_worlds, traps
+from experiments.defaults import combination_lock, in_other_units, paper_environments, traps
 from experiments.stale_log import theta_moved, tilted
 
 pytestmark = pytest.mark.slow
@@ -31,9 +31,11 @@ def test_the_defaults_open_a_lock_in_any_units_and_greed_does_not():
 
 
 def test_the_defaults_find_an_arm_that_the_log_never_shows():
-    world = traps()["blind log, bandit"]
-    oracles = [world.rival, hj.LinUCB(), hj.PosteriorSampling()]
-    gap = final(world.env, oracles, behavior=world.behavior, n_offline=world.n_offline)["gap"]
+    environment = traps()["blind log, bandit"]
+    oracles = [environment.rival, hj.LinUCB(), hj.PosteriorSampling()]
+    gap = final(
+        environment.env, oracles, behavior=environment.behavior, n_offline=environment.n_offline
+    )["gap"]
     assert gap[0].min() > 0.1
     assert gap[1:].max() < 0.01
 
@@ -70,6 +72,6 @@ def test_regret_falls_on_the_papers_instances(name, oracle, limit, outside_file)
     if name == "MovieLens":
         with np.load(outside_file("reference/movielens.npz")) as factors:
             movielens = hj.DisjointBandit(**factors)
-    world = paper_worlds(movielens)[name]
-    log = {"behavior": world.behavior, "n_offline": world.n_offline}
-    assert regret(world.env, oracle, n_online=20_000, **log) < limit
+    environment = paper_environments(movielens)[name]
+    log = {"behavior": environment.behavior, "n_offline": environment.n_offline}
+    assert regret(environment.env, oracle, n_online=20_000, **log) < limit

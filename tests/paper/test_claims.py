@@ -19,7 +19,7 @@ def doubts(**variables):
     return {row.claim: row.outcome for row in rows if row.outcome != "holds"}
 
 
-def test_all_claims_hold_in_a_world_that_follows_the_paper():
+def test_all_claims_hold_in_an_environment_that_follows_the_paper():
     assert [row.outcome for row in verdicts().values()] == ["holds"] * 11
 
 

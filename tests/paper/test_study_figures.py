@@ -43,6 +43,7 @@ def test_nine_methods_have_their_names_and_can_be_told_apart():
         assert np.linalg.norm(lab(a, eye) - lab(b, eye)) > 10
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("width", "inches"), [("column", 3.25), ("page", 6.75), (5.5, 5.5)])
 def test_all_fits_the_width_and_the_pdf_has_no_type_3_font(width, inches):
     figure = hj.plot(NINE, width=width)

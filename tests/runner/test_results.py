@@ -16,6 +16,7 @@ from tests.runner.counting import Counter, Echo, Idle
 from tests.runner.jobs import tiny_run
 
 
+@pytest.mark.slow
 def test_a_result_survives_netcdf(tmp_path):
     table = hj.ProbabilityTable([0.5, 0.5], name="=Größe, 郊")
     result = tiny_run(behavior=table, n_offline=0, seed=2**63 - 1, checkpoints=range(20_001))
@@ -25,6 +26,7 @@ def test_a_result_survives_netcdf(tmp_path):
     assert loaded["regret"].dtype == "float32"
 
 
+@pytest.mark.slow
 def test_the_attributes_and_the_arrays_suffice_to_run_it_again():
     env = hj.LinearBandit([[[1.0], [-0.5]], [[0.1], [0.2]]], [0.3], noise=0.5)
     oracle, behavior = hj.LinUCB(beta=0.7, ridge=2), hj.Boltzmann(np.inf)
@@ -73,6 +75,7 @@ def test_strict_promotion_changes_nothing():
         xr.testing.assert_identical(found, job())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("size", ["n_offline", "n_online", "trials"])
 def test_memory_beyond_the_result_does_not_grow(size, monkeypatch):
     on_device, advance = [], Driver.advance

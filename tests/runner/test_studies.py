@@ -23,6 +23,7 @@ def test_noise_is_independent_between_environments_and_shared_between_methods():
     assert abs(np.corrcoef(final.sel(oracle="one"))[0, 1]) < 0.15
 
 
+@pytest.mark.slow
 def test_each_environment_is_played_with_its_documented_key_and_its_own_log():
     envs = {"first": FIRST, "second": SECOND}
     result = hj.run(envs, ORACLE, log_env={"second": FIRST, "first": SECOND}, seed=5, **SMALL)
@@ -34,6 +35,7 @@ def test_each_environment_is_played_with_its_documented_key_and_its_own_log():
     assert found == pytest.approx(float(trial.regret[-1]), rel=1e-5)
 
 
+@pytest.mark.slow
 def test_environments_of_one_shape_are_traced_together():
     traces = []
 

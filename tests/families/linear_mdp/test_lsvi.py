@@ -72,6 +72,7 @@ def test_it_matches_the_plain_algorithm(seed, beta, ridge):
         np.testing.assert_allclose(chosen, table.max(axis=-1), atol=1e-9)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("cap", [None, 0.2])
 def test_the_default_bounds_are_the_formula(cap):
     log, (low, high) = jax.device_get(COLLECT(ENV, 0)), ENV.spec.reward_range
@@ -167,6 +168,7 @@ def test_the_default_covers_and_has_no_units(count):
     assert count == 10 or (first.upper - first.lower)[-1].mean() < 0.2
 
 
+@pytest.mark.slow
 def test_a_tabular_learner_serves_it(tmp_path):
     oracle = hj.LSVIUCB(features=[[[1, 0], [0, 1]], [[0.9, 0.1], [0.1, 0.9]]])
     learner = hj.TabularLearner(["seen", "new"], ["a", "b"], horizon=1, oracle=oracle)

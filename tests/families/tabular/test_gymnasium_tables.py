@@ -4,7 +4,7 @@ import pytest
 
 import hybrid_jax as hj
 
-WORLDS = {
+ENVIRONMENTS = {
     "lake": ("FrozenLake-v1", {}),
     "dry lake": ("FrozenLake-v1", {"is_slippery": False}),
     "costly lake": ("FrozenLake-v1", {"reward_schedule": (1, -1, -0.01)}),
@@ -17,7 +17,7 @@ WORLDS = {
 
 
 def make(name):
-    return gymnasium.make(WORLDS[name][0], **WORLDS[name][1])
+    return gymnasium.make(ENVIRONMENTS[name][0], **ENVIRONMENTS[name][1])
 
 
 class Table(gymnasium.Env):
@@ -31,7 +31,8 @@ class Table(gymnasium.Env):
             self.initial_state_distrib = start
 
 
-@pytest.mark.parametrize("name", WORLDS)
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ENVIRONMENTS)
 def test_the_optimal_value_is_what_its_policy_earns_in_gymnasium(name, roll_out):
     model, episodes = hj.TabularMDP.from_gymnasium(make(name)), 300
     policy = model.action_values.argmax(axis=-1)

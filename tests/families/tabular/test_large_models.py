@@ -33,6 +33,7 @@ def absorbed(oracle, state, batch):
     return state, oracle.plan(SPEC, state, "optimism").action_values, listed
 
 
+@pytest.mark.slow
 def test_the_list_gives_the_bounds_of_the_counts_until_it_is_full_and_after():
     oracle, random = hj.UCBVI(confidence=0.1), np.random.default_rng(0)
     with jax.enable_x64():
@@ -45,6 +46,7 @@ def test_the_list_gives_the_bounds_of_the_counts_until_it_is_full_and_after():
     assert was_read == [True, True, False]
 
 
+@pytest.mark.slow
 def test_thresholds_on_demand_are_those_of_the_table(monkeypatch):
     def played():
         env = hj.TabularMDP.random(3, 6, 2)

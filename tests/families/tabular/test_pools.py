@@ -46,7 +46,7 @@ def test_the_largest_log_is_both_pools_and_each_trial_has_its_own_order():
     assert first != second
 
 
-def test_equal_worlds_share_their_pools_and_others_do_not():
+def test_equal_environments_share_their_pools_and_others_do_not():
     def pools_of(alpha, rewards):
         env = hj.TabularMDP(CHOICE.transitions, [[rewards]])
         return hj.PoolMixture(alpha, rounds=ROUNDS).prepare(env, 1).episodes
@@ -66,7 +66,7 @@ def test_a_log_larger_than_a_pool_is_refused(alpha, n_offline, pool):
 @pytest.mark.parametrize(
     "env", [hj.LinearBandit.random(1, 2, 2), hj.TabularMDP.random(1, 1, 2, noise=1.0)]
 )
-def test_pools_need_a_tabular_world_with_known_rewards(env):
+def test_pools_need_a_tabular_environment_with_known_rewards(env):
     with pytest.raises(TypeError, match="tabular env with known rewards"):
         hj.PoolMixture(0.5).prepare(env, 10)
 

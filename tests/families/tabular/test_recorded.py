@@ -45,6 +45,7 @@ def plain_gap(lake, columns, used, beta):
     return lake.action_values[0, 0].max() - true[0]
 
 
+@pytest.mark.slow
 def test_a_log_from_gymnasium_warm_starts_the_model(lake, columns):
     log = hj.EpisodicLog.from_arrays(**columns)
     result = hj.run(

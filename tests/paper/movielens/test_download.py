@@ -59,6 +59,7 @@ def test_downloads_once_and_states_the_licence(server, cache, capsys):
     assert not printed.out
 
 
+@pytest.mark.slow
 def test_the_default_is_the_download(server, u_data):
     assert (movielens_factors().contexts == movielens_factors(u_data).contexts).all()
 

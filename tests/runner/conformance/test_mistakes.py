@@ -65,6 +65,7 @@ def test_a_setting_that_a_copy_ignores():
     fault(r"Squared\.square is worked out from width.*hj\.derived", BANDIT, Squared())
 
 
+@pytest.mark.slow
 def test_padding_that_a_bandits_update_learns():
     class Hasty(Averages):
         def update(self, spec, state, trajectory):
@@ -84,14 +85,14 @@ def test_padding_that_a_bandits_update_learns():
         ),
     ],
 )
-def test_a_world_that_changes_badly(at, message):
+def test_an_environment_that_changes_badly(at, message):
     fault(
         f"Changing.at {message}", type("Changing", (hj.LinearBandit,), {"at": at}).random(3, 4, 2)
     )
 
 
 @slow
-def test_a_world_that_goes_wrong_later():
+def test_an_environment_that_goes_wrong_later():
     class Growing(hj.LinearBandit):
         def at(self, episode):
             return self.replace(theta=self.theta * jnp.exp(episode / 100))
