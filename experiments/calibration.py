@@ -20,7 +20,7 @@ import hybrid_jax as hj
 
 Random = np.random.Generator
 CONTEXTS = np.linspace(-1, 1, 50)[:, None]
-KERNEL_EVERY = 8  # it is slow to fit, so it meets one log in so many
+KERNEL_EVERY = 8  # it is slow to fit, so it and the default meet one log in so many
 #: An interval's name, its two ends, the truth, and whether it came with a warning.
 Interval = tuple[str, np.ndarray, np.ndarray, np.ndarray, bool]
 
@@ -109,8 +109,9 @@ class Environment:
 
     def learned(self, seed: int) -> Iterator[Interval]:
         """A learner's bounds on every arm, and on the arm that it then recommends."""
-        oracles = {"LinUCB": hj.LinUCB()}
+        oracles: dict[str, hj.Oracle | None] = {"LinUCB": hj.LinUCB()}
         if seed % KERNEL_EVERY == 0:
+            oracles["default"] = None
             oracles["KernelUCB"] = hj.KernelUCB(landmarks=50)  # there are only 50 contexts
         if self.pay is clicks:
             oracles["LogisticUCB"] = hj.LogisticUCB()

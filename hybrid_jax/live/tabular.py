@@ -16,23 +16,21 @@ from hybrid_jax.core.oracle import Oracle
 from hybrid_jax.core.records import Json
 from hybrid_jax.core.trajectory import Trajectory
 from hybrid_jax.data.log import EpisodicLog
-from hybrid_jax.data.series_order import refuse_other_orders
-from hybrid_jax.families.tabular import episodes
 from hybrid_jax.families.tabular.spec import TabularSpec
 from hybrid_jax.live import ids, storage
 from hybrid_jax.live.base import BaseLearner, locked
 from hybrid_jax.live.caveats import with_doubts
-from hybrid_jax.live.inputs import one_each, real_numbers
+from hybrid_jax.live.inputs import real_numbers
 from hybrid_jax.live.merging import Adopted
 from hybrid_jax.live.outlook import UNKNOWN_SCALE, Outlook, TerminationWatch
 from hybrid_jax.live.transitions import (
     NO_STEPS,
+    checked_steps,
+    given_steps,
     is_loose,
+    logged_steps,
     relabelled,
-    rewards_within,
-    stages,
     step_numbers,
-    whole_numbers,
     within_limit,
 )
 from hybrid_jax.live.vocabulary import Labels, Vocabulary
@@ -229,44 +227,23 @@ class TabularLearner(BaseLearner[TabularSpec]):
             step: Each transition's step, which only a learner that is not stationary needs.
             offline: Whether the rows belong to the log, which `max_bias` does not fully trust.
         """
-        if isinstance(log := states, EpisodicLog):
-            known = self._states.positions("the log", log.state_labels)
-            places, following = known[log.states], known[log.next_states]
-            chosen = self._actions.positions("the log", log.action_labels)[log.actions]
-            rewards, terminated, step = log.rewards, log.terminated, log.steps
-        elif actions is None or rewards is None or next_states is None:
-            raise TypeError("update needs states, actions, rewards and next_states, or a log alone")
+        labels, watch, marks = (self._states, self._actions), self._watch, np.zeros(0, np.uint64)
+        is_log = isinstance(states, EpisodicLog)
+        if is_log:
+            given = logged_steps(states, *labels)
         else:
-            places = self._states.positions("states", states)
-            chosen = self._actions.positions("actions", actions)
-            following = self._states.positions("next_states", next_states)
-            refuse_other_orders(
-                states=states, actions=actions, rewards=rewards, next_states=next_states
-            )
-        n_rows = len(places)
-        steps = Trajectory(
-            observation=places,
-            action=one_each("actions", chosen, n_rows),
-            reward=rewards_within(self._reward_range, rewards, n_rows),
-            valid=np.ones(n_rows, bool),
-            stage=stages(self.spec, step, n_rows),
-            next_observation=one_each("next_states", following, n_rows),
-            terminated=whole_numbers("terminated", terminated, n_rows, 2, "True or False") == 1,
-        )
-        if n_rows:
-            if steps.stage is None:
-                steps = steps._replace(stage=episodes.places(steps, self.horizon))
-            marks, watch = np.zeros(0, np.uint64), self._watch
-            if not isinstance(log, EpisodicLog):  # a log was looked at when it was made
-                watch = watch.including(self.spec, steps)
-            elif self._ids.holds(
-                marks := ids.of_whole(steps.reward, places, chosen, following)
-            ).any():
-                raise ValueError("the learner has already learned from this very log")
-            self._before_learning()
-            self._learn_steps(steps, checks.flag("offline", offline))
-            self._journal.note(n_rows, [steps], offline)
-            self._watch, self._ids = watch, self._ids.including(marks)
+            given = given_steps(*labels, states, actions, rewards, next_states, terminated, step)
+        steps = checked_steps(self.spec, self._reward_range, given)
+        if not len(steps.reward):
+            return
+        if not is_log:  # a log was looked at when it was made
+            watch = watch.including(self.spec, steps)
+        elif self._ids.holds(marks := ids.of_whole(*steps[:3], steps.next_observation)).any():
+            raise ValueError("the learner has already learned from this very log")
+        self._before_learning()
+        self._learn_steps(steps, checks.flag("offline", offline))
+        self._journal.note(len(steps.reward), [steps], offline)
+        self._watch, self._ids = watch, self._ids.including(marks)
 
     @locked
     def add_states(self, states: Label | Iterable[Label]) -> None:

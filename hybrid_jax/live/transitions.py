@@ -1,13 +1,18 @@
 """Checking the transitions that reach a tabular learner."""
 
+from typing import Any
+
 import numpy as np
 from jaxtyping import Float, Int
 
 from hybrid_jax.core.layouts import MAX_COUNT
 from hybrid_jax.core.trajectory import Trajectory
 from hybrid_jax.data.log import EpisodicLog
+from hybrid_jax.data.series_order import refuse_other_orders
+from hybrid_jax.families.tabular import episodes
 from hybrid_jax.families.tabular.spec import TabularSpec
 from hybrid_jax.live.inputs import one_each, real_numbers
+from hybrid_jax.live.vocabulary import Vocabulary
 
 MAX_ENTRIES = 50_000_000
 NO_STEPS = Trajectory(*(np.zeros(0, kind) for kind in (int, int, float, bool, int, int, bool)))
@@ -21,6 +26,41 @@ def within_limit(spec: TabularSpec) -> TabularSpec:
         if entries > MAX_ENTRIES:
             raise ValueError(f"{name} is {entries:,}, and the limit is {MAX_ENTRIES:,}")
     return spec
+
+
+def logged_steps(log: EpisodicLog, states: Vocabulary, actions: Vocabulary) -> Trajectory:
+    known = states.positions("the log", log.state_labels)
+    chosen = actions.positions("the log", log.action_labels)[log.actions]
+    here, there = known[log.states], known[log.next_states]
+    return Trajectory(here, chosen, log.rewards, None, log.steps, there, log.terminated)
+
+
+def given_steps(known: Vocabulary, choices: Vocabulary, *arguments: Any) -> Trajectory:
+    """From the arguments of `update`, with numbers for labels."""
+    states, actions, rewards, next_states, terminated, step = arguments
+    if actions is None or rewards is None or next_states is None:
+        raise TypeError("update needs states, actions, rewards and next_states, or a log alone")
+    here, chosen = known.positions("states", states), choices.positions("actions", actions)
+    there = known.positions("next_states", next_states)
+    refuse_other_orders(states=states, actions=actions, rewards=rewards, next_states=next_states)
+    return Trajectory(here, chosen, rewards, None, step, there, terminated)
+
+
+def checked_steps(
+    spec: TabularSpec, reward_range: tuple[float, float] | None, given: Trajectory
+) -> Trajectory:
+    n_rows = len(given.observation)
+    steps = given._replace(
+        action=one_each("actions", given.action, n_rows),
+        reward=rewards_within(reward_range, given.reward, n_rows),
+        valid=np.ones(n_rows, bool),
+        stage=stages(spec, given.stage, n_rows),
+        next_observation=one_each("next_states", given.next_observation, n_rows),
+        terminated=whole_numbers("terminated", given.terminated, n_rows, 2, "True or False") == 1,
+    )
+    if steps.stage is None and n_rows:
+        return steps._replace(stage=episodes.places(steps, spec.horizon))
+    return steps
 
 
 def relabelled(states: np.ndarray, actions: np.ndarray, steps: Trajectory) -> Trajectory:

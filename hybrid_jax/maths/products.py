@@ -13,7 +13,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import scipy
-from jaxtyping import Float
+from jaxtyping import Float, Int
 
 from hybrid_jax.maths.arrays import (
     UNROLL_LIMIT,
@@ -69,6 +69,10 @@ def times(
 
 def symmetric_times(matrix: Float[Array, "d d"], vector: Float[Array, "d"]) -> Float[Array, "d"]:
     """`matrix @ vector` for a symmetric matrix, whose rows JAX can read in place of columns."""
+    if type(matrix) is type(vector) is np.ndarray and len(vector) > SPARSE_SIZE:
+        from scipy.linalg import blas  # it reads half of the matrix. Small models never wait for it
+
+        return blas.dsymv(1.0, matrix.T, vector)
     return weighted_sum(vector, matrix) if _is_small(matrix, vector) else matrix.dot(vector)
 
 
@@ -107,19 +111,14 @@ def quadratic_form(matrices: Matrices, features: Columns) -> Forms:
     """φᵀMφ for each column φ and a symmetric M."""
     if _is_small(matrices, features):
         return _quadratic_form(matrices, features)
-    if (
-        namespace(matrices, features) is np
-        and len(features) > SPARSE_SIZE
-        and features.shape[1] > 8
-    ):
+    is_wide = len(features) > SPARSE_SIZE and matrices.shape[:-2] == (1,) and features.shape[1] > 8
+    if is_wide and namespace(matrices, features) is np:
         differs = np.flatnonzero((features != features[:, :1]).any(axis=1))
         if 2 * len(differs) < len(features):
             # φ = first + apart, and one-hot contexts leave most of `apart` zeros.
-            first, apart = features[:, 0], features[differs] - features[differs, :1]
-            moved, inner = matrices @ first, matrices[..., differs, :][..., differs] @ apart
-            return (moved @ first)[..., None] + column_dots(
-                2 * moved[..., differs, None] + inner, apart
-            )
+            first, apart = features[:, 0].copy(), features[differs] - features[differs, :1]
+            moved, inner = symmetric_times(matrices[0], first), block(matrices, differs) @ apart
+            return moved @ first + column_dots(2 * moved[differs, None] + inner, apart)
     if namespace(matrices, features) is np or min(features.shape) < BANDED_SIZE:
         return column_dots(times(matrices, features), features)
 
@@ -130,6 +129,12 @@ def quadratic_form(matrices: Matrices, features: Columns) -> Forms:
 
     edges = [len(features) * number // BANDS for number in range(BANDS + 1)]
     return total([band(*ends) for ends in itertools.pairwise(edges)])
+
+
+def block(matrices: Matrices, places: Int[np.ndarray, " k"]) -> Float[np.ndarray, "models k k"]:
+    """Some rows and the same columns. One flat index is several times as quick as two."""
+    flat = places[:, None] * matrices.shape[-1] + places
+    return matrices.reshape(len(matrices), -1).take(flat, axis=1, mode="clip")
 
 
 def both_forms(matrices: Matrices, features: Columns) -> tuple[Forms, Forms]:

@@ -23,7 +23,7 @@ from hybrid_jax.families.linear.ridge import Ridge, refit
 from hybrid_jax.families.linear.sizes import BanditSizes, Columns, Values
 from hybrid_jax.families.linear.totals import BanditTotals
 from hybrid_jax.maths.arrays import Array, Scalar, namespace
-from hybrid_jax.maths.products import diagonal, quadratic_form
+from hybrid_jax.maths.products import block, diagonal, quadratic_form
 from hybrid_jax.maths.sums import Sum
 
 FitT = TypeVar("FitT")
@@ -96,9 +96,10 @@ class Fit(Component, ABC, Generic[FitT]):
         """Features as that regression reads them."""
         return features
 
-    def covariance(self, fit: FitT, some: Any = np.s_[:]) -> Float[Array, "models p p"]:
+    def covariance(self, fit: FitT, some: Int[Array, "k"] = None) -> Float[Array, "models p p"]:
         """Of that regression's θ, or of some of its entries."""
-        inverse = self.regression(fit)[0].inverse[:, some][..., some]
+        inverse = self.regression(fit)[0].inverse
+        inverse = inverse if some is None else block(inverse, some)
         return namespace(inverse).reshape(self.noise(fit), (-1, 1, 1)) * inverse
 
     @abstractmethod

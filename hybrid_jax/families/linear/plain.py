@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from types import ModuleType
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Float
@@ -74,11 +74,10 @@ class PlainFit(Fit[Ridge]):
     def noise(self, fit: Ridge) -> Array:
         return scales(fit, self.penalty).noise
 
-    def covariance(self, fit: Ridge, some: Any = np.s_[:]) -> Float[Array, "models d d"]:
+    def covariance(self, fit: Ridge, some: Array = None) -> Float[Array, "models d d"]:
         pull = namespace(fit.theta).reshape(self._pull(scales(fit, self.penalty)), (-1, 1, 1))
-        return super().covariance(fit, some) + pull * times(
-            fit.inverse[:, some], fit.inverse[..., some]
-        )
+        rows = fit.inverse if some is None else fit.inverse[:, some]
+        return super().covariance(fit, some) + pull * times(rows, rows.mT)
 
     def bounds(self, fit: Ridge, mean: Values, below: Values, above: Values, cap: Scalar) -> Bounds:
         if cap is not None:

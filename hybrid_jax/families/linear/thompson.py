@@ -21,7 +21,7 @@ from hybrid_jax.maths.sampling import Random, normal
 # A normal number is never further than this many standard deviations from its mean.
 REACH = 8.0
 # A sampled propensity rests on about so many numbers, and on so many draws at least.
-DRAWN, FEWEST = 2**14, 128
+DRAWN, FEWEST = 2**13, 128
 LOG_STEP = 1 / 32
 NODES = np.exp(np.arange(-16, 0, LOG_STEP))
 
