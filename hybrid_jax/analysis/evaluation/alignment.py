@@ -7,41 +7,36 @@ import pandas as pd
 from hybrid_jax.core.checks import listing
 
 Indexed = TypeVar("Indexed", pd.Series, pd.DataFrame)
-SETTLE = (
-    "Give the policy the index of the frame that the log was read from, with no label twice, or "
-    "pass an array in the order of the log's rows"
-)
 
 
-def in_row_order(policy: Indexed, rows: pd.Index | None, n_rows: int) -> tuple[Indexed, list[str]]:
-    """The policy's entry for each of the log's rows, and a doubt if the labels cannot tell.
+def in_row_order(policy: Indexed, rows: pd.Index | None, n_rows: int) -> Indexed:
+    """The policy's entry for each of the log's rows. It is refused if the labels leave that open.
 
-    >>> in_row_order(pd.Series({"y": "red", "x": "blue"}), pd.Index(["x", "y"]), 2)[0].tolist()
+    >>> in_row_order(pd.Series({"y": "red", "x": "blue"}), pd.Index(["x", "y"]), 2).tolist()
     ['blue', 'red']
     """
     own = policy.index
+    if own.is_monotonic_increasing if rows is None else own.equals(rows):
+        return policy
     if rows is None:
-        if own.is_monotonic_increasing:
-            return policy, []
-        return policy, [_doubt("position", "its index is out of order, and the log has none")]
-    if own.equals(rows):
-        return policy, []
+        raise _unmatched("its index is out of order, and the log has none")
     if own.has_duplicates:
-        return policy, [_doubt("position", "its index repeats labels, and is not the log's")]
-    # pd.Series(array) has these labels too, and means nothing by them.
-    is_default = own.equals(pd.RangeIndex(n_rows))
+        raise _unmatched("its index repeats labels, and is not the log's")
+    if own.equals(pd.RangeIndex(n_rows)):  # pd.Series(array) means nothing by these labels
+        if rows.is_monotonic_increasing:
+            return policy
+        raise _unmatched("its index only counts from 0, and the log's is out of order")
     places = own.get_indexer(rows) if own.nlevels == rows.nlevels else None
-    unlabelled = "its index only counts from 0, and the log's is out of order"
     if places is not None and (places >= 0).all():
-        return policy.iloc[places], [_doubt("index", unlabelled)] if is_default else []
-    if is_default:
-        return policy, [] if rows.is_monotonic_increasing else [_doubt("position", unlabelled)]
+        return policy.iloc[places]
     absent = rows if places is None else rows[places < 0]
-    raise ValueError(
-        f"policy is matched to the log by its index, which lacks {len(absent):,} of the log's "
-        f"labels: {listing(absent[:5].tolist())}. {SETTLE}"
+    raise _unmatched(
+        f"its index lacks {len(absent):,} of the log's labels: {listing(absent[:5].tolist())}"
     )
 
 
-def _doubt(method: str, cause: str) -> str:
-    return f"the policy was matched to the rows by {method}, which may be wrong: {cause}. {SETTLE}"
+def _unmatched(cause: str) -> ValueError:
+    return ValueError(
+        f"policy cannot be matched to the log's rows: {cause}. Put it in the order of the frame "
+        "that the log was read from, with policy.loc[frame.index], or pass an array in that order"
+    )

@@ -1,86 +1,82 @@
-"""Checks that a log's propensities are those of its logger.
+"""Tests that a log's arms were drawn as its propensities say, or uniformly if it has none.
 
-If they are, an arm's rows, each counted 1/propensity times, stand for the whole log: they add up
-to as many rows, with the same contexts. They can fall short where the arm was not on offer, but
-can never exceed it.
+An arm's rows, each counted 1/propensity times, then stand for the rows in which it was on offer,
+in any set of contexts. They fall short where the logger never took it, but can never exceed them.
 """
 
-from collections.abc import Iterator
 from dataclasses import replace
-from typing import NamedTuple, Self
 
 import numpy as np
-from jaxtyping import Bool, Float, Int
-from scipy import sparse, special
+from jaxtyping import Bool, Float
+from scipy import special
 
-from hybrid_jax.analysis.evaluation.weighing import PerArm, PerRow, Weighed, propensities_of
+from hybrid_jax.analysis.evaluation.partitions import (
+    FEW_ROWS,
+    Partition,
+    menu_sizes,
+    partitions,
+    propensities_of,
+    whole,
+)
+from hybrid_jax.core.checks import listing
+from hybrid_jax.data import row_order
 from hybrid_jax.data.log import BanditLog
-from hybrid_jax.maths.standardiser import standard_scores
+from hybrid_jax.maths.residuals import p_value
 
 SURPRISE = 1e-4  # how often a sound log may fail a test of its assumptions
 TOLERANCE = 0.05  # propensities are often rounded, or estimated
-EVEN = 1.5  # an arm's propensities are even if they differ by no more than this factor
-FEW_ROWS = 30
-# A column is out of balance if an arm's mean is off by so many standard errors and deviations.
-SHIFT_ERRORS, LEAST_SHIFT = 6.0, 0.25
-# From this fraction of a column's variance on, the arm is taken to determine it.
-DETERMINED = 0.5
+# The tests along each column look at so many rows, and so many rows × arms or features.
+CHECKED_ROWS, CHECKED_ENTRIES = 50_000, 2_000_000
+NAME_THEM = (
+    "Name the column of each logged arm's probability with propensity=, and that of the arms on "
+    "offer, if they varied, with available="
+)
 
 
-class Totals(NamedTuple):
-    """For each arm, the sums of 1/propensity and of its square, over `rows` rows."""
-
-    rows: int
-    sums: PerArm
-    squares: PerArm
-
-    @classmethod
-    def of(cls, actions: Int[np.ndarray, " n"], propensities: PerRow, n_arms: int) -> Self:
-        inverse = 1 / propensities
-        return cls(len(actions), *(np.bincount(actions, inverse**k, n_arms) for k in (1, 2)))
-
-    @property
-    def error(self) -> PerArm:
-        """The standard error of `sums`."""
-        return np.sqrt(np.maximum(self.squares - self.sums, 0))
-
-    def too_many(self) -> Bool[np.ndarray, " arms"]:
-        errors = -special.ndtri(SURPRISE / len(self.sums))
-        return self.sums > (1 + TOLERANCE) * self.rows + errors * self.error
+class InvalidLogError(ValueError):
+    """The log contradicts what an estimate from it would assume."""
 
 
-def miscounted_arms(log: BanditLog, weighed: Weighed) -> Int[np.ndarray, " found"]:
-    """The arms with more or fewer rows than their propensities promise, the worst first."""
-    n_arms, propensities = len(log.arms), propensities_of(log)
-    totals = Totals.of(log.actions, propensities, n_arms)
-    least, most = np.ones(n_arms), np.zeros(n_arms)
-    np.minimum.at(least, log.actions, propensities)
-    np.maximum.at(most, log.actions, propensities)
-    if most.sum() <= 1 + TOLERANCE / n_arms:  # then every arm was on offer in every row
-        counts = np.bincount(log.actions, minlength=n_arms).astype(float)
-        offers = np.full(n_arms, float(len(log)))
-    else:
-        scale = np.where(weighed.peaks > 0, weighed.peaks, 1)
-        counts = np.bincount(log.actions, weighed.weights * propensities, n_arms) / scale
-        offers = len(log) * weighed.shares / scale
-    # With uneven propensities, what is missing may be a rare row of great weight.
-    is_even = (most > 0) & (most <= EVEN * least)
-    probability = special.pdtr(np.ceil(counts), (1 - TOLERANCE) * offers * least)
-    found = np.flatnonzero(totals.too_many() | (is_even & (probability < SURPRISE / n_arms)))
-    return found[np.argsort(-abs(np.log(totals.sums[found] / len(log))))]
+def check_logger(log: BanditLog) -> list[str]:
+    """Refuse a log whose arms were not drawn as it says. Returns `determined_columns`."""
+    sample = log if len(log) <= CHECKED_ROWS else log.take(row_order.shuffled(log)[:CHECKED_ROWS])
+    found = list(partitions(sample))
+    if log.propensities is None:
+        _check_uniform(log, sample, found)
+        return []
+    _check_counts(log)
+    determined = determined_columns(log)
+    for partition in found:
+        if {*partition.columns}.isdisjoint(determined) and (
+            too_many(sample, partition, len(found)).any()
+        ):
+            raise InvalidLogError(
+                f"the logged arm goes with {listing(partition.columns)} more closely than its "
+                "propensities allow. If the logger used that, the propensities are wrong. If the "
+                "arm affects it, leave it out of context=, which is for what was known beforehand"
+            )
+    return determined
 
 
-def unbalanced_columns(log: BanditLog) -> tuple[list[str], list[str]]:
-    """The columns that the arm determines, and others that differ by arm even under weights."""
-    determined: list[str] = []
-    others: list[str] = []
-    balance = _Balance(log)
-    for name, values in _blocks(log):
-        _, scores = standard_scores(values)
-        if scores.size and (is_off := balance.is_off(scores)).any():
-            is_determined = balance.explained(scores[:, is_off]).max() >= DETERMINED
-            (determined if is_determined else others).append(name)
-    return determined, others
+def too_many(log: BanditLog, partition: Partition, tests: int = 1) -> Bool[np.ndarray, "cells K"]:
+    """Where an arm has more rows than its propensities allow."""
+    inverse = 1 / propensities_of(log)
+    sums, variance = (partition.logged(log, x) for x in (inverse, inverse * (inverse - 1)))
+    margin = -special.ndtri(SURPRISE / (tests * sums.size)) * np.sqrt(variance)
+    return sums > (1 + TOLERANCE) * partition.offered(log, np.ones(len(log))) + margin
+
+
+def determined_columns(log: BanditLog) -> list[str]:
+    """Those that vary, but hold one value for each arm, in too many rows for chance."""
+    _, first, arms = np.unique(log.actions, return_index=True, return_inverse=True)
+    is_later = first[arms] != np.arange(len(log))
+    columns = [*log.encoding.numbers, *log.encoding.categories]
+    found = []
+    for column, values in zip(columns, [*log.numbers.T, *log.codes.T], strict=True):
+        if (values == values[first][arms]).all():
+            rows = np.unique(values[is_later], return_counts=True)[1]
+            found += [column.name] * bool(rows.sum() - rows.max(initial=0) >= FEW_ROWS / 3)
+    return sorted(found)
 
 
 def without_columns(log: BanditLog, names: list[str]) -> BanditLog:
@@ -95,42 +91,68 @@ def without_columns(log: BanditLog, names: list[str]) -> BanditLog:
     return replace(log, numbers=numbers, codes=codes)
 
 
-def _blocks(log: BanditLog) -> Iterator[tuple[str, Float[np.ndarray, "n levels"]]]:
-    for number, values in zip(log.encoding.numbers, log.numbers.T, strict=True):
-        yield number.name, values[:, None]
-    for category, codes in zip(log.encoding.categories, log.codes.T, strict=True):
-        yield category.name, (codes[:, None] == np.unique(codes)).astype(float)
-
-
-class _Balance:
-    """Means by arm, over the arms that were logged."""
-
-    def __init__(self, log: BanditLog) -> None:
-        logged, arms = np.unique(log.actions, return_inverse=True)
-        propensities, places = propensities_of(log), (arms, np.arange(len(log)))
-        totals = Totals.of(arms, propensities, len(logged))
-        parts = 1 / propensities / totals.sums[arms]
-        self.members, self.parts, self.squares = (
-            sparse.csr_array((x, places)) for x in (np.ones(len(log)), parts, parts**2)
+def _check_counts(log: BanditLog) -> None:
+    every, n_arms, sizes = whole(log), len(log.arms), menu_sizes(log)
+    relative, least, most = propensities_of(log) * sizes, np.full(n_arms, np.inf), np.zeros(n_arms)
+    np.minimum.at(least, log.actions, relative)
+    np.maximum.at(most, log.actions, relative)
+    rows, is_off = every.logged(log)[0], too_many(log, every)[0]
+    if most.sum() <= n_arms + TOLERANCE:  # then no arm on offer can ever have had less
+        expected = (1 - TOLERANCE) * np.minimum(least, most) * every.offered(log, 1 / sizes)[0]
+        is_off |= special.pdtr(rows, expected) < SURPRISE / n_arms
+    if len(arms := np.flatnonzero(is_off)):
+        implied = every.logged(log, 1 / propensities_of(log))[0]
+        offered = every.offered(log, np.ones(len(log)))[0]
+        arm = arms[abs(np.log(implied[arms] / offered[arms])).argmax()]
+        raise InvalidLogError(
+            f"the counts of the arms contradict the propensities: {log.arms[arm]!r} was logged "
+            f"{rows[arm]:,} times, and its propensities imply about "
+            f"{rows[arm] * offered[arm] / implied[arm]:,.0f}. Check that the column holds the "
+            "logged arm's probability, and that no rows were filtered out by their arm or reward. "
+            "If the arms on offer varied, name their column with available="
         )
-        self.sizes = (totals.sums**2 / totals.squares)[:, None]
-        #: The fraction of the log that each arm's rows stand for, and its standard error.
-        self.reach, self.error = (x[:, None] / len(log) for x in (totals.sums, totals.error))
 
-    def is_off(self, scores: Float[np.ndarray, "n d"]) -> Bool[np.ndarray, " d"]:
-        shifts = (self.parts @ scores) ** 2
-        # An arm's own squares keep one heavy row in a rare category from passing for a pattern.
-        evidence = shifts / np.maximum(1 / self.sizes, self.squares @ scores**2)
-        # An arm that was on offer in a share t of the rows can be off by √(1/t − 1) and no more.
-        surely = np.clip(self.reach - 2 * self.error, 0, 1)
-        is_large = (shifts > LEAST_SHIFT**2) & (surely * (1 + shifts) > 1)
-        in_one_arm = is_large & (evidence > SHIFT_ERRORS**2) & (self.sizes >= FEW_ROWS)
-        # Many arms of few rows each can tell together what none can alone.
-        excess = (np.minimum(self.reach, 1) * (1 + shifts) - 1).mean(axis=0)
-        probability = special.chdtrc(len(shifts), evidence.sum(axis=0))
-        together = (excess > DETERMINED) & (probability < special.ndtr(-SHIFT_ERRORS))
-        return in_one_arm.any(axis=0) | together
 
-    def explained(self, scores: Float[np.ndarray, "n d"]) -> Float[np.ndarray, " d"]:
-        """The fraction of each column's variance that lies between arms."""
-        return (1 / self.members.sum(axis=1)) @ (self.members @ scores) ** 2 / len(scores)
+def _check_uniform(log: BanditLog, sample: BanditLog, found: list[Partition]) -> None:
+    def refuse(cause: str) -> InvalidLogError:
+        return InvalidLogError(
+            f"the log has no propensities, and its arms were not drawn uniformly ({cause}), so any "
+            f"estimate would be biased. {NAME_THEM}. Learning from the log needs none"
+        )
+
+    if _p_uniform(log, whole(log)) < SURPRISE:
+        rows = whole(log).logged(log)
+        raise refuse(f"they have from {rows.min():,} to {rows.max():,} rows")
+    for partition in found:
+        if _p_uniform(sample, partition) < SURPRISE / len(found):
+            raise refuse(f"they depend on {listing(partition.columns)}")
+    for name, score in zip(log.arm_value_names, _preferences(sample), strict=False):
+        if special.ndtr(-score) < SURPRISE / (4 * len(log.arm_value_names)):
+            raise refuse(f"they depend on {name!r}")
+
+
+def _p_uniform(log: BanditLog, partition: Partition) -> float:
+    """By Pearson's test of the whole table, and by its most surprising entry."""
+    rows, expected = partition.logged(log), partition.offered(log, 1 / menu_sizes(log))
+    cells = np.count_nonzero(rows.any(axis=1))
+    together = p_value((rows - expected).ravel(), rows.ravel(), expected.ravel(), cells)
+    below, above = special.pdtr(rows, expected), special.pdtrc(np.maximum(rows - 1, 0), expected)
+    return min(float(together), 2 * rows.size * np.minimum(below, above + (rows == 0)).min())
+
+
+def _preferences(log: BanditLog) -> Float[np.ndarray, " values"]:
+    """In standard errors, how far the logged arms' own values differ from the others' on offer."""
+    log = log.take(slice(CHECKED_ENTRIES // (len(log.arms) * max(len(log.arm_value_names), 1)) + 1))
+    if (values := log.arm_values()) is None:
+        return np.zeros(0)
+    offered = log.offered()
+    even = (1.0 if offered is None else offered[..., None]) / menu_sizes(log)[:, None, None]
+
+    def centred(table: np.ndarray) -> np.ndarray:
+        return table - (even * table).sum(axis=1, keepdims=True)
+
+    found, rounding = [], 1e-9 * abs(values).max(axis=(0, 1)) + 1e-300
+    for table in centred(values), centred(abs(centred(values))):
+        error = np.sqrt((even * table**2).sum(axis=(0, 1))) + rounding
+        found.append(abs(table[np.arange(len(log)), log.actions].sum(axis=0)) / error)
+    return np.maximum(*found)

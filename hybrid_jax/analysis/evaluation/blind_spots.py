@@ -14,8 +14,9 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Bool, Float, Shaped
 
-from hybrid_jax.analysis.evaluation.balance import Totals
-from hybrid_jax.analysis.evaluation.weighing import PerRow, Weighed, propensities_of
+from hybrid_jax.analysis.evaluation.balance import too_many
+from hybrid_jax.analysis.evaluation.partitions import Partition, menu_sizes, propensities_of
+from hybrid_jax.analysis.evaluation.weighing import PerRow, Weighed
 from hybrid_jax.core.checks import listing
 from hybrid_jax.data.log import BanditLog
 from hybrid_jax.maths.bootstrap import effective_size
@@ -36,7 +37,7 @@ COMMON = 0.02  # the fraction of rows that must have one propensity for it to ma
 class BlindSpot(NamedTuple):
     """A fraction of the policy's decisions, and words for where most of them are."""
 
-    share: float
+    fraction: float
     where: str
 
 
@@ -48,18 +49,30 @@ class Key(NamedTuple):
     labels: tuple | None = None
 
     def describe(self, region: Bool[np.ndarray, " n"]) -> str:
+        """In words that give away no one row's value."""
         inside = self.values[region]
         if self.labels is None:
-            return f"where {self.name} is from {inside.min():.10g} to {inside.max():.10g}"
-        return f"where {self.name} is {listing([self.labels[i] for i in np.unique(inside)], 5)}"
+            low, high = (self.values < inside.min()).mean(), (self.values <= inside.max()).mean()
+            return f"where {self.name} lies between its {low:.0%} and {high:.0%} quantiles"
+        common = [self.labels[i] for i in np.flatnonzero(np.bincount(inside) >= ENOUGH_SEEN)]
+        return f"where {self.name} is {listing(common, 5) if common else 'rare'}"
 
 
-def blind_spot(log: BanditLog, weighed: Weighed) -> BlindSpot:
-    """The larger of what stretches and leftovers show. Its fraction is 0 if there is nothing."""
+def blind_spot(log: BanditLog, weighed: Weighed, lacking: float) -> BlindSpot:
+    """The most that any sign shows, given how far the weights surely average less than 1."""
     weights = weighed.weights
     usual = max(float(np.quantile(weights[weights > 0], USUAL)), 1.0)
-    found = _by_stretches(log, weighed, usual), _by_leftovers(log, weighed, usual)
-    return max(found, key=lambda spot: spot.share)
+    unlogged = weighed.fractions * (np.bincount(log.actions, minlength=len(log.arms)) == 0)
+    names = listing([log.arms[arm] for arm in np.flatnonzero(unlogged)], 5)
+    found = [
+        BlindSpot(float(unlogged.sum()), names and f"of arms that were never logged ({names})"),
+        _by_stretches(log, weighed, usual),
+        _by_leftovers(log, weighed, usual),
+        BlindSpot(lacking, "which the logger could not take" * bool(lacking > ROUNDING)),
+    ]
+    most = max(spot.fraction for spot in found)
+    # Earlier signs name the cause more exactly.
+    return BlindSpot(most, next(spot.where for spot in found if spot.fraction >= most / 2))
 
 
 def _by_stretches(log: BanditLog, weighed: Weighed, usual: float) -> BlindSpot:
@@ -71,16 +84,18 @@ def _by_stretches(log: BanditLog, weighed: Weighed, usual: float) -> BlindSpot:
             for x, v in zip(encoding.categories, log.codes.T, strict=True)
         ),
         Key("the policy's arm", weighed.favourites, log.arms),
-        Key("the row's number", np.arange(len(log))),
+        Key("the row's number", np.arange(len(log)))
+        if log.times is None
+        else Key("the time", log.times),
     ]
     height = np.log(len(keys) * max(len(weighed.sample) / usual, 1) / FALSE_ALARMS)
     blind, largest = np.zeros(len(log), bool), BlindSpot(0.0, "")
     for key in keys:
         for region in _stretches(log, weighed, key.values, usual, height):
             blind |= region
-            if (share := missing[region].sum() / len(log)) > largest.share:
-                largest = BlindSpot(share, key.describe(region))
-    return largest._replace(share=float(max(largest.share, missing[blind].sum() / len(log))))
+            if (fraction := missing[region].sum() / len(log)) > largest.fraction:
+                largest = BlindSpot(fraction, key.describe(region))
+    return largest._replace(fraction=float(max(largest.fraction, missing[blind].sum() / len(log))))
 
 
 def _stretches(
@@ -101,8 +116,8 @@ def _stretches(
         if sums[end] - sums[start] < height:
             return
         region = (key >= values[start]) & (key <= values[end - 1])
-        if _follows_the_arm(log, region):
-            return
+        if too_many(log, Partition((), region.astype(int))).any():
+            return  # the logged arm decides what is in it, as in a file sorted by arm
         inside, own = region[weighed.sample], weighed.weights[region]
         rare = own[own > caps[inside].max()]
         if len(rare) >= ENOUGH_SEEN:  # the weights are larger here, so look again with a higher cap
@@ -110,15 +125,6 @@ def _stretches(
         else:
             is_open[inside] = False
             yield region
-
-
-def _follows_the_arm(log: BanditLog, region: Bool[np.ndarray, " n"]) -> bool:
-    """Whether the logged arm decides what is in the region, as in a file sorted by arm."""
-    propensities = propensities_of(log)
-    return any(
-        Totals.of(log.actions[side], propensities[side], len(log.arms)).too_many().any()
-        for side in (region, ~region)
-    )
 
 
 def _by_leftovers(log: BanditLog, weighed: Weighed, usual: float) -> BlindSpot:
@@ -131,14 +137,14 @@ def _by_leftovers(log: BanditLog, weighed: Weighed, usual: float) -> BlindSpot:
     is_rare = (weighed.probabilities > 0) & (ceilings < 1 / (RARE * usual))
     levels, cells, counts = np.unique(ceilings[is_rare], return_inverse=True, return_counts=True)
     is_blind = (levels * counts).cumsum() * len(log) / len(sample) <= ENOUGH_EXPECTED
-    share = float(weighed.probabilities[is_rare][is_blind[cells]].sum() / len(sample))
+    fraction = float(weighed.probabilities[is_rare][is_blind[cells]].sum() / len(sample))
     # Some decisions are always the least likely. They matter once they could move an estimate by
     # the largest standard error that the usual rows can have.
-    if share <= 0.5 / np.sqrt(effective_size(np.minimum(weighed.weights, usual))):
+    if fraction <= 0.5 / np.sqrt(effective_size(np.minimum(weighed.weights, usual))):
         return BlindSpot(0.0, "")
     most = round(float(levels[is_blind].max()), 9)
     probability = f"a probability of at most {most:.2g}" if most else "no probability"
-    return BlindSpot(share, f"where the logger gave its arm {probability}")
+    return BlindSpot(fraction, f"where the logger gave its arm {probability}")
 
 
 def _ceilings(log: BanditLog) -> Float[np.ndarray, "n arms"]:
@@ -147,9 +153,11 @@ def _ceilings(log: BanditLog) -> Float[np.ndarray, "n arms"]:
     Rows with the same context pool what they know, unless the logger changed or saw more.
     """
     propensities = propensities_of(log)
-    columns = map(pd.util.hash_array, [*log.numbers.T, *log.codes.T])
+    menus = [] if log.menus is None else [log.menus.marks]
+    columns = map(pd.util.hash_array, [*log.numbers.T, *log.codes.T, *menus])
     hashes = reduce(lambda a, b: pd.util.hash_array(a) ^ b, columns, np.zeros(len(log), np.uint64))
-    for groups in (pd.factorize(hashes)[0], np.arange(len(log))):
+    pooled = [pd.factorize(hashes)[0]] if log.arm_table is None else []
+    for groups in (*pooled, np.arange(len(log))):
         known = np.zeros((groups.max() + 1, len(log.arms)))
         known[groups, log.actions] = propensities
         leftover = 1 - known.sum(axis=1, keepdims=True)
@@ -170,7 +178,8 @@ def _evenly_shared(
     propensities, capped = propensities_of(log), np.minimum(weights, usual)
     values, counts = np.unique(propensities, return_counts=True)
     for value in values[counts >= max(COMMON * len(log), RARE * usual)]:
-        leftover, rows = 1 - (len(log.arms) - 1) * value, propensities == value
+        rows = propensities == value
+        leftover = 1 - (menu_sizes(log)[rows].min() - 1) * value
         if leftover > -ROUNDING and weights[rows].mean() < SHORT:
             rest = capped[~rows] - 1
             if rest.sum() <= 3 * np.linalg.norm(rest):

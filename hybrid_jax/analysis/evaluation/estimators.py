@@ -1,30 +1,38 @@
 """What a policy would have earned, estimated from a bandit log."""
 
-import warnings
+from collections.abc import Callable
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import xarray as xr
-from scipy import special
 
 from hybrid_jax.analysis.evaluation import balance, reliability
+from hybrid_jax.analysis.evaluation.balance import InvalidLogError
 from hybrid_jax.analysis.evaluation.blind_spots import blind_spot
-from hybrid_jax.analysis.evaluation.policies import as_probabilities
-from hybrid_jax.analysis.evaluation.weighing import PerRow, weigh
+from hybrid_jax.analysis.evaluation.policies import Probabilities, as_probabilities
+from hybrid_jax.analysis.evaluation.weighing import Means, PerRow, Rows, reward_model, weigh
+from hybrid_jax.choosing.bandits import choose
 from hybrid_jax.core import checks
 from hybrid_jax.core.calls import as_oracle
-from hybrid_jax.core.compiled_agent import make_agent
-from hybrid_jax.core.logs import some_rows
 from hybrid_jax.core.oracle import Oracle
+from hybrid_jax.core.warn import warn
+from hybrid_jax.data import row_order
 from hybrid_jax.data.log import BanditLog
 from hybrid_jax.families.linear.linucb import LinUCB
 from hybrid_jax.families.linear.spec import LinearSpec
 from hybrid_jax.maths.bootstrap import Estimate, Limits, average, effective_size
 
-MAX_MODEL_ENTRIES = 25_000_000  # arms × features²
 MAX_TERM = 1e100  # weight × reward, whose cube must be finite
-# The checks along each column look at so many rows, and so many rows × arms or features.
-CHECKED_ROWS, CHECKED_ENTRIES = 50_000, 2_000_000
+
+
+class Evaluation(NamedTuple):
+    """Estimates by name, and the fraction of the policy's decisions that no row stands for."""
+
+    estimates: dict[str, Estimate]
+    weights: PerRow
+    uncovered: float
+    warnings: list[str]
 
 
 def evaluate(
@@ -47,25 +55,27 @@ def evaluate(
     - "dr": mean(Σₐ π(a|x)·q(x, a) + w·(r − q)), where q was fitted to the other half of the log.
 
     A log without propensities gives "replay" alone, and only if its arms look uniformly drawn.
+    A log that contradicts its propensities is refused.
 
     Args:
         log: A log of decisions, from `read_log`.
         policy: "uniform"; an arm's label, or one a row; probabilities, as a dict by arm or as
             an [arms] or [rows, arms] table in the order of `log.arms`; or a `Learner`, whose
-            `recommend` is judged. It must not have been fitted to these rows. A Series or a
-            data frame with an entry a row is matched to the log's rows by its index.
+            `recommend` is judged. One that learned from these rows is refused. A Series or a
+            data frame with an entry a row is matched to the log's rows by its index. In each row
+            the policy is restricted to the arms on offer.
         confidence: Of the two-sided intervals.
         seed: Picks the rows that replay keeps, and the halves of "dr".
         reward_range: The least and the most that a reward could be. By default (0, 1) for
             rewards of 0 or 1, and otherwise the extremes of the log.
-        ridge: The penalty of the reward model q, a ridge regression for each arm, on the features
-            as they are. By default q is `LinUCB()`'s fit, which no unit or origin changes.
+        ridge: Makes the reward model q a ridge regression with this penalty, on the features as
+            they are. By default q is the model that `Learner.from_log` chooses.
         oracle: Another reward model: any oracle with `bounds` that a `Learner` would take. It is
             given the rewards less their mean.
 
     Returns:
-        `value`, `lower`, `upper` and `effective_sample_size` over `estimator`. Any reason to
-        distrust them is a `UserWarning`, and a line of the attribute `warnings`.
+        `value`, `lower`, `upper` and `effective_sample_size` over `estimator`. Each limit that
+        the log puts on them is a `DataWarning`, and a line of the attribute `warnings`.
 
     >>> log = BanditLog.from_arrays(None, ["a", "b"] * 50, [1, 0] * 50, [0.5] * 100)
     >>> float(evaluate(log, "uniform").sel(estimator="snips")["value"])
@@ -73,50 +83,27 @@ def evaluate(
     """
     check_log(log)
     confidence = checks.number("confidence", confidence, 0, 1, exclusive=True)
-    spec = LinearSpec.of(len(log.arms), log.n_features, log.arm_features)
     if oracle is None and ridge is not None:
         oracle = LinUCB(beta=0, ridge=ridge)
-    oracle = as_oracle(spec, oracle, "a bandit log")
+    if oracle is not None:
+        oracle = as_oracle(LinearSpec.of_log(log), oracle, "a bandit log")
     seed = checks.integer("seed", seed, 0, 2**32 - 1)
     given = checks.optional_interval("reward_range", reward_range)
-    rewards, limits = log.rewards, reward_limits(log.rewards, given)
+    limits, probabilities = reward_limits(log.rewards, given), as_probabilities(policy, log)
     # A stream of its own: a log simulated from the same seed must not share these draws.
     rng = np.random.default_rng(np.random.SeedSequence(seed, spawn_key=tuple(b"evaluate")))
-    most = min(CHECKED_ROWS, CHECKED_ENTRIES / max(spec.n_arms, spec.n_features))
-    sample = some_rows(len(log), most, rng.spawn(1)[0])
 
-    probabilities, reasons = as_probabilities(policy, log)
-    determined, unbalanced = balance.unbalanced_columns(log.take(sample))
+    determined = balance.check_logger(log)
     modelled = balance.without_columns(log, determined)
-    weighed = weigh(modelled, probabilities, limits, partial(make_agent, oracle, spec), sample, rng)
-    weights = weighed.weights
-    if not weights.any():
-        raise ValueError(
-            "the policy never picks the arm that was logged, so the log says nothing of its value"
-        )
-    kept = rewards[rng.random(len(log)) < weights / weights.max()]
-    estimates = {"replay": average(kept, limits, confidence)}
-    if weighed.robust is not None:
-        estimates |= _weighted_estimates(rewards, weights, weighed.robust, limits, confidence)
-
-    # Weights average 1 if the logger could have taken each of the policy's decisions. What they
-    # surely lack is the fraction of decisions that no row stands for.
-    unlogged = weighed.shares * (np.bincount(log.actions, minlength=len(log.arms)) == 0)
-    blind = blind_spot(log, weighed)
-    lacking = 1 - reliability.mean_weight(log, weights, confidence).upper
-    uncovered = max(float(unlogged.sum()), blind.share, lacking)
-    is_known = given is not None or limits == (0, 1)
-    for name, estimate in estimates.items():
-        estimates[name] = _finished(name, estimate, uncovered, limits, is_known)
-
-    reasons += [
-        *reliability.of_weights(log, weights, unlogged, blind),
-        *reliability.of_counts(log, weighed),
-        *reliability.of_columns(determined, unbalanced),
-        *reliability.of_rewards(rewards, weights, given),
-    ]
+    model = choose(modelled).oracle if oracle is None else oracle
+    fit = partial(reward_model, modelled, model, oracle is not None, limits, rng)
+    estimates, weights, uncovered, reasons = estimate(
+        modelled, probabilities, confidence, given, rng, None if log.propensities is None else fit
+    )
+    reasons += reliability.of_log(modelled, determined)
+    reasons += reliability.of_rewards(log.rewards, weights, given)
     for reason in reasons:
-        warnings.warn(reason, stacklevel=2)
+        warn(reason)
     table = np.array(list(estimates.values()))
     return xr.Dataset(
         {name: ("estimator", row) for name, row in zip(Estimate._fields, table.T, strict=True)},
@@ -134,26 +121,54 @@ def evaluate(
     )
 
 
+def estimate(
+    log: BanditLog,
+    policy: Probabilities,
+    confidence: float,
+    given: Limits | None,
+    rng: np.random.Generator,
+    fit: Callable[[Rows], Means] | None = None,
+    seen: Limits | None = None,
+) -> Evaluation:
+    """From a log that `check_logger` has passed. "dr" needs `fit`.
+
+    Args:
+        given, seen: What rewards are known to lie within; their extremes in a larger log.
+    """
+    rewards, limits = log.rewards, reward_limits(log.rewards, given or seen)
+    is_known = given is not None or limits == (0, 1)
+    order = rng.permutation(row_order.shuffled(log))
+    weighed = weigh(log, policy, order, fit)
+    weights = weighed.weights
+    _check_weights(log, weights, is_known)
+
+    kept = order[rng.random(len(log)) < weights[order] / weights.max()]
+    found = {"replay": average(rewards[kept], limits, confidence)}
+    if log.propensities is not None:
+        size, extremes = effective_size(weights), np.array(limits)
+        typical = weights.sum() / size  # the mean weight of the policy's own decisions
+        ips = average(weights * rewards, typical * extremes, confidence)
+        found["ips"] = ips._replace(effective_sample_size=size)
+        found["snips"] = average(rewards, limits, confidence, weights)
+        if (robust := weighed.robust) is not None:
+            dr = average(robust, robust.mean() + typical * (extremes - robust.mean()), confidence)
+            found["dr"] = dr._replace(effective_sample_size=size)
+
+    # Weights average 1 if the logger could have taken each of the policy's decisions. What they
+    # surely lack is the fraction of decisions that no row stands for.
+    lacking, surely = (1 - _mean(log, weights, x).upper for x in (confidence, 1 - balance.SURPRISE))
+    blind = blind_spot(log, weighed, surely)
+    uncovered = max(blind.fraction, lacking)
+    found = {name: _finished(name, x, uncovered, limits, is_known) for name, x in found.items()}
+    return Evaluation(found, weights, uncovered, [*reliability.of_weights(log, weighed, blind)])
+
+
 def check_log(log: object) -> None:
     if not isinstance(log, BanditLog):
         raise TypeError(f"log must be a bandit log from read_log, not {type(log).__name__}")
     if not len(log):
         raise ValueError("log has no rows")
-    n_arms, d = len(log.arms), log.encoding.n_features
-    if log.propensities is None:
-        counts = np.bincount(log.actions, minlength=n_arms)
-        if special.chdtrc(n_arms - 1, n_arms * counts.var() / counts.mean()) < balance.SURPRISE:
-            raise ValueError(
-                "no policy can be evaluated on this log: it has no propensities, and its arms "
-                f"were not drawn uniformly (they have from {counts.min():,} to {counts.max():,} "
-                "rows), so replay would be biased. Name the column of each logged arm's "
-                "probability with read_log(propensity=...). Learning from the log needs none"
-            )
-    elif not log.arm_features and n_arms * d**2 > MAX_MODEL_ENTRIES:
-        raise ValueError(
-            f"the reward model of {n_arms:,} arms and {d:,} features is too large: the limit on "
-            f"arms × features² is {MAX_MODEL_ENTRIES:,}. Read the log with fewer context columns"
-        )
+    LinearSpec.of_log(log)  # refuses one that is too wide
     smallest = 1.0 if log.propensities is None else float(log.propensities.min())
     if (largest := float(abs(log.rewards).max())) + 1 > MAX_TERM * smallest:
         raise ValueError(
@@ -175,18 +190,34 @@ def reward_limits(rewards: PerRow, given: Limits | None) -> Limits:
     return low, high
 
 
-def _weighted_estimates(
-    rewards: PerRow, weights: PerRow, robust: PerRow, limits: Limits, confidence: float
-) -> dict[str, Estimate]:
-    size, extremes = effective_size(weights), np.array(limits)
-    typical = weights.sum() / size  # the mean weight of the policy's own decisions
-    centre = robust.mean()
-    estimates = {
-        "ips": average(weights * rewards, typical * extremes, confidence),
-        "snips": average(rewards, limits, confidence, weights),
-        "dr": average(robust, centre + typical * (extremes - centre), confidence),
-    }
-    return {name: found._replace(effective_sample_size=size) for name, found in estimates.items()}
+def _check_weights(log: BanditLog, weights: PerRow, is_range_known: bool) -> None:
+    if not weights.any():
+        raise InvalidLogError(
+            "the policy never picks the arm that was logged, so the log says nothing of its value"
+        )
+    mean, lower, upper, _ = _mean(log, weights, 1 - balance.SURPRISE)
+    if log.propensities is None and not (lower < 1 + balance.TOLERANCE and upper > 1 - 1e-9):
+        raise InvalidLogError(
+            f"the log has no propensities, and the policy agrees with it {mean:.3g} times as often "
+            "as with arms drawn uniformly: the logger was not uniform, or the policy was fitted to "
+            f"these rows. {balance.NAME_THEM}"
+        )
+    if lower > 1 + balance.TOLERANCE:
+        raise InvalidLogError(
+            f"the weights average {mean:.3g}, and should average 1: the policy was fitted to these "
+            "rows, or the propensities are wrong. Evaluate it on other rows, or mend those"
+        )
+    is_fixed = log.propensities is not None and log.propensities.min() == 1
+    if is_fixed and mean < 1 - 1e-9 and not (is_range_known and mean > 0.5):
+        raise InvalidLogError(
+            "every propensity is 1, so the log never shows what another arm would have earned, and "
+            f"the policy picks another in {100 * (1 - mean):.3g}% of its decisions. Log with some "
+            f"exploration{', or pass reward_range=(low, high) for bounds' * (mean > 0.5)}"
+        )
+
+
+def _mean(log: BanditLog, weights: PerRow, confidence: float) -> Estimate:
+    return average(weights, (0, len(log.arms)), confidence)
 
 
 def _finished(

@@ -19,28 +19,24 @@ FORMS = (
     "an [arms] or [rows, arms] table of them, or a learner"
 )
 LEARNED = (
-    "the policy learned from rows of this log, so it looks better here than it is. Learn from one "
+    "the policy learned from rows of this log, so it would look better here than it is. Learn from one "
     "part, as in Learner.from_log(log.take(slice(0, None, 2))), and evaluate on the other"
 )
 
 
-def as_probabilities(policy: Any, log: BanditLog) -> tuple[Probabilities, list[str]]:
-    """Check `policy` against the log, and say what is in doubt. Columns follow `log.arms`."""
+def as_probabilities(policy: Any, log: BanditLog) -> Probabilities:
+    """Check `policy` against the log. Columns follow `log.arms`, whatever was on offer."""
     if hasattr(learner := getattr(policy, "__self__", policy), "recommend"):
-        choose, n_arms = policy.recommend if learner is policy else policy, len(log.arms)
-        has_learned = hasattr(learner, "has_learned_from") and learner.has_learned_from(log)
-
+        if hasattr(learner, "has_learned_from") and learner.has_learned_from(log):
+            raise ValueError(LEARNED)
+        choose = policy.recommend if learner is policy else policy
         # A learner encodes a log's raw contexts with its own scales and categories.
-        def probabilities(rows: Int[np.ndarray, " rows"]) -> Float[np.ndarray, "rows arms"]:
-            return _surely(_positions(choose(log.take(rows)), log), n_arms)
-
-        return probabilities, [LEARNED] if has_learned else []
+        return lambda rows: _surely(_positions(choose(log.take(rows)), log), len(log.arms))
     if isinstance(policy, pd.Series) and _is_by_arm(policy, log):
         policy = policy.to_frame().T
-    doubts: list[str] = []
     if isinstance(policy, pd.Series | pd.DataFrame) and len(policy) > 1:
-        policy, doubts = in_row_order(policy, log.index, len(log))
-    return _from_table(policy, log), doubts
+        policy = in_row_order(policy, log.index, len(log))
+    return _from_table(policy, log)
 
 
 def _is_by_arm(policy: pd.Series, log: BanditLog) -> bool:

@@ -1,6 +1,5 @@
 """Learners that go on learning, compared on a log by rejection sampling (Li et al., 2011)."""
 
-import warnings
 from collections.abc import Mapping
 
 import numpy as np
@@ -9,14 +8,16 @@ from jaxtyping import Float, Int
 
 from hybrid_jax.analysis.evaluation import balance, reliability
 from hybrid_jax.analysis.evaluation.estimators import check_log, reward_limits
-from hybrid_jax.analysis.evaluation.weighing import PerRow, propensities_of
+from hybrid_jax.analysis.evaluation.partitions import FEW_ROWS, menu_sizes, propensities_of
+from hybrid_jax.analysis.evaluation.weighing import PerRow, pulls
 from hybrid_jax.core import checks
 from hybrid_jax.core.agent import Agent
 from hybrid_jax.core.calls import as_oracle
 from hybrid_jax.core.compiled_agent import make_agent
 from hybrid_jax.core.components import by_label
 from hybrid_jax.core.oracle import Oracle
-from hybrid_jax.core.trajectory import Trajectory
+from hybrid_jax.core.warn import warn
+from hybrid_jax.data import row_order
 from hybrid_jax.data.log import BanditLog
 from hybrid_jax.families.linear.spec import LinearSpec
 from hybrid_jax.maths.arrays import chunks
@@ -24,7 +25,7 @@ from hybrid_jax.maths.bootstrap import Limits, average
 
 # No arm's rows are thinned to match those of one that had under this fraction of a uniform
 # probability.
-LEAST_CHANCE = 0.1
+LEAST_PROBABILITY = 0.1
 
 
 def replay(
@@ -36,16 +37,16 @@ def replay(
     seed: int = 0,
     reward_range: Limits | None = None,
 ) -> xr.Dataset:
-    """What learners would have earned online, had they met a log's contexts in its order.
+    """What learners would have earned online, had they met a log's contexts in order of time.
 
-    Each one acts on every row. Where it picks the logged arm, the row counts and it learns the
-    reward. Rows are thinned by their propensities, so that every arm is as likely to count. The
-    rows that count are then those of a real online run of that length.
+    Each one picks among the arms on offer in every row. Where it picks the logged arm, the row
+    counts and it learns the reward. Rows are thinned by their propensities, so that every arm is as
+    likely to count. The rows that count are then those of a real online run of that length.
 
     Args:
         log: A log of decisions. Without propensities, its arms must have been drawn evenly.
         oracles: One, a list, or a dict by name. By default `LinUCB()`.
-        n_offline: So many of the first rows are each learner's log, and are not scored.
+        n_offline: So many of the earliest rows are each learner's log, and are not scored.
         confidence: Of the two-sided intervals.
         seed: For the thinning, which all learners share, and for their ties and draws.
         reward_range: As for `evaluate`.
@@ -53,7 +54,7 @@ def replay(
     Returns:
         Over `oracle`: the mean reward as `value`, with its `lower` and `upper`, and the `rows`
         that counted. Over (oracle, against): the paired `difference`, with its `difference_lower`
-        and `difference_upper`. Any reason to distrust them is a warning.
+        and `difference_upper`. Each limit that the log puts on them is a `DataWarning`.
 
     >>> import hybrid_jax as hj
     >>> arms = np.random.default_rng(0).integers(2, size=2000)
@@ -65,54 +66,49 @@ def replay(
     n_offline = checks.integer("n_offline", n_offline, 0, len(log) - 1)
     confidence = checks.number("confidence", confidence, 0, 1, exclusive=True)
     given = checks.optional_interval("reward_range", reward_range)
-    spec = LinearSpec.of(len(log.arms), log.n_features, log.arm_features)
+    spec = LinearSpec.of_log(log)
     limits = reward_limits(log.rewards, given)
     named = by_label("oracles", oracles, lambda each: as_oracle(spec, each, "a bandit log"))
     thinning, choosing = np.random.SeedSequence(
         checks.integer("seed", seed, 0, 2**32 - 1), spawn_key=tuple(b"replay")
     ).spawn(2)
 
-    probabilities = propensities_of(log)
-    level = max(float(probabilities[n_offline:].min()), LEAST_CHANCE / spec.n_arms)
+    determined = balance.check_logger(log)
+    log = balance.without_columns(log, determined)
+    reasons = list(reliability.of_log(log, determined))
+    log = log.take(row_order.in_time(log))
+    probabilities, least = propensities_of(log), LEAST_PROBABILITY / menu_sizes(log).max()
+    level = max(float(probabilities[n_offline:].min()), least)
     is_kept = np.random.default_rng(thinning).random(len(log)) * probabilities < level
     rows = n_offline + np.flatnonzero(is_kept[n_offline:])
     weights = np.zeros((len(named), len(log)))
-    shares = np.zeros((len(named), spec.n_arms))
-    for own, share, oracle in zip(weights, shares, named.values(), strict=True):
+    for own, (name, oracle) in zip(weights, named.items(), strict=True):
         agent = make_agent(oracle, spec)
         offline = [np.arange(n_offline)[part] for part in chunks(n_offline, spec.n_features)]
-        agent.learn((_pulls(log, part) for part in offline), offline=True)
+        agent.learn((pulls(log, part) for part in offline), offline=True)
         agent.start(rng := np.random.default_rng(choosing))
-        picks = _play(agent, log, rows, rng)
-        counted = rows[picks == log.actions[rows]]
+        counted = rows[_play(agent, log, rows, rng) == log.actions[rows]]
         own[counted] = np.maximum(level / probabilities[counted], 1)
-        share += np.bincount(picks, minlength=spec.n_arms) / max(len(rows), 1)
-    for name in (name for name, own in zip(named, weights, strict=True) if not own.any()):
-        raise ValueError(f"{name} never picked the logged arm, so the log says nothing of it")
+        if not len(counted) or _reach(own[n_offline:] / level, level) < 1:
+            raise balance.InvalidLogError(
+                f"{name} keeps picking arms that the logger did not take there, so the log cannot "
+                "show what it would earn. Name the arms that the logger could take in each row "
+                "with available=, or leave out of arms= those that it never took"
+            )
+        if len(counted) < FEW_ROWS:
+            reasons.append(f"only {len(counted)} rows counted for {name}")
 
-    # A learner that keeps picking an arm which the log lacks learns nothing, and is not scored.
-    absent = np.bincount(log.actions[n_offline:], minlength=spec.n_arms) == 0
     result = _compared(log.rewards, weights, limits, confidence).assign_coords(
         oracle=list(named), against=list(named)
     )
-    reasons = list(reliability.of_rewards(log.rewards, weights.max(axis=0), given))
-    if log.propensities is None:
-        reasons.append("the log has no propensities, so its arms are taken to be drawn evenly")
+    reasons += reliability.of_rewards(log.rewards, weights.max(axis=0), given)
     if (probabilities[n_offline:] < level).any():
         reasons.append(
             f"some arms were logged with a probability below {level:.2g}, so the learners found "
             "out about those more slowly than they would online"
         )
-    for name, own, share in zip(named, weights[:, n_offline:], shares, strict=True):
-        if (size := np.count_nonzero(own)) < balance.FEW_ROWS:
-            reasons.append(f"only {size} rows counted for {name}")
-        if (lacking := max(share @ absent, 1 - _reach(own / level, level))) > 0:
-            reasons.append(
-                f"at least {lacking:.0%} of the picks of {name} were of arms that the logger did "
-                "not take there, so its value leaves those out"
-            )
     for reason in reasons:
-        warnings.warn(reason, stacklevel=2)
+        warn(reason)
     settings = {"confidence": confidence, "seed": seed, "n_offline": n_offline}
     return result.assign_attrs(settings, warnings="\n".join(reasons))
 
@@ -125,12 +121,12 @@ def _play(
     picks, done = np.empty(len(rows), int), 0
     while done < len(rows):
         part, before = rows[done : done + size], agent.state
-        chosen = agent.explore(log.offers(part), rng)[0].choose(None, rng)
+        chosen = agent.explore(log.offers(part), rng)[0].choose(log.offered(part), rng)
         matches = np.flatnonzero(chosen == log.actions[part])
         picks[done : done + len(part)] = chosen
         done += matches[0] + 1 if len(matches) else len(part)
         if len(matches):
-            agent.learn_pull(_pulls(log, part[matches[:1]]))
+            agent.learn_pull(pulls(log, part[matches[:1]]))
         elif not agent.explores_freely:
             agent.state = before
     return picks
@@ -139,10 +135,6 @@ def _play(
 def _reach(weights: PerRow, level: float) -> float:
     """The most that weights can average, which is 1 if the logger could take every pick."""
     return average(weights, (0, 1 / level), 1 - balance.SURPRISE).upper + balance.TOLERANCE
-
-
-def _pulls(log: BanditLog, rows: Int[np.ndarray, " n"]) -> Trajectory:
-    return Trajectory.pulls(log.pulled(rows), log.actions[rows], log.rewards[rows])
 
 
 def _compared(

@@ -6,15 +6,22 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float, Int
 
+from hybrid_jax.analysis.evaluation.balance import CHECKED_ENTRIES, CHECKED_ROWS
+from hybrid_jax.analysis.evaluation.partitions import propensities_of
 from hybrid_jax.analysis.evaluation.policies import Probabilities
-from hybrid_jax.core.agent import Agent
+from hybrid_jax.core.compiled_agent import make_agent
+from hybrid_jax.core.oracle import Oracle
 from hybrid_jax.core.trajectory import Trajectory
 from hybrid_jax.data.log import BATCH_ENTRIES, BanditLog
+from hybrid_jax.families.linear.spec import LinearSpec
 from hybrid_jax.maths.bootstrap import Limits
+from hybrid_jax.maths.choice import at
 
 Rows = Int[np.ndarray, " rows"]
 PerRow = Float[np.ndarray, " n"]
 PerArm = Float[np.ndarray, " arms"]
+#: Every arm's mean reward in some rows.
+Means = Callable[[Rows], Float[np.ndarray, "rows arms"]]
 
 
 class Weighed(NamedTuple):
@@ -22,76 +29,74 @@ class Weighed(NamedTuple):
 
     Attributes:
         weights: π(a|x) / propensity.
-        robust: Each row's doubly robust term, if the log has propensities.
+        robust: Each row's doubly robust term, if there is a reward model.
         favourites: The arm to which the policy gives the most in each row.
-        shares: The fraction of the policy's decisions that each arm gets.
-        peaks: The most that each arm gets in any row.
-        sample: The rows, in order, that the costlier checks look at.
+        fractions: The fraction of the policy's decisions that each arm gets.
+        off_menu: The rows in which it gave nothing to the arms on offer.
+        sample: The rows that the costlier checks look at.
         probabilities: π(·|x) in those rows.
     """
 
     weights: PerRow
     robust: PerRow | None
     favourites: Int[np.ndarray, " n"]
-    shares: PerArm
-    peaks: PerArm
+    fractions: PerArm
+    off_menu: int
     sample: Rows
     probabilities: Float[np.ndarray, "rows arms"]
 
 
-def propensities_of(log: BanditLog) -> PerRow:
-    """A log without any is taken to be uniform."""
-    return np.full(len(log), 1 / len(log.arms)) if log.propensities is None else log.propensities
-
-
 def weigh(
-    log: BanditLog,
-    policy: Probabilities,
-    limits: Limits,
-    new_model: Callable[[], Agent],
-    sample: Rows,
-    rng: np.random.Generator,
+    log: BanditLog, policy: Probabilities, order: Rows, fit: Callable[[Rows], Means] | None = None
 ) -> Weighed:
+    """Given the rows in a random order, and what fits a reward model to some of them."""
     n_rows, n_arms, propensities = len(log), len(log.arms), propensities_of(log)
-    weights, robust, favourites = np.empty(n_rows), np.empty(n_rows), np.empty(n_rows, np.int16)
-    shares, peaks, sampled = np.zeros(n_arms), np.zeros(n_arms), np.empty((len(sample), n_arms))
-    is_sampled = np.zeros(n_rows, bool)
-    is_sampled[sample] = True
-    first = rng.permutation(np.arange(n_rows) % 2 == 0)
-    for half in (first, ~first):
-        if log.propensities is not None:
-            offset = _fit_rewards(model := new_model(), log, np.flatnonzero(~half))
-            model.start(rng)
-        for rows in _batches(log, np.flatnonzero(half)):
-            probabilities, logged = policy(rows), (np.arange(len(rows)), log.actions[rows])
-            shares += probabilities.sum(axis=0) / n_rows
-            peaks, favourites[rows] = (
-                np.maximum(peaks, probabilities.max(axis=0)),
-                probabilities.argmax(axis=1),
-            )
-            kept = is_sampled[rows]
+    weights, robust, favourites = np.empty(n_rows), np.empty(n_rows), np.empty(n_rows, np.int32)
+    sample = np.sort(order[: min(CHECKED_ROWS, CHECKED_ENTRIES // max(n_arms, log.n_features))])
+    fractions, sampled, off_menu = np.zeros(n_arms), np.empty((len(sample), n_arms)), 0
+    halves = order[::2], order[1::2]
+    for half, other in halves, halves[::-1]:
+        model = fit(other) if fit else None
+        for rows in batches(log, np.sort(half)):
+            probabilities, arms = policy(rows), log.actions[rows]
+            if (offered := log.offered(rows)) is not None:
+                probabilities = probabilities * offered
+                is_empty = ~probabilities.any(axis=1)
+                probabilities[is_empty], off_menu = offered[is_empty], off_menu + is_empty.sum()
+                probabilities /= probabilities.sum(axis=1, keepdims=True)
+            fractions += probabilities.sum(axis=0) / n_rows
+            favourites[rows], kept = probabilities.argmax(axis=1), np.isin(rows, sample)
             sampled[sample.searchsorted(rows[kept])] = probabilities[kept]
-            weights[rows] = probabilities[logged] / propensities[rows]
-            if log.propensities is not None:
-                means = np.clip(offset + model.estimates(log.offers(rows)), *limits)
-                errors = log.rewards[rows] - means[logged]
+            weights[rows] = at(probabilities, arms) / propensities[rows]
+            if model:
+                means = model(rows)
+                errors = log.rewards[rows] - at(means, arms)
                 robust[rows] = np.vecdot(probabilities, means) + weights[rows] * errors
-    terms = None if log.propensities is None else robust
-    return Weighed(weights, terms, favourites, shares, peaks, sample, sampled)
+    terms = robust if fit else None
+    return Weighed(weights, terms, favourites, fractions, off_menu, sample, sampled)
 
 
-def _fit_rewards(model: Agent, log: BanditLog, training: Rows) -> float:
-    """Fit around the mean reward, so that a model shrinks to that and not to 0. Return it."""
-    offset = float(log.rewards[training].mean()) if len(training) else 0.0
-    pulls = (
-        Trajectory.pulls(log.pulled(rows), log.actions[rows], log.rewards[rows] - offset)
-        for rows in _batches(log, training)
-    )
-    model.learn(pulls, offline=True)
-    return offset
+def reward_model(
+    log: BanditLog,
+    oracle: Oracle,
+    centres: bool,
+    limits: Limits,
+    rng: np.random.Generator,
+    training: Rows,
+) -> Means:
+    """With `centres` it is fitted around the mean reward, and so shrinks to that and not to 0."""
+    offset = float(log.rewards[training].mean()) if centres and len(training) else 0.0
+    agent = make_agent(oracle, LinearSpec.of_log(log))
+    agent.learn((pulls(log, rows, offset) for rows in batches(log, training)), offline=True)
+    agent.start(rng)
+    return lambda rows: np.clip(offset + agent.estimates(log.offers(rows)), *limits)
 
 
-def _batches(log: BanditLog, rows: Rows) -> Iterator[Rows]:
+def pulls(log: BanditLog, rows: Rows, offset: float = 0.0) -> Trajectory:
+    return Trajectory.pulls(log.pulled(rows), log.actions[rows], log.rewards[rows] - offset)
+
+
+def batches(log: BanditLog, rows: Rows) -> Iterator[Rows]:
     wide = len(log.arms) * log.arm_features.n_features if log.arm_features else log.n_features
-    size = BATCH_ENTRIES // max(len(log.arms), wide)
+    size = max(BATCH_ENTRIES // max(len(log.arms), wide), 1)
     return (rows[start : start + size] for start in range(0, len(rows), size))
