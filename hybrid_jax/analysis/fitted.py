@@ -1,20 +1,43 @@
 """A simulator fitted to a real log."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
+from hybrid_jax.choosing.bandits import change_notice, choose
+from hybrid_jax.choosing.markov import is_stationary
 from hybrid_jax.core import checks
 from hybrid_jax.core.environment import Environment
 from hybrid_jax.core.logs import Log, as_log
 from hybrid_jax.core.truth import Posterior
+from hybrid_jax.core.warn import warn
+from hybrid_jax.data.log import BanditLog, EpisodicLog
 from hybrid_jax.families.linear.fitted import BanditPosterior
 from hybrid_jax.families.tabular.fitted import MDPPosterior
 
-#: The family that models each kind of log.
+
+def _of_decisions(log: BanditLog, **options: Any) -> Posterior:
+    if log.arm_table is not None:
+        raise ValueError(
+            "fit_model has no environment for arms whose values change from row to row: read the "
+            "log without them, or use the forecast of hj.audit, which keeps them"
+        )
+    if len(rows := choose(log).rows) < len(log):
+        warn(f"{change_notice(log, len(rows))}. The model is of those rows alone")
+        log = log.take(np.sort(rows))
+    return BanditPosterior.of(log, **options)
+
+
+def _of_episodes(log: EpisodicLog, horizon: int, stationary: bool | None, **_: Any) -> Posterior:
+    stationary = is_stationary(log, horizon) if stationary is None else stationary
+    return MDPPosterior.of(log, horizon, stationary)
+
+
+#: What models each kind of log.
 POSTERIORS: dict[str, Callable[..., Posterior]] = {
-    "bandit": BanditPosterior.of,
-    "episodic": MDPPosterior.of,
+    "bandit": _of_decisions,
+    "episodic": _of_episodes,
 }
 
 
@@ -25,9 +48,9 @@ def fit_model(
     seed: int = 0,
     sample: bool = False,
     max_contexts: int = 1000,
-    stationary: bool = True,
+    stationary: bool | None = None,
 ) -> Environment:
-    """An environment that behaves like the environment of a log, for `run` and `design_behavior`.
+    """A simulator of the environment that made a log, for `run` and `design_behavior`.
 
     Arms, states and actions are numbered in the order of the log's labels. The noise is uniform,
     with the variance of the residuals.
@@ -39,7 +62,7 @@ def fit_model(
         sample: Draw a model from the posterior, rather than return its centre. Draws with
             different seeds differ as far as the log leaves the environment open.
         max_contexts: A bandit's contexts are those of at most this many random rows.
-        stationary: Whether an MDP is the same at every step.
+        stationary: Whether an MDP is the same at every step. By default a test decides.
 
     Returns:
         A `DisjointBandit` for a log of decisions, and a `TabularMDP` for one of episodes.
@@ -50,7 +73,8 @@ def fit_model(
     array([1.5, 3.5])
     """
     horizon = as_fittable(log).checked_horizon(horizon)
-    sample, stationary = checks.flag("sample", sample), checks.flag("stationary", stationary)
+    sample = checks.flag("sample", sample)
+    stationary = None if stationary is None else checks.flag("stationary", stationary)
     max_contexts = checks.integer("max_contexts", max_contexts, 1)
     random = np.random.default_rng(checks.integer("seed", seed))
     posterior = POSTERIORS[log.kind](

@@ -1,10 +1,7 @@
 """One call that says what a real log is worth: read, fit, measure, render."""
 
-import warnings
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -20,6 +17,7 @@ from hybrid_jax.core import checks
 from hybrid_jax.core.files import StrPath
 from hybrid_jax.core.logs import Log
 from hybrid_jax.core.oracle import Oracle
+from hybrid_jax.core.warn import collected
 from hybrid_jax.maths.compiler import promotion
 
 MAX_ONLINE = 1_000_000
@@ -35,7 +33,7 @@ def audit(
     title: str = "the log",
     n_online: int | None = None,
     horizon: int | None = None,
-    stationary: bool = True,
+    stationary: bool | None = None,
     seed: int = 0,
     quiet: bool = False,
     cautions: Iterable[str] = (),
@@ -47,14 +45,14 @@ def audit(
     Args:
         log: From `read_log`.
         out: Where to write the page, as for `Audit.save`.
-        oracle: The learner's oracle: any that fits the log, your own included. By default
-            `UCBVI()` for episodes. For decisions, held-out rows choose among `LinUCB`,
-            `LogisticUCB` and `KernelUCB`.
+        oracle: The learner's oracle: any that fits the log, your own included. By default the
+            one that `Learner.from_log` chooses.
         title: The log's name, for the heading.
         n_online: The decisions, or episodes, to forecast; 0 for no forecast. By default 10,000
             decisions or 1,000 episodes, and fewer if the model is large.
         horizon: The steps in an episode. By default, those of the log's longest.
-        stationary: Whether an episodic environment is the same at every step.
+        stationary: Whether an episodic environment is the same at every step. By default a test
+            of the log decides.
         seed: Picks the held-out rows and the simulated environments.
         quiet: Print nothing.
         cautions: More for the page's cautions, such as what `read_log` warned of.
@@ -66,15 +64,16 @@ def audit(
     ('deploy', 'b')
     """
     horizon = as_fittable(log).checked_horizon(horizon)
-    stationary, quiet = checks.flag("stationary", stationary), checks.flag("quiet", quiet)
+    stationary = None if stationary is None else checks.flag("stationary", stationary)
+    quiet = checks.flag("quiet", quiet)
     n_online = None if n_online is None else checks.integer("n_online", n_online, 0, MAX_ONLINE)
     out = None if out is None else destination(out)
     random, future = np.random.default_rng(checks.integer("seed", seed)).spawn(2)
     given = [cautions] if isinstance(cautions, str) else list(map(str, cautions))
-    dropped = f"Left out for missing values, or as totals: {count(log.dropped, 'row')}."
+    dropped = f"Left out as incomplete, as totals or as repeated ids: {count(log.dropped, 'row')}."
     request = Request(oracle, horizon, stationary, random, [dropped] if log.dropped else [])
 
-    with collected_warnings() as warned, promotion():
+    with collected() as warned, promotion():
         case = CASES[log.kind](log, request)
         found = measure(case, request, str(title), n_online, future, False if quiet else None)
     cautions = dict.fromkeys([*map(sentence, given + warned), *found.cautions])
@@ -84,20 +83,3 @@ def audit(
     if out is not None:
         report.save(out)
     return report
-
-
-@contextmanager
-def collected_warnings() -> Iterator[list[str]]:
-    """The text of each `UserWarning`, which is then not shown. Other kinds pass as usual."""
-    found: list[str] = []
-    with warnings.catch_warnings(action="always", category=UserWarning):
-        show = warnings.showwarning
-
-        def collect(message: Warning | str, category: type[Warning], *place: Any) -> None:
-            if issubclass(category, UserWarning):
-                found.append(str(message))
-            else:
-                show(message, category, *place)
-
-        warnings.showwarning = collect  # type: ignore[assignment]
-        yield found

@@ -65,8 +65,8 @@ class Model(NamedTuple):
 
     Attributes:
         name: "linear", "logistic", "kernel" or "tabular".
-        oracle: The audit's oracle, for `Learner.from_log`.
-        errors: The root mean squared error on held-out rows of each model that was tried.
+        oracle: The audit's oracle. Unless you gave one, `Learner.from_log` chooses it too.
+        errors: The root mean squared leave-one-out error of each model that was tried.
     """
 
     name: str
@@ -85,7 +85,8 @@ class HeldOut(NamedTuple):
         method: "snips" from propensities, or "model" from models of the held-out part.
         learner: The learner whose `recommend` was judged.
         comparable: False if the logged episodes were cut short of the horizon.
-        doubts: What `evaluate` warned of.
+        warnings: The limits that the log puts on `policy`.
+        refusal: Why `evaluate` would refuse the log. `policy` is then from a model.
     """
 
     policy: Range
@@ -95,7 +96,8 @@ class HeldOut(NamedTuple):
     method: str
     learner: "Learner | TabularLearner"
     comparable: bool = True
-    doubts: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
+    refusal: str | None = None
 
     @property
     def beats_log(self) -> bool:
@@ -145,14 +147,15 @@ class Findings:
         size: N0, in rows or episodes.
         thin: The reasons why the data are too thin, if they are.
         misfit: The ways in which the model does not fit the log. They are also `cautions`.
-        coverage: A row for each arm, or state and action: its `rows` and `mean_reward`, the share
-            of decisions in which it is `recommended` and in which it is a `contender` for the
-            best, and its fraction of the next log, `log_next`.
+        coverage: A row for each arm, or state and action: its `rows`; its `mean_reward`, if
+            there are 5 or more; the fractions of decisions in which it is `recommended` and a
+            `contender` for the best; and its fraction of the next log, `log_next`.
         designed: Whether `log_next` was designed in the fitted model. Otherwise it goes to the
             contenders with the fewest rows or, if the model does not fit, to all alike.
         undecided: The fraction of the logged decisions that have more than one contender.
-        policy: The pessimistic choice and its bounds, for some contexts or states. Where several
-            are `tied`, the first is shown and the learner picks among them at random.
+        policy: For groups of contexts, or for states: the commonest pessimistic choice, the
+            `fraction` of decisions that it gets, and its mean bounds in those. Where several are
+            `tied`, the first is shown.
         forecast_doubts: Reasons why real regret may lie outside the forecast's ranges.
         cautions: Reasons to doubt a figure.
         notes: What was left out, and why.

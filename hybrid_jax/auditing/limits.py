@@ -7,13 +7,14 @@ import numpy as np
 from hybrid_jax.families.linear.spec import LinearSpec
 
 FEWEST_EPISODES = 30
+FEWEST_SHOWN = 5  # a figure of fewer rows could give one of them away
 BLIND_GROWTH = 2  # rewards that never vary give no rate to plan by, so the advice is to double
 TESTED_ROWS = 100_000  # for whether the model fits
 
 MAX_ROWS = 2_000_000
 MAX_ROW_WORK = 1e10  # rows × features²
-MAX_FIT_ENTRIES = 1e6  # arms × features²
-MAX_FIT_WORK = 1e8  # arms × features³
+MAX_FIT_WORK = 2e9  # models × features³
+MAX_POSTERIOR_ENTRIES, MAX_POSTERIOR_WORK = 1e6, 1e8  # arms × features², and × features³
 
 MAX_STEPS = 1_000
 MAX_MODEL_ENTRIES = 2e6  # stages × states² × actions
@@ -21,16 +22,30 @@ MAX_PLAN_WORK = 4e8  # horizon × states² × actions
 
 FEWEST_DRAWS = 39  # with fewer, none lies in a 2.5% tail
 MAX_TRIALS, MIN_TRIALS = 40, 10
-MODELS_PER_TRIAL = 2  # trials pick their models independently, so spare ones make repeats rarer
-FORECAST_ENTRIES = 2e7  # of all the models together
-FORECAST_WORK = 3e9  # for each start
+# Seconds here are estimates from a model's size, so a forecast's size is the same on any machine.
+USUAL_SECONDS, MOST_SECONDS = 4.0, 14.0
+MAX_DRAWN_ENTRIES = 5e5  # of one MDP
+#: For a bandit without the log and with it: the batches, and the head start by which they grow.
+BATCHES = (36, 4), (24, 40)
 DESIGN_WORK = 1e6  # in one step of the search
 SHORTEST_FORECAST = 0.01  # as a fraction of the default length
 
 
+def check_width(spec: LinearSpec) -> None:
+    if spec.n_features > (most := int((MAX_FIT_WORK / spec.n_models) ** (1 / 3))):
+        raise ValueError(
+            f"log is too wide to audit: its model has {spec.n_features:,} features, and with these "
+            f"arms the limit is {most:,}. Name fewer columns in context=, or lower max_levels="
+        )
+
+
+def has_posterior(spec: LinearSpec) -> bool:
+    return spec.work <= min(MAX_POSTERIOR_ENTRIES, MAX_POSTERIOR_WORK / spec.n_features)
+
+
 def bounded_rows(spec: LinearSpec, work: int) -> int:
     """The most rows to work out every arm's bounds for, given the work in one."""
-    return int(min(1e10 / work, 1e7 / (spec.n_arms + spec.n_features)))
+    return int(min(max(1e10 / work, 100), 1e7 / (spec.n_arms + spec.n_features)))
 
 
 def covered_rows(spec: LinearSpec) -> int:
@@ -43,19 +58,39 @@ def n_draws(work: float) -> int:
     return int(np.clip(1e9 / work, FEWEST_DRAWS, 399))
 
 
+def bandit_seconds(spec: LinearSpec, work: int) -> tuple[float, float]:
+    """Of a trial's updates, and of each decision in it, given the work in one."""
+    size = (work / spec.n_arms) ** 0.5
+    update = 3e-3 + spec.n_models * (2e-5 + 4e-7 * size**2 + 1e-9 * size**3)
+    decision = 1e-6 + 2e-8 * spec.n_arms * size + 1e-10 * work
+    return sum(count for count, _ in BATCHES) * update, 2 * decision
+
+
+def mdp_seconds(entries: int, work: int) -> tuple[float, float]:
+    """Of drawing a trial's models, and of each episode in it."""
+    return entries * 4e-7 if entries <= MAX_DRAWN_ENTRIES else math.inf, work * 2e-9
+
+
+def forecast_landmarks(spec: LinearSpec) -> int:
+    for landmarks in 64, 48, 32, 24:
+        fixed, each = bandit_seconds(spec, spec.n_arms * (spec.n_features + landmarks) ** 2)
+        if MIN_TRIALS * (fixed + 10_000 * each) <= MOST_SECONDS:
+            return landmarks
+    return 16
+
+
 def forecast_size(
-    work: int, model_entries: int, n_online: int | None, default: int, notes: list[str]
+    fixed: float, each: float, n_online: int | None, default: int, notes: list[str]
 ) -> tuple[int, int]:
     """The trials and the episodes to simulate. Trials give way first, then a default length."""
     wanted = default if n_online is None else n_online
     if wanted == 0:
         return 0, 0
-    room = FORECAST_ENTRIES / (MODELS_PER_TRIAL * model_entries)
-    trials = int(min(max(FORECAST_WORK / (wanted * work), MIN_TRIALS), MAX_TRIALS, room))
-    if trials < MIN_TRIALS:
+    if fixed == math.inf:
         notes.append("There is no forecast, because its models would take too much memory.")
         return 0, 0
-    affordable = FORECAST_WORK / (trials * work)
+    trials = int(np.clip(USUAL_SECONDS / (fixed + wanted * each), MIN_TRIALS, MAX_TRIALS))
+    affordable = (MOST_SECONDS / trials - fixed) / each
     if n_online is not None or affordable >= wanted:
         return trials, wanted
     if affordable < SHORTEST_FORECAST * wanted:

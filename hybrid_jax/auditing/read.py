@@ -4,62 +4,36 @@ import math
 from dataclasses import replace
 
 import numpy as np
+from jaxtyping import Int
+from pandas.util import hash_array
 
 from hybrid_jax.auditing import limits
-from hybrid_jax.core.checks import listing
+from hybrid_jax.choosing.bandits import change_notice, choose
 from hybrid_jax.core.logs import some_rows
-from hybrid_jax.data.encoding import Category, Encoding, Number
+from hybrid_jax.core.warn import warn
+from hybrid_jax.data.encoding import Encoding, Number
 from hybrid_jax.data.log import BanditLog, EpisodicLog
+from hybrid_jax.families.linear.spec import LinearSpec
 
 OTHER_STATES = "(other states)"
 
 
-def trim_decisions(
-    log: BanditLog, standardise: bool, random: np.random.Generator, notes: list[str]
-) -> BanditLog:
-    """Keep the context columns that fit, in the order given, and then the rows that fit.
-
-    With `standardise`, bare arrays are encoded as a table's columns would be.
-    """
-    n_arms, encoding = len(log.arms), log.encoding
-    is_bare, intercept = standardise and not encoding.intercept, standardise or encoding.intercept
-    most = int(
-        min((limits.MAX_FIT_ENTRIES / n_arms) ** (1 / 2), (limits.MAX_FIT_WORK / n_arms) ** (1 / 3))
-    )
-    kept: list[Number | Category] = []
-    left_out, room = [], most - intercept
-    for column in encoding.columns:
-        width = len(column.levels) if isinstance(column, Category) else 1
-        if width <= room:
-            kept.append(column)
-            room -= width
-        else:
-            left_out.append(column.name)
-    trimmed = Encoding(tuple(kept), intercept)
-    if log.arm_features is not None:  # its one model has a limit of its own
-        trimmed, left_out = encoding, []
-
-    rows = some_rows(
-        len(log), min(limits.MAX_ROWS, limits.MAX_ROW_WORK / trimmed.n_features**2), random
-    )
+def recent_rows(log: BanditLog, spec: LinearSpec, notes: list[str]) -> Int[np.ndarray, " rows"]:
+    """Those that a learner would learn from, in its random order, as far as there is room."""
+    rows = choose(log).rows
     if len(rows) < len(log):
-        notes.append(_sampled(len(rows), len(log), "rows"))
-        log = log.take(rows)
-    if left_out:
-        notes.append(
-            f"With {n_arms:,} arms the audit has room for {most:,} features, so it left out the "
-            f"context columns {listing(left_out, 5)}. Columns are kept in the order given."
-        )
-        log = replace(
-            log,
-            encoding=trimmed,
-            numbers=log.numbers[:, [encoding.numbers.index(each) for each in trimmed.numbers]],
-            codes=log.codes[:, [encoding.categories.index(each) for each in trimmed.categories]],
-        )
-    if is_bare:
-        numbers = map(Number.fit, (column.name for column in trimmed.numbers), log.numbers.T)
-        log = replace(log, encoding=Encoding((*numbers, *trimmed.categories)))
-    return log
+        warn(f"{change_notice(log, len(rows))}. The audit is of those rows alone")
+    if len(rows) > (most := int(min(limits.MAX_ROWS, limits.MAX_ROW_WORK / spec.n_features**2))):
+        notes.append(_sampled(most, len(rows), "rows"))
+    return rows[:most]
+
+
+def with_intercept(log: BanditLog) -> BanditLog:
+    """With bare arrays encoded as a table's columns would be."""
+    if log.has_intercept:
+        return log
+    numbers = map(Number.fit, (column.name for column in log.encoding.numbers), log.numbers.T)
+    return replace(log, encoding=Encoding((*numbers, *log.encoding.categories)))
 
 
 def trim_episodes(
@@ -73,6 +47,7 @@ def trim_episodes(
         horizon = limits.MAX_STEPS
     if log.steps.max() >= horizon:
         log = log.take(log.steps < horizon)
+    log = _shuffled(log)
     if len(log) > limits.MAX_ROWS:
         episodes = some_rows(log.n_episodes, log.n_episodes * limits.MAX_ROWS / len(log), random)
         notes.append(_sampled(len(episodes), log.n_episodes, "episodes"))
@@ -89,6 +64,18 @@ def trim_episodes(
         )
         log = _merge_rare_states(log, most - 1)
     return log, horizon
+
+
+def _shuffled(log: EpisodicLog) -> EpisodicLog:
+    """With its episodes in an order that their contents decide."""
+    ranks, hashes = np.unique(log.rewards, return_inverse=True)[1], np.zeros(len(log), np.uint64)
+    for part in log.steps, log.states, log.actions, ranks, log.next_states, log.terminated:
+        hashes = hash_array(hashes + part.astype(np.uint64))
+    of_episodes = np.add.reduceat(hashes, np.flatnonzero(np.diff(log.episodes, prepend=-1)))
+    episodes = np.argsort(np.argsort(of_episodes)).astype(np.int32)[log.episodes]
+    rows, names = np.argsort(episodes, kind="stable"), ("steps", "states", "actions", "rewards")
+    parts = {name: vars(log)[name][rows] for name in (*names, "next_states", "terminated")}
+    return replace(log, episodes=episodes[rows], **parts)
 
 
 def _merge_rare_states(log: EpisodicLog, n_kept: int) -> EpisodicLog:

@@ -4,6 +4,7 @@ import glob
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -12,6 +13,7 @@ import typer
 import hybrid_jax as hj
 from hybrid_jax.auditing.destinations import destination
 from hybrid_jax.cli import output
+from hybrid_jax.core.warn import collected
 
 EXAMPLE_COLUMNS: dict[str, Any] = {
     "action": "offer",
@@ -105,8 +107,11 @@ def audit(
         typer.Option(min=1, metavar="N", help="Steps in an episode. By default the longest's."),
     ] = None,
     stationary: Annotated[
-        bool, typer.Option(help="Whether an episodic environment is the same at every step.")
-    ] = True,
+        bool | None,
+        typer.Option(
+            help="Whether episodes are the same at every step. By default a test decides."
+        ),
+    ] = None,
     missing: Annotated[
         list[str] | None,
         typer.Option(
@@ -176,9 +181,7 @@ def audit(
             stem = re.sub(r"[*?\[\]]", "", title.split(".")[0]) or "log"
             inputs = [*files, *filter(None, [arm_features, rewards])]
             targets = _targets(out or [Path(f"{stem}-audit.html")], inputs)
-        from hybrid_jax.auditing.audit import collected_warnings
-
-        with collected_warnings() as warned:
+        with collected() as warned:
             read = hj.read_log(source, decimal=decimal, encoding=encoding, **options)
         report = hj.audit(
             read,
@@ -188,8 +191,9 @@ def audit(
             stationary=stationary,
             seed=seed,
             quiet=True,
-            cautions=map(_with_flags, warned),
+            cautions=warned,
         )
+    report = replace(report, cautions=tuple(map(_with_flags, report.cautions)))
     output.say(f"{report}\n")
     for target in targets:
         with output.writing(target) as scratch:

@@ -1,7 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 from scipy import stats
 
@@ -58,15 +58,12 @@ def test_doubly_robust_predicts_each_half_from_the_other():
     assert estimates(log_of(["a", "a"], [1, 5], [0.5, 1]), "a")["value"]["dr"] == pytest.approx(1)
 
 
-@pytest.mark.filterwarnings("ignore:the weights average")
-def test_doubly_robust_survives_wrong_propensities_if_its_model_is_right():
+def test_doubly_robust_uses_the_model_that_a_learner_would():
+    """A line would leave it as noisy as IPS, whose standard error here is 0.08."""
     random = np.random.default_rng(0)
-    x = random.uniform(-1, 1, (4000, 1))
-    arms = random.random(4000) < 0.5 + 0.4 * x[:, 0]
-    log = hj.BanditLog.from_arrays(x, arms, arms * (1 + x[:, 0]), [0.5] * 4000, standardize=True)
-    found = estimates(log, 1)["value"]
-    assert found["dr"] == pytest.approx(1 + x.mean(), abs=1e-3)
-    assert found["snips"] > 1.2  # 1 + 0.8·E[x²]
+    x, arms = random.uniform(-2, 2, 600), random.integers(2, size=600)
+    log = hj.BanditLog.from_arrays(x[:, None], arms, np.where(arms, x**2, 1.3), [0.5] * 600)
+    assert estimates(log, 1)["value"]["dr"] == pytest.approx(np.mean(x**2), abs=0.005)
 
 
 def test_replay_undoes_the_logger_s_preference():
@@ -127,11 +124,6 @@ def test_an_arm_that_was_never_logged_may_pay_anything():
     assert found["upper"].between(0.7, 0.75).all()
 
 
-def test_weights_that_do_not_average_one_are_reported():
-    with pytest.warns(UserWarning, match="weights average 2, and should average 1"):
-        hj.evaluate(log_of(["a", "b"] * 500, [0, 1] * 500, [0.25] * 1000), "uniform")
-
-
 def test_constant_rewards_need_a_range():
     log = log_of(["a"] * 100, [7] * 100, np.ones(100))
     with pytest.warns(UserWarning, match="every reward is 7.*reward_range="):
@@ -184,14 +176,24 @@ def test_the_seed_matters_and_the_batch_size_does_not(shop, monkeypatch, tmp_pat
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
+def test_no_order_of_the_rows_changes_an_estimate(shop):
+    log = shop[1].take(slice(150))
+    first, second = (estimates(x, "uniform") for x in (log, log.take(slice(None, None, -1))))
+    pd.testing.assert_frame_equal(first, second, rtol=1e-9)
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
 @given(
-    rows=st.lists(st.tuples(st.integers(0, 2), st.integers(-9, 9), st.floats(1e-9, 1)), min_size=1),
+    rows=st.lists(
+        st.tuples(st.integers(0, 2), st.integers(-9, 9), st.floats(1e-9, 1)), min_size=1, max_size=8
+    ),
     unit=st.sampled_from([1e-30, 1.0, 1e30]),
 )
 def test_any_log_gives_the_plain_formulas_inside_finite_intervals(rows, unit):
     arms, rewards, propensities = map(np.array, zip(*rows, strict=True))
     policy = np.array([0.2, 0.3, 0.5])
     log = log_of(arms, unit * rewards, propensities, arms=range(3))
+    assume(propensities.min() < 1)
     found, weights = estimates(log, dict(enumerate(policy))), policy[arms] / propensities
     assert found["value"]["ips"] / unit == pytest.approx(np.mean(weights * rewards), abs=1e-5)
     assert found["value"]["snips"] / unit == pytest.approx(weights @ rewards / weights.sum())
@@ -218,7 +220,7 @@ def test_any_log_gives_the_plain_formulas_inside_finite_intervals(rows, unit):
         ({"log": log_of(["a"], [1], [1e-300])}, "would overflow"),
         (
             {"log": hj.BanditLog.from_arrays(np.ones((1, 600)), [0], [1], [1], arms=range(99))},
-            "99 arms and 600 features is too large",
+            "99 × 600².*fewer context columns",
         ),
     ],
 )

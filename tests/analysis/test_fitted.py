@@ -113,6 +113,22 @@ def test_steps_are_kept_apart_on_request():
     assert hj.fit_model(log, horizon=2).rewards.item() == 1.5
 
 
+def test_steps_that_differ_are_kept_apart_unasked():
+    here, paid = np.zeros(200, int), np.tile([1.0, 9.0], 100)
+    log = hj.EpisodicLog.from_arrays(
+        episodes=np.arange(200) // 2, states=here, actions=here, rewards=paid, next_states=here
+    )
+    assert hj.fit_model(log).rewards.ravel().tolist() == [1, 9]
+    assert hj.fit_model(log, stationary=True).rewards.item() == 5
+
+
+def test_a_log_that_changed_is_modelled_as_it_is_now():
+    paid = np.random.default_rng(0).normal(np.repeat([4, 0], [600, 200]), 0.1)
+    with pytest.warns(hj.DataWarning, match="those rows alone"):
+        model = hj.fit_model(hj.BanditLog.from_arrays(None, [0] * 800, paid))
+    assert abs(model.means).max() < 0.05
+
+
 def test_what_cannot_be_fitted_is_refused_with_its_cause():
     log = hj.BanditLog.from_arrays(None, [0, 1], [0.0, 1.0])
     for bad, options, cause in [

@@ -1,6 +1,7 @@
 """`replay`, against learners that really play in the world that made the log."""
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import hybrid_jax as hj
@@ -64,8 +65,27 @@ def test_values_and_differences_are_those_of_real_runs():
     assert np.mean([each["lower"][0] < truth[0] < each["upper"][0] for each in found]) >= 0.87
 
 
-def test_an_arm_that_the_log_lacks_is_reported():
-    log = logged(0)
-    with pytest.warns(UserWarning, match="rows counted|did not take there") as caught:
-        hj.replay(log.take(log.actions != 2), n_offline=0, oracles=hj.PosteriorSampling())
-    assert "arms that the logger did not take" in str(caught[-1].message)
+def test_an_arm_that_the_logger_could_not_take_is_refused():
+    arms = np.arange(600) % 2
+    log = hj.BanditLog.from_arrays(None, arms, np.sin(np.arange(600)), [0.5] * 600, arms=range(3))
+    with pytest.raises(ValueError, match="arms that the logger did not take"):
+        hj.replay(log, hj.PosteriorSampling())
+
+
+def test_learners_pick_among_the_arms_on_offer_by_their_values():
+    """An arm pays its discount. The larger of two that are uniform on (0, 1) averages 2/3."""
+    random, rows = np.random.default_rng(0), np.arange(1500)
+    discounts, menus = random.random((1500, 3)), random.random((1500, 3)).argsort()[:, :2]
+    table = pd.DataFrame(discounts).add_prefix("off_").assign(menu=menus.tolist(), p=0.5)
+    table = table.assign(arm=menus[:, 0], pay=discounts[rows, menus[:, 0]])
+    columns = {"propensity": "p", "available": "menu", "arm_columns": {"off": "off_{arm}"}}
+    found = hj.replay(hj.read_log(table, action="arm", reward="pay", **columns))
+    assert found["value"].item() == pytest.approx(2 / 3, abs=4 * 0.236 / 750**0.5)
+    assert found["rows"].item() == pytest.approx(750, abs=80)
+
+
+@pytest.mark.filterwarnings("ignore:the log's rewards change")
+def test_rows_are_played_in_order_of_time():
+    times = np.arange(400)[::-1]
+    log = hj.BanditLog.from_arrays(None, [0] * 400, 1.0 * times, [1] * 400, times=times)
+    assert hj.replay(log, n_offline=300)["value"].item() == np.arange(300, 400).mean()

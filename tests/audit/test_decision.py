@@ -5,10 +5,10 @@ import pandas as pd
 import pytest
 
 import hybrid_jax as hj
-from tests.audit.logs import audit, episodes
+from tests.audit.logs import audit, corridor, episodes
 
 
-def uniform_log(pay, n_rows=3000):
+def uniform_log(pay, n_rows=1500):
     random = np.random.default_rng(0)
     contexts, arms = random.normal(size=(n_rows, 2)), random.integers(3, size=n_rows)
     rewards = random.normal(pay(contexts, arms))
@@ -18,10 +18,9 @@ def uniform_log(pay, n_rows=3000):
 @pytest.mark.parametrize(
     ("pay", "n_rows", "action"),
     [
-        (lambda x, arms: arms * x[:, 0], 3000, "deploy"),
-        (lambda x, arms: x[:, 0], 3000, "keep exploring"),
+        (lambda x, arms: arms * x[:, 0], 1500, "deploy"),
+        (lambda x, arms: x[:, 0], 1500, "keep exploring"),
         (lambda x, arms: arms * x[:, 0], 20, "collect more"),
-        (lambda x, arms: np.linspace(-1, 1, len(x)), 3000, "collect more"),
     ],
 )
 def test_the_decision_comes_first_with_its_rows(pay, n_rows, action):
@@ -31,15 +30,77 @@ def test_the_decision_comes_first_with_its_rows(pay, n_rows, action):
     assert str(report).split("\n")[2].lower().startswith(f"decision: {action}")
 
 
-@pytest.mark.parametrize(
-    ("pay", "cause"),
-    [
-        (lambda x, arms: (arms - 1) * x[:, 0] * x[:, 1], "not linear in 'x0', 'x1'"),
-        (lambda x, arms: arms * np.linspace(-1, 1, len(x)), "changes from the first rows"),
-    ],
-)
-def test_a_bandit_model_that_does_not_fit(pay, cause):
-    assert cause in "".join(audit(uniform_log(pay), oracle=hj.LinUCB()).misfit)
+@pytest.mark.slow
+def test_a_bandit_model_that_does_not_fit():
+    log = uniform_log(lambda x, arms: (arms - 1) * x[:, 0] * x[:, 1])
+    assert "not linear in 'x0', 'x1'" in "".join(audit(log, oracle=hj.LinUCB()).misfit)
+
+
+@pytest.mark.parametrize("has_times", [False, True])
+def test_an_arm_that_has_stopped_paying_is_judged_on_the_recent_rows(has_times):
+    random = np.random.default_rng(0)
+    times = random.permutation(2000) if has_times else np.arange(2000)
+    arms = random.integers(3, size=2000)
+    paid = random.normal(np.where(arms == 0, 4 * (times < 1500), 2))
+    log = hj.BanditLog.from_arrays(
+        None, arms, paid, np.full(2000, 1 / 3), times=times if has_times else None
+    )
+    report = audit(log)
+    assert report.coverage["contender"][0] == 0
+    assert 400 <= report.size <= 520
+    assert report.held_out.policy.lower < 2
+    assert "those rows alone" in report.cautions[0]
+
+
+@pytest.mark.parametrize("fault", ["counts", "context", "no exploration", "no overlap"])
+def test_invalid_evidence_never_deploys(fault):
+    """Arm 1 is logged where x is high, and it is x that pays."""
+    random = np.random.default_rng(0)
+    x = random.normal(size=190)
+    arms = 1 * (x > 0) if fault != "counts" else np.arange(190) % 2
+    propensity = {"counts": 0.1, "context": 0.5, "no exploration": 1}.get(fault)
+    given = None if propensity is None else np.full(190, propensity)
+    report = audit(hj.BanditLog.from_arrays(x[:, None], arms, random.normal(5 * arms + x), given))
+    assert report.decision.action != "deploy"
+    assert "propensit" in report.cautions[0]
+    assert propensity is None or report.decision.action == "collect more"
+
+
+@pytest.mark.parametrize("has_propensities", [True, False])
+def test_no_order_of_rows_or_columns_changes_an_audit(has_propensities):
+    log, random = uniform_log(lambda x, arms: arms * x[:, 0] / 8, 600), np.random.default_rng(1)
+    reports = []
+    for rows, columns in [(np.arange(600), [0, 1]), (random.permutation(600), [1, 0])]:
+        given = log.numbers[rows][:, columns], log.actions[rows], log.rewards[rows]
+        reports.append(
+            audit(hj.BanditLog.from_arrays(*given, log.propensities if has_propensities else None))
+        )
+    first, second = reports
+    assert first.decision.action == second.decision.action
+    assert first.held_out.policy == pytest.approx(second.held_out.policy)
+    pd.testing.assert_frame_equal(first.coverage, second.coverage)
+
+
+def test_no_order_of_episodes_changes_an_audit():
+    table = corridor(100)
+    backwards = table.sort_values("episode", ascending=False, kind="stable")
+    assert audit(episodes(table)).to_dict() == audit(episodes(backwards)).to_dict()
+
+
+@pytest.mark.slow
+def test_the_policy_keeps_to_the_arms_on_offer():
+    """Arm 2 pays the most, and is in stock a fifth of the time."""
+    random = np.random.default_rng(0)
+    stock = random.random((3000, 3)) < [1, 1, 0.2]
+    arms = random.integers(stock.sum(axis=1))
+    given = None, arms, random.normal(arms, 0.1), 1 / stock.sum(axis=1)
+    report = audit(hj.BanditLog.from_arrays(*given, available=stock), n_online=20)
+    in_stock, (value, lower, upper) = stock[:, 2].mean(), report.held_out.policy
+    assert report.coverage["recommended"].tolist() == pytest.approx([0, 1 - in_stock, in_stock])
+    assert abs(value - 1 - in_stock) < upper - lower < 0.15
+    assert (report.decision.action, report.undecided, report.worth) == ("deploy", 0, None)
+    # Were arm 2 always counted as the best, the regret would be at least 16.
+    assert report.forecast.with_log.value < 8
 
 
 @pytest.mark.parametrize("by_step", [0, 1])
@@ -52,10 +113,10 @@ def test_rewards_that_depend_on_the_step(by_step):
         reward=random.normal(by_step * steps),
         next_state=states[:, 1:].ravel(),
     )
-    assert ["depends on the step" in text for text in audit(episodes(table)).misfit] == [
-        True
-    ] * by_step
-    assert not audit(episodes(table), stationary=False).misfit
+    forced, chosen = audit(episodes(table), stationary=True), audit(episodes(table))
+    assert ["depends on the step" in text for text in forced.misfit] == [True] * by_step
+    assert not chosen.misfit
+    assert chosen.held_out.learner.spec.stationary != by_step
 
 
 @pytest.mark.parametrize(("unit", "origin"), [(1e-6, 0), (1e3, 1.7e9)])

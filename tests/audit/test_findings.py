@@ -67,6 +67,7 @@ def test_without_contexts_a_log_is_worth_the_rows_of_an_arm():
     assert worth.regret_size[1] == pytest.approx(100, rel=1e-3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("pay", "curved"),
     [
@@ -100,8 +101,8 @@ def test_episodes_against_their_truth():
     counted = table.groupby(["state", "action"]).size()
     assert report.coverage["rows"].to_dict() == counted.to_dict()
     assert report.policy["recommended"].to_dict() == {("first", 0): "go", ("second", 1): "go"}
-    assert 0.5 < report.held_out.policy.lower < 0.64 < report.held_out.policy.upper
-    assert report.held_out.logged.lower < 0.16 < report.held_out.logged.upper
+    for found, truth in (report.held_out.policy, 0.64), (report.held_out.logged, 0.16):
+        assert abs(found.value - truth) < found.upper - found.lower < 0.2  # 4 standard errors
     # The best policy meets the doors 2 and 4 times as often as the log. Passing the first has the
     # variance 0.16 × 0.8² for it, and 0.16 × 0.4² for the logger. The model has one level of
     # reward noise: the second door's 0.16, spread over the 1.4 steps of a logged episode.
@@ -146,15 +147,25 @@ def test_the_open_bandit_files_are_too_thin(outside_file, name, clicks):
 
 def test_every_cut_to_a_large_log_is_noted(shop, monkeypatch):
     monkeypatch.setattr(limits, "MAX_ROWS", 300)
-    monkeypatch.setattr(limits, "MAX_FIT_ENTRIES", 5 * 2**2)
+    monkeypatch.setattr(limits, "MAX_POSTERIOR_ENTRIES", 5 * 2**2)
     monkeypatch.setattr(limits, "MAX_MODEL_ENTRIES", 2 * 3**2)
     report = audit(shop)
-    assert report.description.startswith("300 rows, 5 arms, 2 features")
+    assert report.description.startswith("300 rows, 5 arms, 4 features")
     assert "300 of the 4,000 rows" in report.notes[0]
-    assert "'device'" in report.notes[1]
+    assert "so many arms and features" in report.notes[1]
     notes = audit(episodes(corridor(400))).notes
     assert "of the 400 episodes" in notes[0]
     assert "3 of the 4 states" in notes[1]
+
+
+def test_a_log_that_is_too_wide_is_refused():
+    with pytest.raises(ValueError, match=r"too wide.*fewer columns"):
+        audit(hj.BanditLog.from_arrays(np.ones((2, 900)), [0, 1], [0, 1], arms=range(9)))
+
+
+def test_repeated_ids_are_noted():
+    log = hj.BanditLog.from_arrays(None, [0, 1, 1], [0, 1, 1], ids=[7, 8, 8])
+    assert audit(log).notes[0].endswith("repeated ids: 1 row.")
 
 
 @pytest.mark.slow

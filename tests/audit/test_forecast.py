@@ -20,10 +20,10 @@ def test_a_bandit_forecast_matches_a_live_learner():
     random, means = np.random.default_rng(0), np.array([1.0, 1.5, 2.0])
     arms = np.arange(30_000) % 3
     log = hj.BanditLog.from_arrays(None, arms, means[arms] + random.uniform(-1, 1, len(arms)))
-    report = audit(log, n_online=100)
+    report = audit(log, n_online=100, oracle=hj.LinUCB())
 
     def regret(seed):
-        learner, lost = hj.Learner(3, 1, seed=seed), 0
+        learner, lost = hj.Learner(3, 1, hj.LinUCB(), seed=seed), 0
         for _ in range(100):
             (arm,) = learner.act([1.0])
             learner.update([1.0], arm, means[arm] + random.uniform(-1, 1))

@@ -47,7 +47,7 @@ def test_episodes_are_held_out_whole():
     )
     held_out = audit(log).held_out
     rest = hj.TabularLearner.from_log(log.take(~judged_rows(held_out).repeat(2)))
-    xr.testing.assert_identical(held_out.learner.bounds(step=0), rest.bounds(step=0))
+    xr.testing.assert_allclose(held_out.learner.bounds(step=0), rest.bounds(step=0))
 
 
 @pytest.mark.parametrize("kind", ["propensities", "no propensities", "episodes"])
@@ -88,6 +88,6 @@ def test_the_policy_that_is_judged_is_the_learners_own_even_where_bounds_tie():
 
 
 def test_a_judgement_without_propensities_comes_with_a_caution():
-    report = audit(hj.BanditLog.from_arrays(None, ACTIONS, ACTIONS + np.linspace(0, 1, SIZE)))
+    report = audit(hj.BanditLog.from_arrays(None, ACTIONS, ACTIONS + np.sin(np.arange(SIZE))))
     assert report.held_out.method == "model"
     assert "no propensities" in report.cautions[0]

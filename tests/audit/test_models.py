@@ -24,8 +24,9 @@ def logged(model, propensity="p", **options):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", PAYS)
-def test_held_out_rows_choose_the_model_that_made_the_log(model):
+def test_the_audit_chooses_the_model_that_made_the_log(model):
     report = audit(logged(model))
     assert report.model.name == model
     assert f"The {model} model was chosen" in " ".join(str(report).split())
@@ -33,6 +34,20 @@ def test_held_out_rows_choose_the_model_that_made_the_log(model):
     assert not report.misfit
 
 
+@pytest.mark.slow
+def test_the_policy_that_is_judged_is_the_one_that_a_learner_serves():
+    random, grid = np.random.default_rng(0), np.linspace(-2, 2, 401)
+    x, arms = random.uniform(-2, 2, 2000), random.integers(2, size=2000)
+    paid = random.normal(np.where(arms, x**2, 1.3), 0.5)
+    log = hj.BanditLog.from_arrays(x[:, None], arms, paid, [0.5] * 2000)
+    report, learner = audit(log), hj.Learner.from_log(log)
+    assert (report.decision.action, report.model.oracle) == ("deploy", learner.oracle)
+    assert report.coverage["recommended"][1] == pytest.approx(learner.recommend(log).mean())
+    earned = np.where(learner.recommend(grid[:, None]), grid**2, 1.3).mean()
+    assert earned > report.held_out.policy.lower > paid.mean()
+
+
+@pytest.mark.slow
 def test_without_propensities_the_chosen_model_judges_the_policy():
     held = audit(logged("kernel", propensity=None)).held_out
     x = np.random.default_rng(1).normal(size=5000)
@@ -55,7 +70,7 @@ def test_the_forecast_follows_the_model(model):
     report = audit(log, n_online=200)
     x, many_arms = random.normal(size=(200, 1, 1)), np.arange(2)[:, None] + np.zeros(2000)
     means, regrets = PAYS[model](x, many_arms, random).mean(axis=-1), []
-    for seed in range(3):
+    for seed in range(6):
         learner, lost = hj.Learner.from_log(log.take(slice(0)), report.model.oracle, seed=seed), 0
         for row, own in zip(x.ravel(), means, strict=True):
             [arm] = learner.act({"x": row})

@@ -39,8 +39,8 @@ def test_the_forecast_is_the_oracles():
 @pytest.mark.parametrize(
     ("log", "oracle"), [(LOG, hj.LinUCB()), (episodes(corridor(300)), hj.UCBVI())]
 )
-def test_through_the_protocol_the_default_gives_the_same_audit(log, oracle):
-    plain, wrapped = (audit(log, oracle=x, n_online=100) for x in (None, Unchanged(oracle)))
+def test_through_the_protocol_an_oracle_gives_the_same_audit(log, oracle):
+    plain, wrapped = (audit(log, oracle=x, n_online=100) for x in (oracle, Unchanged(oracle)))
     np.testing.assert_allclose(wrapped.coverage, plain.coverage, atol=1e-6)
     np.testing.assert_allclose(wrapped.held_out.policy, plain.held_out.policy)
     np.testing.assert_allclose(wrapped.forecast.regret, plain.forecast.regret, rtol=1e-6)
@@ -52,11 +52,12 @@ def test_an_oracle_of_another_family_is_refused():
 
 
 def test_any_oracle_is_a_policy_or_a_reward_model():
-    exact = hj.BanditLog.from_arrays(None, ARMS, [1.0, 1, 1, 3] * 250, [0.5] * 1000)
-    # The propensities are wrong, which a reward model that is right makes up for.
-    with pytest.warns(UserWarning, match="weights"):
-        found = hj.evaluate(exact, "b", oracle=Averages())["value"]
-    assert found.sel(estimator=["ips", "dr"]).values == pytest.approx([1.5, 3])
+    exact = hj.BanditLog.from_arrays(
+        None, ARMS, [1.0, 1, 1, 3] * 250, [0.75, 0.75, 0.75, 0.26] * 250
+    )
+    # One propensity is a little off, which a reward model that is right makes up for.
+    found = hj.evaluate(exact, "b", oracle=Averages())["value"]
+    assert found.sel(estimator=["ips", "dr"]).values == pytest.approx([3 * 25 / 26, 3])
     learner = hj.Learner.from_log(exact, MostPulled())
     assert hj.evaluate(LOG, learner)["value"].sel(estimator="snips") == pytest.approx(1)
     with pytest.raises(TypeError, match="no estimates or bounds"):

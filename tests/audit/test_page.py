@@ -97,6 +97,35 @@ def test_states_and_actions_stay_text_too(tmp_path):
     assert lines[-1].startswith("'=1+1,'@cmd,")
 
 
+def test_no_one_s_values_are_written():
+    random = np.random.default_rng(0)
+    table = pd.DataFrame({"salary": random.integers(30_000, 90_000, 190) + 0.37})
+    table["mail"] = np.where(
+        np.arange(190) < 4, [f"u{i}@x.org" for i in range(190)], ["a", "b"] * 95
+    )
+    table["arm"] = ["rare", *random.choice(["low", "high"], 189)]
+    table["pay"] = random.normal((table["arm"] == "high") == (table["salary"] > 60_000), 0.1)
+    table.loc[0, "pay"] = 0.4321
+    report = audit(hj.read_log(table, action="arm", reward="pay", context=["salary", "mail"]))
+    text = " ".join([*Page(report.to_html()).text, str(report), json.dumps(report.to_dict())])
+    assert "@x.org" not in text
+    assert "0.432" not in text
+    assert not any(
+        f"{x:.0f}." in text or f"{x:,.0f}" in text for x in table["salary"] if x % 1000 > 1
+    )
+    by_salary = report.policy.loc["salary"]
+    assert by_salary["recommended"].iloc[[0, -1]].tolist() == ["low", "high"]
+    assert report.policy.loc["mail"].index.tolist() == ["a", "b"]
+
+
+def test_states_that_few_rows_have_are_shown_as_one():
+    table = corridor(100)
+    table.loc[table.index[table["state"] == "first"][:3], "state"] = ["ann", "bob", "cy"]
+    report = audit(episodes(table))
+    assert "bob" not in json.dumps(report.to_dict())
+    assert report.coverage["rows"]["(other states)"].sum() == 3
+
+
 def test_the_summary_holds_nothing_that_a_terminal_acts_on():
     log = hj.BanditLog.from_arrays(None, ["\x1b[2J", "a\rb", "a\rb"], [0.0, 1.0, 2.0])
     text = str(audit(log, title="\x07"))

@@ -35,7 +35,7 @@ COMMON = 0.02  # the fraction of rows that must have one propensity for it to ma
 
 
 class BlindSpot(NamedTuple):
-    """A fraction of the policy's decisions, and words for where most of them are."""
+    """A fraction of the policy's decisions, and words that complete "arms that were…" for most."""
 
     fraction: float
     where: str
@@ -65,10 +65,10 @@ def blind_spot(log: BanditLog, weighed: Weighed, lacking: float) -> BlindSpot:
     unlogged = weighed.fractions * (np.bincount(log.actions, minlength=len(log.arms)) == 0)
     names = listing([log.arms[arm] for arm in np.flatnonzero(unlogged)], 5)
     found = [
-        BlindSpot(float(unlogged.sum()), names and f"of arms that were never logged ({names})"),
+        BlindSpot(float(unlogged.sum()), names and f"never logged ({names})"),
         _by_stretches(log, weighed, usual),
         _by_leftovers(log, weighed, usual),
-        BlindSpot(lacking, "which the logger could not take" * bool(lacking > ROUNDING)),
+        BlindSpot(lacking, "not open to the logger there" * bool(lacking > ROUNDING)),
     ]
     most = max(spot.fraction for spot in found)
     # Earlier signs name the cause more exactly.
@@ -94,7 +94,7 @@ def _by_stretches(log: BanditLog, weighed: Weighed, usual: float) -> BlindSpot:
         for region in _stretches(log, weighed, key.values, usual, height):
             blind |= region
             if (fraction := missing[region].sum() / len(log)) > largest.fraction:
-                largest = BlindSpot(fraction, key.describe(region))
+                largest = BlindSpot(fraction, f"seldom or never logged {key.describe(region)}")
     return largest._replace(fraction=float(max(largest.fraction, missing[blind].sum() / len(log))))
 
 
@@ -144,7 +144,7 @@ def _by_leftovers(log: BanditLog, weighed: Weighed, usual: float) -> BlindSpot:
         return BlindSpot(0.0, "")
     most = round(float(levels[is_blind].max()), 9)
     probability = f"a probability of at most {most:.2g}" if most else "no probability"
-    return BlindSpot(fraction, f"where the logger gave its arm {probability}")
+    return BlindSpot(fraction, f"given {probability} by the logger")
 
 
 def _ceilings(log: BanditLog) -> Float[np.ndarray, "n arms"]:

@@ -19,8 +19,8 @@ FORMS = (
     "an [arms] or [rows, arms] table of them, or a learner"
 )
 LEARNED = (
-    "the policy learned from rows of this log, so it would look better here than it is. Learn from one "
-    "part, as in Learner.from_log(log.take(slice(0, None, 2))), and evaluate on the other"
+    "the policy learned from rows of this log, so it would look better here than it is. Learn from "
+    "one part, as in Learner.from_log(log.take(slice(0, None, 2))), and evaluate on the other"
 )
 
 

@@ -30,9 +30,9 @@ def of_weights(log: BanditLog, weighed: Weighed, blind: BlindSpot) -> Iterator[s
         )
     if blind.where:
         yield (
-            f"the log has few or no rows like {100 * blind.fraction:.3g}% of the policy's "
-            f"decisions, {blind.where}, so the intervals allow those any reward. Log those "
-            "choices with a larger propensity"
+            f"the policy gives {100 * blind.fraction:.3g}% of its decisions to arms that were "
+            f"{blind.where}, so the intervals allow those any reward. Log those choices with a "
+            "larger propensity"
         )
 
 

@@ -1,23 +1,22 @@
 """What the measures ask of a fitted log, whatever its kind."""
 
+import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import ClassVar, NamedTuple
 
-import jax
 import numpy as np
 import pandas as pd
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float, Int
 
-from hybrid_jax.auditing.findings import HeldOut, Model
-from hybrid_jax.auditing.fit.environments import OneOf
+from hybrid_jax.auditing.findings import CONFIDENCE, HeldOut, Model, Range
 from hybrid_jax.core.calls import as_oracle, defines
 from hybrid_jax.core.environment import Environment
 from hybrid_jax.core.logs import Label, Log
 from hybrid_jax.core.oracle import Oracle
 from hybrid_jax.core.spec import Spec
-from hybrid_jax.core.trajectory import Trajectory
-from hybrid_jax.core.truth import PerAction, Posterior
+from hybrid_jax.core.truth import PerAction
+from hybrid_jax.maths.bootstrap import average
 
 
 class Request(NamedTuple):
@@ -25,7 +24,7 @@ class Request(NamedTuple):
 
     oracle: Oracle | None
     horizon: int
-    stationary: bool
+    stationary: bool | None
     random: np.random.Generator
     notes: list[str]
 
@@ -40,28 +39,41 @@ class Ratings(NamedTuple):
     def at(self, places: object) -> "Ratings":
         return Ratings(*(part[places] for part in self))  # type: ignore[call-overload]
 
+    def averaged(self, members: Bool[np.ndarray, "groups places"]) -> "Ratings":
+        """Over each group's places. An action's bounds count where it is recommended."""
+        picks = members @ self.recommended
+        lower, upper = (
+            members @ (np.where(self.recommended > 0, bound, 0) * self.recommended)
+            for bound in self[:2]
+        )
+        total = np.maximum(picks, 1e-300)
+        return Ratings(lower / total, upper / total, picks / members.sum(axis=1, keepdims=True))
+
 
 class Cells(NamedTuple):
     """A log by arm, or by state and action.
 
     Attributes:
         of_rows: The cell of each row of the log.
+        of_choices: The cell of each group and action. Rare states share theirs.
         ratings: Over [places, groups, actions]. A group is a state, or all of a bandit.
         weights: How many logged decisions each place stands for.
     """
 
     labels: pd.Index
     of_rows: Int[np.ndarray, " rows"]
+    of_choices: Int[np.ndarray, " choices"]
     ratings: Ratings
     weights: Float[np.ndarray, "places groups"]
 
 
-class Doubts(NamedTuple):
-    """Sentences on how the model does not fit the log, on other figures, and on the forecast."""
+class Diagnosis(NamedTuple):
+    """Sentences on how the model does not fit the log, on its bounds, and on the forecast."""
 
     misfit: tuple[str, ...]
-    cautions: tuple[str, ...]
+    warnings: tuple[str, ...]
     of_forecast: tuple[str, ...]
+    drifts: bool = False
 
 
 class Case(ABC):
@@ -70,7 +82,8 @@ class Case(ABC):
     Attributes:
         returns: The reward of each decision, or episode.
         possible: What the mean of those must lie within. It is known for clicks alone.
-        model_entries, design_work: The size of a drawn model, and the work in a step of design.
+        design_work: The work in a step of design.
+        no_theory: What keeps concentrability and design from applying, if anything does.
     """
 
     episodic: ClassVar[bool]
@@ -79,18 +92,21 @@ class Case(ABC):
     actions: Sequence[Label]
     n_unknowns: int
     returns: Float[np.ndarray, " episodes"]
-    posterior: Posterior
-    model_entries: int
+    no_theory: str | None = None
     design_work: float
     description: str
     model: Model
 
-    def __init__(self, log: Log, spec: Spec, request: Request) -> None:
+    def __init__(
+        self, log: Log, spec: Spec, request: Request, default: Oracle | None = None
+    ) -> None:
         self.log, self.size, self.spec = log, log.n_episodes, spec
         is_clicks = ((log.rewards == 0) | (log.rewards == 1)).all()
         self.possible = (0.0, np.inf if self.episodic else 1.0) if is_clicks else (-np.inf, np.inf)
         self._random, self._notes = request.random, request.notes
-        self.oracle = as_oracle(spec, request.oracle, f"{log.environment}, as this log needs")
+        self._seed = int(request.random.integers(2**32))
+        oracle = default if request.oracle is None else request.oracle
+        self.oracle = as_oracle(spec, oracle, f"{log.environment}, as this log needs")
         self.has_bounds = request.oracle is None or defines(self.oracle, spec, "bounds")
         if not self.has_bounds:
             self._notes.append(
@@ -98,22 +114,27 @@ class Case(ABC):
                 "recommendations, their held-out value and the forecast are its own."
             )
 
-    def environments(self, count: int, random: np.random.Generator) -> Environment:
-        """So many that could have made the log."""
-        models = [self.posterior.draw(random) for _ in range(count)]
-        return OneOf(jax.tree.map(lambda *parts: np.stack(parts), *models), self.spec)
+    @abstractmethod
+    def seconds(self) -> tuple[float, float]:
+        """Roughly what one trial of a forecast costs: at any length, and for each episode."""
 
     @abstractmethod
-    def steps(self) -> Iterator[Trajectory]:
-        """The log, in the terms of `spec`."""
+    def regrets(
+        self,
+        trials: int,
+        checkpoints: Int[np.ndarray, " k"],
+        random: np.random.Generator,
+        progress: bool | None,
+    ) -> Float[np.ndarray, "starts trials k"]:
+        """Without the log and with it, in environments that could have made it."""
 
     @abstractmethod
     def cells(self) -> Cells:
         """What the learner makes of each cell."""
 
     @abstractmethod
-    def examples(self) -> tuple[pd.Index, Ratings]:
-        """Some contexts or states to show, and what the learner makes of them."""
+    def groups(self) -> tuple[pd.Index, Ratings]:
+        """Groups of contexts, or states, to show, and what the learner makes of them."""
 
     @abstractmethod
     def hold_out(self, cautions: list[str]) -> HeldOut:
@@ -132,5 +153,19 @@ class Case(ABC):
         """The totals of a table over the pilot's places."""
 
     @abstractmethod
-    def doubts(self) -> Doubts:
+    def diagnosis(self) -> Diagnosis:
         """Signs that the model does not suit the log."""
+
+    @property
+    def _extremes(self) -> tuple[float, float]:
+        return float(self.returns.min()), float(self.returns.max())
+
+    def _mean_return(self, returns: Float[np.ndarray, " episodes"]) -> Range:
+        return self._within_extremes(Range(*average(returns, self._extremes, CONFIDENCE)[:3]))
+
+    def _within_extremes(self, found: Range) -> Range:
+        """An extreme is one row's reward, so it is first rounded outwards."""
+        low, high = self._extremes
+        step = 10.0 ** math.floor(math.log10(high - low or 1) - 1)
+        ends = np.clip([np.floor(low / step) * step, np.ceil(high / step) * step], *self.possible)
+        return Range(*np.clip(found, *ends).tolist())

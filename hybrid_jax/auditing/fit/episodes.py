@@ -1,31 +1,31 @@
 """An episodic log, fitted by a tabular model."""
 
-import warnings
-from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
 import pandas as pd
-from jaxtyping import Float
+from jaxtyping import Float, Int
 
 from hybrid_jax.auditing import limits
 from hybrid_jax.auditing.findings import CONFIDENCE, HeldOut, Model, Range
-from hybrid_jax.auditing.fit.case import Case, Cells, Doubts, Ratings, Request
+from hybrid_jax.auditing.fit import simulated_mdps
+from hybrid_jax.auditing.fit.case import Case, Cells, Diagnosis, Ratings, Request
 from hybrid_jax.auditing.phrases import count
-from hybrid_jax.auditing.read import trim_episodes
+from hybrid_jax.auditing.read import OTHER_STATES, trim_episodes
 from hybrid_jax.choosing import markov
 from hybrid_jax.core.logs import some_rows
-from hybrid_jax.core.trajectory import Trajectory
+from hybrid_jax.core.warn import collected
 from hybrid_jax.data.log import EpisodicLog
 from hybrid_jax.families.tabular.environments.mdp import TabularMDP
 from hybrid_jax.families.tabular.fitted import MDPPosterior, terminal_states
 from hybrid_jax.families.tabular.spec import TabularSpec
 from hybrid_jax.live.tabular import TabularLearner
-from hybrid_jax.maths.bootstrap import average
 from hybrid_jax.maths.planning import occupancy
 
 # With a larger fraction of episodes cut short, the logged returns understate the logger's value.
 MOST_CUT_SHORT = 0.05
+MOST_MERGED = 0.05  # of the rows, in states that the audit had no room for
+MERGED = "states were merged to fit the audit, so it is not the policy that a learner would serve"
 UNKNOWN_SCALE = (
     "The bounds have to assume how far another reward could be from these. For a learner that "
     "knows, pass reward_range=(low, high) to TabularLearner."
@@ -48,13 +48,17 @@ class EpisodesCase(Case):
 
     def __init__(self, log: EpisodicLog, request: Request) -> None:
         _, horizon, stationary, random, notes = request
+        if stationary is None and not (stationary := markov.is_stationary(log, horizon)):
+            notes.append("Outcomes depend on the step, so each step has a model of its own.")
+        n_states = len(log.state_labels)
         log, horizon = trim_episodes(log, horizon, stationary, random, notes)
+        last = len(log.state_labels) - 1
+        self._is_merged = last + 1 < n_states and (log.states == last).mean() > MOST_MERGED
         self.posterior = MDPPosterior(log, horizon, stationary, terminal_states(log))
         super().__init__(log, self.posterior.spec, request)
         visits, self.actions = self.posterior.visits, log.action_labels
         self.n_unknowns = int(visits.any(axis=-1).sum()) * self.spec.n_actions
         self.returns = np.bincount(log.episodes, log.rewards)
-        self.model_entries = 2 * (visits.size * self.spec.n_states + horizon * visits[0].size)
         self.design_work, self.model = self.spec.work, Model("tabular", self.oracle, {})
         self.description = (
             f"{count(self.size, 'episode')}, {count(len(log), 'row')}, "
@@ -63,7 +67,6 @@ class EpisodesCase(Case):
         )
 
         self._open = np.flatnonzero(~self.posterior.terminal)
-        self._labels = np.array(log.state_labels, object)[self._open]
         learner, self._ratings = self._learn(log)
         # The forecast's learner allows for the rewards that a live one would.
         self.spec = self.spec.replace(reward_range=learner.spec.reward_range)
@@ -71,26 +74,52 @@ class EpisodesCase(Case):
         np.add.at(self._visits, (log.steps, log.states, log.actions), 1)
         self._arrivals = self._visits[:, self._open].sum(axis=-1)
 
-    def steps(self) -> Iterator[Trajectory]:
-        yield self.posterior.steps(self.log)
+        # A state that few rows have may be somebody's own, so such states are shown as one.
+        rows, reached = (np.bincount(x, minlength=last + 1) for x in (log.states, log.next_states))
+        is_rare = (rows < limits.FEWEST_SHOWN) & (rows + reached > 0)
+        labels = np.where(
+            is_rare, OTHER_STATES, pd.Index(log.state_labels, object, tupleize_cols=False)
+        )
+        self._shown, self._labels = pd.factorize(labels[self._open])
+        self._cells = (self._shown[:, None] * len(self.actions) + range(len(self.actions))).ravel()
 
     def cells(self) -> Cells:
         pairs = np.searchsorted(self._open, self.log.states) * len(self.actions) + self.log.actions
         labels = pd.MultiIndex.from_product(
             [self._labels, np.array(self.actions, object)], names=["state", "action"]
         )
-        return Cells(labels, pairs, self._ratings, self._arrivals)
+        return Cells(labels, self._cells[pairs], self._cells, self._ratings, self._arrivals)
 
-    def examples(self) -> tuple[pd.Index, Ratings]:
+    def groups(self) -> tuple[pd.Index, Ratings]:
         """Each state, busiest first, at the step where it is busiest."""
-        states = np.argsort(-self._arrivals.sum(axis=0), kind="stable")
-        steps = self._arrivals.argmax(axis=0)[states]
-        index = pd.MultiIndex.from_arrays([self._labels[states], steps], names=["state", "step"])
-        return index, self._ratings.at((steps, states))
+        members = np.arange(len(self._labels))[:, None] == self._shown
+        arrivals = members @ self._arrivals.T
+        order, steps = np.argsort(-arrivals.sum(axis=1), kind="stable"), arrivals.argmax(axis=1)
+        index = pd.MultiIndex.from_arrays([self._labels, steps], names=["state", "step"])
+        ratings = self._ratings.at((steps[self._shown], np.arange(len(self._shown))))
+        return index[order], ratings.averaged(members).at(order)
+
+    def seconds(self) -> tuple[float, float]:
+        spec, pairs = self.spec, self.spec.n_states * self.spec.n_actions
+        entries = pairs * (spec.n_stages * spec.n_states + spec.horizon)
+        return limits.mdp_seconds(entries, self.oracle.step_work(spec))
+
+    def regrets(
+        self,
+        trials: int,
+        checkpoints: Int[np.ndarray, " k"],
+        random: np.random.Generator,
+        progress: bool | None,
+    ) -> Float[np.ndarray, "starts trials k"]:
+        # Trials pick their models independently, so spare ones make repeats rarer.
+        models: list = [self.posterior.draw(random) for _ in range(2 * trials)]
+        given = models, self.oracle, self.spec, self.posterior.steps(self.log), checkpoints
+        seed = int(random.integers(2**32))
+        return simulated_mdps.regrets(*given, trials=trials, seed=seed, progress=progress)
 
     def hold_out(self, cautions: list[str]) -> HeldOut:
         held = np.isin(self.log.episodes, some_rows(self.size, self.size // 2, self._random))
-        with warnings.catch_warnings(action="ignore", category=UserWarning):  # said of the whole
+        with collected():  # the learner of the whole log has said it all
             learner, ratings = self._learn(self.log.take(~held))
         log, spec = self.log.take(held), self.spec
         lower, policy = np.zeros((2, spec.horizon, spec.n_states, spec.n_actions))
@@ -112,19 +141,19 @@ class EpisodesCase(Case):
                 "The policy is valued over the whole horizon, so it cannot be compared with "
                 "their returns. If they did end, mark their last steps as terminated."
             )
-        extremes = (self.returns.min(), self.returns.max())
         returns, lower = np.bincount(log.episodes, log.rewards), lower.clip(*self.possible)
         return HeldOut(
             Range.of_draws(draws, CONFIDENCE),
-            Range(*average(returns, extremes, CONFIDENCE).within(extremes)[:3]),
+            self._mean_return(returns),
             promised=float(posterior.start @ np.vecdot(policy, np.where(policy > 0, lower, 0))[0]),
             size=log.n_episodes,
             method="model",
             learner=learner,
             comparable=bool(cut <= MOST_CUT_SHORT),
+            warnings=(MERGED,) * bool(self._is_merged),
         )
 
-    def doubts(self) -> Doubts:
+    def diagnosis(self) -> Diagnosis:
         log, most = self.log, max(self.size * limits.TESTED_ROWS / len(self.log), 1)
         if self.size > most:
             log = log.take(np.isin(log.episodes, some_rows(self.size, most, self._random)))
@@ -137,7 +166,7 @@ class EpisodesCase(Case):
             f"which the model ignores, so its bounds and forecast may be far out. {REMEDIES[cause]}"
             for cause, outcomes in found.items()
         )
-        return Doubts(
+        return Diagnosis(
             misfit, (UNKNOWN_SCALE,) * bool(np.ptp(self.returns) == np.ptp(log.rewards) == 0), ()
         )
 
@@ -154,13 +183,17 @@ class EpisodesCase(Case):
     def by_cell(
         self, table: Float[np.ndarray, "horizon states actions"]
     ) -> Float[np.ndarray, " pairs"]:
-        return table[:, self._open].sum(axis=0).ravel()
+        return np.bincount(self._cells, table[:, self._open].sum(axis=0).ravel())
 
     def _learn(self, log: EpisodicLog) -> tuple[TabularLearner, Ratings]:
         """A learner, and its ratings at each step of the states in which an episode goes on."""
         spec = self.spec
         learn = partial(
-            TabularLearner.from_log, log, horizon=spec.horizon, stationary=spec.stationary
+            TabularLearner.from_log,
+            log,
+            horizon=spec.horizon,
+            stationary=spec.stationary,
+            seed=self._seed,
         )
         learner = learn(self.oracle)
         bounds = (learner if self.has_bounds else learn()).agent.bounds(None)

@@ -1,71 +1,76 @@
-"""The choice among the linear, logistic and kernel models, by their errors on held-out rows."""
+"""What a fitted model says of a bandit log's rows, where no propensity speaks for them."""
 
-import warnings
-from functools import partial
+from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 from jaxtyping import Float
+from scipy import special
 
-from hybrid_jax.auditing.findings import Model
-from hybrid_jax.auditing.fit.environments import Modelled
-from hybrid_jax.core.logs import some_rows
+from hybrid_jax.analysis.evaluation.partitions import partitions
+from hybrid_jax.analysis.evaluation.weighing import batches, pulls
+from hybrid_jax.auditing.findings import CONFIDENCE, Range
+from hybrid_jax.core.agent import Agent
+from hybrid_jax.core.checks import listing
+from hybrid_jax.core.compiled_agent import make_agent
 from hybrid_jax.core.oracle import Oracle
 from hybrid_jax.data.log import BanditLog
-from hybrid_jax.families.kernel.kernel_ucb import KernelUCB
-from hybrid_jax.families.linear.linucb import LinUCB
+from hybrid_jax.families.linear.sizes import as_columns
 from hybrid_jax.families.linear.spec import LinearSpec
-from hybrid_jax.families.logistic.logistic_ucb import LogisticUCB
-from hybrid_jax.live.learner import Learner
 from hybrid_jax.maths.arrays import chunks
+from hybrid_jax.maths.choice import at
 
-# With half of the usual landmarks, a forecast takes a quarter of the time.
-ORACLES: dict[str, Oracle] = {
-    "linear": LinUCB(),
-    "logistic": LogisticUCB(),
-    "kernel": KernelUCB(landmarks=128),
-}
-FEWEST_ROWS, MOST_ROWS = 100, 20_000  # in each half
-MOST_KERNEL_WORK = 4e6
-STANDARD_ERRORS = 2
+# An arm is avoided in a set of contexts if it has hardly any of so many rows that were expected.
+EXPECTED_ROWS, FEW_ROWS = 15, 5
+MOST_AVOIDED = 0.05  # of a policy's decisions
+
+Policy = Float[np.ndarray, "rows arms"]
 
 
-def choose_model(
-    spec: LinearSpec, fitted: BanditLog, held: BanditLog, random: np.random.Generator
-) -> Model:
-    """The simplest that suits the rewards, unless another is clearly better."""
-    has_context = fitted.n_features > fitted.has_intercept or fitted.arm_features is not None
-    if len(held) < FEWEST_ROWS or not has_context or np.ptp(fitted.rewards) == 0:
-        return Model("linear", ORACLES["linear"], {})
-    is_clicks = all(np.isin(log.rewards, (0, 1)).all() for log in (fitted, held))
-    is_small = ORACLES["kernel"].step_work(spec) <= MOST_KERNEL_WORK
-    names = ["logistic"] * is_clicks + ["linear"] + ["kernel"] * is_small
-    fitted, held = (log.take(some_rows(len(log), MOST_ROWS, random)) for log in (fitted, held))
-    with warnings.catch_warnings(action="ignore", category=UserWarning):
-        learners = {name: Learner.from_log(fitted, ORACLES[name]) for name in names}
-    squares = {name: (held.rewards - estimates(each, held)) ** 2 for name, each in learners.items()}
-    best = names[0]
-    for name in names[1:]:
-        gains = squares[best] - squares[name]
-        least = STANDARD_ERRORS * gains.std() / np.sqrt(len(gains)) + 1e-4 * held.rewards.var()
-        best = name if gains.mean() > least else best
-    return Model(best, ORACLES[best], {name: float(x.mean() ** 0.5) for name, x in squares.items()})
+def fitted(oracle: Oracle, log: BanditLog) -> Agent:
+    agent = make_agent(oracle, LinearSpec.of_log(log))
+    agent.learn((pulls(log, rows) for rows in batches(log, np.arange(len(log)))), offline=True)
+    return agent
 
 
-def estimates(learner: Learner, log: BanditLog) -> Float[np.ndarray, " rows"]:
+def estimates(agent: Agent, log: BanditLog) -> Float[np.ndarray, " rows"]:
     """Of each row's own arm."""
-    parts = chunks(len(log), learner.agent.row_entries)
-    found = np.concatenate([learner.agent.estimates(log.offers(rows)) for rows in parts])
-    return found[np.arange(len(log)), log.actions]
+    parts = chunks(len(log), agent.row_entries)
+    return np.concatenate([at(agent.estimates(log.offers(x)), log.actions[x]) for x in parts])
 
 
-def modelled(
-    name: str, log: BanditLog, sample: BanditLog, count: int, random: np.random.Generator
-) -> Modelled:
-    """So many environments over the contexts of a sample, drawn from a model's fit to a log."""
-    learner, offers = Learner.from_log(log, ORACLES[name]), sample.offers(slice(None))
-    draw = partial(learner.oracle.possible_means, learner.spec, learner.state, offers, random)
-    noise = np.sqrt(3 * np.mean((sample.rewards - estimates(learner, sample)) ** 2))
-    is_clicks = bool(np.isin(log.rewards, (0, 1)).all())
-    return Modelled(
-        offers, np.array([draw() for _ in range(count)]), noise, learner.spec, is_clicks
-    )
+def modelled_value(model: Any, log: BanditLog, policy: Policy) -> Range:
+    """A policy's value under a `Composed` oracle's fit to these rows, by the delta method."""
+    agent = fitted(model, log)
+    fit, state = model.fit, agent.state.pooled  # type: ignore[attr-defined]
+    theta, values = fit.regression(state)[0].theta, []
+    gradient = np.zeros_like(theta)
+    for rows in chunks(len(log), agent.row_entries):
+        design = fit.design(state, as_columns(log.offers(rows)))
+        means = (theta @ design + step for step in (0, 1e-4))
+        low, high = (fit.bounds(state, mean, 0.0, 0.0, None).estimate for mean in means)
+        weights = policy[rows].reshape(-1, len(theta)).T
+        gradient += (weights * (high - low) / 1e-4) @ design.T / len(log)
+        values.append((weights * low).T.reshape(-1, len(log.arms)).sum(axis=1))
+    earned = np.concatenate(values)
+    # The contexts are themselves a sample.
+    variance = np.einsum("mp,mpq,mq", gradient, fit.covariance(state), gradient)
+    margin = special.ndtri((1 + CONFIDENCE) / 2) * np.sqrt(variance + earned.var() / len(log))
+    return Range(*(earned.mean() + margin * np.array([0, -1, 1])).tolist())
+
+
+def extrapolations(log: BanditLog, policy: Policy) -> Iterator[str]:
+    """A warning, if the policy takes arms in contexts where the logger avoided them."""
+    worst, ones = (MOST_AVOIDED, ()), np.ones(len(log))
+    for partition in partitions(log):
+        rows, offered = partition.logged(log), partition.offered(log, ones)
+        expected = offered * rows.sum(axis=0) / np.maximum(offered.sum(axis=0), 1)
+        is_avoided = (rows < np.minimum(expected / 10, FEW_ROWS)) & (expected >= EXPECTED_ROWS)
+        if is_avoided.any():
+            fraction = np.vecdot(policy, is_avoided[partition.cells]).mean()
+            worst = max(worst, (fraction, partition.columns))  # type: ignore[assignment]
+    if worst[1]:
+        yield (
+            f"{worst[0]:.0%} of its decisions are of arms that the logger hardly took at such "
+            f"values of {listing(worst[1])}, so the log cannot show what they would earn"
+        )

@@ -7,10 +7,10 @@ import pandas as pd
 from jaxtyping import Float, Int
 
 from hybrid_jax.auditing.fit.case import Case, Ratings
-from hybrid_jax.auditing.limits import FEWEST_EPISODES
+from hybrid_jax.auditing.limits import FEWEST_EPISODES, FEWEST_SHOWN
 from hybrid_jax.auditing.phrases import count
 
-# Rules of thumb. Below them, a single lucky row can decide which action looks best.
+# Rules of thumb. Below them, the noise in a single row can decide which action looks best.
 ROWS_PER_UNKNOWN = 5
 EVENTS_PER_ACTION = 10
 
@@ -20,13 +20,14 @@ def coverage(case: Case) -> tuple[pd.DataFrame, float]:
     cells = case.cells()
     choices, undecided = weigh_choices(cells.ratings, cells.weights)
     table = _totals(cells.of_rows, case.log.rewards, len(cells.labels))
-    return table.join(choices).set_axis(cells.labels), undecided
+    return table.join(choices.groupby(cells.of_choices).mean()).set_axis(cells.labels), undecided
 
 
 def _totals(cells: Int[np.ndarray, " n"], rewards: Float[np.ndarray, " n"], n: int) -> pd.DataFrame:
-    """The rows and the mean reward of each arm, or pair. One that was never logged has no mean."""
+    """The rows and the mean reward of each arm, or pair. The mean of a few is masked."""
     rows, sums = np.bincount(cells, minlength=n), np.bincount(cells, rewards, minlength=n)
-    return pd.DataFrame({"rows": rows, "mean_reward": sums / np.where(rows > 0, rows, np.nan)})
+    means = sums / np.where(rows >= FEWEST_SHOWN, rows, np.nan)
+    return pd.DataFrame({"rows": rows, "mean_reward": means})
 
 
 def weigh_choices(
@@ -53,14 +54,15 @@ def weigh_choices(
 
 
 def safest(case: Case) -> pd.DataFrame:
-    """The first recommended action in some places, and how many are `tied` so."""
-    places, (lower, upper, recommended) = case.examples()
+    """The commonest recommendation in each group, and how many are `tied` so."""
+    places, (lower, upper, recommended) = case.groups()
     chosen = (np.arange(len(lower)), recommended.argmax(axis=1))
     lower, upper = np.clip([lower, upper], *case.possible)
     return pd.DataFrame(
         {
             "recommended": np.array(case.actions, object)[chosen[1]],
-            "tied": np.count_nonzero(recommended, axis=1),
+            "tied": (recommended > recommended[chosen][:, None] - 1e-9).sum(axis=1),
+            "fraction": recommended[chosen],
             "lower": lower[chosen],
             "upper": upper[chosen],
         },
@@ -85,7 +87,9 @@ def shortfalls(
             FEWEST_EPISODES / size,
         )
     usual, events = usual_reward(rewards)
-    if 0 < events < EVENTS_PER_ACTION * n_actions and events <= len(rewards) / 2:
+    if 0 < events < EVENTS_PER_ACTION * n_actions and len(rewards) - events >= max(
+        events, FEWEST_SHOWN
+    ):
         needed = float(f"{EVENTS_PER_ACTION * n_actions * len(rewards) / events:.2g}")
         yield (
             f"Only {events:,} of the {len(rewards):,} rows {'has' if events == 1 else 'have'} a "

@@ -7,6 +7,7 @@ from hybrid_jax.auditing.findings import COLLECT, DEPLOY, EXPLORE, Action, HeldO
 SUPPORTED = "The log supports a better policy than the one that made it."
 NOT_SHOWN = "The log does not show that a new policy would beat the one that made it."
 DOUBTFUL = "The log hints at a better policy than the one that made it, but does not show one."
+INVALID = "The log cannot show what a new policy would earn, as the cautions explain."
 UNFIT = "The model does not fit the log, as the cautions explain"
 
 
@@ -23,6 +24,8 @@ def decide(
     episodic: bool,
     held_out: HeldOut | None,
     fits: bool,
+    drifts: bool,
+    trusts_bounds: bool,
     undecided: float,
 ) -> Verdict:
     """Only rows that the policy never saw, or a model that fits, can speak for deploying it."""
@@ -32,11 +35,13 @@ def decide(
     if n_actions == 1:
         reason = f"The log holds one {choice}, so there is nothing to choose between."
         return Verdict(COLLECT, reason)
+    if drifts or held_out.refusal:
+        return Verdict(COLLECT, INVALID)
 
     if held_out.beats_log:
         if held_out.method == "model" and not fits:
             return Verdict(COLLECT, DOUBTFUL, (f"{UNFIT}, and the gain rests on its word alone.",))
-        if held_out.doubts:
+        if held_out.warnings:
             return Verdict(COLLECT, DOUBTFUL, ("The cautions say why the gain is in doubt.",))
         measured = f"{UNFIT}. The gain was measured without it, but a better model may gain more."
         return Verdict(DEPLOY, SUPPORTED, () if fits else (measured,))
@@ -47,7 +52,7 @@ def decide(
         return Verdict(COLLECT, NOT_SHOWN, ("Its episodes stop too early to compare the two.",))
     if held_out.policy.upper < held_out.logged.lower:
         return Verdict(COLLECT, NOT_SHOWN, ("The present policy did better, so keep it for now.",))
-    if not undecided and not held_out.doubts:
+    if not undecided and trusts_bounds and not held_out.warnings:
         settled = f"Every other {choice} is ruled out, though, so exploring has nothing to add."
         return Verdict(DEPLOY, NOT_SHOWN, (settled,))
     return Verdict(EXPLORE, NOT_SHOWN, ("An online learner that starts from it can find out.",))

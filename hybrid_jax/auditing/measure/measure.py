@@ -7,12 +7,13 @@ import pandas as pd
 
 from hybrid_jax.auditing import limits
 from hybrid_jax.auditing.findings import DEPLOY, Decision, Findings, HeldOut
-from hybrid_jax.auditing.fit.case import Case, Doubts, Request
+from hybrid_jax.auditing.fit.case import Case, Diagnosis, Request
 from hybrid_jax.auditing.measure import next_log
 from hybrid_jax.auditing.measure.coverage import coverage, safest, shortfalls
 from hybrid_jax.auditing.measure.decision import decide
 from hybrid_jax.auditing.measure.forecast import forecast
 from hybrid_jax.auditing.measure.worth import worth
+from hybrid_jax.auditing.phrases import sentence
 
 
 def measure(
@@ -28,36 +29,47 @@ def measure(
     table, undecided = coverage(case)
     held_out = value = simulated = None
     if np.ptp(rewards) == 0 and np.ptp(case.returns) == 0:
-        alike = f"Every reward is {rewards[0]:g}, so no choice looks better than another"
+        usual = f"{rewards[0]:g}" if len(rewards) >= limits.FEWEST_SHOWN else "the same"
+        alike = f"Every reward is {usual}, so no choice looks better than another"
         lacks = {f"{alike}, and the scale of the rewards is unknown.": limits.BLIND_GROWTH} | lacks
     elif case.size >= limits.FEWEST_EPISODES:
         held_out = _hold_out(case, cautions)
-        value = worth(case, case.default_online if n_online is None else n_online)
+        if case.no_theory:
+            request.notes.append(
+                f"Concentrability and design are not worked out for {case.no_theory}."
+            )
+        else:
+            value = worth(case, case.default_online if n_online is None else n_online)
         if n_actions > 1:
             simulated = forecast(case, n_online, future, request.notes, progress)
-    thin, doubts = tuple(lacks), case.doubts()
+    thin, diagnosis = tuple(lacks), case.diagnosis()
 
     verdict = decide(
         thin=thin,
         n_actions=n_actions,
         episodic=case.episodic,
         held_out=held_out,
-        fits=not doubts.misfit,
+        fits=not diagnosis.misfit,
+        drifts=diagnosis.drifts,
+        trusts_bounds=not (diagnosis.warnings or (held_out and _overpromised(held_out))),
         undecided=undecided,
     )
     size = next_log.next_size(case.size, max(lacks.values(), default=1))
     n_rows = round(size * len(rewards) / case.size)
-    is_settled = verdict.action == DEPLOY and not undecided and not doubts.misfit
+    is_settled = verdict.action == DEPLOY and not undecided and not diagnosis.misfit
     can_design = (
-        not (thin or is_settled or doubts.misfit) and case.design_work <= limits.DESIGN_WORK
+        not (thin or is_settled or diagnosis.misfit or case.no_theory)
+        and case.design_work <= limits.DESIGN_WORK
     )
     if simulated is not None and can_design:
-        shares = next_log.designed(case, size, simulated.n_online)
-    elif doubts.misfit:
-        shares = np.full(len(table), 1 / len(table))
+        fractions = next_log.designed(case, size, simulated.n_online)
+    elif diagnosis.misfit:
+        fractions = np.full(len(table), 1 / len(table))
     else:
-        shares = next_log.levelled(table["rows"].to_numpy(), table["contender"].to_numpy(), n_rows)
-    rows = next_log.whole_rows(shares, 0 if is_settled or n_actions == 1 else n_rows)
+        fractions = next_log.levelled(
+            table["rows"].to_numpy(), table["contender"].to_numpy(), n_rows
+        )
+    rows = next_log.whole_rows(fractions, 0 if is_settled or n_actions == 1 else n_rows)
 
     return Findings(
         decision=Decision(*verdict, 0 if is_settled else size, pd.Series(rows, table.index)),
@@ -67,16 +79,16 @@ def measure(
         episodic=case.episodic,
         size=case.size,
         thin=thin,
-        misfit=doubts.misfit,
-        coverage=table.assign(log_next=shares),
+        misfit=diagnosis.misfit,
+        coverage=table.assign(log_next=fractions),
         designed=simulated is not None and can_design,
         undecided=undecided,
         policy=safest(case),
         held_out=held_out,
         worth=value,
         forecast=simulated,
-        forecast_doubts=() if simulated is None else tuple(_forecast_doubts(doubts, thin)),
-        cautions=(*doubts.misfit, *cautions, *doubts.cautions),
+        forecast_doubts=() if simulated is None else tuple(_forecast_warnings(diagnosis, thin)),
+        cautions=(*diagnosis.misfit, *cautions, *diagnosis.warnings),
         notes=tuple(request.notes),
         oracle=None if request.oracle is None else repr(request.oracle),
     )
@@ -84,8 +96,9 @@ def measure(
 
 def _hold_out(case: Case, cautions: list[str]) -> HeldOut:
     held_out = case.hold_out(cautions)
-    cautions += [f"In judging the policy, {doubt}." for doubt in held_out.doubts]
-    if held_out.promised > held_out.policy.upper:
+    cautions += [sentence(held_out.refusal)] if held_out.refusal else []
+    cautions += [f"In judging the policy, {warning}." for warning in held_out.warnings]
+    if _overpromised(held_out):
         cautions.append(
             "The learner's own lower bound promised more than the held-out rows bear out. Trust "
             "the held-out figure, and not the learner's bounds."
@@ -93,10 +106,14 @@ def _hold_out(case: Case, cautions: list[str]) -> HeldOut:
     return held_out
 
 
-def _forecast_doubts(doubts: Doubts, thin: tuple[str, ...]) -> Iterator[str]:
-    if doubts.misfit:
+def _overpromised(held_out: HeldOut) -> bool:
+    return held_out.promised > held_out.policy.upper
+
+
+def _forecast_warnings(diagnosis: Diagnosis, thin: tuple[str, ...]) -> Iterator[str]:
+    if diagnosis.misfit:
         yield "Do not rely on it: its model does not fit the log."
     elif thin:
         yield "With data this thin, it rests mostly on assumptions."
     else:
-        yield from doubts.of_forecast
+        yield from diagnosis.of_forecast

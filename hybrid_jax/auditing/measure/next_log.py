@@ -8,24 +8,24 @@ from jaxtyping import Float, Int
 from hybrid_jax.analysis.design.behavior import design_behavior
 from hybrid_jax.auditing.fit.case import Case
 
-NEXT_SHARE = 0.25  # the next log's size against this one's, unless this one is too thin
+NEXT_FRACTION = 0.25  # the next log's size against this one's, unless this one is too thin
 
-Shares = Float[np.ndarray, " cells"]
+Fractions = Float[np.ndarray, " cells"]
 
 
 def next_size(size: int, growth: float) -> int:
-    """What makes a log `growth` times as large, and at least `NEXT_SHARE` larger, in round figures.
+    """What makes a log `growth` times as large, and `NEXT_FRACTION` larger, in round figures.
 
     >>> next_size(4000, 1), next_size(10_000, 340 / 46), next_size(10, 3)
     (1000, 64000, 20)
     """
-    wanted = round(size * max(growth - 1, NEXT_SHARE), 6)
+    wanted = round(size * max(growth - 1, NEXT_FRACTION), 6)
     unit = 10 ** max(math.floor(math.log10(wanted)) - 1, 0)
     return math.ceil(wanted / unit) * unit
 
 
-def designed(case: Case, n_next: int, n_online: int) -> Shares:
-    """The shares of a next log that, added to this one, lowers regret most in the fitted model."""
+def designed(case: Case, n_next: int, n_online: int) -> Fractions:
+    """The mix of a next log that, added to this one, lowers regret most in the fitted model."""
     model, visits = case.pilot()
     behavior = design_behavior(
         model, case.oracle, n_offline=n_next, n_online=n_online, prior_visits=visits
@@ -34,8 +34,8 @@ def designed(case: Case, n_next: int, n_online: int) -> Shares:
     return rows / rows.sum()
 
 
-def levelled(rows: Int[np.ndarray, " cells"], contender: Shares, more: int) -> Shares:
-    """Shares of `more` rows that top up the least logged, as far as each could still be best.
+def levelled(rows: Int[np.ndarray, " cells"], contender: Fractions, more: int) -> Fractions:
+    """Fractions of `more` rows that top up the least logged, as far as each could still be best.
 
     >>> levelled(np.array([9, 2, 0, 0]), np.array([1.0, 1.0, 1.0, 0.0]), 4)
     array([0.  , 0.25, 0.75, 0.  ])
@@ -46,13 +46,13 @@ def levelled(rows: Int[np.ndarray, " cells"], contender: Shares, more: int) -> S
     return np.maximum(level * contender - rows, 0) / more
 
 
-def whole_rows(shares: Shares, total: int) -> Int[np.ndarray, " cells"]:
-    """Shares of a total, rounded by largest remainder so that they add up to it.
+def whole_rows(fractions: Fractions, total: int) -> Int[np.ndarray, " cells"]:
+    """Fractions of a total, rounded by largest remainder so that they add up to it.
 
     >>> whole_rows(np.array([0.26, 0.37, 0.37]), 10)
     array([2, 4, 4])
     """
-    exact = (shares * total).round(6)
+    exact = (fractions * total).round(6)
     rows = exact.astype(int)
     rows[np.argsort(rows - exact, kind="stable")[: total - rows.sum()]] += 1
     return rows

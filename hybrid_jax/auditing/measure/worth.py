@@ -14,8 +14,7 @@ def worth(case: Case, n_online: int) -> Worth:
     epsilon = case.returns.std() / math.sqrt(case.size + n_online)
     low, high = concentrability_bracket(model, behavior, epsilon)
     if high == 0:
-        # That no policy looks ε worse says more about the fit than about the environment: count
-        # all.
+        # That no policy looks ε worse says more about the fit than about the truth: count all.
         low, high = concentrability_bracket(model, behavior, 0)
 
     def size(coefficient: float) -> float:

@@ -1,11 +1,13 @@
 """The plots of an audit's page. Each is one narrow panel, so that it reads on a phone."""
 
+import re
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap, LogNorm
+from matplotlib.font_manager import FontProperties, findfont, get_font
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator, NullFormatter, PercentFormatter
 
@@ -25,6 +27,8 @@ from hybrid_jax.drawing.style import BLUE, GREY, ORANGE, PLAIN, Figure
 WIDTH, ROW_HEIGHT = 4.4, 0.19  # inches
 MOST_ARMS, MOST_STATES, MOST_ACTIONS, MOST_NEXT = 48, 32, 12, 12
 LONGEST_LABEL = 20
+# A character that the font lacks is laid out as a dash, followed by its code in invisible digits.
+DASH, DIGITS = "\u2014", "".join(map(chr, range(0xFE00, 0xFE10)))
 PALE = "#DDDDDD"
 STATUSES = {"recommended": BLUE, "could be best": ORANGE, "ruled out": PALE}
 
@@ -41,7 +45,7 @@ def plots(found: Findings) -> dict[str, list[Plot]]:
     held_out, forecast, unit = found.held_out, found.forecast, words.unit(found)
     return {
         "coverage": (_pair_maps if found.episodic else _arm_bars)(found.coverage),
-        "safe": [] if held_out is None else [_held_out(held_out, unit)],
+        "safe": [] if held_out is None or held_out.refusal else [_held_out(held_out, unit)],
         "forecast": [] if forecast is None else [_forecast(forecast, unit)],
         "next": [_log_next(found.decision.rows, found.coverage)]
         if any(found.decision.rows)
@@ -64,10 +68,10 @@ def _arm_bars(table: pd.DataFrame) -> list[Plot]:
     axes.xaxis.set_major_formatter("{x:,.0f}")
     _key(counts, {"rows": GREY})
 
-    statuses, axes = _rows(table.index, "share of the logged contexts")
-    shares = (table["recommended"], table["contender"], 1)
-    for share, colour in reversed([*zip(shares, STATUSES.values(), strict=True)]):
-        axes.barh(places, share, color=colour)
+    statuses, axes = _rows(table.index, "fraction of the logged contexts")
+    fractions = (table["recommended"], table["contender"], 1)
+    for fraction, colour in reversed([*zip(fractions, STATUSES.values(), strict=True)]):
+        axes.barh(places, fraction, color=colour)
     axes.set_xlim(0, 1)
     axes.xaxis.set_major_formatter(PercentFormatter(1))
     _key(statuses, STATUSES)
@@ -93,7 +97,7 @@ def _pair_maps(table: pd.DataFrame) -> list[Plot]:
         figure, axes = _rows(states[kept[0]], "action", extra=0.5)
         edges = (np.arange(size + 1) - 0.5 for size in values.shape[::-1])
         cells = axes.pcolormesh(*edges, values, edgecolors="white", linewidth=0.5, **colours)
-        names = [words.label(action, LONGEST_LABEL) for action in actions[kept[1]]]
+        names = [_label(action, LONGEST_LABEL) for action in actions[kept[1]]]
         crowded = len(names) * max(map(len, names)) > 24
         axes.set_xticks(range(len(names)), names, rotation=90 * crowded, **PLAIN)
         axes.grid(False)
@@ -176,13 +180,30 @@ def _rows(keys: Any, measure: str, extra: float = 0.0) -> tuple[Figure, Axes]:
     """A panel with a labelled row for each key, from the top down."""
     figure, ((axes,),) = style.panels(size=(WIDTH, 0.55 + extra + ROW_HEIGHT * len(keys)))
     parts = [key if isinstance(key, tuple) else (key,) for key in keys]
-    names = [": ".join(words.label(x, LONGEST_LABEL // len(key) + 2) for x in key) for key in parts]
+    names = [": ".join(_label(x, LONGEST_LABEL // len(key) + 2) for x in key) for key in parts]
     axes.set_yticks(range(len(names)), names, **PLAIN)
     axes.set(xlabel=measure, ylim=(len(names) - 0.5, -0.5))
     if isinstance(keys, pd.Index):
         axes.set_ylabel(": ".join(keys.names))
     axes.grid(False, axis="y")
     return figure, axes
+
+
+def _label(value: object, longest: int) -> str:
+    known = get_font(findfont(FontProperties())).get_char_index
+    return "".join(
+        c if known(ord(c)) else DASH + "".join(DIGITS[int(x, 16)] for x in f"{ord(c):06x}")
+        for c in words.label(value, longest)
+    )
+
+
+def with_own_characters(svg: str) -> str:
+    """Undo `_label`, so that the browser's fonts draw any text."""
+
+    def character(match: re.Match[str]) -> str:
+        return chr(int("".join(f"{DIGITS.index(x):x}" for x in match[1]), 16))
+
+    return re.sub(f"{DASH}([{DIGITS}]{{6}})", character, svg)
 
 
 def _key(figure: Figure, colours: dict[str, str]) -> None:

@@ -2,13 +2,13 @@
 
 import base64
 import io
-import warnings
 
 import jinja2
 import matplotlib as mpl
 
 from hybrid_jax import __version__
 from hybrid_jax.auditing.findings import Findings
+from hybrid_jax.auditing.limits import FEWEST_SHOWN
 from hybrid_jax.auditing.phrases import number
 from hybrid_jax.auditing.render import figures, words
 from hybrid_jax.drawing.style import Figure
@@ -41,17 +41,14 @@ def page(found: Findings) -> str:
         unit=words.unit(found),
         plots=figures.plots(found),
         most_rows=MOST_TABLE_ROWS,
+        fewest=FEWEST_SHOWN,
         version=__version__,
     )
 
 
 def _picture(figure: Figure) -> str:
     """An SVG as an image's address. Its text stays text, so the browser's fonts draw any label."""
-    svg = io.BytesIO()
-    with (
-        mpl.rc_context({"svg.fonttype": "none", "svg.hashsalt": "audit"}),
-        warnings.catch_warnings(),
-    ):
-        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
-        figure.savefig(svg, format="svg", metadata={"Date": None})
-    return "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode()
+    with mpl.rc_context({"svg.fonttype": "none", "svg.hashsalt": "audit"}):
+        figure.savefig(svg := io.StringIO(), format="svg", metadata={"Date": None})
+    text = figures.with_own_characters(svg.getvalue())
+    return "data:image/svg+xml;base64," + base64.b64encode(text.encode()).decode()

@@ -95,9 +95,11 @@ def label(value: object, longest: int = LONGEST_LABEL) -> str:
     return text if len(text) <= longest else text[: longest - 1] + "…"
 
 
-def percent(share: float) -> str:
+def percent(fraction: float) -> str:
     """A fraction that reads 0% or 100% only if it is."""
-    return "<1%" if 1e-9 < share < 0.01 else ">99%" if 0.99 < share < 1 - 1e-9 else f"{share:.0%}"
+    if 1e-9 < fraction < 0.01:
+        return "<1%"
+    return ">99%" if 0.99 < fraction < 1 - 1e-9 else f"{fraction:.0%}"
 
 
 def between(low: float, high: float) -> str:
@@ -180,14 +182,16 @@ def _model(model: Model) -> str:
     errors = ", ".join(f"{name} {number(error, step)}" for name, error in model.errors.items())
     why = "clearly best" if model.name != next(iter(model.errors)) else "not clearly beaten"
     return (
-        f"The {model.name} model was chosen, as it was {why} on held-out rows. Typical errors: "
-        f"{errors}. To serve it, give a learner hj.{model.oracle}."
+        f"The {model.name} model was chosen, as it was {why} on rows left out. Typical errors: "
+        f"{errors}. hj.Learner.from_log serves the same model."
     )
 
 
 def _safe_now(found: Findings) -> str:
     if (held := found.held_out) is None:
         return UNKNOWN
+    if held.refusal:
+        return "The log cannot judge a policy, as the cautions explain."
     (value, lower, upper), logged = _spread(held.policy), _spread(held.logged)[0]
     rows = count(held.size, _piece(found))
     text = (
@@ -202,7 +206,7 @@ def _safe_now(found: Findings) -> str:
         return f"{text} That {beats} the {logged} that the logged decisions earned."
     if held.policy.upper < held.logged.lower:
         return f"{text} The logged decisions earned more, {logged}: keep the present policy."
-    return f"{text} The logged decisions earned {logged}, and the difference may be probability."
+    return f"{text} The logged decisions earned {logged}, and the difference may be chance."
 
 
 def _worth(found: Findings) -> str:

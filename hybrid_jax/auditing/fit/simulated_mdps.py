@@ -1,21 +1,22 @@
-"""Environments that could have made a log, as one environment in which each trial meets one of
-them."""
+"""Regret in MDPs that could have made a log."""
 
-from typing import Self
+from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Float, PRNGKeyArray
+import numpy as np
+from jaxtyping import Float, Int, PRNGKeyArray
 
 from hybrid_jax.core.behaviors import Behavior
-from hybrid_jax.core.components import static
+from hybrid_jax.core.compiled_agent import make_agent
 from hybrid_jax.core.environment import Environment
+from hybrid_jax.core.oracle import Oracle
 from hybrid_jax.core.policies import Policy
 from hybrid_jax.core.spec import Spec
 from hybrid_jax.core.trajectory import Trajectory
-from hybrid_jax.families.linear.environments.base import TableBandit, click
-from hybrid_jax.families.linear.spec import LinearSpec
+from hybrid_jax.core.wrappers import Wrapper
 from hybrid_jax.maths.arrays import Array, lookup
+from hybrid_jax.runner.run import run
 
 
 class OneOf(Environment):
@@ -53,27 +54,28 @@ class OneOf(Environment):
         return jax.tree.map(lambda stacked: stacked[0], self.models)
 
 
-class Modelled(TableBandit):
-    """One table of contexts, and any number of tables of mean rewards."""
+class Started(Wrapper):
+    """An oracle that starts from a given state, so that no trial has to read the log again."""
 
-    offers: Float[Array, "contexts d #arms"]
-    possible: Float[Array, "environments contexts arms"]
-    noise: float
-    told: LinearSpec
-    is_clicks: bool = static()
+    state: object
 
-    def __post_init__(self) -> None:
-        self._tabulate(self.offers, self.possible[0], 1.0 if self.is_clicks else self.noise)
+    def init(self, spec: Spec) -> object:
+        return self.state
 
-    def instance(self, key: PRNGKeyArray) -> Self:
-        index = jax.random.randint(key, (), 0, len(self.possible))
-        return self.replace(possible=lookup(self.possible, index)[None])
 
-    @property
-    def spec(self) -> LinearSpec:
-        return self.told
-
-    def pay(self, mean: Float[Array, ""], noise: Float[Array, ""]) -> Float[Array, ""]:
-        return click(mean, noise) if self.is_clicks else mean + noise
-
-    gap = OneOf.gap
+def regrets(
+    models: list[Environment],
+    oracle: Oracle,
+    spec: Spec,
+    log: Trajectory,
+    checkpoints: Int[np.ndarray, " k"],
+    **options: Any,
+) -> Float[np.ndarray, "starts trials k"]:
+    """Without the log and with it. `options` are those of `run`."""
+    starts = []
+    for batches in [], [log]:
+        (agent := make_agent(oracle, spec)).learn(batches, offline=True)
+        starts.append(Started(oracle, agent.state))
+    env, marks = OneOf(jax.tree.map(lambda *x: np.stack(x), *models), spec), checkpoints.tolist()
+    result = run(env, starts, n_online=marks[-1], checkpoints=marks, dtype="float64", **options)
+    return result["regret"].isel(behavior=0, n_offline=0).to_numpy()
