@@ -10,6 +10,7 @@ from hybrid_jax.maths.standardiser import standard_scores
 # Where a change is looked for, as fractions of the rows. Recent ones matter most.
 CUTS = np.r_[np.arange(1, 20) / 20, 1 - 0.025 / 2.0 ** np.arange(3)]
 FEWEST_ROWS = 15  # on each side
+LEAST_NOISE = 0.25  # of any arm, as a fraction of the variance of all errors
 MOST_ENTRIES = 200_000  # arms × slopes
 
 
@@ -48,7 +49,9 @@ def change_point(
     (before, after), squares = sides(terms), sides(terms**2)
     contrast = later * before - (1 - later) * after
     own = later**2 * squares[0] + (1 - later) ** 2 * squares[1]
-    usual = later * (1 - later) * (squares[0] + squares[1])
+    # An arm with no click has tiny errors that follow its contexts, and they are not its noise.
+    least = LEAST_NOISE * errors.var() * (early + late)
+    usual = later * (1 - later) * np.maximum(squares[0] + squares[1], least)
     # An arm with a few rows on one side would add a degree of freedom, and no evidence.
     is_told = np.minimum(*sides(scores[:, :1])) >= 3
     parts = contrast * is_told, own * is_told, usual * is_told
