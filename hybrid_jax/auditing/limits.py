@@ -1,6 +1,8 @@
 """How little of a log an audit can go on, and how much it can work through in bounded time."""
 
 import math
+from itertools import product
+from typing import NamedTuple
 
 import numpy as np
 
@@ -23,10 +25,10 @@ MAX_PLAN_WORK = 4e8  # horizon × states² × actions
 FEWEST_DRAWS = 39  # with fewer, none lies in a 2.5% tail
 MAX_TRIALS, MIN_TRIALS = 40, 10
 # Seconds here are estimates from a model's size, so a forecast's size is the same on any machine.
-USUAL_SECONDS, MOST_SECONDS = 4.0, 14.0
+USUAL_SECONDS, MOST_SECONDS = 3.5, 12.0
 MAX_DRAWN_ENTRIES = 5e5  # of one MDP
-#: For a bandit without the log and with it: the batches, and the head start by which they grow.
-BATCHES = (36, 4), (24, 40)
+BATCHES = 60, 45, 30  # in a bandit's trial, as time allows
+LANDMARKS = 64, 48, 32, 24, 16
 DESIGN_WORK = 1e6  # in one step of the search
 SHORTEST_FORECAST = 0.01  # as a fraction of the default length
 
@@ -58,25 +60,30 @@ def n_draws(work: float) -> int:
     return int(np.clip(1e9 / work, FEWEST_DRAWS, 399))
 
 
-def bandit_seconds(spec: LinearSpec, work: int) -> tuple[float, float]:
-    """Of a trial's updates, and of each decision in it, given the work in one."""
-    size = (work / spec.n_arms) ** 0.5
-    update = 3e-3 + spec.n_models * (2e-5 + 4e-7 * size**2 + 1e-9 * size**3)
-    decision = 1e-6 + 2e-8 * spec.n_arms * size + 1e-10 * work
-    return sum(count for count, _ in BATCHES) * update, 2 * decision
+class BanditPlan(NamedTuple):
+    """A trial's batches and landmarks, and the seconds of its updates and of each decision."""
+
+    batches: int
+    landmarks: int
+    fixed: float
+    each: float
+
+
+def bandit_plan(spec: LinearSpec, model: str, work: int | None) -> BanditPlan:
+    """The finest that there is time for. With no `work` for a decision, it is a kernel's."""
+    for landmarks, batches in product(LANDMARKS, BATCHES):
+        size = (work / spec.n_arms) ** 0.5 if work else spec.n_features + landmarks
+        update = 3e-3 + spec.n_models * (2e-5 + 4e-7 * size**2 + 1e-9 * size**3)
+        update += (model == "logistic") * (2 * update + 3e-4 * size)  # Newton's passes over rows
+        each = 2e-6 + spec.n_arms * size * (4e-8 + 2e-10 * size)
+        if MIN_TRIALS * (batches * update + 10_000 * each) <= MOST_SECONDS:
+            break
+    return BanditPlan(batches, landmarks, batches * update, each)
 
 
 def mdp_seconds(entries: int, work: int) -> tuple[float, float]:
     """Of drawing a trial's models, and of each episode in it."""
     return entries * 4e-7 if entries <= MAX_DRAWN_ENTRIES else math.inf, work * 2e-9
-
-
-def forecast_landmarks(spec: LinearSpec) -> int:
-    for landmarks in 64, 48, 32, 24:
-        fixed, each = bandit_seconds(spec, spec.n_arms * (spec.n_features + landmarks) ** 2)
-        if MIN_TRIALS * (fixed + 10_000 * each) <= MOST_SECONDS:
-            return landmarks
-    return 16
 
 
 def forecast_size(

@@ -70,12 +70,12 @@ def determined_columns(log: BanditLog) -> list[str]:
     """Those that vary, but hold one value for each arm, in too many rows for chance."""
     _, first, arms = np.unique(log.actions, return_index=True, return_inverse=True)
     is_later = first[arms] != np.arange(len(log))
-    columns = [*log.encoding.numbers, *log.encoding.categories]
+    names = [x.name for x in log.encoding.numbers] + [x.name for x in log.encoding.categories]
     found = []
-    for column, values in zip(columns, [*log.numbers.T, *log.codes.T], strict=True):
+    for name, values in zip(names, [*log.numbers.T, *log.codes.T], strict=True):
         if (values == values[first][arms]).all():
             rows = np.unique(values[is_later], return_counts=True)[1]
-            found += [column.name] * bool(rows.sum() - rows.max(initial=0) >= FEW_ROWS / 3)
+            found += [name] * bool(rows.sum() - rows.max(initial=0) >= FEW_ROWS / 3)
     return sorted(found)
 
 
@@ -134,7 +134,7 @@ def _check_uniform(log: BanditLog, sample: BanditLog, found: list[Partition]) ->
 def _p_uniform(log: BanditLog, partition: Partition) -> float:
     """By Pearson's test of the whole table, and by its most surprising entry."""
     rows, expected = partition.logged(log), partition.offered(log, 1 / menu_sizes(log))
-    cells = np.count_nonzero(rows.any(axis=1))
+    cells = int(rows.any(axis=1).sum())
     together = p_value((rows - expected).ravel(), rows.ravel(), expected.ravel(), cells)
     below, above = special.pdtr(rows, expected), special.pdtrc(np.maximum(rows - 1, 0), expected)
     return min(float(together), 2 * rows.size * np.minimum(below, above + (rows == 0)).min())

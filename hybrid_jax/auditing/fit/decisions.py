@@ -1,5 +1,6 @@
 """A bandit log, fitted by the model that a learner would choose for it."""
 
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -56,6 +57,10 @@ class DecisionsCase(Case):
         self._ages = np.argsort(row_order.in_time(whole))[rows]
         work = max(each.step_work(spec) for each in (self.oracle, self._chosen))
         self._most_rows = limits.bounded_rows(spec, work)
+        is_light = self._is_chosen and self._choice.name == "kernel"
+        self._plan = limits.bandit_plan(
+            spec, self.model.name, None if is_light else self.oracle.step_work(spec)
+        )
 
         n_arms, d = len(log.arms), log.n_features
         self.actions, self.returns = log.arms, log.rewards
@@ -135,7 +140,7 @@ class DecisionsCase(Case):
         return found._replace(of_forecast=(ARMS_ALIKE,) * alike + found.of_forecast)
 
     def seconds(self) -> tuple[float, float]:
-        return limits.bandit_seconds(self.spec, self._light(self.oracle).step_work(self.spec))
+        return self._plan.fixed, self._plan.each
 
     def regrets(
         self, trials: int, checkpoints: Int[np.ndarray, " k"], random: np.random.Generator, _: Any
@@ -154,8 +159,8 @@ class DecisionsCase(Case):
             )
         tested = self.log.take(slice(min(self._most_rows, 10 * MODEL_CONTEXTS)))
         noise = float(np.std(tested.rewards - models.estimates(fit, tested)))
-        is_clicks = self.possible == (0, 1)
-        bandits = Bandits(sample, np.clip(means, *self.possible), None if is_clicks else noise)
+        spread = None if self.possible == (0, 1) else noise
+        bandits = Bandits(sample, np.clip(means, *self.possible), spread, self._plan.batches)
         logs = self.log.take(slice(0)), self._ordered(np.ones(self.size, bool))
         return bandits.regrets([models.fitted(oracle, log) for log in logs], checkpoints, random)
 
@@ -183,13 +188,13 @@ class DecisionsCase(Case):
         """The chosen kernel is too slow to learn from nothing many times over."""
         if oracle is not self._chosen or self._choice.name != "kernel":
             return oracle
-        landmarks = limits.forecast_landmarks(self.spec)
-        return oracle.replace(model=oracle.model.replace(landmarks=landmarks))
+        return oracle.replace(model=oracle.model.replace(landmarks=self._plan.landmarks))
 
     def _ordered(self, kept: Bool[np.ndarray, " rows"]) -> BanditLog:
-        """A user's oracle may forget, so it gets the rows in order of time."""
+        """As `Learner.from_log` has them: shuffled for the chosen model, and else by time."""
         rows = np.flatnonzero(kept)
-        return self.log.take(rows if self._is_chosen else rows[np.argsort(self._ages[rows])])
+        log = self.log.take(rows if self._is_chosen else rows[np.argsort(self._ages[rows])])
+        return replace(log, times=None)
 
     def _learn(self, kept: Bool[np.ndarray, " rows"]) -> tuple[Learner, Learner]:
         """The learner that recommends, and the one that gives bounds."""

@@ -47,8 +47,9 @@ class EpisodesCase(Case):
     posterior: MDPPosterior
 
     def __init__(self, log: EpisodicLog, request: Request) -> None:
-        _, horizon, stationary, random, notes = request
-        if stationary is None and not (stationary := markov.is_stationary(log, horizon)):
+        _, horizon, given, random, notes = request
+        stationary = markov.is_stationary(log, horizon) if given is None else given
+        if given is None and not stationary:
             notes.append("Outcomes depend on the step, so each step has a model of its own.")
         n_states = len(log.state_labels)
         log, horizon = trim_episodes(log, horizon, stationary, random, notes)

@@ -42,7 +42,7 @@ def estimates(agent: Agent, log: BanditLog) -> Float[np.ndarray, " rows"]:
 def modelled_value(model: Any, log: BanditLog, policy: Policy) -> Range:
     """A policy's value under a `Composed` oracle's fit to these rows, by the delta method."""
     agent = fitted(model, log)
-    fit, state = model.fit, agent.state.pooled  # type: ignore[attr-defined]
+    fit, state = model.fit, agent.state.pooled
     theta, values = fit.regression(state)[0].theta, []
     gradient = np.zeros_like(theta)
     for rows in chunks(len(log), agent.row_entries):

@@ -10,11 +10,13 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float, Int
 
-from hybrid_jax.auditing import limits
 from hybrid_jax.core.agent import Agent
 from hybrid_jax.core.trajectory import Trajectory
 from hybrid_jax.data.log import BanditLog
 from hybrid_jax.maths.arrays import chunks
+
+# Without the log and with it: the fraction of a trial's batches, and their head start.
+SCHEDULES = (0.6, 4), (0.4, 40)
 
 
 class Bandits(NamedTuple):
@@ -27,6 +29,7 @@ class Bandits(NamedTuple):
     sample: BanditLog
     means: Float[np.ndarray, "trials contexts arms"]
     noise: float | None
+    batches: int
 
     def regrets(
         self, starts: list[Agent], checkpoints: Int[np.ndarray, " k"], random: np.random.Generator
@@ -34,10 +37,10 @@ class Bandits(NamedTuple):
         """In a trial, the agent without the log and the one with it meet the same noise."""
         found = np.empty((len(starts), len(self.means), len(checkpoints)))
         for trial, seed in enumerate(random.integers(2**63, size=len(self.means))):
-            for own, start, batches in zip(found, starts, limits.BATCHES, strict=True):
+            for own, start, (fraction, head_start) in zip(found, starts, SCHEDULES, strict=True):
                 agent = copy.copy(start)
-                agent.state = copy.deepcopy(start.state)
-                ends = _batch_ends(checkpoints[-1], *batches)
+                agent.hold(copy.deepcopy(start.state))
+                ends = _batch_ends(checkpoints[-1], round(fraction * self.batches), head_start)
                 lost = self._play(agent, self.means[trial], ends, np.random.default_rng(seed))
                 own[trial] = np.append(0, lost.cumsum())[checkpoints]
         return found

@@ -9,6 +9,7 @@ from hybrid_jax.analysis.design.behavior import design_behavior
 from hybrid_jax.auditing.fit.case import Case
 
 NEXT_FRACTION = 0.25  # the next log's size against this one's, unless this one is too thin
+DESIGN_STEPS = 200
 
 Fractions = Float[np.ndarray, " cells"]
 
@@ -28,7 +29,12 @@ def designed(case: Case, n_next: int, n_online: int) -> Fractions:
     """The mix of a next log that, added to this one, lowers regret most in the fitted model."""
     model, visits = case.pilot()
     behavior = design_behavior(
-        model, case.oracle, n_offline=n_next, n_online=n_online, prior_visits=visits
+        model,
+        case.oracle,
+        n_offline=n_next,
+        n_online=n_online,
+        prior_visits=visits,
+        steps=DESIGN_STEPS,
     )
     rows = case.by_cell(model.truth().occupancy(behavior.table))
     return rows / rows.sum()

@@ -109,11 +109,6 @@ class LeastSquares(NamedTuple):
         margins[self.tested] = squares
         return MARGIN * self.unit * margins**0.5
 
-    def drifts(self) -> bool:
-        """Whether residuals change from the first rows to the last by more than chance."""
-        places = np.arange(len(self.models))
-        return bool(len(places)) and self._by_range(places) < FALSE_ALARMS
-
     def _by_range(self, values: Float[np.ndarray, " n"]) -> float:
         edges = np.quantile(values, np.linspace(0, 1, N_BINS + 1)[1:-1])
         cells = self.models * N_BINS + edges.searchsorted(values)
