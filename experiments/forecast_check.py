@@ -50,8 +50,8 @@ class Bandit:
         table, means = self.visit(20_000, random)
         return means[np.arange(len(means)), learner.recommend(table)].mean()
 
-    def regret(self, log: hj.BanditLog, oracle: hj.Oracle, random: Random) -> float:
-        learner, lost = hj.Learner.from_log(log, oracle, seed=random.integers(2**31)), 0.0
+    def regret(self, log: hj.BanditLog, like: hj.Learner, random: Random) -> float:
+        learner, lost = hj.Learner.from_log(log, like.oracle, seed=random.integers(2**31)), 0.0
         table, means = self.visit(self.n_online, random)
         for row, mean in zip(table.to_dict("records"), means, strict=True):
             arm = learner.act(row)
@@ -100,9 +100,9 @@ class Process:
             values = worth[states, learner.recommend(states, step)].reshape(len(values), -1).mean(1)
         return self.env.start @ values
 
-    def regret(self, log: hj.EpisodicLog, oracle: hj.Oracle, random: Random) -> float:
-        seed = random.integers(2**31)
-        learner = hj.TabularLearner.from_log(log, oracle=oracle, horizon=self.horizon, seed=seed)
+    def regret(self, log: hj.EpisodicLog, like: hj.TabularLearner, random: Random) -> float:
+        options = {"horizon": self.horizon, "stationary": like.spec.stationary}
+        learner = hj.Learner.from_log(log, like.oracle, seed=random.integers(2**31), **options)
         best, lost = self.env.action_values, 0.0
         for _ in range(self.n_online):
             steps = self._episode(learner.act, random)
@@ -122,8 +122,8 @@ class Process:
             action, (transitions, rewards) = int(act(state, step)), self._tables(step)
             following = int(transitions[state, action].cumsum().searchsorted(random.random()))
             ended = env.terminal is not None and bool(env.terminal[following])
-            lucky = random.random() < rewards[state, action]
-            reward = float(lucky if self.goal is None else following == self.goal)
+            is_paid = random.random() < rewards[state, action]
+            reward = float(is_paid if self.goal is None else following == self.goal)
             steps.append((state, action, reward, following, ended))
             if ended:
                 break
@@ -183,7 +183,7 @@ def lake() -> hj.TabularMDP:
 
 
 # Each makes an environment from a log's seed. Only the first differs from log to log.
-WORLDS: dict[str, Callable[[int], Bandit | Process]] = {
+ENVIRONMENTS: dict[str, Callable[[int], Bandit | Process]] = {
     "a new shop for each log": lambda seed: Bandit(random_shop(seed), noisy, 2000),
     "shop": lambda _: Bandit(shop, noisy, 2000),
     "shop, no propensities": lambda _: Bandit(shop, noisy, 2000, propensity=None),
@@ -203,20 +203,18 @@ def check(environment: Bandit | Process, seed: int, forecast: bool) -> dict[str,
     random = np.random.default_rng(seed)
     log, n_online = environment.log(random), environment.n_online * forecast
     report = hj.audit(log, n_online=n_online, horizon=environment.horizon, seed=seed, quiet=True)
-    value = (
-        environment.value(report.held_out.learner, random) + 1e-12
-    )  # rounding, where arms are equal
+    value = environment.value(report.held_out.learner, random) + 1e-12  # for equal arms
     found = {
         "bound holds": float(report.held_out.policy.lower <= value),
         "own bound holds": float(report.held_out.promised <= value),
         "deploy": float(report.decision.action == "deploy"),
-        "kernel chosen": float(isinstance(report.held_out.learner.oracle, hj.KernelUCB)),
+        "kernel chosen": float(report.model.name == "kernel"),
         "called a misfit": float(bool(report.misfit)),
     }
     if not forecast:
         return found
     without, with_log = (
-        environment.regret(start, report.held_out.learner.oracle, np.random.default_rng([seed, 2]))
+        environment.regret(start, report.held_out.learner, np.random.default_rng([seed, 2]))
         for start in (log.take(slice(0)), log)
     )
     truths = {"without_log": without, "with_log": with_log, "saved": without - with_log}
@@ -231,18 +229,24 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--out", type=Path, default=Path("results"))
     parser.add_argument("--quick", action="store_true", help="two environments and a few logs")
-    parser.add_argument("--environment", action="append", choices=WORLDS, help="by default, all")
+    parser.add_argument(
+        "--environment", action="append", choices=ENVIRONMENTS, help="by default, all"
+    )
     parser.add_argument("--seed", type=int, default=1000, help="of the first log")
     parser.add_argument(
         "--forecasts", type=int, default=25, help="of the 50 logs of each environment"
     )
     arguments = parser.parse_args()
-    names = arguments.environment or (["shop", "random MDP"] if arguments.quick else list(WORLDS))
+    names = arguments.environment or (
+        ["shop", "random MDP"] if arguments.quick else list(ENVIRONMENTS)
+    )
     n_logs, n_forecasts = (3, 1) if arguments.quick else (50, arguments.forecasts)
 
     seeds, means = range(arguments.seed, arguments.seed + n_logs), {}
     for name in names:
-        rows = [check(WORLDS[name](seed), seed, seed in seeds[:n_forecasts]) for seed in seeds]
+        rows = [
+            check(ENVIRONMENTS[name](seed), seed, seed in seeds[:n_forecasts]) for seed in seeds
+        ]
         means[name] = pd.DataFrame(rows).mean()
         print(f"{name}: {means[name].round(3).to_dict()}", flush=True)
     arguments.out.mkdir(parents=True, exist_ok=True)

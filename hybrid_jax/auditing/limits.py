@@ -75,6 +75,7 @@ def bandit_plan(spec: LinearSpec, model: str, work: int | None) -> BanditPlan:
         size = (work / spec.n_arms) ** 0.5 if work else spec.n_features + landmarks
         update = 3e-3 + spec.n_models * (2e-5 + 4e-7 * size**2 + 1e-9 * size**3)
         update += (model == "logistic") * (2 * update + 3e-4 * size)  # Newton's passes over rows
+        update *= 1.5 if model == "kernel" else 1
         each = 2e-6 + spec.n_arms * size * (4e-8 + 2e-10 * size)
         if MIN_TRIALS * (batches * update + 10_000 * each) <= MOST_SECONDS:
             break

@@ -9,7 +9,6 @@ from hybrid_jax.analysis.design.behavior import design_behavior
 from hybrid_jax.auditing.fit.case import Case
 
 NEXT_FRACTION = 0.25  # the next log's size against this one's, unless this one is too thin
-DESIGN_STEPS = 200
 
 Fractions = Float[np.ndarray, " cells"]
 
@@ -34,7 +33,6 @@ def designed(case: Case, n_next: int, n_online: int) -> Fractions:
         n_offline=n_next,
         n_online=n_online,
         prior_visits=visits,
-        steps=DESIGN_STEPS,
     )
     rows = case.by_cell(model.truth().occupancy(behavior.table))
     return rows / rows.sum()
