@@ -74,9 +74,10 @@ class PlainFit(Fit[Ridge]):
     def noise(self, fit: Ridge) -> Array:
         return scales(fit, self.penalty).noise
 
-    def covariance(self, fit: Ridge) -> Float[Array, "models d d"]:
+    def covariance(self, fit: Ridge, some: Array = None) -> Float[Array, "models d d"]:
         pull = namespace(fit.theta).reshape(self._pull(scales(fit, self.penalty)), (-1, 1, 1))
-        return super().covariance(fit) + pull * times(fit.inverse, fit.inverse)
+        rows = fit.inverse if some is None else fit.inverse[:, some]
+        return super().covariance(fit, some) + pull * times(rows, rows.mT)
 
     def bounds(self, fit: Ridge, mean: Values, below: Values, above: Values, cap: Scalar) -> Bounds:
         if cap is not None:
