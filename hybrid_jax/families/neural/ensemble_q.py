@@ -39,7 +39,7 @@ class EnsembleState(NamedTuple):
 class EnsembleQ(NetworkOracle):
     """Several Q-networks, whose mean is V̂ and whose standard deviation, times β, is Û.
 
-    Each member is fitted to its own n-step targets, from weights that lag behind. The spread shows
+    Each member is fitted to its own targets, from weights that lag behind. The spread shows
     where they disagree. It is not a confidence bound, and has no level. Observations and returns
     are standardised as they come, so no setting depends on their units.
 
@@ -48,10 +48,10 @@ class EnsembleQ(NetworkOracle):
         log_share: The fraction of each batch that comes from the log.
         members: How many networks there are.
         discount: γ, for learning alone: results hold plain returns.
-        n_steps: The rewards in a target, before it takes a network's word for the rest.
+        n_steps: The rewards in the target of an online transition. A logged one's has one.
         conservatism: The weight of a penalty, as in CQL (Kumar et al., 2020), on valuing other
-            actions above those in the data. It is in units of the Bellman error, so it fades as
-            the fit improves.
+            actions above those in the log. It is in units of the Bellman error, and fades with
+            the log's fraction of all the data.
         updates: The gradient steps after each online episode.
         buffer_size: How many of the latest online transitions are kept, beside the whole log.
         offline_updates: The gradient steps on the log, before the first episode. By default one for
@@ -143,6 +143,8 @@ class EnsembleQ(NetworkOracle):
         future = self._outputs(spec, lagging, state.inputs, batch.next_observation).max(axis=1)
         reward = batch.reward / state.returns.unit * RETURN_SIZE
         targets = materialise(reward + batch.discount * future)
+        logged, online = state.replay.logged, state.replay.online
+        caution = batch.is_logged * self.conservatism * logged / (logged + online).clip(1)
         was_taken = batch.action == jnp.arange(spec.n_actions)[:, None]
 
         def loss(params: Params) -> Float[Array, ""]:
@@ -152,6 +154,6 @@ class EnsembleQ(NetworkOracle):
             # With the weights held fixed, this has the gradient of CQL's log-sum-exp.
             weights = lax.stop_gradient(jax.nn.softmax(values / (TEMPERATURE * error), axis=1))
             excess = (weights * values).sum(axis=1) - taken
-            return ((taken - targets) ** 2 + self.conservatism * error * excess).mean(axis=1).sum()
+            return ((taken - targets) ** 2 + caution * error * excess).mean(axis=1).sum()
 
         return loss

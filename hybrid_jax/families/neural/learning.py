@@ -31,7 +31,7 @@ MAX_UPDATES, LEARNING_RATE = 10**8, 3e-3
 # By default a log gets an update for each of its transitions, within these limits.
 OFFLINE_UPDATES = 4000, 50_000
 # The fraction of the way by which the averaged weights follow the trained ones, at each update.
-FOLLOWING = 0.02
+FOLLOWING = 0.05
 
 #: From the averaged weights and a random word for each row, to a batch's loss as a function.
 Objective = Callable[[Params, UInt32[Array, "batch"]], Callable[[Params], Float[Array, ""]]]

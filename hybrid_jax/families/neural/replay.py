@@ -36,6 +36,7 @@ class Batch(NamedTuple):
     reward: Float[Array, "batch"]
     discount: Float[Array, "batch"]
     next_observation: Float[Array, "batch d"]
+    is_logged: Bool[Array, "batch"]
 
 
 class Replay(NamedTuple):
@@ -99,7 +100,10 @@ class Replay(NamedTuple):
         self, words: UInt32[Array, "batch"], log_share: float, n_steps: int, discount: Scalar
     ) -> Batch:
         """A stretch for each random word. If one part of the buffer is empty, the other stands in.
-        A stretch stops early where its episode does."""
+
+        A stretch stops early where its episode does. One from the log is a single step, since the
+        rewards after that are those of another policy.
+        """
         share = jnp.where(self.online == 0, 1, jnp.where(self.logged == 0, 0, log_share))
         is_logged = jnp.arange(len(words)) + 0.5 < share * len(words)
         count = jnp.where(is_logged, self.logged, self.online)
@@ -108,7 +112,7 @@ class Replay(NamedTuple):
         numbers = first + jnp.arange(n_steps, dtype="int32")[:, None]
         places = materialise(self._place(jnp.minimum(numbers, count - 1).clip(0), is_logged))
         rewards, follows = lookup(self.rows.reward, places), lookup(self.rows.follows, places)
-        reward, weight, last, goes_on = rewards[0], discount, places[0], True
+        reward, weight, last, goes_on = rewards[0], discount, places[0], ~is_logged
         for i in range(1, n_steps):
             goes_on &= follows[i] & (numbers[i] < count)
             reward += jnp.where(goes_on, weight * rewards[i], 0)
@@ -121,6 +125,7 @@ class Replay(NamedTuple):
             reward,
             jnp.where(lookup(self.rows.terminated, last), 0, weight),
             lookup(self.rows.next_observation, last),
+            is_logged,
         )
 
     def with_room(self, spec: VectorSizes) -> Self:

@@ -38,7 +38,7 @@ def test_the_buffer_keeps_the_log_and_the_latest_online_steps():
     batch = sampled(replay)
     parts = batch.observation[:, 0], batch.reward, batch.discount, batch.next_observation[:, 0]
     rows = list(zip(*(part.tolist() for part in parts), strict=True))
-    assert set(rows[:4]) == {(0, -1.5, 0.25, 2), (1, -1.5, 0, 3), (2, -1, 0, 3)}
+    assert set(rows[:4]) == {(0, -1, 0.5, 1), (1, -1, 0.5, 2), (2, -1, 0, 3)}
     assert set(rows[4:]) == {(2, -10, 0, 3), (0, -150, 0.25, 2), (1, -150, 0, 3), (2, -100, 0, 3)}
 
 
