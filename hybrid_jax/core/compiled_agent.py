@@ -1,6 +1,7 @@
 """The agent for any oracle: each method of the protocol, compiled once and in float64."""
 
 import functools
+import operator
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any, Self
@@ -9,7 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jaxtyping import Float, Int, PRNGKeyArray
+from jaxtyping import Float, Int, PRNGKeyArray, UInt32
 
 from hybrid_jax.core.agent import DRAWS, Agent, Propensity, exact_propensity, sampled_propensity
 from hybrid_jax.core.calls import (
@@ -27,7 +28,7 @@ from hybrid_jax.core.serving import SpecT, StateT
 from hybrid_jax.core.spec import Spec
 from hybrid_jax.core.trajectory import Trajectory
 from hybrid_jax.maths.arrays import Array, Tree
-from hybrid_jax.maths.choice import Preference, aside, finite
+from hybrid_jax.maths.choice import Preference, finite
 from hybrid_jax.maths.compiler import precision
 
 # Rows reach a program in padded batches of one size, so that no number of rows compiles again.
@@ -49,32 +50,37 @@ class CompiledAgent(Agent[SpecT, StateT]):
     def __init__(self, oracle: Oracle[SpecT, StateT], spec: SpecT, state: Any = None) -> None:
         super().__init__(oracle, spec, state)
         self._editions: dict[object, Edition] = {}
+        self._settings: tuple[Spec | None, Any] = None, None
         self.state = self._call(first_state) if state is None else state
+
+    def __getstate__(self) -> dict[str, object]:
+        return vars(self) | {"_settings": (None, None)}
 
     def start(self, rng: np.random.Generator) -> None:
         if defines(self.oracle, self.spec, "start"):
             self.state = self._call(_start, self.state, rng.integers(2**32, size=2, dtype="uint32"))
 
     def learn(self, batches: Iterable[Trajectory], offline: bool) -> None:
-        state = self.state
+        state, faults = self.state, None
         for steps in batches:
-            steps = jax.tree.map(_as_simulated, steps)
             if offline:
                 for part, _ in _padded(steps):
                     state = self._call(_absorb, state, part)
-            else:
-                for episodes in self.spec.split_episodes(steps):
-                    state, _ = self._each(_update, state, episodes)
-        state, faults = self._call(_refresh, state)
+                continue
+            for episodes in self.spec.split_episodes(steps):
+                for part, count in _padded(episodes):
+                    state, faults = self._call(_learn_online, state, part, count)
+        if faults is None:
+            state, faults = self._call(_refresh, state)
         for problem, failed in faults.items():
-            if failed:
+            if np.asarray(failed):
                 raise ValueError(f"{self.oracle} cannot learn from these rows: {problem}")
         self.state = state
 
     def explore(self, contexts: Context, rng: np.random.Generator) -> tuple[Preference, Propensity]:
         # Keys come from aside, so that an oracle that ignores them meets the ties that others do.
         n_rows, before = 1 if contexts is None else len(contexts), self.state
-        rows = (contexts, aside(rng).integers(2**32, size=(n_rows, 2), dtype="uint32"))
+        rows = (contexts, _keys_aside(rng, n_rows))
         self.state, preference = self._ask(_explore, rows)
         if contexts is None:
             return preference, exact_propensity(preference)
@@ -104,11 +110,13 @@ class CompiledAgent(Agent[SpecT, StateT]):
     def _call(self, function: Callable[..., Tree], *arguments: object) -> Tree:
         """`function(oracle, spec, *arguments)`, compiled from the code as this agent first saw
         it."""
-        arguments = self.oracle, self.spec, *arguments
         with precision("float64"), pointing_to_conformance():
             if function not in self._editions:
-                self._editions[function] = edition(function, *arguments)
-            return _compiled(function, self._editions[function], *arguments)
+                self._editions[function] = edition(function, self.oracle, self.spec, *arguments)
+            if self._settings[0] is not self.spec:  # taking them apart costs more than a step does
+                leaves, structure = jax.tree.flatten((self.oracle, self.spec))
+                self._settings = self.spec, (structure, jax.device_put(leaves))
+            return _compiled(function, self._editions[function], *self._settings[1], *arguments)
 
     def _rows(self, contexts: Context) -> tuple[Context, np.ndarray]:
         return contexts, np.zeros(1 if contexts is None else len(contexts))
@@ -122,36 +130,40 @@ class CompiledAgent(Agent[SpecT, StateT]):
         """`step` for each row in turn. `cost` is how many times as large as usual its answer is."""
         answers = []
         for batch, count in _padded(rows, cost * (self.spec.count_actions() or 1)):
-            state, answer = self._call(_EachRow(step), state, batch, count)
-            answers.append(jax.tree.map(lambda part, n=count: np.asarray(part)[:n], answer))
-        return state, jax.tree.map(lambda *parts: np.concatenate(parts), *answers)
+            after, answer = self._call(_EachRow(step), state, batch, count)
+            state, (leaves, structure) = state if after is None else after, jax.tree.flatten(answer)
+            answers.append([np.asarray(part)[:count] for part in leaves])
+        whole = answers[0] if len(answers) == 1 else map(np.concatenate, zip(*answers, strict=True))
+        return state, structure.unflatten(whole)
 
 
 def _padded(rows: Tree, more_entries: int = 0) -> Iterable[tuple[Tree, int]]:
     """Batches of one size, each with the number of its rows that are not padding."""
-    leaves = jax.tree.leaves(rows)
-    entries = more_entries + sum(leaf[0].size for leaf in leaves)
-    size = int(np.clip(BATCH_ENTRIES // entries, 1, BATCH_ROWS))
-    if isinstance(rows, tuple) and rows[0] is None:
-        size = 1
-
-    def batch(part: np.ndarray, first: int) -> np.ndarray:
-        padded, own = np.zeros((size, *part.shape[1:]), part.dtype), part[first : first + size]
-        padded[: len(own)] = own
-        return padded
-
+    leaves, structure = jax.tree.flatten(rows)
+    entries = more_entries + sum(leaf[:1].size for leaf in leaves)
+    size = 1 if rows[0] is None else min(max(BATCH_ENTRIES // entries, 1), BATCH_ROWS)
     for first in range(0, len(leaves[0]), size):
-        count = min(size, len(leaves[0]) - first)
-        yield jax.tree.map(functools.partial(batch, first=first), rows), count
+        count, batch = min(size, len(leaves[0]) - first), []
+        for part in leaves:
+            # The simulator's integers have 32 bits.
+            batch.append(
+                np.zeros((size, *part.shape[1:]), "int32" if part.dtype.kind == "i" else part.dtype)
+            )
+            batch[-1][:count] = part[first : first + count]
+        yield structure.unflatten(batch), count
 
 
-def _as_simulated(part: np.ndarray) -> np.ndarray:
-    return part.astype("int32") if part.dtype.kind in "iu" else part
+def _keys_aside(rng: np.random.Generator, n: int) -> UInt32[np.ndarray, "n 2"]:
+    """Keys that follow from `rng` and leave it as it is. Threefry needs them only to differ."""
+    first = np.uint64(hash(rng.bit_generator.state["state"]["state"]))
+    return (first + np.arange(n, dtype="uint64")).view("uint32").reshape(n, 2)
 
 
-@functools.partial(jax.jit, static_argnums=0)
-def _compiled(function: Callable[..., Tree], code: Edition, *arguments: object) -> Tree:
-    return function(*arguments)
+@functools.partial(jax.jit, static_argnums=(0, 2))
+def _compiled(
+    function: Callable[..., Tree], code: Edition, structure: Any, settings: list, *arguments: object
+) -> Tree:
+    return function(*structure.unflatten(settings), *arguments)
 
 
 def _start(oracle: Oracle[SpecT, StateT], spec: SpecT, state: StateT, key: Array) -> StateT:
@@ -169,14 +181,20 @@ def _refresh(oracle: Oracle[SpecT, StateT], spec: SpecT, state: StateT) -> tuple
 
 @dataclass(frozen=True)
 class _EachRow:
-    """A step for each of the first `count` rows of a batch."""
+    """A step for each of the first `count` rows of a batch. An unchanged state is None."""
 
     step: Step
 
     def __call__(
         self, oracle: Oracle, spec: Spec, state: StateT, rows: Array, count: int
-    ) -> tuple[StateT, Array]:
-        one, size = jax.jit(functools.partial(self.step)), len(jax.tree.leaves(rows)[0])
+    ) -> tuple[StateT | None, Array]:
+        size, changes = len(jax.tree.leaves(rows)[0]), []
+
+        @jax.jit
+        def one(oracle: Oracle, spec: Spec, state: StateT, row: Array) -> tuple[StateT, Array]:
+            after, answer = self.step(oracle, spec, state, row)
+            changes.extend(map(operator.is_not, *map(jax.tree.leaves, (state, after))))
+            return after, answer
 
         def row(index: Int[Array, ""], carry: tuple[StateT, Array]) -> tuple[StateT, Array]:
             state, answer = one(oracle, spec, carry[0], jax.tree.map(lambda x: x[index], rows))
@@ -184,7 +202,15 @@ class _EachRow:
 
         answer = one.eval_shape(oracle, spec, state, jax.tree.map(lambda part: part[0], rows))[1]
         answers = jax.tree.map(lambda part: jnp.zeros((size, *part.shape), part.dtype), answer)
-        return lax.fori_loop(0, count, row, (state, answers))
+        state, answers = lax.fori_loop(0, count, row, (state, answers))
+        return state if any(changes) else None, answers
+
+
+def _learn_online(
+    oracle: Oracle, spec: Spec, state: StateT, episodes: Trajectory, count: int
+) -> tuple[StateT, Faults]:
+    after = _EachRow(_update)(oracle, spec, state, episodes, count)[0]
+    return _refresh(oracle, spec, state if after is None else after)
 
 
 def _update(oracle: Oracle, spec: Spec, state: StateT, episode: Trajectory) -> tuple[StateT, None]:

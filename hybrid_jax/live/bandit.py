@@ -59,7 +59,8 @@ class BanditCore(BaseLearner[LinearSpec]):
     ) -> tuple[Int[np.ndarray, "rows k"], Float[np.ndarray, "rows k"]]:
         """Each row's slate, which ends in −1 if it runs out of arms, and the propensities."""
         epsilon, agent, rng = checks.number("epsilon", epsilon, 0, 1), self._agent, self._rng
-        picks, probability = np.full((len(requests), k), -1), np.empty((len(requests), k))
+        picks, probability = np.empty((len(requests), k), np.intp), np.empty((len(requests), k))
+        picks.fill(-1)
         n_arms, before = len(self._arms.known), (rng.bit_generator.state, agent.state)
         try:
             rows: Any

@@ -10,6 +10,7 @@ import numpy as np
 from jaxtyping import Bool, Float, PRNGKeyArray
 
 from hybrid_jax.core.agent import Propensity, exact_propensity
+from hybrid_jax.core.components import overrides
 from hybrid_jax.core.numpy_agent import Model
 from hybrid_jax.core.oracle import Faults
 from hybrid_jax.core.policies import Bounds, Greedy, Policy, Rule
@@ -18,9 +19,16 @@ from hybrid_jax.core.trajectory import Trajectory
 from hybrid_jax.families.linear import diagnostics, thompson
 from hybrid_jax.families.linear.memory import Memory, each_fit
 from hybrid_jax.families.linear.parts import Fit, State, Width
-from hybrid_jax.families.linear.sizes import BanditSizes, Contexts, as_columns, by_arm
+from hybrid_jax.families.linear.sizes import (
+    BanditSizes,
+    Columns,
+    Contexts,
+    Values,
+    as_columns,
+    by_arm,
+)
 from hybrid_jax.maths.arrays import Array, Scalar
-from hybrid_jax.maths.choice import Mask, Preference
+from hybrid_jax.maths.choice import Mask, Preference, tied
 from hybrid_jax.maths.products import times
 from hybrid_jax.maths.tails import has_heavy_tail
 
@@ -88,7 +96,18 @@ class Composed(Model[BanditSizes, State]):
         found = found if self.limits is None else found.clipped(*self.limits)
         return Bounds(*[by_arm(part, context) for part in found])
 
+    def optimism(self, spec: BanditSizes, state: State, features: Columns) -> Values:
+        """What it explores by, in the fit's own units."""
+        return self.width(spec).upper(self.fit, state.pooled, features)
+
     def policy(self, spec: BanditSizes, state: State, rule: Rule) -> Greedy:
+        def optimistic(context: Contexts) -> Array:
+            found = self.optimism(spec, state, as_columns(context))
+            return by_arm(tied(found) if self.is_scale_free else found, context)
+
+        if rule == "optimism" and self._needs_no_bounds:
+            return Greedy(optimistic)
+
         def scores(context: Contexts) -> Array:
             return self.fit.ranking(state.pooled, self.bounds(spec, state, context), rule)
 
@@ -190,6 +209,13 @@ class Composed(Model[BanditSizes, State]):
 
     def counts_decisions(self, state: State) -> bool:
         return self.memory.trust(state) is not None
+
+    @functools.cached_property
+    def _needs_no_bounds(self) -> bool:
+        """Whether `optimism` ranks the arms as the upper bounds would."""
+        is_changed = overrides(self, Composed, "bounds") or overrides(self.memory, Memory, "bounds")
+        is_clipped = self.limits is not None and not self.is_scale_free
+        return not (is_changed or is_clipped) and self.traits.bonus_cap is None
 
     def _residuals(
         self, spec: BanditSizes, state: State, sample: Trajectory

@@ -5,15 +5,12 @@ from functools import cached_property
 from typing import Any
 
 from hybrid_jax.core import checks
-from hybrid_jax.core.policies import Greedy, Rule
 from hybrid_jax.families.linear import widths
 from hybrid_jax.families.linear.composed import Composed
 from hybrid_jax.families.linear.memory import Memory
 from hybrid_jax.families.linear.parts import Fit, State, Width
-from hybrid_jax.families.linear.sizes import BanditSizes, Contexts, as_columns, by_arm
+from hybrid_jax.families.linear.sizes import BanditSizes, Columns, Values
 from hybrid_jax.families.linear.weighted import as_max_bias, memory_of
-from hybrid_jax.maths.arrays import Array
-from hybrid_jax.maths.choice import tied
 
 
 class Flexible(Composed):
@@ -45,9 +42,6 @@ class Flexible(Composed):
     def width(self, spec: BanditSizes) -> Width:
         return widths.Calibrated(self.traits.confidence, rivals=spec.n_arms)
 
-    def policy(self, spec: BanditSizes, state: State, rule: Rule) -> Greedy:
-        def scores(context: Contexts) -> Array:
-            found = self.fit.predict(state.pooled, as_columns(context))
-            return by_arm(tied(found.mean + widths.exploring_bonus(found)), context)
-
-        return Greedy(scores) if rule == "optimism" else super().policy(spec, state, rule)
+    def optimism(self, spec: BanditSizes, state: State, features: Columns) -> Values:
+        found = self.fit.predict(state.pooled, features)
+        return found.mean + widths.exploring_bonus(found)

@@ -176,6 +176,10 @@ class Width(Component, ABC):
     def around(self, model: Fit, fit: Any, features: Columns) -> tuple[Values, Values, Values]:
         """The estimate, and the widths below and above it, in the fit's units."""
 
+    def upper(self, model: Fit, fit: Any, features: Columns) -> Values:
+        mean, _, above = self.around(model, fit, features)
+        return mean + above
+
 
 class State(NamedTuple):
     """The state of every composed oracle.

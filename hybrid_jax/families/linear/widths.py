@@ -52,6 +52,11 @@ class Calibrated(Width):
         below = _width(found, odds * max(self.rivals / FREE_ARMS, 1), 0, grown)
         return found.mean, below, _width(found, odds, 1, grown)
 
+    def upper(self, model: Fit, fit: Any, features: Columns) -> Values:
+        found = model.predict(fit, features)
+        grown = information(*model.regression(fit)) / 2 if self.anytime else None
+        return found.mean + _width(found, odds_of(self.confidence), 1, grown)
+
 
 class Guaranteed(Width):
     """The self-normalised bound of Abbasi-Yadkori, Pál and Szepesvári (2011), plus the ridge's
