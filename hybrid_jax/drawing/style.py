@@ -121,4 +121,5 @@ def legend(
 
 
 def coefficient_label(value: SupportsFloat) -> str:
-    return f"C = {float(value):.3g}".replace("inf", "∞")
+    rounded = float(f"{float(value):.3g}")
+    return f"C = {rounded:,g}".replace("inf", "∞")

@@ -48,7 +48,7 @@ def run_neural(budget: Budget, quick: bool) -> xr.Dataset:
         checkpoints=np.linspace(0, n_online, 21).round(),
     )
     result.coords["epsilon"] = ("behavior", list(EPSILONS))
-    result.attrs["title"] = "Beyond the paper: EnsembleQ on Mountain Car"
+    result.attrs["title"] = "EnsembleQ on Mountain Car, beyond the paper"
     if not quick:
         sizes: dict[str, Any] = {"n_offline": LOG_SIZES[-1], "trials": 4, "seed": budget.seed}
         found = [concentrability(env, each, oracle=oracle, **sizes) for each in behaviors.values()]

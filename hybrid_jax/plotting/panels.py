@@ -82,7 +82,7 @@ def label(name: str, value: object) -> str:
 
 def shared_label(cells: xr.Dataset, titled: Sequence[str]) -> str:
     """What all curves with a log have in common."""
-    dims = [dim for dim in SWEPT if dim != "behavior" or cells["n_offline"].values.any()]
+    dims = [dim for dim in SWEPT if dim != "behavior" or _has_log(cells)]
     alone = [(dim, own[0]) for dim in dims if len(own := _places(cells, dim)) == 1]
     return _joined(
         [label(dim, cells[dim].values[place]) for dim, place in alone if dim not in titled]
@@ -124,7 +124,7 @@ class Looks:
     def _cells(self, cells: xr.Dataset | xr.DataArray) -> Iterator[Cell]:
         for indices in itertools.product(*(_places(cells, dim) for dim in SWEPT)):
             place = dict(zip(SWEPT, indices, strict=True))
-            has_log = cells["n_offline"].values.any()
+            has_log = _has_log(cells)
             names, kinds, rank = [], [], []
             for dim in (dim for dim in self.varied if has_log or dim == "oracle"):
                 names.append(label(dim, value := cells[dim].values[place[dim]]))
@@ -150,6 +150,11 @@ def _places(cells: xr.Dataset | xr.DataArray, dim: str) -> list[int]:
     if dim == "n_offline" and logged:
         return logged
     return list(range(cells.sizes[dim] if logged or dim != "behavior" else 1))
+
+
+def _has_log(cells: xr.Dataset | xr.DataArray) -> bool:
+    """N0 has no label where it is the x-axis, or was averaged over."""
+    return any(size != 0 for size in cells["n_offline"].values.tolist())
 
 
 def _has_baseline(cells: xr.Dataset | xr.DataArray) -> bool:

@@ -32,7 +32,7 @@ def test_verdicts_take_more_to_be_better():
 @pytest.mark.slow
 def test_a_quick_run_writes_its_files(tmp_path):
     result = hj.reproduce("neural", quick=True, trials=2, out=tmp_path)
-    assert result.attrs["verdicts"].startswith("Beyond the paper")
+    assert "beyond the paper" in result.attrs["verdicts"]
     summary = pd.read_csv(tmp_path / "neural.csv").query("metric == 'steps' and episode == 5")
     wanted = result["steps"].sel(episode=5).mean("trial").values.ravel()
     np.testing.assert_allclose(summary["mean"], wanted)

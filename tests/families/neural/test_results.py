@@ -48,6 +48,8 @@ def test_a_dimension_on_the_x_axis(result):
     one = result.sel(oracle="hasty")["steps"]
     assert lines(hj.plot(one.sel(log_env=1), x="n_offline")) == [[[[0, 21], [2, 15]]]]
     assert lines(hj.plot(one, x="log_env")) == [[[[0, 21], [1, 15]], [[0, 21], [1, 21]]]]
+    drivers = one.sel(log_env=1).isel(behavior=[0, 0]).assign_coords(behavior=["a", "b"])
+    assert [x.get_text() for x in hj.plot(drivers, x="n_offline").legends[0].texts] == ["a", "b"]
     with pytest.raises(ValueError, match="x must be one of"):
         hj.plot(result, x="stpes")
 
