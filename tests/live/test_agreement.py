@@ -121,6 +121,7 @@ def test_bounds_are_those_of_the_compiled_oracle():
     np.testing.assert_allclose(learner.bounds(queries).to_array(), expected.mT, rtol=1e-9)
 
 
+@pytest.mark.slow
 def test_run_reports_the_gap_of_what_the_learner_recommends():
     env, rng = hj.DisjointBandit.random(30, ARMS, D), np.random.default_rng(0)
     means, seen, arms = (

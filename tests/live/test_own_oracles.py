@@ -39,6 +39,7 @@ def test_ties_fall_at_random_with_their_propensity():
     np.testing.assert_allclose(chances, 1 / 3)
 
 
+@pytest.mark.slow
 def test_without_bounds_only_bounds_is_refused():
     learner = taught(MostPulled())
     assert learner.recommend(ONE).tolist() == ["a"]
@@ -69,7 +70,7 @@ def test_a_wrappers_choice_and_a_subclasss_count():
 
 @pytest.mark.parametrize("shared", [False, True])
 @pytest.mark.parametrize(
-    "name", ["fixed", pytest.param("default", marks=pytest.mark.slow), "guarded"]
+    "name", ["fixed", *(pytest.param(x, marks=pytest.mark.slow) for x in ("default", "guarded"))]
 )
 def test_through_the_protocol_linucb_answers_as_its_numpy_agent(name, shared):
     oracle, answers = programs.LINEAR_ORACLES[name], []
@@ -79,8 +80,9 @@ def test_through_the_protocol_linucb_answers_as_its_numpy_agent(name, shared):
     np.testing.assert_allclose(*answers, atol=1e-9)
 
 
-@pytest.mark.parametrize("stationary", [False, pytest.param(True, marks=pytest.mark.slow)])
-@pytest.mark.parametrize("name", ["guarded", pytest.param("default", marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("stationary", [False, True])
+@pytest.mark.parametrize("name", ["guarded", "default"])
 def test_through_the_protocol_ucbvi_has_the_bounds_of_its_numpy_agent(name, stationary):
     oracle, random, found = programs.TABULAR_ORACLES[name], np.random.default_rng(0), []
     states, actions, following = random.integers([3, 2, 3], size=(60, 3)).T
@@ -122,7 +124,13 @@ def test_scores_that_are_nan_are_refused():
 
 
 @pytest.mark.parametrize(
-    "oracle", [TakesTurns(Averages()), MostPulled(), Timid(hj.LinUCB())], ids=str
+    "oracle",
+    [
+        TakesTurns(Averages()),
+        MostPulled(),
+        pytest.param(Timid(hj.LinUCB()), marks=pytest.mark.slow),
+    ],
+    ids=str,
 )
 def test_a_loaded_learner_carries_on_exactly(oracle, tmp_path):
     learner = taught(oracle, seed=4)

@@ -26,15 +26,19 @@ def assert_answers(learner, expected, estimates=1e-9, bounds=1e-9):
 
 @pytest.mark.parametrize("name", programs.LEARNERS)
 def test_a_saved_learner_answers_as_it_did(name, tmp_path):
-    oracle, expected = programs.LEARNERS[name][0], ANSWERS[name]["saved"]
+    (oracle, options), expected = programs.LEARNERS[name], ANSWERS[name]["saved"]
     with warnings.catch_warnings(action="error"):  # such as that its oracle was another
-        hj.Learner.load(STORED / f"{name}.zip", oracle=oracle).save(tmp_path / "again.zip")
-    for path in (STORED / f"{name}.zip", tmp_path / "again.zip"):
-        learner = hj.Learner.load(path)
-        assert repr(learner.oracle) == repr(oracle)
-        assert learner.trust == pytest.approx(expected["trust"])
-        # A kernel's widths have changed a little.
-        assert_answers(learner, expected, bounds=1e-4 if "kernel" in name else 1e-9)
+        hj.Learner.load(STORED / f"{name}.zip", oracle=oracle)
+    learner = hj.Learner.load(STORED / f"{name}.zip")
+    assert repr(learner.oracle) == repr(oracle)
+    assert learner.trust == pytest.approx(expected["trust"])
+    if name in ("learn-sound", "learn-stale"):  # `bounds` first weighs the log by today's rule
+        expected = programs.answers(programs.taught(oracle, **options))
+    # A kernel's widths have changed a little.
+    assert_answers(learner, expected, bounds=1e-4 if "kernel" in name else 1e-9)
+
+    learner.save(tmp_path / "again.zip")  # which may refit it
+    assert_answers(hj.Learner.load(tmp_path / "again.zip"), programs.answers(learner))
 
 
 @pytest.mark.parametrize("name", programs.LEARNERS)
