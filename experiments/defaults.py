@@ -73,7 +73,7 @@ class Environment:
         return result.squeeze(["behavior", "n_offline"]).assign_coords(oracle=list(oracles))
 
 
-def paper_worlds(movielens: hj.DisjointBandit | None) -> dict[str, Environment]:
+def paper_environments(movielens: hj.DisjointBandit | None) -> dict[str, Environment]:
     """The paper's instances and settings, at the middle behavior and the fixed N0."""
     environments = {
         "tabular": Environment(hj.TabularMDP.paper(), hj.UCBVI(15**0.5, 1), hj.Boltzmann(2), 1000),
@@ -260,7 +260,10 @@ def draw(results: dict[str, xr.Dataset], path: Path) -> None:
 
 
 def regret_study(arguments: argparse.Namespace) -> Iterator[Check]:
-    environments, sizes = paper_worlds(movielens(arguments)), {"n_online": 20_000, "trials": 48}
+    environments, sizes = (
+        paper_environments(movielens(arguments)),
+        {"n_online": 20_000, "trials": 48},
+    )
     if arguments.quick:
         environments, sizes = {"tabular": environments["tabular"]}, QUICK
     results = {name: environment.run("paper", sizes) for name, environment in environments.items()}
