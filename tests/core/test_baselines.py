@@ -198,9 +198,13 @@ def wrappers(inner):
 def test_each_conforms_and_is_served(env, oracle, tmp_path):
     hj.check_conformance(env, oracle)
     if env is BANDIT:
-        learner, seen, more = hj.Learner(["a", "b"], 1, oracle), [[1.0]] * 9, ()
+        learner, seen, more = hj.Learner(["a", "b"], 1, oracle, seed=0), [[1.0]] * 9, ()
     else:
-        learner, seen, more = hj.TabularLearner(2, ["a", "b"], 2, oracle), [0] * 9, ([1] * 9,)
+        learner, seen, more = (
+            hj.TabularLearner(2, ["a", "b"], 2, oracle, seed=0),
+            [0] * 9,
+            ([1] * 9,),
+        )
     learner.update(seen, ["a", "b", "b"] * 3, [0, 1, 1] * 3, *more)
     learner.save(tmp_path / "learner.zip")
     loaded = hj.Learner.load(tmp_path / "learner.zip")

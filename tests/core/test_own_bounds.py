@@ -31,7 +31,7 @@ def test_bounds_of_another_form_are_named(wrong):
     with pytest.raises(TypeError, match=message):
         hj.simulate(BANDIT, Odd(), KEY)
     with pytest.raises(TypeError, match=message):
-        hj.Learner(4, 2, Odd()).act([1.0, 1.0])
+        hj.Learner(4, 2, Odd(), seed=0).act([1.0, 1.0])
     with pytest.raises(ValueError, match=r"^Odd\.bounds"):
         hj.check_conformance(BANDIT, Odd())
 
@@ -54,4 +54,4 @@ def test_scores_are_not_taken_for_probabilities(scores):
             hj.simulate(BANDIT, oracle, KEY, n_online=n_online)
     assert BANDIT.spec.sample_policy(lambda _: oracle.table, KEY)(None) == 4
     with pytest.raises(ValueError, match="do not sum to 1"):
-        hj.Learner(4, 2, oracle).act([1.0, 1.0])
+        hj.Learner(4, 2, oracle, seed=0).act([1.0, 1.0])

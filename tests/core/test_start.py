@@ -46,7 +46,7 @@ def test_in_a_run(n_online):
 def test_in_a_learner(tmp_path):
     log = hj.BanditLog.from_arrays(None, ["a", "b"] * 300, jnp.zeros(600))
     learner = hj.Learner.from_log(log, Unchanged(Starter()))
-    learner.update(log)
+    learner.update(hj.BanditLog.from_arrays(None, ["a", "b"] * 300, jnp.ones(600)))
     learner.save(tmp_path / "saved")
     loaded = hj.Learner.load(tmp_path / "saved", learner.oracle)
     for each, rows in [(learner, 600), (loaded, 600), (hj.Learner(2, 1, Starter()), 0)]:

@@ -17,7 +17,7 @@ def taught(oracle):
     x = random.normal(size=(N_ROWS, 2))
     arms = np.append(random.integers(N_ARMS - 1, size=N_ROWS - 2), [N_ARMS - 1] * 2)
     paid = 1.0 * random.binomial(1, special.expit(2 * np.cos(2 * x[:, 0]) - 1))
-    learner = hj.Learner(N_ARMS, 2, oracle)
+    learner = hj.Learner(N_ARMS, 2, oracle, seed=0)
     learner.update(x, arms, paid)
     return learner, x, arms, paid
 

@@ -86,7 +86,7 @@ def test_the_kernel_learns_a_ring():
 def test_an_arm_that_always_won_is_not_marked_down_because_the_others_are_rivals():
     random = np.random.default_rng(0)
     x, arms = random.normal(size=(1005, 2)), np.append(random.integers(2, size=1000), [2] * 5)
-    learner = hj.Learner(3, 2, hj.KernelUCB(landmarks=32))
+    learner = hj.Learner(3, 2, hj.KernelUCB(landmarks=32), seed=0)
     learner.update(x, arms, (arms == 2) | (arms == (x[:, 0] > 0)))
     estimate, lower, upper = table(learner, x[:200])[..., 2]
     assert estimate.mean() > 0.8
@@ -206,7 +206,7 @@ def test_a_log_counts_in_full_until_online_rows_contradict_it(name, sign, least,
 
 
 def test_probes_find_an_arm_that_has_improved_where_the_log_would_never_go():
-    random, learner = np.random.default_rng(0), hj.Learner(2, 1, ORACLES["learn"])
+    random, learner = np.random.default_rng(0), hj.Learner(2, 1, ORACLES["learn"], seed=0)
     arms, regret = np.arange(8000) % 2, 0
     learner.update(np.ones(8000), arms, random.normal(1 - arms, 0.5), offline=True)
     for _ in range(500):

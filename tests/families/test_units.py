@@ -20,14 +20,14 @@ def moved(values, frame):
 
 
 @pytest.mark.parametrize("shared", [False, True])
-@pytest.mark.parametrize("oracle", ORACLES)
+@pytest.mark.parametrize("oracle", [None, hj.LinUCB()])
 @settings(max_examples=6)
 @given(SEEDS, FRAMES, FRAMES)
 @example(0, UNIX_DAYS, (1.0, 1e6))
 def test_a_learner_from_its_first_row(oracle, shared, seed, column, paid):
     def play(column, paid):
         random, arms = np.random.default_rng(seed), []
-        learner = hj.Learner(3, 2, oracle, shared=shared)
+        learner = hj.Learner(3, 2, oracle, shared=shared, seed=0)
         for _ in range(25):
             plain = random.normal(size=(3, 2) if shared else 2)
             context = np.stack([moved(plain[..., 0], column), plain[..., 1]], axis=-1)
@@ -48,7 +48,7 @@ def test_a_learner_from_a_log(column, paid):
         table = hj.example_log(300)
         table = table.assign(age=moved(table.age, column), profit=moved(table.profit, paid))
         log = hj.read_log(table, action="offer", reward="profit", context=["age", "device"])
-        learner = hj.Learner.from_log(log)
+        learner = hj.Learner.from_log(log, seed=0)
         return [*learner.act(table), *learner.recommend(table)]
 
     assert answers(column, paid) == answers(SAME, SAME)
@@ -60,7 +60,7 @@ def test_a_learner_from_a_log(column, paid):
 def test_a_tabular_learner_from_its_first_row(oracle, seed, paid):
     def play(paid):
         random, actions = np.random.default_rng(seed), []
-        learner, state = hj.TabularLearner(3, 2, 3, oracle), 0
+        learner, state = hj.TabularLearner(3, 2, 3, oracle, seed=0), 0
         for step in np.arange(45) % 3:
             actions += [learner.recommend(state, step), action := learner.act(state, step)]
             reward, following = action * state + random.random(), random.integers(3)

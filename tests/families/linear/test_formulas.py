@@ -68,7 +68,7 @@ def anytime_bonus(fit, arm, phi):
 
 
 def learner_of(n_arms, rows, **options):
-    learner = hj.Learner(n_arms, D, hj.LinUCB(ridge=RIDGE, confidence=1 - DELTA, **options))
+    learner = hj.Learner(n_arms, D, hj.LinUCB(ridge=RIDGE, confidence=1 - DELTA, **options), seed=0)
     learner.update(*rows)
     return learner
 

@@ -94,7 +94,7 @@ def test_scores_caps_and_draws_follow_the_bounds():
 
 def test_a_posterior_has_the_standard_error_of_a_mean():
     rewards = np.random.default_rng(0).normal(5, 3, 2000)
-    learner = hj.Learner(2, 1)
+    learner = hj.Learner(2, 1, hj.LinUCB())
     learner.update(np.ones(2000), np.arange(2000) % 2, rewards + 8 * (np.arange(2000) % 2))
     mean, variance = learner.oracle.fit.predict(learner.state.pooled, np.ones((1, 1)))[:2]
     np.testing.assert_allclose(8 * variance**0.5 / (mean[1] - mean[0]), 3 / 1000**0.5, rtol=0.05)
@@ -127,7 +127,7 @@ def test_rows_one_at_a_time_give_the_bounds_of_one_batch(d):
 
 def clicks(counts, oracle=None):
     """A learner after (clicks, pulls) for each arm."""
-    learner = hj.Learner(len(counts), 1, oracle)
+    learner = hj.Learner(len(counts), 1, oracle, seed=0)
     arms = np.repeat(range(len(counts)), [pulls for _, pulls in counts])
     rewards = np.concatenate([np.arange(pulls) < paid for paid, pulls in counts])
     learner.update(np.ones(len(arms)), arms, rewards)
@@ -190,6 +190,7 @@ def test_bounds_say_when_they_cannot_cover_even_after_saving(shape, tmp_path):
     noise = random.pareto(1.5, len(x)) if shape == "heavy tail" else random.normal(size=len(x))
     learner.update(x, random.integers(2, size=len(x)), x ** (1 + (shape == "curved")) + noise)
     learner.save(tmp_path / "learner.zip")
+    words = "misses a pattern" if shape == "curved" else shape
     for each in (learner, hj.Learner.load(tmp_path / "learner.zip")):
         doubts = each.bounds([0.0]).attrs.get("doubts", [])
-        assert [shape in doubt for doubt in doubts] == [True] * (shape != "clean")
+        assert [words in doubt for doubt in doubts] == [True] * (shape != "clean")

@@ -171,7 +171,7 @@ def test_the_default_covers_and_has_no_units(count):
 @pytest.mark.slow
 def test_a_tabular_learner_serves_it(tmp_path):
     oracle = hj.LSVIUCB(features=[[[1, 0], [0, 1]], [[0.9, 0.1], [0.1, 0.9]]])
-    learner = hj.TabularLearner(["seen", "new"], ["a", "b"], horizon=1, oracle=oracle)
+    learner = hj.TabularLearner(["seen", "new"], ["a", "b"], horizon=1, oracle=oracle, seed=0)
     learner.update(["seen"] * 100, ["a", "b"] * 50, [0.0, 1.0] * 50, ["seen"] * 100)
     learner.save(tmp_path / "learner.zip")
     with pytest.raises(ValueError, match="pass it in"):
