@@ -27,7 +27,9 @@ MAX_TRIALS, MIN_TRIALS = 40, 10
 # Seconds here are estimates from a model's size, so a forecast's size is the same on any machine.
 USUAL_SECONDS, MOST_SECONDS = 3.5, 12.0
 MAX_DRAWN_ENTRIES = 5e5  # of one MDP
-BATCHES = 60, 45, 30  # in a bandit's trial, as time allows
+# In a bandit's trial, as time allows. An oracle that does not sample sends a whole batch of like
+# rows to one arm, so it needs smaller ones.
+BATCHES, SMALL_BATCHES = (60, 45, 30), (300, 200, 120)
 LANDMARKS = 64, 48, 32, 24, 16
 DESIGN_WORK = 1e6  # in one step of the search
 SHORTEST_FORECAST = 0.01  # as a fraction of the default length
@@ -69,9 +71,9 @@ class BanditPlan(NamedTuple):
     each: float
 
 
-def bandit_plan(spec: LinearSpec, model: str, work: int | None) -> BanditPlan:
+def bandit_plan(spec: LinearSpec, model: str, samples: bool, work: int | None) -> BanditPlan:
     """The finest that there is time for. With no `work` for a decision, it is a kernel's."""
-    for landmarks, batches in product(LANDMARKS, BATCHES):
+    for landmarks, batches in product(LANDMARKS, BATCHES if samples else SMALL_BATCHES + BATCHES):
         size = (work / spec.n_arms) ** 0.5 if work else spec.n_features + landmarks
         update = 3e-3 + spec.n_models * (2e-5 + 4e-7 * size**2 + 1e-9 * size**3)
         update += (model == "logistic") * (2 * update + 3e-4 * size)  # Newton's passes over rows

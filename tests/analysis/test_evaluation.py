@@ -97,6 +97,7 @@ def test_an_interval_is_that_of_the_bayesian_bootstrap():
     ("world", "slack"), [("normal rewards", 1.3), ("purchases", 2), ("uneven weights", 4)]
 )
 @pytest.mark.slow
+@pytest.mark.usefixtures("no_kernel")
 def test_intervals_hold_the_truth_without_being_far_wider_than_the_textbook_s(world, slack):
     n_logs = 120
     means = score(WORLDS[world].evaluated, n_logs)

@@ -177,6 +177,7 @@ def test_a_click_rate_is_never_below_zero():
 
 @pytest.mark.slow
 @pytest.mark.parametrize("world", WORLDS)
+@pytest.mark.usefixtures("no_kernel")
 def test_every_interval_covers_or_says_so(world):
     n_logs = 40 if WORLDS[world].n_rows < 10_000 else 15
     found = pd.concat(

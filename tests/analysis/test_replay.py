@@ -57,6 +57,7 @@ def test_it_tells_apart_learners_that_evaluate_cannot():
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("no_kernel")
 def test_values_and_differences_are_those_of_real_runs():
     truth = np.array([np.mean([online(x, 300, seed) for seed in range(60)]) for x in PAIR.values()])
     found = [hj.replay(logged(seed), PAIR, seed=seed) for seed in range(60)]

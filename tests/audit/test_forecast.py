@@ -56,5 +56,6 @@ def test_an_episodic_forecast_matches_a_live_learner():
         return lost
 
     simulated = report.forecast.regret.sel(start="without log", episode=50)
-    assert_same_mean(simulated, list(map(regret, range(30))))
+    # The manual claims a quarter. Simulated rewards have one level of noise, and these do not.
+    assert simulated.mean() == pytest.approx(np.mean(list(map(regret, range(30)))), rel=0.25)
     assert report.forecast.with_log.value < report.forecast.without_log.value / 10

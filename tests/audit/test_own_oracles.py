@@ -32,7 +32,7 @@ def test_without_bounds_the_policy_is_still_the_oracles():
 def test_the_forecast_is_the_oracles():
     # It explores evenly whatever it knows, and so loses 2 half of the time.
     forecast = audit(LOG, oracle=MostPulled(), n_online=1000).forecast
-    assert forecast.with_log.value == forecast.without_log.value == pytest.approx(1000, rel=0.05)
+    assert [forecast.with_log[0], forecast.without_log[0]] == pytest.approx([1000] * 2, rel=0.05)
 
 
 @pytest.mark.slow

@@ -6,10 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 import xarray as xr
+from scipy import special
 
 from hybrid_jax.analysis.evaluation import balance, reliability
 from hybrid_jax.analysis.evaluation.balance import InvalidLogError
 from hybrid_jax.analysis.evaluation.blind_spots import blind_spot
+from hybrid_jax.analysis.evaluation.partitions import FEW_ROWS
 from hybrid_jax.analysis.evaluation.policies import Probabilities, as_probabilities
 from hybrid_jax.analysis.evaluation.weighing import Means, PerRow, Rows, reward_model, weigh
 from hybrid_jax.choosing.bandits import choose
@@ -195,7 +197,10 @@ def _check_weights(log: BanditLog, weights: PerRow, is_range_known: bool) -> Non
         raise InvalidLogError(
             "the policy never picks the arm that was logged, so the log says nothing of its value"
         )
-    mean, lower, upper, _ = _mean(log, weights, 1 - balance.SURPRISE)
+    mean, _, upper, _ = _mean(log, weights, 1 - balance.SURPRISE)
+    # One huge weight is its own standard error, so it can never pass for a pattern.
+    lower = mean + special.ndtri(balance.SURPRISE) * weights.std() / len(weights) ** 0.5
+    lower *= np.count_nonzero(weights) >= FEW_ROWS
     if log.propensities is None and not (lower < 1 + balance.TOLERANCE and upper > 1 - 1e-9):
         raise InvalidLogError(
             f"the log has no propensities, and the policy agrees with it {mean:.3g} times as often "

@@ -59,7 +59,10 @@ class DecisionsCase(Case):
         self._most_rows = limits.bounded_rows(spec, work)
         is_light = self._is_chosen and self._choice.name == "kernel"
         self._plan = limits.bandit_plan(
-            spec, self.model.name, None if is_light else self.oracle.step_work(spec)
+            spec,
+            self.model.name,
+            self.oracle.traits.samples,
+            None if is_light else self.oracle.step_work(spec),
         )
 
         n_arms, d = len(log.arms), log.n_features

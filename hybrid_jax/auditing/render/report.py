@@ -7,7 +7,6 @@ from pathlib import Path
 from hybrid_jax.auditing.destinations import destination
 from hybrid_jax.auditing.findings import Findings
 from hybrid_jax.auditing.render import words
-from hybrid_jax.auditing.render.page import page
 from hybrid_jax.core.files import StrPath, atomic_path
 
 FORMULA_STARTS = ("=", "+", "-", "@")
@@ -30,6 +29,8 @@ class Audit(Findings):
         )
 
     def to_html(self) -> str:
+        from hybrid_jax.auditing.render.page import page  # Matplotlib takes a second to load
+
         return page(self)
 
     def save(self, out: StrPath) -> Path:
