@@ -233,14 +233,13 @@ def main() -> None:
         "--environment", action="append", choices=ENVIRONMENTS, help="by default, all"
     )
     parser.add_argument("--seed", type=int, default=1000, help="of the first log")
-    parser.add_argument(
-        "--forecasts", type=int, default=25, help="of the 50 logs of each environment"
-    )
+    parser.add_argument("--logs", type=int, default=30, help="of each environment")
+    parser.add_argument("--forecasts", type=int, default=10, help="of those logs")
     arguments = parser.parse_args()
     names = arguments.environment or (
         ["shop", "random MDP"] if arguments.quick else list(ENVIRONMENTS)
     )
-    n_logs, n_forecasts = (3, 1) if arguments.quick else (50, arguments.forecasts)
+    n_logs, n_forecasts = (3, 1) if arguments.quick else (arguments.logs, arguments.forecasts)
 
     seeds, means = range(arguments.seed, arguments.seed + n_logs), {}
     for name in names:

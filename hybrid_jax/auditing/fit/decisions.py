@@ -22,7 +22,7 @@ from hybrid_jax.auditing.read import recent_rows, with_intercept
 from hybrid_jax.choosing.bandits import choose
 from hybrid_jax.core.checks import listing
 from hybrid_jax.core.logs import some_rows
-from hybrid_jax.core.warn import collected
+from hybrid_jax.core.warn import collected, warn
 from hybrid_jax.data import row_order
 from hybrid_jax.data.log import BanditLog
 from hybrid_jax.families.linear.environments.disjoint import DisjointBandit
@@ -54,6 +54,8 @@ class DecisionsCase(Case):
         self.model = Model(self.oracle.traits.model, self.oracle, {})
         if self._is_chosen:
             self.model = Model(self._choice.name, self.oracle, self._choice.errors)
+        elif (kept := len(self._choice.rows)) < len(whole):
+            warn(f"with an oracle of your own, give the learner only those {kept:,} latest rows")
         self._ages = np.argsort(row_order.in_time(whole))[rows]
         work = max(each.step_work(spec) for each in (self.oracle, self._chosen))
         self._most_rows = limits.bounded_rows(spec, work)
