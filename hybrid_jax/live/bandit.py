@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from jaxtyping import Float, Int
 
 from hybrid_jax.core import checks
@@ -21,7 +22,7 @@ from hybrid_jax.live.catalogue import Catalogue
 from hybrid_jax.live.caveats import Caveats
 from hybrid_jax.live.features import Features
 from hybrid_jax.live.history import History, no_rows
-from hybrid_jax.live.inputs import Encoder, plain_features
+from hybrid_jax.live.inputs import Encoder, plain_features, read_rewards
 from hybrid_jax.live.journal import widened
 from hybrid_jax.live.merging import Adopted
 from hybrid_jax.live.requests import Requests
@@ -85,6 +86,8 @@ class BanditCore(BaseLearner[LinearSpec]):
         """The rows that are new to it: in the order given, or else in that of time."""
         pulled, marks = self._arms.known.positions("the log", log.arms)[log.actions], _marks(log)
         is_known = self._ids.holds(marks)
+        if not log.encoding.is_cost:  # it may be a column of costs that was read as rewards
+            read_rewards(self._inputs, pd.Series(log.rewards, name=log.encoding.reward), None)
         if rows is None and (log.times is not None or (log.ids is not None and is_known.any())):
             rows = row_order.in_time(log)
             rows = rows if log.ids is None else rows[~is_known[rows]]

@@ -54,7 +54,8 @@ def read_rewards(inputs: Features, rewards: Any, costs: Any) -> Float[np.ndarray
         if (values * inputs.reward_sign <= 0).all() and (inputs.reward_sign or is_named):
             raise ValueError(
                 "the log held costs, and these rewards look like costs too. Pass costs as "
-                "update(contexts, arms, costs=...), and a reward r as the cost −r"
+                "update(contexts, arms, costs=...), or read them with cost=. A reward r is the "
+                "cost −r"
             )
     return values
 

@@ -9,7 +9,7 @@ import json
 import math
 import zipfile
 import zlib
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, TypeVar
 
 import jax
@@ -100,6 +100,11 @@ def load(
         _check_settings(path, saved, builders, oracle)
         if saved["version"] < 3:
             oracle = migrations.with_fixed_ridge(oracle, saved["oracle"])
+        changes = (
+            "; ".join(differences(saved["oracle"], describe(oracle), "oracle")) if oracle else ""
+        )
+        if changes:  # another oracle cannot merge with this one's copies
+            saved["snapshots"] = []
         try:
             build = builders[saved["kind"]]
             learner = build(oracle=oracle or _built_in(saved["oracle"]), **saved["learner"])
@@ -107,7 +112,7 @@ def load(
         except DAMAGE as error:
             cause = "is damaged" if oracle is None else f"does not suit {oracle}, or is damaged"
             raise ValueError(f"{path} {cause}: {error}") from None
-    if oracle and (changes := "; ".join(differences(saved["oracle"], describe(oracle), "oracle"))):
+    if changes:
         warn(f"{path} was saved with another oracle: {changes}")
         learner.agent.learn([], offline=False)
     if seed is not None:
@@ -164,9 +169,11 @@ def _built_in(described: Json) -> Json:
     return kind(**{key: _built_in(value) for key, value in settings.items()})
 
 
-def _read_arrays(archive: zipfile.ZipFile, most_bytes: int) -> dict[str, np.ndarray]:
+def _read_arrays(
+    archive: zipfile.ZipFile, names: Iterable[str], most_bytes: int
+) -> dict[str, np.ndarray]:
     arrays = {}
-    for name in set(archive.namelist()) - {SETTINGS}:
+    for name in names:
         with archive.open(name) as member:
             # The header is checked first, so that a file cannot ask for more memory than is due.
             np.lib.format.read_magic(member)
@@ -192,7 +199,8 @@ def _fill(learner: Any, archive: zipfile.ZipFile, saved: dict[str, Json]) -> Non
         n_ids = min(n_ids, archive.getinfo("ids.npy").compress_size)
     blank["ids"] = np.broadcast_to(np.uint64(0), n_ids)
     wanted = by_path(blank)
-    arrays = _read_arrays(archive, 2 * sum(x.nbytes for x in wanted.values()) + 2**20)
+    names = {x for x in archive.namelist() if listed or not x.startswith("snapshots.")} - {SETTINGS}
+    arrays = _read_arrays(archive, names, 2 * sum(x.nbytes for x in wanted.values()) + 2**20)
     if saved["version"] < VERSION:
         arrays = migrations.learner(saved, arrays, wanted)
     if strays := wanted.keys() ^ arrays.keys():

@@ -139,6 +139,8 @@ def test_costs_are_never_taken_for_rewards():
     learner = hj.Learner.from_log(hj.read_log(table, action="arm", cost="cost"))
     with pytest.raises(ValueError, match="look like costs"):
         learner.update(table, table.arm, table.cost)
+    with pytest.raises(ValueError, match="look like costs"):
+        learner.update(hj.read_log(table[:10], action="arm", reward="cost"))
     learner.update(table, table.arm, costs=table.cost)
     learner.update(table, table.arm, -table.cost)
     np.testing.assert_allclose(learner.bounds({}).estimate, [[-1, -5]], atol=0.01)

@@ -178,3 +178,13 @@ def test_kernels_that_built_other_features_merge_only_by_rows(tmp_path):
         first.merge(through_a_file(second, tmp_path))
     first.merge(through_a_file(second, tmp_path, mergeable=True))
     assert_alike(first, second, x[:5])
+
+
+def test_a_file_with_earlier_sums_opens_under_a_wrapper_of_your_own(tmp_path):
+    class Mine(hj.Wrapper):
+        pass
+
+    worker = through_a_file(hj.Learner.from_log(LOG, hj.LinUCB(1)), tmp_path)
+    teach(worker, TABLE[300:]).save(tmp_path / "worker")
+    with pytest.warns(hj.DataWarning, match="another oracle"):
+        assert_alike(hj.Learner.load(tmp_path / "worker", Mine(hj.LinUCB(1))), worker)
