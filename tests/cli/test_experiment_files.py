@@ -36,8 +36,8 @@ def test_the_examples_are_valid_calls(file):
 
 
 def test_every_public_component_has_a_type():
-    # Wrapper is for subclassing, and Sampled takes a function: no file can hold either.
-    bases = (hj.Environment, hj.Oracle, hj.Behavior, hj.Wrapper, hj.Sampled)
+    # These are for subclassing, and Sampled takes a function: no file can hold any of them.
+    bases = (hj.Environment, hj.StepEnvironment, hj.Oracle, hj.Behavior, hj.Wrapper, hj.Sampled)
     classes = {name: kind for name in hj.__all__ if inspect.isclass(kind := getattr(hj, name))}
     built_in = {name for name, k in classes.items() if issubclass(k, bases) and k not in bases}
     assert len(built_in) >= 12

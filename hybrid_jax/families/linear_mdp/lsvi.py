@@ -38,7 +38,19 @@ class LSVIState(NamedTuple):
     arrivals: Sum
 
 
-class LSVIUCB(Oracle[MDPSizes, LSVIState]):
+class OrForVectors:
+    """Given a function as `features`, the constructor makes the oracle for vector observations.
+
+    It is a base, so that the class's signature stays that of its fields.
+    """
+
+    def __new__(cls, *positional: Any, **settings: Any) -> Any:
+        if callable(settings.get("features")):
+            return vector_lsvi.LSVIUCB(*positional, **settings)
+        return super().__new__(cls)
+
+
+class LSVIUCB(OrForVectors, Oracle[MDPSizes, LSVIState]):
     """LSVI-UCB (Jin, Yang, Wang and Jordan, 2020). From the last step back to the first,
 
         Λ = λI + Σφφᵀ,   w = Λ⁻¹Σφ·(r + V(s′)),   Q = φᵀw ± β‖φ‖ in the Λ⁻¹ norm,
@@ -71,11 +83,6 @@ class LSVIUCB(Oracle[MDPSizes, LSVIState]):
     features: Float[Array, "states actions d"] = None
 
     fits = (MDPSizes,)
-
-    def __new__(cls, *positional: Any, **settings: Any) -> Any:
-        if callable(settings.get("features")):
-            return vector_lsvi.LSVIUCB(*positional, **settings)
-        return super().__new__(cls)
 
     def __post_init__(self) -> None:
         penalty, features = self.ridge, self.features
