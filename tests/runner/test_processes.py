@@ -109,7 +109,7 @@ trials = 3
 env = { type = "CombinationLock", horizon = 2, n_actions = 2 }
 log_env = { type = "CombinationLock", horizon = 2, n_actions = 2, seed = [0, 1] }
 behavior = { type = "Demonstrator", epsilon = 0.5 }
-oracle = { type = "Uniform" }
+oracle = { type = "BehaviorCloning", hidden = [], offline_updates = 20 }
 """
 
 
@@ -117,7 +117,8 @@ def test_two_processes_give_the_values_and_steps_that_one_does(tmp_path):
     (file := tmp_path / "lock.toml").write_text(LOCK)
     assert execute(["run", str(file), "--out", str(tmp_path / "one")]) == 0
     with pair("--out", tmp_path / "two", files=(file, file)) as processes:
-        assert [finish(process)[0] for process in processes] == [0, 0]
+        for status, errors in map(finish, processes):
+            assert status == 0, errors
     one, two = (xr.load_dataset(tmp_path / name / "lock.nc") for name in ("one", "two"))
     xr.testing.assert_identical(one, two)
     assert one["steps"].sel(episode=20).values.ravel().tolist() == [40] * 6
