@@ -106,7 +106,7 @@ class Process:
         best, lost = self.env.action_values, 0.0
         for _ in range(self.n_online):
             steps = self._episode(learner.act, random)
-            learner.update(*map(list, zip(*steps, strict=True)))
+            learner.update(*map(list, zip(*steps, strict=True)), step=np.arange(len(steps)))
             # Summed along an episode, these shortfalls have the episode's regret as their mean.
             lost += sum(best[h, s].max() - best[h, s, a] for h, (s, a, *_) in enumerate(steps))
         return lost
