@@ -81,6 +81,7 @@ def test_a_floor_is_met_exactly_if_it_binds_and_changes_nothing_if_not():
     np.testing.assert_allclose(design(BANDIT, min_reward=-5), design(BANDIT))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("env", "best"), [(BANDIT, 1.0), (MDP, MDP.optimal_value)])
 def test_the_highest_floor_is_the_optimal_value(env, best):
     assert value(env, design(env, min_reward=best)) == pytest.approx(best)
@@ -100,6 +101,7 @@ def test_a_log_that_must_stand_alone_shows_the_optimal_policy():
     np.testing.assert_array_equal(table.argmax(axis=-1), MDP.action_values.argmax(axis=-1))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "oracle", [None, hj.PosteriorSampling(), hj.LinUCB(beta=2.0, max_bias=0.1)]
 )

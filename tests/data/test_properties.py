@@ -4,6 +4,7 @@ import json
 
 import numpy as np
 import pandas as pd
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -49,6 +50,7 @@ def everything(log):
     return repr(log.arms), log.encoding.names, [np.asarray(part).tolist() for part in parts]
 
 
+@pytest.mark.slow
 @given(tables())
 def test_the_same_table_gives_the_same_log_from_every_format(tmp_path_factory, drawn):
     (frame, options), folder = drawn, tmp_path_factory.mktemp("formats")

@@ -150,7 +150,7 @@ def test_a_category_of_many_levels():
     rows = {"shop_id": shop, "arm": 0, "r": 1.0 * (shop == 3)}
     log = hj.read_log(rows, action="arm", reward="r", context="shop_id", max_levels=10)
     assert log.encoding.categories[0].levels == (*range(10), "(other)")
-    learner = hj.Learner.from_log(log)
+    learner = hj.Learner.from_log(log, hj.LinUCB())
     learner.update({"shop_id": -1}, 0, 0.0)
     assert learner.spec.n_features == 12
     found = learner.bounds({"shop_id": [3, 77_777, -2]})["estimate"]

@@ -54,6 +54,7 @@ def test_a_learner_from_a_log(column, paid):
     assert answers(column, paid) == answers(SAME, SAME)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("oracle", ORACLES)
 @settings(max_examples=6)
 @given(SEEDS, st.tuples(st.sampled_from([1e-9, 7.0, 1e9]), st.sampled_from([0, -3, 100])))

@@ -46,6 +46,7 @@ def test_decisions_are_read_back_and_learned_once(suffix, tmp_path):
         assert learner.n_rows == 550
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("shared", [False, True])
 def test_the_propensities_of_a_slate_are_its_frequencies(shared):
     random, learner = np.random.default_rng(0), hj.Learner(4, 2, shared=shared, seed=0)

@@ -161,7 +161,7 @@ def test_a_learner_knows_the_rows_that_it_learned_from(levels, tmp_path):
 
     contexts = random.integers(levels, size=(6000, 2))
     log = log_of(contexts)
-    hj.Learner.from_log(log.take(slice(3000))).save(tmp_path / "learner.zip")
+    hj.Learner.from_log(log.take(slice(3000)), hj.LinUCB()).save(tmp_path / "learner.zip")
     learner = hj.Learner.load(tmp_path / "learner.zip")
     assert learner.has_learned_from(log.take(slice(3000)))
     assert not learner.has_learned_from(log.take(slice(3000, None)))

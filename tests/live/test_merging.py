@@ -52,6 +52,7 @@ def through_a_file(learner, folder, **options):
     return hj.Learner.load(folder / "passed")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("has_rows", [True, False])
 @given(moves=st.lists(st.tuples(*[st.integers(0, 2)] * 2), max_size=8))
 def test_no_order_of_learning_and_merging_counts_a_row_twice(has_rows, moves):

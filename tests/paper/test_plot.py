@@ -81,6 +81,7 @@ def test_users_text_stays_text_after_a_round_trip(tmp_path):
     assert all(text in page.getvalue() for text in ["$x^$", "_hidden", "$o^$", "$e^$", "$g^$"])
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("error::UserWarning", "error::RuntimeWarning")
 @pytest.mark.parametrize(
     ("result", "panels", "curves"),

@@ -91,6 +91,7 @@ def test_a_finished_run_is_only_read(folder, unbroken, monkeypatch):
     assert contents(folder) == before
 
 
+@pytest.mark.slow
 def test_each_value_is_written_once_however_often_it_saves(tmp_path):
     every_episode = {"checkpoints": range(20_001), "n_offline": 0, "trials": 54}
     with stopped_after(39):
@@ -99,6 +100,7 @@ def test_each_value_is_written_once_however_often_it_saves(tmp_path):
     assert sum(map(len, contents(tmp_path).values())) < 1.05 * 2 * result["regret"].nbytes
 
 
+@pytest.mark.slow
 def test_a_run_of_no_episodes_can_be_saved(tmp_path):
     first, second = (tiny_run(resume=tmp_path, n_online=0) for _ in range(2))
     xr.testing.assert_identical(first, second)

@@ -55,6 +55,7 @@ def answers(oracle, spec, state):
     return oracle.bounds(spec, state, None), [oracle.policy(spec, state, rule) for rule in RULES]
 
 
+@pytest.mark.slow
 @given(st.integers(0, 99), st.floats(0, 2), st.floats(0.1, 3))
 def test_it_matches_the_plain_algorithm(seed, beta, ridge):
     env, oracle = (

@@ -9,6 +9,7 @@ from hybrid_jax.paper.movielens.nonnegative import factorise, squared_distance
 from hybrid_jax.paper.movielens.ratings import read_ratings
 
 
+@pytest.mark.slow
 def test_completion_predicts_the_entries_it_never_saw(u_data, true_stars):
     ratings = read_ratings(u_data)
     completion = complete(ratings, np.random.default_rng(0))
