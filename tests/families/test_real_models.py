@@ -12,7 +12,7 @@ from scipy.spatial.distance import cdist
 import hybrid_jax as hj
 from hybrid_jax.core.compiled_agent import CompiledAgent, make_agent
 from hybrid_jax.families.kernel.basis import Basis
-from hybrid_jax.families.kernel.search import left_out_errors
+from hybrid_jax.families.kernel.scales import left_out_errors
 from hybrid_jax.families.linear import standard, trust
 from hybrid_jax.families.logistic import fit as logistic
 

@@ -12,7 +12,7 @@ from hybrid_jax.core.components import static
 from hybrid_jax.core.policies import Bounds, Rule
 from hybrid_jax.core.trajectory import Trajectory
 from hybrid_jax.families.kernel.basis import Basis
-from hybrid_jax.families.kernel.search import search
+from hybrid_jax.families.kernel.scales import search
 from hybrid_jax.families.linear import standard
 from hybrid_jax.families.linear.moments import Moments
 from hybrid_jax.families.linear.parts import Fit, Prediction
