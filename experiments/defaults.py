@@ -185,7 +185,7 @@ def inside(env: Any, oracle: Any, state: Any) -> jax.Array:
             for rule in ("pessimism", "optimism")
         )
     else:
-        bounds = jax.vmap(lambda features: oracle.interval(state, features))(env.columns)
+        bounds = jax.vmap(lambda features: oracle.bounds(env.spec, state, features))(env.columns)
         truth = env.means
         lower, upper = bounds.lower.reshape(truth.shape), bounds.upper.reshape(truth.shape)
     rounding = 1e-6 * abs(truth).max()

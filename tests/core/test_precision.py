@@ -17,11 +17,13 @@ def test_bonuses_stay_within_a_hundredth_of_a_fresh_float64_solve():
 
     # Metrics are read before the block's closing refit, when the rank-one drift is at its largest.
     metrics = tuple(
-        lambda env, oracle, state, arm=arm: oracle.interval(state, env.columns[0]).bonus[0, arm]
+        lambda env, oracle, state, arm=arm: oracle.bounds(env.spec, state, env.columns[0]).bonus[
+            arm
+        ]
         for arm in range(0, 100, 10)
     )
     trials, arms, stops = programs.Batch.of(0, [0]), [], programs.Stops.of([BLOCK], BLOCK, BLOCK)
-    state = programs.start(env, oracle, trials)
+    state = programs.init(env, oracle, trials)
     for block in np.arange(MILLION // BLOCK, dtype="int32"):
         state, told, measures, _ = programs.online_block(
             env, oracle, trials, state, block, stops, rule="optimism", metrics=metrics
