@@ -7,7 +7,6 @@ Each check is printed with its target, and as met or missed.
 
 import argparse
 import math
-import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -185,7 +184,7 @@ def inside(env: Any, oracle: Any, state: Any) -> jax.Array:
             for rule in ("pessimism", "optimism")
         )
     else:
-        bounds = jax.vmap(lambda features: oracle.interval(state, features))(env.columns)
+        bounds = jax.vmap(lambda features: oracle.bounds(env.spec, state, features))(env.columns)
         truth = env.means
         lower, upper = bounds.lower.reshape(truth.shape), bounds.upper.reshape(truth.shape)
     rounding = 1e-6 * abs(truth).max()
@@ -212,7 +211,6 @@ def random_instance(family: str, index: int) -> Any:
 
 def check_coverage(family: str, oracle: hj.Oracle, instances: int) -> Iterator[Check]:
     """Coverage while the oracle itself chooses the data, with no log and after a Boltzmann one."""
-    warnings.filterwarnings("ignore", "anytime=True has no guarantee")  # hence this measurement
     shares = xr.concat(
         [
             hj.run(
