@@ -160,7 +160,7 @@ def main() -> None:
     else:
         parser.error("--tables must name a folder of CSV files")
 
-    oracles = {"default": None, "LinUCB": hj.LinUCB(), "KernelUCB": hj.KernelUCB()}
+    oracles = {"default": None, "LinUCB": hj.LinUCB()}
     players = {name: partial(ours, oracle) for name, oracle in oracles.items()}
     for name, module, play in [
         ("VW", "vowpalwabbit", vowpal_wabbit),

@@ -134,10 +134,10 @@ class CompiledAgent(Agent[SpecT, StateT]):
             state, (leaves, structure) = state if after is None else after, jax.tree.flatten(answer)
             answers.append([np.asarray(part)[:count] for part in leaves])
         whole = answers[0] if len(answers) == 1 else map(np.concatenate, zip(*answers, strict=True))
-        return state, structure.unflatten(whole)
+        return state, jax.tree.unflatten(structure, whole)
 
 
-def _padded(rows: Tree, more_entries: int = 0) -> Iterable[tuple[Tree, int]]:
+def _padded(rows: Any, more_entries: int = 0) -> Iterable[tuple[Any, int]]:
     """Batches of one size, each with the number of its rows that are not padding."""
     leaves, structure = jax.tree.flatten(rows)
     entries = more_entries + sum(leaf[:1].size for leaf in leaves)
@@ -150,7 +150,7 @@ def _padded(rows: Tree, more_entries: int = 0) -> Iterable[tuple[Tree, int]]:
                 np.zeros((size, *part.shape[1:]), "int32" if part.dtype.kind == "i" else part.dtype)
             )
             batch[-1][:count] = part[first : first + count]
-        yield structure.unflatten(batch), count
+        yield jax.tree.unflatten(structure, batch), count
 
 
 def _keys_aside(rng: np.random.Generator, n: int) -> UInt32[np.ndarray, "n 2"]:
@@ -188,7 +188,7 @@ class _EachRow:
     def __call__(
         self, oracle: Oracle, spec: Spec, state: StateT, rows: Array, count: int
     ) -> tuple[StateT | None, Array]:
-        size, changes = len(jax.tree.leaves(rows)[0]), []
+        size, changes = len(jax.tree.leaves(rows)[0]), list[bool]()
 
         @jax.jit
         def one(oracle: Oracle, spec: Spec, state: StateT, row: Array) -> tuple[StateT, Array]:

@@ -18,7 +18,7 @@ from hybrid_jax.data.encoding import MAX_FEATURES
 from hybrid_jax.data.log import BanditLog
 from hybrid_jax.data.series_order import refuse_other_orders
 from hybrid_jax.live import record, storage
-from hybrid_jax.live.bandit import BanditCore
+from hybrid_jax.live.bandit_core import BanditCore
 from hybrid_jax.live.base import locked
 from hybrid_jax.live.features import Features
 from hybrid_jax.live.inputs import one_each, read_rewards
@@ -168,7 +168,7 @@ class Learner(BanditCore):
 
     @locked
     def has_learned_from(self, log: BanditLog) -> bool:
-        """Whether a fair fraction of a log's rows are among those that it has learned from.
+        """Whether many of a log's rows are among those that it has learned from.
 
         Its own choices look better on such rows than they are.
         """

@@ -21,7 +21,7 @@ COEFFICIENTS = {"gap": "concentrability", "regret": LOWER}
 THEOREMS = {"gap": "Theorem 3.1", "regret": "Theorem 3.2"}
 
 
-class Fit(NamedTuple):
+class FittedBound(NamedTuple):
     """`rate` is the bound without its constant."""
 
     cells: list[Cell]
@@ -45,7 +45,7 @@ def has_coefficients(result: xr.Dataset) -> bool:
     return all(name in result for name in COEFFICIENTS.values())
 
 
-def fit_bound(result: xr.Dataset, variable: str) -> Fit:
+def fit_bound(result: xr.Dataset, variable: str) -> FittedBound:
     """The fit for "gap" or "regret" under Algorithm 1, after one online episode or more."""
     result = result.isel(episode=result["episode"] > 0)
     cells, episodes = cells_of(result, variable).distinct, result["episode"].values
@@ -54,7 +54,7 @@ def fit_bound(result: xr.Dataset, variable: str) -> Fit:
     size = np.add.outer(worth, episodes)
     rate = (episodes if variable == "regret" else 1) / np.sqrt(size)
     measured = np.array([cell.values.mean("trial") for cell in cells], "float64")
-    return Fit(cells, episodes, size, rate, measured)
+    return FittedBound(cells, episodes, size, rate, measured)
 
 
 def theory_notes(result: xr.Dataset) -> list[str]:

@@ -65,7 +65,7 @@ def test_left_out_errors_are_those_of_refitting():
     x, arms, rewards = clicks(30)
     steps = hj.Trajectory.pulls(x, arms, rewards)
     fit = standard.refit(
-        standard.absorb(standard.empty(hj.LinearSpec(3, 2, True), np), steps), standard.Options()
+        standard.absorb(standard.empty(hj.LinearSpec(3, 2, True), np), steps), standard.FitOptions()
     )
     z, y = fit.scores(x.T).T, fit.standardiser.take(-1).scores(rewards)
     for i, error in enumerate(left_out_errors(fit, steps)):

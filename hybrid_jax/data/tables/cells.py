@@ -130,7 +130,7 @@ class Cells(NamedTuple):
 
 
 @dataclass
-class Block:
+class CellBlock:
     """Some rows of one file.
 
     Attributes:
@@ -154,7 +154,7 @@ class Block:
     index: pd.Index | None = None
 
 
-def decimal_marks(block: Block, request: Request) -> dict[int, str | None]:
+def decimal_marks(block: CellBlock, request: Request) -> dict[int, str | None]:
     """Each column's decimal mark: as stated, as its own cells show, or as the other columns do."""
     if request.decimal is not None:
         return dict.fromkeys(block.columns, request.decimal)
@@ -171,14 +171,14 @@ def decimal_marks(block: Block, request: Request) -> dict[int, str | None]:
     return {i: own.get(i) or usual for i in block.columns}
 
 
-def from_records(records: Sequence[Mapping[Any, Any]], request: Request, **more: Any) -> Block:
+def from_records(records: Sequence[Mapping[Any, Any]], request: Request, **more: Any) -> CellBlock:
     header = list(dict.fromkeys(key for keys in dict.fromkeys(map(tuple, records)) for key in keys))
     taken = ((i, key) for i, key in enumerate(header) if request.takes(key))
     columns = {i: Cells.of([record.get(key) for record in records]) for i, key in taken}
-    return Block(header, columns, len(records), is_sparse=True, **more)
+    return CellBlock(header, columns, len(records), is_sparse=True, **more)
 
 
-def unnest(block: Block, request: Request) -> None:
+def unnest(block: CellBlock, request: Request) -> None:
     """Add the parts of columns of dicts, under paths such as "user.age"."""
     todo = list(block.columns)
     for place in todo:

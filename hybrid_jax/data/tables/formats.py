@@ -20,14 +20,14 @@ import pandas as pd
 from hybrid_jax.core.checks import listing
 from hybrid_jax.data.names import matches
 from hybrid_jax.data.tables import parquet
-from hybrid_jax.data.tables.cells import BLOCK_ROWS, Block, Cells, Request, from_records
-from hybrid_jax.data.tables.layout import HEAD_ROWS, Layout, Row
+from hybrid_jax.data.tables.cells import BLOCK_ROWS, CellBlock, Cells, Request, from_records
+from hybrid_jax.data.tables.layout import HEAD_ROWS, Row, TableLayout
 from hybrid_jax.data.tables.text import read_text
 
 JSON_START = re.compile(r'[\[\s]*\{\s*"')
 
 
-def frame_block(source: Any, request: Request) -> Block:
+def frame_block(source: Any, request: Request) -> CellBlock:
     """Of a data frame, anything with `to_pandas`, a dict of columns or a list of dicts."""
     if isinstance(source, list) and all(isinstance(row, Mapping) for row in source):
         return from_records(source, request)
@@ -44,7 +44,7 @@ def frame_block(source: Any, request: Request) -> Block:
     levels = (x for x in index.names if x is not None and not matches(x, list(source.columns)))
     named += [(level, index.get_level_values(level)) for level in levels]
     columns = {i: Cells.of(column) for i, (name, column) in enumerate(named) if request.takes(name)}
-    block = Block([name for name, _ in named], columns, len(source), index)
+    block = CellBlock([name for name, _ in named], columns, len(source), index)
     block.categorical = [name for name, column in named if column.dtype == "category"]
     block.index = index if has_index else None
     return block
@@ -83,7 +83,7 @@ def decoded(file: IO[bytes], encoding: str) -> Iterator[tuple[list[str], TextIO]
 
 def file_blocks(
     name: str, path: Path, request: Request, database: Callable[[], parquet.Reader]
-) -> Iterator[Block]:
+) -> Iterator[CellBlock]:
     with opened(path, request) as file:
         magic = file.read(4)
         file.seek(0)
@@ -104,7 +104,7 @@ def file_blocks(
                 yield from (_json_blocks if is_json else read_text)(name, head, text, request)
 
 
-def _json_blocks(name: str, head: list[str], file: TextIO, request: Request) -> Iterator[Block]:
+def _json_blocks(name: str, head: list[str], file: TextIO, request: Request) -> Iterator[CellBlock]:
     """An object on each line, or else one list of them."""
 
     def parsed(number: int, text: str) -> Any:
@@ -115,7 +115,7 @@ def _json_blocks(name: str, head: list[str], file: TextIO, request: Request) -> 
             cause = getattr(error, "msg", error)
             raise ValueError(f"line {line:,} of {name} is not JSON: {cause}") from None
 
-    def block(records: list[Any], lines: Any) -> Block:
+    def block(records: list[Any], lines: Any) -> CellBlock:
         for row in [i for i, record in enumerate(records) if type(record) is not dict][:1]:
             place = f"entry {row + 1:,}" if lines is None else f"line {lines[row]:,}"
             raise ValueError(f"{place} of {name} is not a JSON object, as each row must be")
@@ -134,7 +134,7 @@ def _json_blocks(name: str, head: list[str], file: TextIO, request: Request) -> 
         yield block(records, np.array([number for number, _ in pairs]))
 
 
-def _workbook_blocks(name: str, file: IO[bytes], request: Request) -> Iterator[Block]:
+def _workbook_blocks(name: str, file: IO[bytes], request: Request) -> Iterator[CellBlock]:
     """Of the named sheet, or else of the one that has the columns."""
     try:
         import openpyxl
@@ -162,15 +162,15 @@ def _workbook_blocks(name: str, file: IO[bytes], request: Request) -> Iterator[B
         ) from None
 
 
-def _sheet_layout(sheet: Any, request: Request) -> Layout | None:
+def _sheet_layout(sheet: Any, request: Request) -> TableLayout | None:
     sheet.reset_dimensions()  # some writers state too few rows
     head = islice(sheet.iter_rows(values_only=True), HEAD_ROWS)
     texts = (["" if cell is None else str(cell).strip() for cell in row] for row in head)
     rows = [Row(line, line, cells) for line, cells in enumerate(texts, 1) if any(cells)]
-    return Layout.of(rows, request.expected) if rows else None
+    return TableLayout.of(rows, request.expected) if rows else None
 
 
-def _sheet_blocks(sheet: Any, layout: Layout, request: Request) -> Iterator[Block]:
+def _sheet_blocks(sheet: Any, layout: TableLayout, request: Request) -> Iterator[CellBlock]:
     """Cells under no name, such as a note beside the table, are no part of it."""
     named = [i for i, name in enumerate(layout.header) if name]
     first = layout.top.line + layout.has_header
@@ -184,6 +184,6 @@ def _sheet_blocks(sheet: Any, layout: Layout, request: Request) -> Iterator[Bloc
     while rows := list(islice(filled, BLOCK_ROWS)):
         columns = {i: Cells.of([row[i] for _, row in rows]) for i in taken}
         lines = np.array([line for line, _ in rows])
-        yield Block(
+        yield CellBlock(
             layout.header, columns, len(rows), lines, is_untyped=True, has_header=layout.has_header
         )

@@ -31,7 +31,7 @@ class Row(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Layout:
+class TableLayout:
     """A header, or default names if there is none, with the rows above and the first ones below."""
 
     header: list[str]
@@ -97,13 +97,13 @@ class Layout:
                 )
 
 
-def separated(head: Sequence[str], expected: Collection[str]) -> tuple[str, Layout] | None:
+def separated(head: Sequence[str], expected: Collection[str]) -> tuple[str, TableLayout] | None:
     """The separator and layout of a file that starts with these lines, unless they are empty."""
     text = "".join(head)
-    options: list[tuple[tuple[int, ...], int, str, Layout]] = []
+    options: list[tuple[tuple[int, ...], int, str, TableLayout]] = []
     for separator in (x for x in SEPARATORS if x in text or x == ","):
         if rows := list(split(head, separator)):
-            layout, width = Layout.of(rows, expected), usual_width(rows)
+            layout, width = TableLayout.of(rows, expected), usual_width(rows)
             if expected and layout.found == len(expected) and width > 1:
                 return separator, layout
             # Past a half, the order of SEPARATORS decides: a title must not tip the choice.

@@ -10,7 +10,7 @@ from typing import Any
 import duckdb
 import pandas as pd
 
-from hybrid_jax.data.tables.cells import Block, Cells, Request
+from hybrid_jax.data.tables.cells import CellBlock, Cells, Request
 
 BLOCK_CELLS = 2**20
 SETTINGS: dict[str, Any] = dict.fromkeys(
@@ -28,13 +28,13 @@ class Reader:
         with suppress(duckdb.InvalidInputException):
             self.connection.execute("SET enable_progress_bar = false")
 
-    def blocks(self, name: str, path: Path, request: Request) -> Iterator[Block]:
+    def blocks(self, name: str, path: Path, request: Request) -> Iterator[CellBlock]:
         try:
             yield from self._blocks([glob.escape(str(path.absolute()))], request)
         except duckdb.Error as error:
             raise ValueError(f"cannot read {name}: {str(error).splitlines()[0]}") from None
 
-    def _blocks(self, path: list[str], request: Request) -> Iterator[Block]:
+    def _blocks(self, path: list[str], request: Request) -> Iterator[CellBlock]:
         run = self.connection.execute
         # DuckDB renames a column "r" beside "R", so names come from the file's own schema.
         query = "SELECT name, num_children, converted_type FROM parquet_schema(?)"
@@ -61,7 +61,7 @@ class Reader:
         vectors = max(1, BLOCK_CELLS // duckdb.__standard_vector_size__ // max(len(taken), 1))
         while len(chunk := result.fetch_df_chunk(vectors)):
             cells = {i: Cells.of(chunk[f"e{i}"]) for i in taken}
-            block = Block(header, cells, len(chunk), categorical=categorical)
+            block = CellBlock(header, cells, len(chunk), categorical=categorical)
             if levels:
                 index = pd.DataFrame(index=[chunk[f"e{i}"].to_numpy() for i in levels]).index
                 block.index = index if len(levels) > 1 else index.get_level_values(0)

@@ -12,7 +12,7 @@ from jaxtyping import Bool, Int
 
 from hybrid_jax.data.names import find, fold, matches
 from hybrid_jax.data.tables import formats, parquet
-from hybrid_jax.data.tables.cells import Block, Cells, Request, decimal_marks, unnest
+from hybrid_jax.data.tables.cells import CellBlock, Cells, Request, decimal_marks, unnest
 from hybrid_jax.data.tables.files import partitions
 
 FRAME = "the data frame"
@@ -102,7 +102,7 @@ class Table:
         block = int(np.searchsorted(np.cumsum(self.sizes), row, "right"))
         return block, row - sum(self.sizes[:block])
 
-    def _add(self, block: Block, found: dict[Any, int], file: int, name: str) -> None:
+    def _add(self, block: CellBlock, found: dict[Any, int], file: int, name: str) -> None:
         start = self.pieces[-1].start + self.sizes[-1] if self.pieces else 0
         is_new = not self.pieces or self.pieces[-1].file != file
         first = 0 if is_new else self.pieces[-1].first + self.sizes[-1]
@@ -156,7 +156,7 @@ def read_table(sources: Sequence[Any], request: Request, name: str | None = None
 
 def _blocks(
     sources: Sequence[Any], request: Request, name: str | None = None
-) -> Iterator[tuple[int, str, Block]]:
+) -> Iterator[tuple[int, str, CellBlock]]:
     """Each block with the number and name of its file, its folders' columns and decimal marks."""
     database = cache(parquet.Reader)
     for file, source in enumerate(sources):

@@ -15,8 +15,8 @@ import pandas as pd
 
 from hybrid_jax.data import values
 from hybrid_jax.data.names import fold
-from hybrid_jax.data.tables.cells import Block, Cells, Request, decimal_marks
-from hybrid_jax.data.tables.layout import Layout, separated, split
+from hybrid_jax.data.tables.cells import CellBlock, Cells, Request, decimal_marks
+from hybrid_jax.data.tables.layout import TableLayout, separated, split
 
 BLOCK_CHARACTERS = 2**21
 # Before pandas 3.1, the last digit of a number was exact only on request.
@@ -25,7 +25,7 @@ EXACT: dict[str, Any] = {} if IS_EXACT else {"float_precision": "round_trip"}
 NOTES = re.compile(r"\b(note|comment|remark)s?\b")
 
 
-def read_text(name: str, head: list[str], file: TextIO, request: Request) -> Iterator[Block]:
+def read_text(name: str, head: list[str], file: TextIO, request: Request) -> Iterator[CellBlock]:
     """The blocks of a file whose first lines, `head`, have been read."""
     if not (found := separated(head, request.expected)):
         return
@@ -36,7 +36,7 @@ def read_text(name: str, head: list[str], file: TextIO, request: Request) -> Ite
     rows.refuse_swallowed(head[layout.top.line - 1 : skipped], layout.top.line)
     rows.refuse_split_numbers()
     number, lines = skipped + 1, head[skipped:] + file.readlines(BLOCK_CHARACTERS)
-    first: Block | None = None
+    first: CellBlock | None = None
     numeric: dict[int, str | None] | None = None
     while lines or first is None:
         if first is not None and numeric is None:
@@ -52,7 +52,7 @@ def read_text(name: str, head: list[str], file: TextIO, request: Request) -> Ite
 class Rows:
     """Turns the lines below a header into cells."""
 
-    def __init__(self, name: str, separator: str, layout: Layout, request: Request) -> None:
+    def __init__(self, name: str, separator: str, layout: TableLayout, request: Request) -> None:
         self.name, self.layout, self.request, self.written = name, layout, request, separator
         self.n_rows = 0
         self.separator = "\x1f" if len(separator) > 1 else separator
@@ -69,7 +69,7 @@ class Rows:
 
     def block(
         self, lines: list[str], number: int, rest: TextIO, numeric: dict[int, str | None]
-    ) -> tuple[Block, int]:
+    ) -> tuple[CellBlock, int]:
         """The rows that start in these lines, and how many lines they took."""
         text = "".join(lines).replace(self.written, self.separator)
         if "\0" in text:
@@ -88,7 +88,7 @@ class Rows:
             records, starts, n_lines = self._records(lines, number, rest)
             frame = self._frame("".join(records), numeric)
         columns = {i: self._cells(frame[i], i in numeric, numeric.get(i)) for i in self.taken}
-        block = Block(self.layout.header, columns, len(starts), starts, is_untyped=True)
+        block = CellBlock(self.layout.header, columns, len(starts), starts, is_untyped=True)
         block.has_header, block.expects_commas = self.layout.has_header, self.separator == ";"
         self.n_rows += block.n_rows
         return block, n_lines

@@ -8,7 +8,7 @@ from hybrid_jax.core.serving import Traits
 from hybrid_jax.families.kernel.fit import SAMPLE_ROWS, KernelFit
 from hybrid_jax.families.linear.flexible import Flexible
 from hybrid_jax.families.linear.sizes import BanditSizes
-from hybrid_jax.families.linear.standard import Options
+from hybrid_jax.families.linear.standard import FitOptions
 from hybrid_jax.families.linear.standardised import StandardisedFit
 
 
@@ -50,7 +50,7 @@ class KernelUCB(Flexible):
 
     def new_fit(self) -> KernelFit:
         line = StandardisedFit(
-            self.reward_range, self.reward_range, Options(self.half_life is not None)
+            self.reward_range, self.reward_range, FitOptions(self.half_life is not None)
         )
         return KernelFit(line, self.landmarks)
 

@@ -35,7 +35,7 @@ from hybrid_jax.maths.tails import has_heavy_tail
 # Where an estimate is within this fraction of the highest possible reward, no probe is made.
 NEARLY_BEST = 0.25
 
-Choice = tuple[Preference, Propensity]
+Picking = tuple[Preference, Propensity]
 
 
 class Composed(Model[BanditSizes, State]):
@@ -125,7 +125,7 @@ class Composed(Model[BanditSizes, State]):
     def sample(
         self, spec: BanditSizes, state: State, key: PRNGKeyArray, spread: float
     ) -> tuple[Policy, State]:
-        posterior = thompson.Posterior(self.fit, state.pooled, spec, spread)
+        posterior = thompson.Thompson(self.fit, state.pooled, spec, spread)
         # An optimistic probe tests the log sooner than a drawn one.
         return self._probing(
             spec, state, Greedy(functools.partial(posterior.draw, key)), "optimism"
@@ -142,9 +142,7 @@ class Composed(Model[BanditSizes, State]):
         if spread is None:
             usual = _optimistic(self, spec, state, contexts)
         else:
-            usual = thompson.Posterior(self.fit, state.pooled, spec, spread).live_draw(
-                rng, contexts
-            )
+            usual = thompson.Thompson(self.fit, state.pooled, spec, spread).live_draw(rng, contexts)
         is_probe, state = self.memory.probes(state, len(contexts))
         if is_probe is not None and is_probe.any():
             is_probe[is_probe] = self._has_room(spec, state, contexts[is_probe])
@@ -256,12 +254,12 @@ class Composed(Model[BanditSizes, State]):
         return by_arm(mean if self.limits is None else mean.clip(*self.limits), contexts)
 
 
-def _optimistic(oracle: Composed, spec: BanditSizes, state: State, contexts: Contexts) -> Choice:
+def _optimistic(oracle: Composed, spec: BanditSizes, state: State, contexts: Contexts) -> Picking:
     preference = Preference(oracle.policy(spec, state, "optimism").scores(contexts))
     return preference, exact_propensity(preference)
 
 
-def _with_rows(every: Choice, rows: np.ndarray, some: Choice) -> Choice:
+def _with_rows(every: Picking, rows: np.ndarray, some: Picking) -> Picking:
     """A choice for every row, with another for some of them."""
     scores = every[0].scores.copy()
     scores[rows] = some[0].scores

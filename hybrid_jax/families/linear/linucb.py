@@ -10,7 +10,7 @@ from hybrid_jax.families.linear.memory import Guarded, Memory
 from hybrid_jax.families.linear.parts import Width
 from hybrid_jax.families.linear.plain import PlainFit
 from hybrid_jax.families.linear.sizes import BanditSizes
-from hybrid_jax.families.linear.standard import Options
+from hybrid_jax.families.linear.standard import FitOptions
 from hybrid_jax.families.linear.standardised import StandardisedFit
 from hybrid_jax.families.linear.weighted import as_max_bias, memory_of
 
@@ -82,7 +82,7 @@ class LinUCB(Composed):
     @cached_property
     def memory(self) -> Memory:
         if self.is_scale_free:
-            options = Options(self.half_life is not None, self.select_features)
+            options = FitOptions(self.half_life is not None, self.select_features)
             fit = StandardisedFit(self.reward_range, self.limits, options)
             return memory_of(fit, self.max_bias, self.half_life)
         plain = PlainFit(1.0 if self.ridge is None else self.ridge)

@@ -11,9 +11,9 @@ from hybrid_jax.core.components import Component
 from hybrid_jax.core.policies import Bounds
 from hybrid_jax.core.serving import Term
 from hybrid_jax.core.trajectory import Trajectory
+from hybrid_jax.families.linear.bandit_totals import BanditTotals
 from hybrid_jax.families.linear.parts import Fit, State
 from hybrid_jax.families.linear.sizes import BanditSizes, Columns
-from hybrid_jax.families.linear.totals import BanditTotals
 from hybrid_jax.maths.arrays import Array, Scalar, materialise, namespace
 from hybrid_jax.maths.products import column_dots, diagonal, times
 

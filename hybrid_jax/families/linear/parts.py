@@ -18,10 +18,10 @@ from hybrid_jax.core.components import Component
 from hybrid_jax.core.oracle import Faults
 from hybrid_jax.core.policies import Bounds, Rule
 from hybrid_jax.core.trajectory import Trajectory
+from hybrid_jax.families.linear.bandit_totals import BanditTotals
 from hybrid_jax.families.linear.moments import Moments
 from hybrid_jax.families.linear.ridge import Ridge, refit
 from hybrid_jax.families.linear.sizes import BanditSizes, Columns, Values
-from hybrid_jax.families.linear.totals import BanditTotals
 from hybrid_jax.maths.arrays import Array, Scalar, namespace
 from hybrid_jax.maths.products import block, diagonal, quadratic_form
 from hybrid_jax.maths.sums import Sum

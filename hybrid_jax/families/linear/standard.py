@@ -38,7 +38,7 @@ FEATURES = np.s_[:-1, None]
 SIGNS = np.array([1, -1], "int32")
 
 
-class Options(NamedTuple):
+class FitOptions(NamedTuple):
     """Whether old rows are forgotten, and whether each column's weight is learned."""
 
     forgets: bool = False
@@ -165,12 +165,12 @@ def absorb(fit: Standard, steps: Trajectory, weights: Float[Array, "n"] = None) 
     )
 
 
-def refit(fit: Standard, options: Options) -> Standard:
+def refit(fit: Standard, options: FitOptions) -> Standard:
     """Standardise, and solve. The result depends on the rows alone, not on their order."""
     return (_refit if namespace(fit.penalty) is np else _traced_refit)(fit, options)
 
 
-def _refit(fit: Standard, options: Options) -> Standard:
+def _refit(fit: Standard, options: FitOptions) -> Standard:
     """A first solve finds the fraction λ of the rewards' variance that is noise.
 
     Under the penalty λ·(1, d, …, d), a model's intercept and its slopes together are then each as
@@ -245,7 +245,7 @@ def _solved(fit: Standard, penalty: Float[Array, "d+1"]) -> Standard:
     return fit._replace(ridge=own, penalty=penalty, squares=squares, freedom=freedom)
 
 
-def update(fit: Standard, pull: Trajectory, options: Options) -> Standard:
+def update(fit: Standard, pull: Trajectory, options: FitOptions) -> Standard:
     """Add a bandit's one step, if it is valid. One that is due or unusual brings a refit."""
     xp, moved = (
         namespace(fit.penalty, pull.reward),

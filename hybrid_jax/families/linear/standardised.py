@@ -11,13 +11,13 @@ from hybrid_jax.core.components import static
 from hybrid_jax.core.policies import Bounds, Rule
 from hybrid_jax.core.trajectory import Trajectory
 from hybrid_jax.families.linear import moments, ridge, standard
+from hybrid_jax.families.linear.bandit_totals import BanditTotals
 from hybrid_jax.families.linear.diagnostics import unknown_scale
 from hybrid_jax.families.linear.moments import Moments
 from hybrid_jax.families.linear.parts import Fit, Prediction
 from hybrid_jax.families.linear.ridge import Ridge
 from hybrid_jax.families.linear.sizes import BanditSizes, Columns, Values
-from hybrid_jax.families.linear.standard import LEAST_NOISE, Options, Standard
-from hybrid_jax.families.linear.totals import BanditTotals
+from hybrid_jax.families.linear.standard import LEAST_NOISE, FitOptions, Standard
 from hybrid_jax.maths.arrays import Array, Scalar, materialise, namespace, scalar_namespace
 from hybrid_jax.maths.choice import TIE, tied
 from hybrid_jax.maths.products import quadratic_form, row_sums
@@ -43,7 +43,7 @@ class StandardisedFit(Fit[Standard]):
 
     reward_range: Limits | None = None
     limits: Limits | None = None
-    options: Options = static(default=Options())
+    options: FitOptions = static(default=FitOptions())
 
     def init(self, spec: BanditSizes, xp: ModuleType) -> Standard:
         return standard.empty(spec, xp)

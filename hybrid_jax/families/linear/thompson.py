@@ -28,7 +28,7 @@ NODES = np.exp(np.arange(-16, 0, LOG_STEP))
 Means = Float[Array, "*rows arms"]
 
 
-class Posterior(NamedTuple):
+class Thompson(NamedTuple):
     """A fit's posterior over the mean rewards, in the fit's units, and scaled by `spread`."""
 
     model: Fit

@@ -17,11 +17,11 @@ from hybrid_jax.core.components import static
 from hybrid_jax.core.serving import Term
 from hybrid_jax.core.trajectory import Trajectory
 from hybrid_jax.families.linear import ridge, trust
+from hybrid_jax.families.linear.bandit_totals import BanditTotals, without_negative
 from hybrid_jax.families.linear.memory import Memory
 from hybrid_jax.families.linear.moments import Moments
 from hybrid_jax.families.linear.parts import Fit, State
 from hybrid_jax.families.linear.sizes import BanditSizes
-from hybrid_jax.families.linear.totals import BanditTotals, without_negative
 from hybrid_jax.maths.arrays import Array, Scalar, namespace
 from hybrid_jax.maths.compiler import when
 from hybrid_jax.maths.products import diagonal

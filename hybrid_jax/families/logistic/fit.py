@@ -11,12 +11,12 @@ from hybrid_jax.core.oracle import Faults
 from hybrid_jax.core.policies import Bounds, Rule
 from hybrid_jax.core.trajectory import Trajectory
 from hybrid_jax.families.linear import effects, moments, ridge, standard
+from hybrid_jax.families.linear.bandit_totals import BanditTotals
 from hybrid_jax.families.linear.moments import Moments
 from hybrid_jax.families.linear.parts import Fit, Prediction, fitted
 from hybrid_jax.families.linear.ridge import Ridge
 from hybrid_jax.families.linear.sample import Sample
 from hybrid_jax.families.linear.sizes import BanditSizes, Columns, Values
-from hybrid_jax.families.linear.totals import BanditTotals
 from hybrid_jax.families.logistic import laplace
 from hybrid_jax.families.logistic.laplace import Anchor, sigmoid
 from hybrid_jax.maths.arrays import Array, Scalar, namespace, overlay
@@ -60,7 +60,7 @@ class Logistic(NamedTuple):
 
 
 class LogisticFit(Fit[Logistic]):
-    options: standard.Options = static()
+    options: standard.FitOptions = static()
 
     roughness = 3.0
 

@@ -7,7 +7,7 @@ from hybrid_jax.core.components import static
 from hybrid_jax.core.serving import Traits
 from hybrid_jax.families.linear.flexible import Flexible
 from hybrid_jax.families.linear.sizes import BanditSizes
-from hybrid_jax.families.linear.standard import Options
+from hybrid_jax.families.linear.standard import FitOptions
 from hybrid_jax.families.logistic.fit import LogisticFit
 
 
@@ -40,7 +40,7 @@ class LogisticUCB(Flexible):
         self._set(select_features=checks.flag("select_features", self.select_features))
 
     def new_fit(self) -> LogisticFit:
-        return LogisticFit(Options(self.half_life is not None, self.select_features))
+        return LogisticFit(FitOptions(self.half_life is not None, self.select_features))
 
     @cached_property
     def traits(self) -> Traits:

@@ -9,7 +9,7 @@ from matplotlib.lines import Line2D
 
 from hybrid_jax.drawing import style
 from hybrid_jax.paper.figures.experiment import BEHAVIOR_COLOURS, SIZE_COLOURS, behavior_label
-from hybrid_jax.paper.theory import THEOREMS, Fit, fit_bound
+from hybrid_jax.paper.theory import THEOREMS, FittedBound, fit_bound
 
 # In the order of `Cells.distinct`, and the same as in the experiment's own figure.
 COLOURS = (style.BLACK, *BEHAVIOR_COLOURS, SIZE_COLOURS[0], SIZE_COLOURS[-1])
@@ -40,7 +40,7 @@ def draw_theory(result: xr.Dataset) -> style.Figure:
     return figure
 
 
-def _draw_collapse(axes: Axes, fit: Fit, variable: str) -> None:
+def _draw_collapse(axes: Axes, fit: FittedBound, variable: str) -> None:
     """Against the effective size, both bounds are one line, which all cells would follow."""
     is_gap = variable == "gap"
     heights = fit.measured if is_gap else fit.measured / fit.episodes
