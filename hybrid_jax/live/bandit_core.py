@@ -95,7 +95,7 @@ class BanditCore(BaseLearner[LinearSpec]):
         is_open = len(log) >= ids.TELLING_ROWS > (0 if log.ids is None else len(self._ids))
         if (log.ids is None and is_known.any()) or (is_open and self._has_rows_of(log)):
             raise ValueError(REPEAT)
-        self._learn(self._requests(log), pulled, log.rewards, offline, rows)
+        self._learn(self._requests(log, pulled), pulled, log.rewards, offline, rows)
         self._ids = self._ids.including(marks)
 
     def _has_learned_from(self, log: BanditLog) -> bool:

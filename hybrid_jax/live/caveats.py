@@ -17,7 +17,7 @@ from hybrid_jax.live.history import SAMPLE_ROWS, History, no_rows
 
 WIDENED = (
     "the model misses a pattern in the rewards, so the bounds were widened to hold it. A model "
-    "that fits, such as from_log would choose, has narrower ones"
+    "that fits would have narrower ones"
 )
 
 

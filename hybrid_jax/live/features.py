@@ -52,6 +52,11 @@ class Features:
         return 0 if self.arms is None else self.arms.n_changing
 
     @property
+    def names(self) -> tuple[str, ...]:
+        """With no encoding, those of the columns in a table."""
+        return self.columns or tuple(f"x{place}" for place in range(self.width))
+
+    @property
     def row_width(self) -> int:
         return self.n_changing + self.width
 

@@ -18,6 +18,7 @@ Hashes = UInt64[np.ndarray, " n"]
 ARM_BITS = np.uint64(4)
 # Two logs are alike by chance if fewer of their rows than this differ from the commonest.
 TELLING_ROWS = 20
+WHOLE = re.compile(r"0|-?[1-9]\d{0,18}")
 MADE = re.compile(r"d[0-9a-f]{20}-\d+")
 
 
@@ -97,10 +98,11 @@ def of_whole(*columns: np.ndarray) -> Hashes:
 
 
 def _of_labels(labels: np.ndarray) -> Hashes:
-    """The same for a whole number, whether or not other labels beside it are text."""
+    """The same for 5000 as for "5000", since a file need not keep them apart."""
     if labels.dtype != object:
         return hash_array(labels.astype(np.int64))
-    is_whole = np.fromiter((type(x) is int and abs(x) < 2**63 for x in labels), bool, len(labels))
-    hashes = hash_array(np.fromiter(map(ascii, labels), object, len(labels)), categorize=False)
-    hashes[is_whole] = hash_array(labels[is_whole].astype(np.int64))
+    texts = np.fromiter((ascii(str(label))[1:-1] for label in labels), object, len(labels))
+    is_whole = np.fromiter(map(WHOLE.fullmatch, texts), bool, len(texts))
+    hashes = hash_array(texts, categorize=False)
+    hashes[is_whole] = hash_array(np.array([int(x) % 2**64 for x in texts[is_whole]], np.uint64))
     return hashes

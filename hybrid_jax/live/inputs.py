@@ -114,16 +114,17 @@ def plain_features(
     d = inputs.width
     if not inputs.shared and is_one_row(contexts, d):
         return contexts.reshape(1, -1)
+    names = inputs.names
+    if inputs.shared and isinstance(contexts, BanditLog | pd.DataFrame):
+        contexts = _by_arm(contexts, names, arms, pulled)
     if isinstance(contexts, BanditLog):
         if contexts.encoding.categories:
             raise ValueError("contexts has categories, which need a learner made by from_log")
-        is_named = inputs.columns and contexts.encoding.action is not None
-        contexts = contexts.contexts() if is_named else contexts.numbers
-    if inputs.columns and _has_names(contexts):
-        values, n_rows = live_rows.columns(contexts, inputs.columns, False)
-        contexts = (
-            values if n_rows is None else pd.DataFrame(dict(enumerate(map(as_array, values))))
-        )
+        contexts = contexts.numbers if contexts.encoding.action is None else contexts.contexts()
+    if (given := _names_in(contexts)) and (inputs.columns or given.issuperset(names)):
+        values, n_rows = live_rows.columns(contexts, names, False)
+        by_place = n_rows is not None and dict(enumerate(map(as_array, values)))
+        contexts = pd.DataFrame(by_place) if by_place else values
     if not inputs.shared:
         return feature_rows(contexts, n_features=d)
     contexts = real_numbers("contexts", contexts)
@@ -137,11 +138,29 @@ def plain_features(
     return features if pulled is None else at(features, one_each("arms", pulled, len(features)))
 
 
-def _has_names(contexts: object) -> bool:
-    if isinstance(contexts, pd.DataFrame | pd.Series):
-        return any(isinstance(name, str) for name in contexts.keys())  # noqa: SIM118
+def _names_in(contexts: Any) -> set[str]:
     first = contexts[0] if isinstance(contexts, list) and contexts else contexts
-    return isinstance(first, Mapping)
+    is_named = isinstance(first, Mapping | pd.DataFrame | pd.Series)
+    return {name for name in first.keys() if isinstance(name, str)} if is_named else set()  # noqa: SIM118
+
+
+def _by_arm(table: Any, names: tuple[str, ...], arms: Catalogue, pulled: Array) -> Any:
+    """Shared features, from a record of `decide`'s. Anything else is left as it is."""
+    labels = arms.active.labels
+    if isinstance(table, pd.DataFrame):
+        columns = [f"{name}_{arm}" for arm in labels for name in names]
+        is_record = set(columns).issubset(table.columns)
+        return (
+            table[columns].to_numpy().reshape(len(table), len(labels), -1) if is_record else table
+        )
+    if set(table.arm_value_names) != set(names):
+        return table
+    order = [table.arm_value_names.index(name) for name in names]
+    if pulled is not None:
+        return table.arm_values(slice(None), table.actions)[:, order]
+    return scattered(
+        table.arm_values().mT[:, order], [len(labels)], arms.active.places(table.arms)
+    ).mT
 
 
 class Encoder:

@@ -134,7 +134,7 @@ class Learner(BanditCore):
             epsilon: The probability of choosing evenly, so that the log can judge other policies.
         """
         requests, labels = self._requests(contexts), self._arms.known.array
-        mask, k = requests.mask(available), checks.integer("k", k, 1, len(self.arms))
+        mask, k = requests.mask(available), min(checks.integer("k", k, 1), len(self.arms))
         table = record.context_table(requests, mask, k)
         offered = np.broadcast_to(True if mask is None else mask, (len(requests), len(labels)))
         return record.decisions(table, labels, offered, *self._explore(requests, mask, epsilon, k))

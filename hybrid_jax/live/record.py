@@ -11,15 +11,19 @@ from hybrid_jax.live.ids import new_ids
 from hybrid_jax.live.requests import Requests
 from hybrid_jax.maths.choice import Mask
 
-OWN_COLUMNS = ("id", "time", "available", "position", "action", "propensity")
+OWN_COLUMNS = ("id", "time", "available", "action", "propensity")
 
 
 def context_table(requests: Requests, offered: Mask, k: int) -> pd.DataFrame:
     """The columns that the learner reads, with their values as they were given."""
     table = _context_table(requests, offered)
     for name in table.columns:
-        # A log may have had a position for a context, which one choice a row leaves free.
-        if fold(name) in OWN_COLUMNS and (fold(name) != "position" or k > 1):
+        if fold(name) == "position" and k > 1:
+            raise ValueError(
+                "the learner reads the position as a context, so call decide for each position in "
+                "turn, with the arms that are left as available"
+            )
+        if fold(name) in OWN_COLUMNS:
             raise ValueError(f"decide makes a column {fold(name)!r}: rename the context's {name!r}")
     return table
 
@@ -60,8 +64,7 @@ def _context_table(requests: Requests, offered: Mask) -> pd.DataFrame:
     given, encoding, features = requests.given, requests.inputs.encoding, requests.features
     labels, n_rows = requests.arms.known.labels, len(requests)
     if encoding is None:
-        names = requests.inputs.named_after(given).columns
-        names = names or tuple(f"x{place}" for place in range(requests.inputs.width))
+        names = requests.inputs.named_after(given).names
         if not requests.inputs.shared:
             return pd.DataFrame(features[:], columns=list(names))
         columns = [f"{name}_{arm}" for arm in labels for name in names]

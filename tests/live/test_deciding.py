@@ -89,7 +89,7 @@ def test_a_removed_arm_is_never_offered_but_is_still_learned_from(tmp_path):
     learner.remove_arms("bundle")
     learner.save(tmp_path / "learner.zip")
     learner = hj.Learner.load(tmp_path / "learner.zip")
-    chosen = learner.decide(rows, list(LOG.arms), k=4, epsilon=1).action, learner.recommend(LOG)
+    chosen = learner.decide(rows, list(LOG.arms), k=5, epsilon=1).action, learner.recommend(LOG)
     assert "bundle" not in {*learner.arms, *chosen[0], *chosen[1], *learner.bounds(rows).arm.data}
     for each in learner, twin:
         each.update(rows, rows.offer, rows.profit)
@@ -155,3 +155,28 @@ def test_a_learner_that_was_fed_frames_finds_columns_by_name(tmp_path):
     assert (learner.recommend(rows[["y", "x"]]) == (rows.x < 0)).mean() > 0.98
     with pytest.raises(ValueError, match="'y'"):
         learner.act(rows.rename(columns={"y": "z"}))
+
+
+def test_an_id_is_the_same_as_text_and_as_a_number():
+    logs = [
+        hj.read_log(TABLE.assign(n=x), id="n", **NAMES)
+        for x in (range(900), [*map(str, range(899)), "A7"])
+    ]
+    (learner := hj.Learner.from_log(logs[0])).update(logs[1])
+    assert learner.n_rows == 901
+
+
+@pytest.mark.parametrize("shared", [False, True])
+def test_a_learner_made_from_arrays_reads_its_own_record_by_name(shared):
+    learner, twin = (hj.Learner(["a", "b"], 2, shared=shared) for _ in range(2))
+    contexts = np.random.default_rng(0).normal(size=(50, 2, 2) if shared else (50, 2))
+    decisions = learner.decide(contexts, k=1).assign(paid=contexts.reshape(50, -1)[:, 0])
+    columns = (
+        {"arm_columns": {x: x + "_{arm}" for x in ("x1", "x0")}}
+        if shared
+        else {"context": ["x1", "x0"]}
+    )
+    learner.update(log := hj.read_log(decisions, reward="paid", **RECORD, **columns))
+    twin.update(contexts, decisions.action, decisions.paid)
+    for given in log, decisions:
+        np.testing.assert_allclose(learner.bounds(given).estimate, twin.bounds(contexts).estimate)
