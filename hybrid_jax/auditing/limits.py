@@ -10,6 +10,8 @@ from hybrid_jax.families.linear.spec import LinearSpec
 
 FEWEST_EPISODES = 30
 FEWEST_SHOWN = 5  # a figure of fewer rows could give one of them away
+# The interval allows any reward to decisions that no row stands for, which serves for so many.
+MOST_UNCOVERED = 0.1
 BLIND_GROWTH = 2  # rewards that never vary give no rate to plan by, so the advice is to double
 TESTED_ROWS = 100_000  # for whether the model fits
 

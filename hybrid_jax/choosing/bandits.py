@@ -24,7 +24,7 @@ from hybrid_jax.maths.standardiser import standard_scores
 #: Simplest first. Each comes with the spread of its draws: a model with more freedom has a wider
 #: posterior than its errors call for.
 MODELS: dict[str, tuple[Composed, float]] = {
-    "logistic": (LogisticUCB(select_features=True), 0.5),
+    "logistic": (LogisticUCB(select_features=True), 0.3),
     "linear": (LinUCB(select_features=True), 0.5),
     "kernel": (KernelUCB(), 0.2),
 }

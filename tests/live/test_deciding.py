@@ -180,3 +180,16 @@ def test_a_learner_made_from_arrays_reads_its_own_record_by_name(shared):
     twin.update(contexts, decisions.action, decisions.paid)
     for given in log, decisions:
         np.testing.assert_allclose(learner.bounds(given).estimate, twin.bounds(contexts).estimate)
+
+
+def test_its_own_log_of_slates_can_show_that_it_should_be_deployed():
+    random = np.random.default_rng(0)
+
+    def pay(rows):
+        return random.normal(rows.x * (rows.action - 1))
+
+    old = pd.DataFrame({"x": random.normal(size=1000), "action": random.integers(3, size=1000)})
+    log = hj.read_log(old.assign(paid=-pay(old)), action="action", reward="paid", context="x")
+    decisions = hj.Learner.from_log(log, seed=0).decide(old, k=3)
+    log = hj.read_log(decisions.assign(paid=pay), reward="paid", context="x", **RECORD)
+    assert hj.audit(log, n_online=0, quiet=True).decision.action == "deploy"

@@ -35,6 +35,7 @@ class Evaluation(NamedTuple):
     weights: PerRow
     uncovered: float
     warnings: list[str]
+    of_uncovered: list[str]
 
 
 def evaluate(
@@ -99,9 +100,10 @@ def evaluate(
     modelled = balance.without_columns(log, determined)
     model = choose(modelled).oracle if oracle is None else oracle
     fit = partial(reward_model, modelled, model, oracle is not None, limits, rng)
-    estimates, weights, uncovered, reasons = estimate(
+    estimates, weights, uncovered, reasons, unsupported = estimate(
         modelled, probabilities, confidence, given, rng, None if log.propensities is None else fit
     )
+    reasons += unsupported
     reasons += reliability.of_log(modelled, determined)
     reasons += reliability.of_rewards(log.rewards, weights, given)
     for reason in reasons:
@@ -162,7 +164,8 @@ def estimate(
     blind = blind_spot(log, weighed, surely)
     uncovered = max(blind.fraction, lacking)
     found = {name: _finished(name, x, uncovered, limits, is_known) for name, x in found.items()}
-    return Evaluation(found, weights, uncovered, [*reliability.of_weights(log, weighed, blind)])
+    warnings = [*reliability.of_weights(log, weighed)], [*reliability.of_blind_spot(blind)]
+    return Evaluation(found, weights, uncovered, *warnings)
 
 
 def check_log(log: object) -> None:

@@ -16,7 +16,7 @@ from hybrid_jax.maths.tails import has_heavy_tail
 THIN_FRACTION = 0.01  # of the rows that have any weight
 
 
-def of_weights(log: BanditLog, weighed: Weighed, blind: BlindSpot) -> Iterator[str]:
+def of_weights(log: BanditLog, weighed: Weighed) -> Iterator[str]:
     weights = weighed.weights
     if weighed.off_menu:
         yield (
@@ -28,6 +28,9 @@ def of_weights(log: BanditLog, weighed: Weighed, blind: BlindSpot) -> Iterator[s
             f"the effective sample size is only {size:,.1f} of {len(log):,} rows, so the estimates "
             "rest on a few of them"
         )
+
+
+def of_blind_spot(blind: BlindSpot) -> Iterator[str]:
     if blind.where:
         yield (
             f"the policy gives {100 * blind.fraction:.3g}% of its decisions to arms that were "

@@ -216,7 +216,8 @@ class DecisionsCase(Case):
         found = estimate(
             log, policy.__getitem__, CONFIDENCE, None, self._random, seen=self._extremes
         )
-        return Range(*found.estimates["snips"][:3]), found.warnings
+        warnings = found.warnings + found.of_uncovered * (found.uncovered > limits.MOST_UNCOVERED)
+        return Range(*found.estimates["snips"][:3]), warnings
 
     def _environment(self, rows: slice) -> tuple[DisjointBandit, np.ndarray]:
         features, fitted = with_intercept(self.log).features(rows), self._posterior.central()
