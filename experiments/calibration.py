@@ -149,7 +149,7 @@ WORLDS = {
     "wrong model": Environment(normal, quality=waves, scale=2),
 }
 #: How many logs each kind of interval is tried on.
-LOGS = {"evaluated": 500, "learned": 200, "audited": 40}
+LOGS = {"evaluated": 100, "learned": 200, "audited": 20}
 
 
 def score(intervals: Callable[[int], Iterator[Interval]], n_logs: int) -> pd.DataFrame:

@@ -24,7 +24,9 @@ def cases() -> Iterator[Case]:
     plain = [hj.LinUCB(beta=2), hj.LinUCB()]
     learning = [oracle.replace(max_bias="learn") for oracle in plain]
     kernel = hj.KernelUCB(landmarks=32, max_bias="learn")
-    yield "no log", env, plain, {"trials": 100}
+    sampling = hj.PosteriorSampling(hj.LinUCB(max_bias="learn", select_features=True), spread=0.5)
+    learning.append(sampling)  # a live learner's default
+    yield "no log", env, [*plain, sampling], {"trials": 100}
     yield "no log, kernel", env, [kernel], {"trials": 25}
     for name, theta in [
         ("sound", axes[0]),
