@@ -12,7 +12,7 @@ from scipy.spatial.distance import cdist
 import hybrid_jax as hj
 from hybrid_jax.core.compiled_agent import CompiledAgent, make_agent
 from hybrid_jax.families.kernel.basis import Basis
-from hybrid_jax.families.kernel.search import left_out_errors
+from hybrid_jax.families.kernel.scales import left_out_errors
 from hybrid_jax.families.linear import standard, trust
 from hybrid_jax.families.logistic import fit as logistic
 
@@ -65,7 +65,7 @@ def test_left_out_errors_are_those_of_refitting():
     x, arms, rewards = clicks(30)
     steps = hj.Trajectory.pulls(x, arms, rewards)
     fit = standard.refit(
-        standard.absorb(standard.empty(hj.LinearSpec(3, 2, True), np), steps), standard.Options()
+        standard.absorb(standard.empty(hj.LinearSpec(3, 2, True), np), steps), standard.FitOptions()
     )
     z, y = fit.scores(x.T).T, fit.standardiser.take(-1).scores(rewards)
     for i, error in enumerate(left_out_errors(fit, steps)):
