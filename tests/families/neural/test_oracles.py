@@ -143,3 +143,10 @@ def test_an_action_that_does_not_exist_fails_the_trial():
     behavior, oracle = hj.Demonstrator(lambda seen: 7), hj.BehaviorCloning(offline_updates=300)
     with pytest.raises(hj.NumericalError, match="an action that does not exist"):
         hj.run(Corridor(), oracle, behavior=behavior, n_offline=200, n_online=4, trials=1)
+
+
+@pytest.mark.slow
+def test_the_defaults_drive_the_car_better_than_its_log_does():
+    env, driver = hj.ClassicControl("MountainCar-v0"), hj.Demonstrator(epsilon=0.3)
+    result = hj.run(env, behavior=driver, n_offline=50, n_online=100, trials=3, checkpoints=[100])
+    assert result["value"].mean() >= -120
