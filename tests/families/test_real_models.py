@@ -300,3 +300,14 @@ def test_a_labelled_table():
     ]:
         with pytest.raises(ValueError, match=cause):
             hj.LabelledBandit(contexts, list(labels))
+
+
+@pytest.mark.parametrize("apart", [1e-2, 1e-6])
+def test_first_rows_that_are_nearly_alike_do_not_derail_a_logistic_fit(apart):
+    random = np.random.default_rng(0)
+    x, clicks = np.r_[0, apart, 0, random.normal(size=300)], 1.0 * (random.random(303) < 0.1)
+    single, batch = (hj.Learner(2, 1, hj.LogisticUCB()) for _ in range(2))
+    for row in range(303):
+        single.update(x[row], row % 2, clicks[row])
+    batch.update(x, np.arange(303) % 2, clicks)
+    np.testing.assert_allclose(*(y.bounds([0, 1]).estimate for y in (single, batch)), atol=0.02)

@@ -211,8 +211,13 @@ class LogisticFit(Fit[Logistic]):
             found = ridge.refit(fit.ridge._replace(moments=sums(at)), penalty)
             lift = _common_intercept(found, penalty[0], at.base)
             step = found.theta + found.inverse[:, 0] * penalty[0] * lift - at.theta
-            length = xp.sqrt((step**2).sum(axis=1, keepdims=True))
-            at = at._replace(theta=at.theta + step / xp.maximum(length / LONGEST_STEP, 1))
+            length, was, will = (
+                xp.sqrt((x**2).sum(axis=1, keepdims=True))
+                for x in (step, at.theta, at.theta + step)
+            )
+            # A unit that has grown a thousandfold leaves θ far out, and the way back is safe.
+            longest = LONGEST_STEP + xp.maximum(was - will - LONGEST_STEP, 0)
+            at = at._replace(theta=at.theta + step / xp.maximum(length / longest, 1))
             origin = at.standardiser.origin + is_base * lift.clip(-LONGEST_STEP, LONGEST_STEP)
             at = at.restated(at.standardiser._replace(origin=origin))
             later = penalty
