@@ -41,7 +41,6 @@ def cases() -> Iterator[Case]:
         clicks = hj.LogisticBandit.random(500, 5, 4, spread=spread, seed=SEED)
         sizes = {"n_online": 20_000, "n_offline": [0, 10_000], "trials": 50}
         yield f"clicks, spread {spread}", clicks, [hj.LinUCB(), hj.LogisticUCB()], sizes
-    yield "linear", env, [hj.LinUCB(), hj.KernelUCB()], {"n_offline": [0, 2000], "trials": 16}
 
 
 def main() -> None:

@@ -32,8 +32,9 @@ MODELS: dict[str, tuple[Composed, float]] = {
 FEWEST_ROWS = 200
 # Models are compared on so many rows, and rows × features², at most.
 MOST_ROWS, MOST_WORK = 20_000, 2e9
-# A kernel is tried up to so much work in a step, and with so many rows for each arm's model.
-MOST_KERNEL_WORK, KERNEL_ROWS = 6e6, 15
+# A kernel is tried up to so much work in a step, and if each arm's model has so many rows, and so
+# many rewards besides the commonest.
+MOST_KERNEL_WORK, KERNEL_ROWS, KERNEL_CLICKS = 6e6, 15, 3
 STANDARD_ERRORS = 2
 # A kernel is fitted in full only if one with few landmarks gains a little: so many standard
 # errors, or such a fraction of the squared error.
@@ -141,7 +142,9 @@ def _compared(spec: LinearSpec, log: BanditLog, is_clicks: bool) -> tuple[str, d
 def _rivals(spec: LinearSpec, steps: Trajectory, is_clicks: bool) -> Iterator[str]:
     if len(steps.reward) >= FEWEST_ROWS and np.ptp(steps.observation, axis=0).any():
         yield from ["linear"] * is_clicks
-        has_rows = len(steps.reward) >= KERNEL_ROWS * spec.n_models
+        n_rows = len(steps.reward)
+        unusual = n_rows - np.unique(steps.reward, return_counts=True)[1].max()
+        has_rows = min(n_rows / KERNEL_ROWS, unusual / KERNEL_CLICKS) >= spec.n_models
         yield from ["kernel"] * (
             has_rows and MODELS["kernel"][0].step_work(spec) <= MOST_KERNEL_WORK
         )

@@ -3,7 +3,6 @@
 import dataclasses
 import json
 import re
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -15,6 +14,7 @@ import jax
 from hybrid_jax import migrations
 from hybrid_jax.core.files import atomic_path
 from hybrid_jax.core.records import Json, differences
+from hybrid_jax.core.warn import warn
 from hybrid_jax.runner.dataset import versions
 from hybrid_jax.runner.processes import digest
 from hybrid_jax.runner.settings import Settings
@@ -59,10 +59,9 @@ def claim(path: Path, settings: Settings, sizes: Sizes) -> Iterator[Folder]:
         manifest = _read_manifest(path)
         _check_settings(path, migrations.described(manifest["settings"]), wanted)
         if changes := list(differences(versions() | manifest["versions"], versions())):
-            warnings.warn(
+            warn(
                 f"resume folder {path} was begun with other software ({'; '.join(changes)}), "
-                "so the result may differ from that of an unbroken run",
-                stacklevel=2,
+                "so the result may differ from that of an unbroken run"
             )
         cuts: Json = migrations.folder_sizes(manifest["sizes"])
         yield Folder(path, manifest["sha256"], dataclasses.replace(sizes, **cuts))

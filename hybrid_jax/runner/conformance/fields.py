@@ -1,7 +1,6 @@
 """Checks of a component's settings: that each is static or traced as it must be, and counts."""
 
 import dataclasses
-import warnings
 from collections.abc import Hashable
 
 import jax
@@ -10,9 +9,8 @@ import numpy as np
 
 from hybrid_jax.core.components import Component
 from hybrid_jax.core.records import as_numbers, describe
+from hybrid_jax.core.warn import warn
 from hybrid_jax.runner.conformance.method import Method
-
-CALLER = 4  # frames up to the call of check_conformance
 
 
 def check_fields(component: Component) -> None:
@@ -65,10 +63,9 @@ def _check_gradient(component: Component, name: str) -> None:
         jax.jvp(build, (value,), (jnp.ones_like(value),))
     except TypeError as error:
         # That is loud where it matters, and `run` never builds a component under a trace.
-        warnings.warn(
+        warn(
             f"{type(component).__name__} cannot be built under jit, vmap or grad with a traced "
-            f"{name}: use jax.numpy in its __post_init__ ({type(error).__name__})",
-            stacklevel=CALLER,
+            f"{name}: use jax.numpy in its __post_init__ ({type(error).__name__})"
         )
         return
     method.require(
