@@ -145,7 +145,7 @@ def _rivals(spec: LinearSpec, steps: Trajectory, is_clicks: bool) -> Iterator[st
         n_rows = len(steps.reward)
         unusual = n_rows - np.unique(steps.reward, return_counts=True)[1].max()
         has_rows = min(n_rows / KERNEL_ROWS, unusual / KERNEL_CLICKS) >= spec.n_models
-        yield from ["kernel"] * (
+        yield from ["kernel"] * bool(
             has_rows and MODELS["kernel"][0].step_work(spec) <= MOST_KERNEL_WORK
         )
 

@@ -119,8 +119,7 @@ class BaseLearner(ABC, Generic[SpecT]):
         state = self.state if rows else state
         earlier = snapshots.for_file(self._snapshots * is_mergeable, self._journal.learned, rows)
         storage.save(path, self, state, earlier, rows and is_mergeable, holds_rows)
-        if self._is_seeded:  # so that it goes on exactly as the loaded one will
-            self._agent.hold(state)
+        self._follow_file(state)
         self._share()
 
     def merge(self, other: Self) -> None:
@@ -149,6 +148,11 @@ class BaseLearner(ABC, Generic[SpecT]):
     @abstractmethod
     def _settings(self) -> dict[str, Json]:
         """What builds an empty learner of the same shape, besides the oracle."""
+
+    def _follow_file(self, state: object) -> None:
+        """With a seed, go on exactly as the loaded learner will."""
+        if self._is_seeded:
+            self._agent.hold(state)
 
     def _finds_rows(self, state: object) -> bool:
         """Whether the state of a user's own oracle shows values from its rows."""

@@ -9,12 +9,13 @@ import pandas as pd
 import xarray as xr
 
 from hybrid_jax.core import checks
-from hybrid_jax.core.calls import as_oracle
+from hybrid_jax.core.calls import as_oracle, defines
 from hybrid_jax.core.files import StrPath
 from hybrid_jax.core.logs import Label
 from hybrid_jax.core.oracle import Oracle
 from hybrid_jax.core.records import Json
 from hybrid_jax.core.trajectory import Trajectory
+from hybrid_jax.core.warn import warn
 from hybrid_jax.data.series_order import refuse_other_orders
 from hybrid_jax.data.vector_log import VectorLog, digests
 from hybrid_jax.families.neural.spec import VectorSpec
@@ -28,12 +29,18 @@ from hybrid_jax.maths.choice import aside, at
 from hybrid_jax.maths.compiler import precision
 from hybrid_jax.runner.sizing import refuse_large_state
 
+NO_BUFFER = (
+    "the learner's file held no rows, so it now trains on new transitions alone, and may forget "
+    "the rest. After loading, give it the log again with update(log, offline=True), or save it "
+    "with rows=True"
+)
+
 
 class VectorLearner(BaseLearner[VectorSpec]):
     """An episodic learner for vector observations. It starts from a log, or from nothing.
 
     Methods take one observation, and then return one action, or rows of observations. The default
-    oracle's state holds a replay buffer, so it is saved with `save(path, rows=True)`.
+    oracle has a replay buffer, which only `save(path, rows=True)` keeps.
 
     Args:
         features: The length of an observation, or the names of its entries. With names, an
@@ -51,6 +58,7 @@ class VectorLearner(BaseLearner[VectorSpec]):
     kind = "vector"
     _reader: VectorReader
     _waiting: list[Trajectory]
+    _file_lacks_rows = False
 
     def __init__(
         self,
@@ -191,7 +199,8 @@ class VectorLearner(BaseLearner[VectorSpec]):
             actions = self._positions("the log", log.action_labels)[log.actions]
             rewards, terminated = log.rewards, log.terminated
             truncated = np.diff(log.episodes, append=-1).astype(bool) & (not is_loose(log))
-            if self._ids.holds(marks := ids.of_whole(rewards, digests(log.states), actions)).any():
+            marks = ids.of_whole(rewards, digests(log.states), actions)
+            if self._ids.holds(marks).any() and not self._lacks_rows:
                 raise ValueError("the learner has already learned from this very log")
         elif actions is None or rewards is None or next_states is None:
             raise TypeError("update needs states, actions, rewards and next_states, or a log alone")
@@ -219,12 +228,15 @@ class VectorLearner(BaseLearner[VectorSpec]):
 
         Args:
             path: The file.
-            rows: Let it hold rows. An oracle with a replay buffer is refused without this.
+            rows: Let it hold rows. Without this, it has the networks and no replay buffer.
             mergeable: True is the same as `rows`. False leaves out all that only `merge` needs.
         """
         if self._waiting:
             self._learn(self._reader.joined(self._waiting, np.ones(1, bool)), offline=False)
             self._waiting = []
+        learns_from_rows = (defines(self._oracle, self.spec, x) for x in ("without_rows", "bounds"))
+        has_buffer = self._n_rows > 0 and all(learns_from_rows)
+        self._file_lacks_rows = self._lacks_rows or (has_buffer and not (rows or mergeable))
         super().save(path, rows=rows, mergeable=mergeable)
 
     def __repr__(self) -> str:
@@ -247,12 +259,13 @@ class VectorLearner(BaseLearner[VectorSpec]):
         oracle: Oracle | None,
         seed: int | None = None,
         n_logged: int = 0,
+        lacks_rows: bool = False,
     ) -> None:
         is_named = isinstance(features, Iterable) and not isinstance(features, str)
         names = list(features) if is_named else None
         width = checks.integer("features", features if names is None else len(names), 1)
         self._actions, self._n_logged = Vocabulary("actions", actions), 0
-        self._waiting = []
+        self._waiting, self._lacks_rows = [], bool(lacks_rows)
         spec = VectorSpec(width, len(self._actions), horizon)
         self._reader = VectorReader(spec, names)
         oracle = as_oracle(spec, oracle, "a VectorLearner")
@@ -267,6 +280,12 @@ class VectorLearner(BaseLearner[VectorSpec]):
         self._before_learning()
         self._learn_steps(steps, offline)
         self._journal.note(len(steps.reward), [steps], offline)
+        lacked_rows, self._lacks_rows = self._lacks_rows, False
+        if lacked_rows and not offline:
+            warn(NO_BUFFER)
+
+    def _follow_file(self, state: object) -> None:
+        """It keeps its buffer, though the file may have none."""
 
     def _learn_steps(self, steps: Trajectory, offline: bool) -> None:
         agent, n_logged = self._agent, self._n_logged + offline * len(steps.reward)
@@ -287,6 +306,7 @@ class VectorLearner(BaseLearner[VectorSpec]):
 
     def _settings(self) -> dict[str, Json]:
         sizes = {"horizon": self.horizon, "n_logged": self._n_logged}
+        sizes["lacks_rows"] = self._file_lacks_rows
         return {
             "features": self._reader.names or self.spec.n_features,
             "actions": self.actions,

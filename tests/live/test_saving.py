@@ -81,7 +81,7 @@ def test_a_tabular_file_of_format_1():
     assert estimate.sel(row=1, action="stop") == 1
 
 
-@pytest.mark.parametrize("sample", ["format_2", "format_3"])
+@pytest.mark.parametrize("sample", ["format_2", "format_3", "format_4"])
 def test_files_of_later_formats(sample):
     """The learners of the two tests above, and one whose oracle is a user's."""
     folder = FORMAT_1.with_name(sample)

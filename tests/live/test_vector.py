@@ -1,3 +1,5 @@
+import zipfile
+
 import gymnasium as gym
 import jax.numpy as jnp
 import numpy as np
@@ -76,9 +78,17 @@ def test_a_learner_drives_gymnasiums_car_and_goes_on_exactly_after_a_load(tmp_pa
     lengths = [len(play(env, learner.recommend, seed)) for seed in range(200, 205)]
     assert np.mean(lengths) < len(log) / 50 - 25
 
-    with pytest.raises(ValueError, match="rows=True"):
-        learner.save(tmp_path / "car.zip")
-    assert not (tmp_path / "car.zip").exists()
+    learner.save(tmp_path / "car.zip")
+    with zipfile.ZipFile(tmp_path / "car.zip") as archive:
+        arrays = [np.load(archive.open(x)).ravel() for x in archive.namelist() if ".npy" in x]
+    assert np.isin(log.states[:, 0], np.concatenate(arrays)).mean() < 0.001
+    bare, restored = (hj.Learner.load(tmp_path / "car.zip") for _ in range(2))
+    xr.testing.assert_identical(bare.bounds(table[:3]), learner.bounds(table[:3]))
+    with pytest.warns(hj.DataWarning, match="held no rows"):
+        play(env, bare.act, 7, bare)
+    restored.update(log, offline=True)
+    assert restored.state.replay.logged == len(log)
+
     learner.save(tmp_path / "car.zip", rows=True)
     loaded = hj.Learner.load(tmp_path / "car.zip")
     episode = play(env, loaded.act, 7, loaded)

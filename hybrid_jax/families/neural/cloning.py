@@ -65,9 +65,6 @@ class BehaviorCloning(NetworkOracle):
     def update(self, spec: VectorSizes, state: CloningState, episode: Trajectory) -> CloningState:
         return state
 
-    def without_rows(self, spec: VectorSizes, state: CloningState) -> CloningState:
-        return state._replace(replay=Replay.empty(spec, 0))
-
     def policy(self, spec: VectorSizes, state: CloningState, rule: Rule) -> Policy:
         params = state.training.averaged
         return Greedy(lambda seen: self._outputs(spec, params, state.inputs, seen)[0])

@@ -21,6 +21,7 @@ from hybrid_jax.families.neural.network import (
     checked,
     perceptron,
 )
+from hybrid_jax.families.neural.replay import Replay
 from hybrid_jax.families.neural.scaling import Inputs
 from hybrid_jax.families.neural.sizes import VectorSizes
 from hybrid_jax.maths import threefry
@@ -84,7 +85,9 @@ class NetworkOracle(Oracle[VectorSizes, Any]):
         return state.replay.faults
 
     def without_rows(self, spec: VectorSizes, state: Any) -> Any:
-        return None
+        return state._replace(
+            replay=Replay.empty(spec, len(state.replay.rows.reward) - spec.log_steps)
+        )
 
     def enlarge_state(self, spec: VectorSizes, state: Any, larger: VectorSizes) -> Any:
         return state._replace(replay=state.replay.with_room(larger))
