@@ -77,8 +77,8 @@ def refuse_continuous(labels: Iterable[Label]) -> None:
         if isinstance(label, float) or (isinstance(label, str) and FRACTION.match(label)):
             raise ValueError(
                 f"the states are floats, such as {str(label)[:60]}, and a tabular model needs "
-                "discrete ones. Put them into bins, and number the bins. Or read them as vectors: "
-                "give read_log lists of columns, as in state=['x'], or use VectorLog.from_arrays"
+                "discrete ones. Put them into bins, and number the bins. Or, for a learner "
+                "or a run, read them as vectors, by naming a list of columns for each state"
             )
 
 

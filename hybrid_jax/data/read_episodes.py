@@ -71,7 +71,7 @@ def complete_transitions(
     terminated, steps = (
         columns.numbers(table, named[x]) if x in named else None for x in NUMBERS[1:]
     )
-    if table.dropped and "episode" in named and steps is None:
+    if table.dropped and "episode" in named and steps is None and not roles.vectors:
         raise ValueError(
             f"dropping {table.dropped:,} rows of {table.name} would move later rows of their "
             "episodes to earlier steps. Name a step column with step=, or fill in the values"

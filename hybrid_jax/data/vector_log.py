@@ -29,7 +29,7 @@ class VectorLog(Observations):
     >>> import hybrid_jax as hj
     >>> table = {"x": [0.1, 0.4], "a": ["go", "stop"], "r": [0, 1], "x2": [0.4, 0.5]}
     >>> hj.read_log(table, state=["x"], action="a", reward="r", next_state=["x2"])
-    VectorLog(2 transitions in 1 episodes; 1 features; 2 actions)
+    VectorLog(2 transitions in 1 episodes, 0 terminated; 1 features; 2 actions)
     """
 
     @classmethod
@@ -71,6 +71,7 @@ class VectorLog(Observations):
             raise ValueError(
                 f"states has shape {list(here.shape)}, but next_states has {list(there.shape)}"
             )
+        _refuse_other_columns(here, there)
         order, parts = in_episodes(given, digests(here), digests(there), action_labels)
         names = tuple(states.columns) if isinstance(states, pd.DataFrame) else None
         log = cls(**parts, states=here[order], next_states=there[order], state_names=names)
@@ -79,7 +80,8 @@ class VectorLog(Observations):
 
     def __repr__(self) -> str:
         return (
-            f"VectorLog({len(self):,} transitions in {self.n_episodes:,} episodes; "
+            f"VectorLog({len(self):,} transitions in {self.n_episodes:,} episodes, "
+            f"{self.terminated.sum():,} terminated; "
             f"{self.n_features:,} features; {len(self.action_labels):,} actions"
             f"{f'; {self.dropped:,} rows dropped' * bool(self.dropped)})"
         )
@@ -96,6 +98,18 @@ def _vectors(name: str, values: Any) -> Float[np.ndarray, "n d"]:
     if not values.ndim or not values.size:
         raise ValueError(f"{name} must have a row of numbers for each transition")
     return values.reshape(len(values), -1)
+
+
+def _refuse_other_columns(here: Float[np.ndarray, "n d"], there: Float[np.ndarray, "n d"]) -> None:
+    """Rows mostly start where the last one ended, which shows the column that each belongs to."""
+    following, ends = here[1:1000], there[:-1][:999]
+    for column in np.flatnonzero((following == ends).sum(axis=0) < len(ends) / 10)[:100]:
+        matches = (following == ends[:, column, None]).sum(axis=0)
+        if matches.max() > max(len(ends) / 2, FEWEST_ENDS):
+            raise ValueError(
+                f"column {column} of the next states is column {matches.argmax()} of the states "
+                "that follow, counting from 0: give both in the same order"
+            )
 
 
 def _refuse_time_limit(log: VectorLog) -> None:

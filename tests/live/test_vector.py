@@ -118,3 +118,13 @@ def test_a_log_serves_a_run_and_a_learner_whose_file_needs_no_rows(tmp_path):
     loaded = hj.Learner.load(tmp_path / "clone.zip")
     assert loaded.recommend([[0], [2]]).tolist() == [1, 1]
     assert not loaded.state.replay.rows.observation.any()
+
+
+def test_next_states_in_another_order_are_refused_and_a_row_may_be_dropped():
+    path = np.random.default_rng(0).normal(size=(41, 2))
+    table = pd.DataFrame(np.c_[path[:-1], path[1:]], columns=["x", "v", "x2", "v2"])
+    table = table.assign(run=0, a=0, r=[np.nan if row == 5 else 1 for row in range(40)])
+    columns = {"episode": "run", "state": ["x", "v"], "action": "a", "reward": "r"}
+    assert len(hj.read_log(table, next_state=["x2", "v2"], missing="drop", **columns)) == 39
+    with pytest.raises(ValueError, match="in the same order"):
+        hj.read_log(table, next_state=["v2", "x2"], missing="drop", **columns)

@@ -170,7 +170,10 @@ def estimate(
 
 def check_log(log: object) -> None:
     if not isinstance(log, BanditLog):
-        raise TypeError(f"log must be a bandit log from read_log, not {type(log).__name__}")
+        raise TypeError(
+            f"log must be a bandit log from read_log, not {type(log).__name__}. Episodes cannot be "
+            "judged by their propensities: audit them if they are tabular, or play the policy"
+        )
     if not len(log):
         raise ValueError("log has no rows")
     LinearSpec.of_log(log)  # refuses one that is too wide
