@@ -117,26 +117,27 @@ def _compared(spec: LinearSpec, log: BanditLog, is_clicks: bool) -> tuple[str, d
     steps = Trajectory.pulls(log.pulled(slice(None)), log.actions, log.rewards)
     errors = {best: _left_out(MODELS[best][0], spec, steps)}
 
-    def scored(model: Composed) -> Errors:
-        found = _left_out(model, spec, steps)
-        is_linked = is_clicks and model.traits.model == "kernel"
-        return _through_sigmoid(found, log.rewards) if is_linked else found
-
-    def gains(found: Errors, standard_errors: float) -> bool:
-        saved = errors[best] ** 2 - found**2
-        least = standard_errors * saved.std() / len(saved) ** 0.5 + 1e-4 * log.rewards.var()
-        return bool(saved.mean() > least)
-
     for name in _rivals(spec, steps, is_clicks):
-        model = MODELS[name][0]
+        model, usual = MODELS[name][0], errors[best]
+        # Clicks are compared after a sigmoid, which the logistic model has and a kernel lacks.
+        link = _through_sigmoid if is_clicks and name == "kernel" else lambda found, _: found
         if name == "kernel":
-            errors[name] = scored(model.replace(landmarks=TRIAL_LANDMARKS))
-            is_less = errors[name] @ errors[name] < (1 - TRIAL_GAIN) * errors[best] @ errors[best]
-            if not (is_less or gains(errors[name], TRIAL_ERRORS)):
+            # Scaling could make it a constant, which must not pass for a gain.
+            usual = min(usual, log.rewards - log.rewards.mean(), key=np.linalg.norm)
+            trial = model.replace(landmarks=TRIAL_LANDMARKS)
+            errors[name] = found = link(_left_out(trial, spec, steps), log.rewards)
+            is_less = found @ found < (1 - TRIAL_GAIN) * usual @ usual
+            if not (is_less or _gains(usual, found, log.rewards, TRIAL_ERRORS)):
                 continue
-        errors[name] = scored(model)
-        best = name if gains(errors[name], STANDARD_ERRORS) else best
+        errors[name] = link(_left_out(model, spec, steps), log.rewards)
+        best = name if _gains(usual, errors[name], log.rewards, STANDARD_ERRORS) else best
     return best, errors
+
+
+def _gains(usual: Errors, found: Errors, rewards: Errors, standard_errors: float) -> bool:
+    saved = usual**2 - found**2
+    least = standard_errors * saved.std() / len(saved) ** 0.5 + 1e-4 * rewards.var()
+    return bool(saved.mean() > least)
 
 
 def _rivals(spec: LinearSpec, steps: Trajectory, is_clicks: bool) -> Iterator[str]:
@@ -157,12 +158,13 @@ def _left_out(model: Composed, spec: LinearSpec, steps: Trajectory) -> Errors:
 
 
 def _through_sigmoid(errors: Errors, clicks: Errors) -> Errors:
-    """The errors after Platt's scaling, if they are less. That changes no choice of arm, and the
-    logistic model has it for free."""
+    """The errors after Platt's scaling, if they are less. That changes no choice of arm."""
     estimates = np.c_[np.ones(len(clicks)), standard_scores((clicks - errors)[:, None])[1]]
 
     def left(theta: np.ndarray) -> Errors:
         return clicks - special.expit(estimates @ theta)
 
-    scaled = optimize.least_squares(left, np.zeros(estimates.shape[1]), max_nfev=30).fun
+    found = optimize.least_squares(left, np.zeros(estimates.shape[1]), max_nfev=30)
+    # Leaving a click out lowers its estimate, so a falling slope would only find that.
+    scaled = found.fun if found.x[-1] > 0 else clicks - clicks.mean()
     return min(errors, scaled, key=np.linalg.norm)

@@ -38,8 +38,13 @@ def shuffled(log: BanditLog) -> Order:
     """A random order, which is the same whatever the order of the rows, or of the columns, or the
     columns' units. So a sample, or a half, is the same rows too."""
     hashes = sum(_hashes(log), np.zeros(len(log), np.uint64))
-    repeats = pd.Series(hashes).groupby(hashes, sort=False).cumcount().to_numpy(np.uint64)
-    return np.argsort(hash_array(hashes + hash_array(repeats)))
+    order = np.argsort(hashes)
+    hashes = hashes[order]
+    if (is_first := np.append(True, hashes[1:] != hashes[:-1])).all():
+        return order
+    places = np.arange(len(order), dtype=np.uint64)
+    repeats = places - np.maximum.accumulate(places * is_first)
+    return order[np.argsort(hash_array(hashes + hash_array(repeats)))]
 
 
 def _hashes(log: BanditLog) -> Iterator[UInt64[np.ndarray, " n"]]:

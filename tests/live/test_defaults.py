@@ -107,3 +107,9 @@ def test_a_real_log_of_rare_clicks_shows_no_drift(outside_file):
     path = outside_file("data/open-bandit/bts_men.csv")
     log = hj.read_log(path, action="item_id", reward="click", context=columns, time="timestamp")
     assert hj.Learner.from_log(log).n_rows == 10_000
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_clicks_that_are_noise_get_the_logistic_model(seed):
+    table = logged(lambda _: 0.1, 3000, seed, 10, lambda p, random: random.binomial(1, p))
+    assert type(hj.Learner.from_log(read(table)).oracle.model) is hj.LogisticUCB
