@@ -107,7 +107,8 @@ class Listed:
         items = list(items) if isinstance(items, Collection) else [items]
         kinds = set(map(type, items))
         # Zeros and ones that repeat were meant as a mask.
-        is_mask = kinds <= {int, float} and len(set(items)) < len(items) and set(items) <= {0, 1}
+        is_mask = kinds <= {int, float} and len(set(items)) < len(items)
+        is_mask = is_mask and set(items) in ({1}, {0, 1})
         if is_mask or not kinds.isdisjoint((bool, np.bool_, type(None))):
             raise ValueError(f"available must list the labels of arms, not {str(items)[:60]}")
         if not (kinds <= {str, int, float} and self.typed.issuperset(items)):

@@ -206,7 +206,7 @@ def test_each_conforms_and_is_served(env, oracle, tmp_path):
             ([1] * 9,),
         )
     learner.update(seen, ["a", "b", "b"] * 3, [0, 1, 1] * 3, *more)
-    learner.save(tmp_path / "learner.zip")
+    learner.save(tmp_path / "learner.zip", rows=isinstance(oracle, hj.Delayed | hj.Batched))
     loaded = hj.Learner.load(tmp_path / "learner.zip")
     assert repr(loaded.oracle) == repr(oracle)
     np.testing.assert_array_equal(loaded.act(seen), learner.act(seen))

@@ -1,5 +1,6 @@
 """What a run leaves behind: its Dataset, and the memory that it took."""
 
+import gc
 import json
 import tracemalloc
 
@@ -79,6 +80,8 @@ def test_strict_promotion_changes_nothing():
 @pytest.mark.parametrize("size", ["n_offline", "n_online", "trials"])
 def test_memory_beyond_the_result_does_not_grow(size, monkeypatch):
     on_device, advance = [], Driver.advance
+
+    gc.collect()  # earlier tests' arrays would count
 
     def watched(driver, progress):
         yield from advance(driver, progress)
