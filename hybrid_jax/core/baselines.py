@@ -51,7 +51,7 @@ class EpsilonGreedy(Wrapper[Spec]):
         epsilon: ε.
 
     >>> import hybrid_jax as hj
-    >>> learner = hj.Learner(["a", "b"], 1, EpsilonGreedy(hj.LinUCB(beta=1), epsilon=0.2))
+    >>> learner = hj.Learner(["a", "b"], 1, EpsilonGreedy(hj.LinUCB(beta=1), 0.2), seed=0)
     >>> learner.update([[1.0]], ["b"], [1.0])
     >>> learner.act([[1.0]], return_probability=True)[1].round(3)
     array([0.9])

@@ -35,7 +35,7 @@ def test_columns_become_vectors_in_episodes(tmp_path):
         ({"x2": [1, "far", 2]}, {}, "'x2' is 'far' in row 2.*must hold numbers"),
         ({}, {"next_state": ["x2"]}, "as many columns as each other"),
         ({}, {"next_state": ["x2", "v"]}, "'v' is named twice"),
-        ({}, {"state": "x", "next_state": "x2"}, r"states are floats.*state=\['x'\]"),
+        ({}, {"state": "x", "next_state": "x2"}, r"states are floats.*list of columns"),
         ({}, {"context": ["run"]}, "takes no context="),
     ],
 )
