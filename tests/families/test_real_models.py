@@ -78,7 +78,7 @@ def test_the_kernel_learns_a_ring():
     random = np.random.default_rng(0)
     x, arms = random.normal(size=(1200, 2)), random.integers(2, size=1200)
     is_inside = (x**2).sum(axis=1) < 1.4
-    learner = hj.Learner(2, 2, hj.KernelUCB(landmarks=48))
+    learner = hj.Learner(2, 2, hj.KernelUCB(landmarks=48), seed=0)
     learner.update(x[:800], arms[:800], (arms == is_inside)[:800])
     assert ((table(learner, x[800:])[0, :, 1] > 0.5) == is_inside[800:]).mean() > 0.93
 
@@ -99,7 +99,7 @@ def test_the_rate_of_clicks_is_right_though_they_all_come_last(batches):
     random = np.random.default_rng(0)
     x = random.normal(size=(100_000, 3))
     paid = random.binomial(1, special.expit(-3 + 0.3 * x[:, 0]))
-    order, learner = paid.argsort(kind="stable"), hj.Learner(1, 3, hj.LogisticUCB())
+    order, learner = paid.argsort(kind="stable"), hj.Learner(1, 3, hj.LogisticUCB(), seed=0)
     for rows in np.array_split(order, batches):
         learner.update(x[rows], [0] * len(rows), paid[rows])
     assert table(learner, np.zeros(3))[0].item() == pytest.approx(special.expit(-3), rel=0.1)
@@ -109,7 +109,7 @@ def test_the_rate_of_clicks_is_right_though_they_all_come_last(batches):
 def test_a_level_that_has_been_forgotten_is_like_one_never_seen(oracle):
     random, found = np.random.default_rng(0), []
     for seen in (0.0, 1.0):
-        learner = hj.Learner(1, 2, oracle(half_life=100))
+        learner = hj.Learner(1, 2, oracle(half_life=100), seed=0)
         for batch in range(60):
             x = np.c_[random.normal(size=100), seen * (batch < 3) * random.integers(2, size=100)]
             learner.update(x, [0] * 100, np.arange(100) % 3 == 0)
@@ -124,14 +124,14 @@ def test_columns_that_show_nothing_get_little_weight(oracle):
     means = special.expit(x[:, :1] * np.linspace(-1, 1, 5))
     paid, errors = random.binomial(1, means[range(1500), arms]), []
     for selects in (False, True):
-        learner = hj.Learner(5, 40, oracle(select_features=selects))
+        learner = hj.Learner(5, 40, oracle(select_features=selects), seed=0)
         learner.update(x, arms, paid)
         errors.append(np.mean((table(learner, x)[0] - means) ** 2))
     assert errors[1] < errors[0] / 2
 
 
 def test_a_kernel_s_state_never_grows():
-    learner = hj.Learner(3, 2, ORACLES["kernel"])
+    learner = hj.Learner(3, 2, ORACLES["kernel"], seed=0)
     before = jax.tree.map(np.shape, learner.state)
     learner.update(*clicks(3000))
     assert jax.tree.map(np.shape, learner.state) == before
@@ -146,7 +146,7 @@ def test_logistic_estimates_are_those_of_maximum_likelihood(kept, monkeypatch):
     theta = optimize.minimize(lambda t: np.logaddexp(0, (1 - 2 * paid) * (x @ t)).sum(), [0] * 3).x
     p = special.expit(x @ theta)
     error = np.sqrt(np.vecdot(x[:9] @ np.linalg.inv((x.T * p * (1 - p)) @ x), x[:9]))
-    learner = hj.Learner(1, 3, hj.LogisticUCB())
+    learner = hj.Learner(1, 3, hj.LogisticUCB(), seed=0)
     for rows in np.array_split(np.arange(3000), 120):
         learner.update(x[rows], [0] * len(rows), paid[rows])
     estimate, _, upper = special.logit(table(learner, x[:9])[..., 0])
@@ -159,12 +159,12 @@ def test_an_arm_with_no_click_among_the_tested_rows_is_no_sign_of_a_wrong_model(
     random = np.random.default_rng(0)
     points, arms = random.uniform(size=(10_000, 1)), random.integers(30, size=10_000)
     log = hj.BanditLog.from_arrays(points, arms, random.binomial(1, 0.005, 10_000))
-    learner = hj.Learner.from_log(log, oracle)
+    learner = hj.Learner.from_log(log, oracle, seed=0)
     assert not learner.bounds(points[:1]).attrs
 
 
 def test_logistic_refuses_other_rewards_and_keeps_to_0_and_1():
-    learner = hj.Learner(2, 1, hj.LogisticUCB())
+    learner = hj.Learner(2, 1, hj.LogisticUCB(), seed=0)
     with pytest.raises(ValueError, match="a reward is 2, outside"):
         learner.update([1, 2], [0, 1], [0, 2])
     learner.update(np.arange(-50, 50), [0] * 100, np.arange(-50, 50) > 0)  # separable
@@ -195,7 +195,7 @@ def test_the_evidence_for_a_fraction_of_the_log_is_the_likelihood_of_the_online_
 @pytest.mark.parametrize("name", ["learn", "logistic, all", "draws"])
 @pytest.mark.parametrize(("sign", "least", "most"), [(1, 1, 1), (-1, 0, 0.6)])
 def test_a_log_counts_in_full_until_online_rows_contradict_it(name, sign, least, most):
-    random, learner = np.random.default_rng(0), hj.Learner(2, 1, ORACLES[name])
+    random, learner = np.random.default_rng(0), hj.Learner(2, 1, ORACLES[name], seed=0)
     x, arms = random.normal(size=2000), random.integers(2, size=2000)
     paid = random.binomial(1, special.expit(np.repeat([sign, 1], 1000) * 1.5 * x * arms))
     learner.update(x[:1000], arms[:1000], paid[:1000], offline=True)
@@ -219,7 +219,7 @@ def test_probes_find_an_arm_that_has_improved_where_the_log_would_never_go():
 @pytest.mark.parametrize("batch", [1, 400])
 def test_a_row_counts_half_after_a_half_life(batch):
     learner, rewards = (
-        hj.Learner(1, 1, hj.LinUCB(beta=0, ridge=1e-9, half_life=100)),
+        hj.Learner(1, 1, hj.LinUCB(beta=0, ridge=1e-9, half_life=100), seed=0),
         np.arange(400) < 300,
     )
     for rows in np.split(rewards, 400 // batch):
@@ -245,7 +245,7 @@ def test_each_saves_exactly_and_grows(name, tmp_path):
 def test_each_takes_in_a_new_level(name):
     rows = pd.DataFrame({"city": ["Oslo", "Lyon"] * 30, "arm": 0, "r": [0, 0, 0, 1] * 15})
     learner = hj.Learner.from_log(
-        hj.read_log(rows, action="arm", reward="r", context="city"), ORACLES[name]
+        hj.read_log(rows, action="arm", reward="r", context="city"), ORACLES[name], seed=0
     )
     learner.update({"city": ["Rome"] * 100}, [0] * 100, [1] * 100)
     oslo, rome = table(learner, {"city": ["Oslo", "Rome"]})[0, :, 0]
@@ -306,7 +306,7 @@ def test_a_labelled_table():
 def test_first_rows_that_are_nearly_alike_do_not_derail_a_logistic_fit(apart):
     random = np.random.default_rng(0)
     x, clicks = np.r_[0, apart, 0, random.normal(size=300)], 1.0 * (random.random(303) < 0.1)
-    single, batch = (hj.Learner(2, 1, hj.LogisticUCB()) for _ in range(2))
+    single, batch = (hj.Learner(2, 1, hj.LogisticUCB(), seed=0) for _ in range(2))
     for row in range(303):
         single.update(x[row], row % 2, clicks[row])
     batch.update(x, np.arange(303) % 2, clicks)

@@ -32,7 +32,7 @@ def solve(features, rewards, queries, beta, ridge=1.0):
 def test_any_batches_give_the_direct_solve(sizes, ridge, scale):
     contexts, arms, rewards = rows(sum(sizes) + 20)
     contexts, queries = scale * contexts, scale * rows(5, seed=1)[0]
-    learner = hj.Learner(ARMS, D, hj.LinUCB(beta=2.0, ridge=ridge))
+    learner = hj.Learner(ARMS, D, hj.LinUCB(beta=2.0, ridge=ridge), seed=0)
     for batch in np.split(np.arange(len(arms)), np.cumsum(sizes, dtype=int)):
         learner.update(contexts[batch], arms[batch], rewards[batch])
     bounds = learner.bounds(queries)
@@ -46,7 +46,7 @@ def test_any_batches_give_the_direct_solve(sizes, ridge, scale):
 @pytest.mark.parametrize("oracle", [hj.LinUCB(), hj.LinUCB(beta=1.0, max_bias=0.1)])
 def test_late_rewards_in_any_order_give_the_same_fit(oracle):
     contexts, arms, rewards = rows(1200)
-    at_once, late = hj.Learner(ARMS, D, oracle), hj.Learner(ARMS, D, oracle)
+    at_once, late = hj.Learner(ARMS, D, oracle, seed=0), hj.Learner(ARMS, D, oracle, seed=0)
     at_once.update(contexts, arms, rewards)
     for row in np.random.default_rng(1).permutation(len(arms)):
         late.update(contexts[row], arms[row], rewards[row])
@@ -59,7 +59,7 @@ def test_shared_features_give_the_direct_solve():
     rng = np.random.default_rng(0)
     features, arms, rewards = rng.normal(size=(50, ARMS, D)), *rows(50)[1:]
     pulled = features[np.arange(50), arms]
-    learner = hj.Learner(ARMS, D, hj.LinUCB(beta=1.5), shared=True)
+    learner = hj.Learner(ARMS, D, hj.LinUCB(beta=1.5), shared=True, seed=0)
     learner.update(features[:30], arms[:30], rewards[:30])
     learner.update(pulled[30:48], arms[30:48], rewards[30:48])
     learner.update(features[48], arms[48], rewards[48])
@@ -74,7 +74,7 @@ def test_shared_features_give_the_direct_solve():
 def test_max_bias_intersects_the_online_interval_with_the_widened_pooled_one():
     contexts, _, rewards = rows(420)
     log, online, queries = slice(400), slice(400, None), rows(200, seed=1)[0]
-    learner = hj.Learner(1, D, hj.LinUCB(beta=1.0, max_bias=0.15))
+    learner = hj.Learner(1, D, hj.LinUCB(beta=1.0, max_bias=0.15), seed=0)
     learner.update(contexts[log], np.zeros(400), rewards[log], offline=True)
     learner.update(contexts[online], np.zeros(20), rewards[online])
 
@@ -89,7 +89,7 @@ def test_max_bias_intersects_the_online_interval_with_the_widened_pooled_one():
 
 def test_a_guarded_learner_gets_over_a_misleading_log():
     def best_arm_share(oracle):
-        learner, chosen = hj.Learner(2, 1, oracle), []
+        learner, chosen = hj.Learner(2, 1, oracle, seed=0), []
         learner.update(np.ones(2000), [0, 1] * 1000, [0.6, 0.0] * 1000, offline=True)
         for _ in range(200):
             chosen.append(learner.act([1.0])[0])
@@ -115,7 +115,7 @@ def test_bounds_are_those_of_the_compiled_oracle():
     with jax.enable_x64():
         parts = (jax.tree.map(lambda x, s=s: x[s], steps) for s in (slice(100), slice(100, None)))
         expected = np.array(jax.jit(interval)(*parts))
-    learner = hj.Learner(ARMS, D, oracle)
+    learner = hj.Learner(ARMS, D, oracle, seed=0)
     learner.update(contexts[:100], arms[:100], rewards[:100], offline=True)
     learner.update(contexts[100:], arms[100:], rewards[100:])
     np.testing.assert_allclose(learner.bounds(queries).to_array(), expected.mT, rtol=1e-9)
@@ -131,7 +131,7 @@ def test_run_reports_the_gap_of_what_the_learner_recommends():
     rewards = means[seen, arms] + rng.uniform(-1, 1, 40)
     log = hj.BanditLog.from_arrays(env.contexts[seen], arms, rewards)
     result = hj.run(env, behavior=log, n_online=0, trials=1, dtype="float64")
-    chosen = hj.Learner.from_log(log, hj.LinUCB()).recommend(env.contexts)
+    chosen = hj.Learner.from_log(log, hj.LinUCB(), seed=0).recommend(env.contexts)
     gap = (means.max(axis=1) - means[np.arange(30), chosen]).mean()
     assert gap > 0
     assert result["gap"].item() == pytest.approx(gap)

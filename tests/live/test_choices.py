@@ -15,7 +15,7 @@ ORACLES = [hj.LinUCB(beta=1.0), hj.LinUCB(), hj.PosteriorSampling()]
 
 def ranked():
     """At x = 1, "a" is plainly better than "b", and "b" than "c"."""
-    learner = hj.Learner(["a", "b", "c"], 1, hj.LinUCB(beta=1.0))
+    learner = hj.Learner(["a", "b", "c"], 1, hj.LinUCB(beta=1.0), seed=0)
     learner.update(np.ones(30), ["a", "b", "c"] * 10, [3, 2, 1] * 10)
     return learner
 
@@ -75,7 +75,7 @@ def test_a_new_arm_starts_fresh_and_the_others_keep_their_data():
 
 
 def test_a_new_arm_with_shared_features_is_known_at_once():
-    learner = hj.Learner(["a"], 1, hj.LinUCB(beta=0.0), shared=True)
+    learner = hj.Learner(["a"], 1, hj.LinUCB(beta=0.0), shared=True, seed=0)
     learner.update([[1.0]], ["a"], [2.0])
     learner.add_arms("b")
     assert learner.bounds([[[1.0], [3.0]]]).estimate.values.tolist() == [[1, 3]]
@@ -113,7 +113,7 @@ def test_a_probability_is_how_often_that_choice_is_made(oracle, shared, availabl
 def test_tied_arms_share_the_probability(oracle, shared):
     learner, context = unsure(oracle, shared)
     if oracle.is_scale_free and not shared:  # each arm has an intercept, so give all the same rows
-        learner = hj.Learner(learner.arms, context.shape[-1], oracle)
+        learner = hj.Learner(learner.arms, context.shape[-1], oracle, seed=0)
         for arm in learner.arms:
             learner.update(np.eye(context.shape[-1])[:2], [arm] * 2, [0.0, 1.0])
     _, probability = learner.act(0 * context, [0, 1, 2], return_probability=True)
@@ -151,7 +151,7 @@ def test_asking_has_no_effect_on_later_actions(shared):
 @pytest.mark.parametrize("shared", [False, True])
 @pytest.mark.parametrize("oracle", ORACLES)
 def test_it_learns(oracle, shared):
-    rng, learner = np.random.default_rng(0), hj.Learner(4, 3, oracle, shared=shared)
+    rng, learner = np.random.default_rng(0), hj.Learner(4, 3, oracle, shared=shared, seed=0)
     contexts = rng.normal(size=(40, 25, 4, 3) if shared else (40, 25, 3))
     means = contexts @ rng.normal(size=3 if shared else (3, 4))
     for batch, mean in zip(contexts, means, strict=True):

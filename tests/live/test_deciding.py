@@ -14,7 +14,7 @@ RECORD = {x: x for x in ("action", "propensity", "available", "id", "time")}
 
 @pytest.mark.parametrize("suffix", ["csv", "parquet"])
 def test_decisions_are_read_back_and_learned_once(suffix, tmp_path):
-    learner, stock = hj.Learner.from_log(LOG), [LOG.arms[:2], LOG.arms[1:]] * 50
+    learner, stock = hj.Learner.from_log(LOG, seed=0), [LOG.arms[:2], LOG.arms[1:]] * 50
     decisions = learner.decide(TABLE[300:400], stock, k=3)
     assert list(decisions) == [
         "id",
@@ -59,7 +59,7 @@ def test_the_propensities_of_a_slate_are_its_frequencies(shared):
 
 
 def test_a_log_with_no_ids_is_not_learned_twice():
-    learner = hj.Learner.from_log(LOG)
+    learner = hj.Learner.from_log(LOG, seed=0)
     learner.update(later := hj.read_log(TABLE[300:600], **NAMES))
     for again in LOG, later, hj.read_log(TABLE[::-1], **NAMES):
         with pytest.raises(ValueError, match="already learned"):
@@ -69,7 +69,7 @@ def test_a_log_with_no_ids_is_not_learned_twice():
 
 
 def test_logs_with_few_kinds_of_row_are_told_apart():
-    random, learner = np.random.default_rng(0), hj.Learner(2, 1)
+    random, learner = np.random.default_rng(0), hj.Learner(2, 1, seed=0)
     for _ in range(20):
         log = hj.BanditLog.from_arrays(np.ones((200, 1)), *random.integers(2, size=(2, 200)))
         learner.update(log)
@@ -80,12 +80,12 @@ def test_logs_with_few_kinds_of_row_are_told_apart():
 def test_ids_that_start_again_in_each_file_are_refused():
     days = [hj.read_log(TABLE[x : x + 300].assign(n=range(300)), id="n", **NAMES) for x in (0, 300)]
     with pytest.raises(ValueError, match="Ids must not be used again"):
-        hj.Learner.from_log(days[0]).update(days[1])
+        hj.Learner.from_log(days[0], seed=0).update(days[1])
 
 
 def test_a_removed_arm_is_never_offered_but_is_still_learned_from(tmp_path):
-    learner, rows = hj.Learner.from_log(LOG, hj.LinUCB()), TABLE[:200]
-    twin = hj.Learner.from_log(LOG, hj.LinUCB())
+    learner, rows = hj.Learner.from_log(LOG, hj.LinUCB(), seed=0), TABLE[:200]
+    twin = hj.Learner.from_log(LOG, hj.LinUCB(), seed=0)
     learner.remove_arms("bundle")
     learner.save(tmp_path / "learner.zip")
     learner = hj.Learner.load(tmp_path / "learner.zip")
@@ -110,7 +110,7 @@ def priced(n, seed):
 def test_the_arms_values_in_each_decision_are_learned_and_served():
     options = {"reward": "paid", "arm_columns": {"price": "price_{arm}"}}
     learner, rows = (
-        hj.Learner.from_log(hj.read_log(priced(500, 0), action="arm", **options)),
+        hj.Learner.from_log(hj.read_log(priced(500, 0), action="arm", **options), seed=0),
         priced(200, 1),
     )
     prices = rows.iloc[:, :3].to_numpy()
@@ -129,7 +129,7 @@ def test_an_arm_takes_new_features():
         {"item": sizes.index.repeat(5), "paid": sizes["size"].to_numpy().repeat(5)}
     )
     learner = hj.Learner.from_log(
-        hj.read_log(table, action="item", reward="paid", arm_features=sizes)
+        hj.read_log(table, action="item", reward="paid", arm_features=sizes), seed=0
     )
     learner.add_arms({"item 3": {"size": 20.0}})
     assert learner.bounds({}).estimate.sel(arm="item 3").item() == pytest.approx(20, abs=0.5)
@@ -137,7 +137,7 @@ def test_an_arm_takes_new_features():
 
 def test_costs_are_never_taken_for_rewards():
     table = pd.DataFrame({"arm": ["cheap", "dear"] * 20, "cost": [1.0, 5.0] * 20})
-    learner = hj.Learner.from_log(hj.read_log(table, action="arm", cost="cost"))
+    learner = hj.Learner.from_log(hj.read_log(table, action="arm", cost="cost"), seed=0)
     with pytest.raises(ValueError, match="look like costs"):
         learner.update(table, table.arm, table.cost)
     with pytest.raises(ValueError, match="look like costs"):
@@ -149,7 +149,7 @@ def test_costs_are_never_taken_for_rewards():
 
 def test_a_learner_that_was_fed_frames_finds_columns_by_name(tmp_path):
     rows = pd.DataFrame(np.random.default_rng(0).normal(size=(200, 2)), columns=["x", "y"])
-    (learner := hj.Learner(2, 2)).update(rows, [0, 1] * 100, rows.x * ([1, -1] * 100))
+    (learner := hj.Learner(2, 2, seed=0)).update(rows, [0, 1] * 100, rows.x * ([1, -1] * 100))
     learner.save(tmp_path / "learner.zip")
     learner = hj.Learner.load(tmp_path / "learner.zip")
     assert (learner.recommend(rows[["y", "x"]]) == (rows.x < 0)).mean() > 0.98
@@ -162,13 +162,13 @@ def test_an_id_is_the_same_as_text_and_as_a_number():
         hj.read_log(TABLE.assign(n=x), id="n", **NAMES)
         for x in (range(900), [*map(str, range(899)), "A7"])
     ]
-    (learner := hj.Learner.from_log(logs[0])).update(logs[1])
+    (learner := hj.Learner.from_log(logs[0], seed=0)).update(logs[1])
     assert learner.n_rows == 901
 
 
 @pytest.mark.parametrize("shared", [False, True])
 def test_a_learner_made_from_arrays_reads_its_own_record_by_name(shared):
-    learner, twin = (hj.Learner(["a", "b"], 2, shared=shared) for _ in range(2))
+    learner, twin = (hj.Learner(["a", "b"], 2, shared=shared, seed=0) for _ in range(2))
     contexts = np.random.default_rng(0).normal(size=(50, 2, 2) if shared else (50, 2))
     decisions = learner.decide(contexts, k=1).assign(paid=contexts.reshape(50, -1)[:, 0])
     columns = (

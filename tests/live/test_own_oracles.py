@@ -34,7 +34,9 @@ def test_bounds_are_all_that_an_oracle_needs():
 
 
 def test_ties_fall_at_random_with_their_propensity():
-    arms, chances = hj.Learner(3, 1, Averages()).act(np.ones((600, 1)), return_probability=True)
+    arms, chances = hj.Learner(3, 1, Averages(), seed=0).act(
+        np.ones((600, 1)), return_probability=True
+    )
     np.testing.assert_allclose(np.bincount(arms) / 600, 1 / 3, atol=0.07)
     np.testing.assert_allclose(chances, 1 / 3)
 
@@ -88,7 +90,7 @@ def test_through_the_protocol_ucbvi_has_the_bounds_of_its_numpy_agent(name, stat
     states, actions, following = random.integers([3, 2, 3], size=(60, 3)).T
     steps = (states, actions, random.normal(size=60), following, random.random(60) < 0.2)
     for each in (oracle, Unchanged(oracle)):
-        learner = hj.TabularLearner(3, 2, 4, each, stationary=stationary)
+        learner = hj.TabularLearner(3, 2, 4, each, stationary=stationary, seed=0)
         learner.update(*steps, step=np.arange(60) % 4, offline=True)
         learner.update(*(part[:20] for part in steps), step=np.arange(20) % 4)
         learner.add_states(3)
@@ -117,7 +119,7 @@ def test_rows_that_break_the_oracle_change_nothing():
 
 
 def test_scores_that_are_nan_are_refused():
-    learner = hj.Learner(2, 1, Averages(width=0.0))
+    learner = hj.Learner(2, 1, Averages(width=0.0), seed=0)
     for ask in (learner.act, learner.recommend, learner.bounds):
         with pytest.raises(ValueError, match="NaN"):
             ask(ONE)
@@ -195,7 +197,7 @@ def test_a_stationary_learner_tells_its_oracle_the_stages(offline):
 
         update = absorb
 
-    learner = hj.TabularLearner(4, 1, 3, Stages(hj.UCBVI()))
+    learner = hj.TabularLearner(4, 1, 3, Stages(hj.UCBVI()), seed=0)
     learner.update([0, 1, 3], [0] * 3, [0.0] * 3, [1, 2, 0], offline=offline)
     assert learner.state.own.tolist() == [2, 1, 0]
     learner.update([0, 0], [0, 0], [0.0, 0.0], [1, 1], step=[1, 7], offline=offline)

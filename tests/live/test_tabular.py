@@ -41,7 +41,7 @@ def brute_force(rows, n_states, stationary, bonus):
 @pytest.mark.parametrize("stationary", [True, False])
 def test_values_are_those_of_backward_induction(n_states, stationary):
     rows, states = transitions(3000, n_states), np.arange(n_states)
-    learner = hj.TabularLearner(n_states, A, H, hj.UCBVI(beta=0.5), stationary=stationary)
+    learner = hj.TabularLearner(n_states, A, H, hj.UCBVI(beta=0.5), stationary=stationary, seed=0)
     for part in (slice(1), slice(1, 10), slice(10, None)):
         learner.bounds()  # a plan that the update must throw away
         learner.update(**{name: column[part] for name, column in rows.items()})
@@ -67,7 +67,7 @@ def test_bounds_are_those_of_the_compiled_oracle():
 
     with jax.enable_x64():
         expected = np.array(jax.jit(plan)(steps(log), steps(online)))
-    learner = hj.TabularLearner(30, A, H, oracle)
+    learner = hj.TabularLearner(30, A, H, oracle, seed=0)
     learner.update(**log, offline=True)
     learner.update(**online)
     np.testing.assert_allclose(learner.bounds().upper, expected, rtol=1e-9)
@@ -76,7 +76,7 @@ def test_bounds_are_those_of_the_compiled_oracle():
 @pytest.mark.parametrize("oracle", [hj.UCBVI(), hj.PosteriorSampling()])
 def test_it_crosses_a_frozen_lake_in_gymnasium(oracle):
     env = gym.make("FrozenLake-v1", desc=["SFF", "FHF", "HFG"], is_slippery=False)
-    learner = hj.TabularLearner(env.observation_space.n, env.action_space.n, 6, oracle)
+    learner = hj.TabularLearner(env.observation_space.n, env.action_space.n, 6, oracle, seed=0)
 
     def episode(choose):
         state, rows = env.reset(seed=0)[0], []
@@ -103,7 +103,7 @@ def test_labels_from_a_log_come_back_as_given():
         next_states=["known", "gone"] * 100,
         terminated=[False, True] * 100,
     )
-    learner = hj.Learner.from_log(log)
+    learner = hj.Learner.from_log(log, seed=0)
     assert (learner.horizon, learner.n_rows) == (2, 200)
     assert learner.recommend("new") == 205
     assert learner.recommend(["new", "known"], step=[0, 1]).tolist() == [205, 101]
@@ -112,7 +112,10 @@ def test_labels_from_a_log_come_back_as_given():
 
 def test_new_states_and_actions_leave_the_counts_in_place():
     rows = transitions(200, 3)
-    grown, declared = hj.TabularLearner(3, A, H), hj.TabularLearner([0, 1, 2, "s"], [0, 1, "a"], H)
+    grown, declared = (
+        hj.TabularLearner(3, A, H, seed=0),
+        hj.TabularLearner([0, 1, 2, "s"], [0, 1, "a"], H, seed=0),
+    )
     grown.update(**rows)
     grown.add_states("s")
     grown.add_actions(["a"])
@@ -123,7 +126,7 @@ def test_new_states_and_actions_leave_the_counts_in_place():
 
 
 def test_a_probability_is_how_often_that_choice_is_made():
-    learner = hj.TabularLearner(1, 4, 1, hj.UCBVI(beta=1.0))
+    learner = hj.TabularLearner(1, 4, 1, hj.UCBVI(beta=1.0), seed=0)
     learner.update(0, 0, -1.0, 0)
     actions, probability = learner.act(
         [0] * 20_000, 0, [0, 1, 2], epsilon=0.3, return_probability=True
@@ -133,7 +136,7 @@ def test_a_probability_is_how_often_that_choice_is_made():
 
 
 def test_posterior_sampling_keeps_one_draw_for_an_episode():
-    learner = hj.TabularLearner(1, 5, H, hj.PosteriorSampling())
+    learner = hj.TabularLearner(1, 5, H, hj.PosteriorSampling(), seed=0)
     episodes = [[learner.act(0, step) for step in (0, 1, 1, 1)] for _ in range(40)]
     assert all(len(set(actions[1:])) == 1 for actions in episodes)
     assert len({actions[1] for actions in episodes}) == 5
@@ -153,7 +156,7 @@ def test_posterior_sampling_keeps_one_draw_for_an_episode():
     ],
 )
 def test_a_refused_batch_changes_nothing(change, message):
-    learner = hj.TabularLearner(3, A, H, stationary=False, reward_range=(0, 1))
+    learner = hj.TabularLearner(3, A, H, stationary=False, reward_range=(0, 1), seed=0)
     learner.update(**transitions(50, 3))
     before = copy.deepcopy(learner)
     with pytest.raises((ValueError, TypeError), match=message):
@@ -173,11 +176,11 @@ def test_a_refused_batch_changes_nothing(change, message):
 )
 def test_bad_settings_and_limits(arguments, message):
     with pytest.raises((ValueError, TypeError), match=message):
-        hj.TabularLearner(*arguments)
+        hj.TabularLearner(*arguments, seed=0)
 
 
 def test_where_lower_bounds_tie_the_estimate_decides():
-    learner = hj.TabularLearner(1, 3, horizon=1, oracle=hj.UCBVI(beta=5))
+    learner = hj.TabularLearner(1, 3, horizon=1, oracle=hj.UCBVI(beta=5), seed=0)
     learner.update([0, 0, 0], [0, 1, 2], [0.1, 0.9, 0.5], [0, 0, 0])
     assert (learner.bounds()["lower"] == 0).all()
     assert set(learner.recommend([0] * 50)) == {1}
@@ -186,7 +189,7 @@ def test_where_lower_bounds_tie_the_estimate_decides():
 
 def test_rounding_does_not_break_ties_at_the_floor():
     random, n = np.random.default_rng(0), 600
-    learner = hj.TabularLearner(40, 16, 3, reward_range=(-0.3, 1.3))
+    learner = hj.TabularLearner(40, 16, 3, reward_range=(-0.3, 1.3), seed=0)
     states, following = random.integers(40, size=(2, n))
     learner.update(states, random.integers(16, size=n), random.uniform(-0.3, 1.3, n), following)
     bounds = learner.bounds()
