@@ -73,7 +73,6 @@ def test_served_decisions_are_read_back_from_any_format(arms, tmp_path):
         *("['a', 'b c']", "['a' 'b c']", "[np.str_('a'), np.str_('b c')]", '{a,"b c"}', "[a, b c]"),
         *("a|b c", "a; b c;", "a, b c", "a,b c,a"),
     ],
-    ids=str,
 )
 def test_the_arms_on_offer_as_people_write_them(cell):
     rows = [{"action": "a", "r": 1, "menu": cell}, {"action": "d", "r": 1, "menu": None}]
