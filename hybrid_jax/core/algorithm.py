@@ -1,6 +1,6 @@
 """Algorithm 1, for one trial and any oracle.
 
-1. Start from the log (`learn_from_log`, and then the oracle's `start`).
+1. Start from the log (`learn_from_log`, and then the oracle's `refresh` and `start`).
 2. Each episode, play the optimistic policy and add its trajectory to the data (`play_episode`).
 3. When asked for a final policy, give the pessimistic one (`measure_final_policy`).
 """
@@ -20,9 +20,8 @@ from hybrid_jax.maths.arrays import Array
 def learn_from_log(
     spec: SpecT, oracle: Oracle[SpecT, StateT], state: StateT, log: Trajectory
 ) -> StateT:
-    """Absorb logged episodes, given over [episodes, steps]."""
-    steps = jax.tree.map(lambda part: jax.lax.collapse(part, 0, 2), log)
-    return oracle.refresh(spec, oracle.absorb(spec, state, steps))
+    """Absorb logged episodes, given over [episodes, steps]. The oracle's `refresh` must follow."""
+    return oracle.absorb(spec, state, jax.tree.map(lambda part: jax.lax.collapse(part, 0, 2), log))
 
 
 def play_episode(
@@ -35,6 +34,17 @@ def play_episode(
 ) -> tuple[StateT, Numbers]:
     """Explore for one episode, learn from it, and return its measures, such as its regret."""
     policy, state = oracle.explore(environment.spec, state, rule, key)
+    return learn_by_playing(environment, oracle, policy, state, draw, key)
+
+
+def learn_by_playing(
+    environment: Environment[SpecT, DrawT],
+    oracle: Oracle[SpecT, StateT],
+    policy: Policy,
+    state: StateT,
+    draw: DrawT,
+    key: PRNGKeyArray,
+) -> tuple[StateT, Numbers]:
     trajectory, regret = play(environment, policy, draw, key)
     state = oracle.update(environment.spec, state, trajectory)
     return state, environment.measure_episode(trajectory, regret)

@@ -8,7 +8,8 @@ from jaxtyping import Float, Int, PRNGKeyArray
 
 from hybrid_jax.core import checks
 from hybrid_jax.core.components import Component, overrides
-from hybrid_jax.core.policies import Policy
+from hybrid_jax.core.oracle import Oracle
+from hybrid_jax.core.policies import Policy, Rule, Shortcut
 from hybrid_jax.core.spec import Spec
 from hybrid_jax.core.trajectory import Trajectory
 from hybrid_jax.core.truth import Truth
@@ -117,6 +118,10 @@ class Environment(Component, ABC, Generic[SpecT, DrawT]):
         """How good a final policy is. The key is the same throughout a trial."""
         is_stochastic = self.spec.is_stochastic(policy)
         return {"gap": self.stochastic_gap(policy) if is_stochastic else self.gap(policy)}
+
+    def shortcut(self, oracle: Oracle, rule: Rule) -> Shortcut | None:
+        """A quicker way for `run` to make this oracle's choices here, where those take long."""
+        return None
 
     def truth(self) -> Truth:
         """The whole model in float64, for concentrability and design."""

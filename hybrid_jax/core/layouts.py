@@ -18,6 +18,10 @@ if TYPE_CHECKING:
     from hybrid_jax.core.environment import Environment
 
 MAX_COUNT = 2**31 - 1
+# One trial's arithmetic in a block, which for a batch of trials takes a fraction of a second.
+BLOCK_WORK = 1e8
+# An episode of so much arithmetic gains nothing from a batch, so its trials run one at a time.
+HEAVY_WORK = 1e6
 
 
 class Layout(NamedTuple):
@@ -34,6 +38,11 @@ class Runnable(Component):
     def work(self) -> int:
         """Roughly the arithmetic in one episode, from which blocks of episodes are sized."""
         return 1
+
+    @property
+    def block_episodes(self) -> float:
+        """The most online episodes in a block."""
+        return BLOCK_WORK / self.work
 
     @property
     def episode_entries(self) -> int:

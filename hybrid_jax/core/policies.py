@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal, NamedTuple, Self, TypeAlias
+from typing import Any, Literal, NamedTuple, Protocol, Self, TypeAlias
 
 from jaxtyping import Float, Int
 
@@ -77,3 +77,16 @@ class Greedy:
 
     def preference(self, features: Float[Array, "*rows d arms"]) -> Preference:
         return Preference(self.scores(features), fallback=self.fallback and self.fallback(features))
+
+
+class Shortcut(Protocol):
+    """Makes an oracle's choices with less work, from notes on the earlier episodes of a block."""
+
+    def blank_notes(self, state: Any) -> Any:
+        """None if it cannot help."""
+
+    def policy(self, state: Any, notes: Any, draw: Any) -> tuple[Policy, Any]:
+        """One that does in this draw what `explore`'s would, and the new notes."""
+
+    def measure(self, state: Any, notes: Any) -> dict[str, Float[Array, ""]]:
+        """The measures of the pessimistic policy."""

@@ -161,18 +161,16 @@ def _simulate(
 
     def learn(block: Index, carry: Carry[StateT]) -> Carry[StateT]:
         state = trial.learn_block(carry[0], log_env, behavior, block, log_size, n_offline)
-        return checked(state, carry[1], 0)
+        return checked(trial.refresh(state, 0), carry[1], 0)
 
     def play(state: StateT, block: Index, count: int) -> tuple[StateT, Records]:
-        return trial.play(
-            state, trial.blank_records(count), trial.draw_block(block, size), 0, count
-        )
+        return trial.play(trial.unplayed(state, count), trial.draw_block(block, size), 0, count)[:2]
 
     def play_whole(carry: Carry[StateT], block: Index) -> tuple[Carry[StateT], Records]:
         (state, records), played = play(carry[0], block, size), (block + 1) * size
         return checked(trial.refresh(state, played), carry[1], played), records
 
-    state, records = trial.init(log_room), trial.blank_records(0)
+    state, records, _ = trial.unplayed(trial.init(log_room), 0)
     faults = dict.fromkeys(trial.faults(state, 0), jnp.array(False))
     if n_offline:
         state, faults = lax.fori_loop(0, math.ceil(n_offline / log_size), learn, (state, faults))

@@ -23,8 +23,8 @@ from hybrid_jax.core.spec import Spec
 from hybrid_jax.maths import threefry
 from hybrid_jax.maths.arrays import IN_RANGE, Array
 
-# A block is about this much arithmetic, and these many bytes of draws.
-BLOCK_WORK, BLOCK_BYTES = 1e8, 2**19
+# A block has at most these many bytes of draws.
+BLOCK_BYTES = 2**19
 # A block of the log is held whole, in at most so many numbers.
 BLOCK_ENTRIES = 2**20
 # No block has this number, so keys made from it are free for what happens outside the blocks.
@@ -54,6 +54,14 @@ class Block(NamedTuple):
     first: Index
     draws: object
     keys: PRNGKeyArray
+
+
+class Played(NamedTuple, Generic[StateT]):
+    """How far a block has come. With `notes`, the environment's shortcut chooses."""
+
+    state: StateT
+    records: Records
+    notes: object = None
 
 
 class Trial(Generic[StateT]):
@@ -88,7 +96,7 @@ class Trial(Generic[StateT]):
         size: int,
         n_offline: Index,
     ) -> StateT:
-        """Absorb a block of the log, as far as episode `n_offline`."""
+        """Absorb a block of the log, as far as episode `n_offline`. `refresh` follows."""
         logged_environment = environment_at(log_env.instance(self.streams.environment), 0)
         log = behavior.collect(logged_environment, self.streams.log, jnp.asarray(block), size)
         wanted = jnp.arange(size) < n_offline - block * size
@@ -108,34 +116,40 @@ class Trial(Generic[StateT]):
         keys = threefry.split(threefry.fold_in(self.streams.oracle, block), size)
         return Block(first, draws, keys)
 
-    def blank_records(self, episodes: int) -> Records:
-        return {name: jnp.zeros(episodes) for name in self.env.result_names.of_episodes}
+    def unplayed(self, state: StateT, episodes: int, takes_notes: bool = False) -> Played[StateT]:
+        records = {name: jnp.zeros(episodes) for name in self.env.result_names.of_episodes}
+        shortcut = self.env.shortcut(self.oracle, self.rule) if takes_notes else None
+        return Played(state, records, shortcut and shortcut.blank_notes(state))
 
     @pointing_to_conformance()
-    def play(
-        self, state: StateT, records: Records, block: Block, start: Index, stop: Index
-    ) -> tuple[StateT, Records]:
+    def play(self, played: Played, block: Block, start: Index, stop: Index) -> Played[StateT]:
         """Play a block's episodes from `start` up to `stop`, and fill in their records."""
 
         # `vmap` goes over a loop's body several times, but only once over a function under `jit`.
         @jax.jit
-        def episode(place: Int[Array, ""], carry: tuple[StateT, Records]) -> tuple[StateT, Records]:
-            state, records = carry
+        def episode(place: Int[Array, ""], played: Played) -> Played:
+            (state, records, notes), oracle = played, self.oracle
             draw, key = _take((block.draws, block.keys), place)
-            environment = environment_at(self.env, block.first + place)
-            state, own = algorithm.play_episode(
-                environment, self.oracle, self.rule, state, draw, key
-            )
-            return state, {x: records[x].at[place].set(own[x], **IN_RANGE) for x in records}
+            env = environment_at(self.env, block.first + place)
+            if notes is not None and (shortcut := env.shortcut(oracle, self.rule)):
+                policy, notes = shortcut.policy(state, notes, draw)
+                state, own = algorithm.learn_by_playing(env, oracle, policy, state, draw, key)
+            else:
+                state, own = algorithm.play_episode(env, oracle, self.rule, state, draw, key)
+            records = {x: records[x].at[place].set(own[x], **IN_RANGE) for x in records}
+            return Played(state, records, notes)
 
-        return lax.fori_loop(start, stop, episode, (state, records))
+        return lax.fori_loop(start, stop, episode, played)
 
     @pointing_to_conformance()
-    def measure(self, state: StateT, played: Index) -> Numbers:
+    def measure(self, state: StateT, played: Index, notes: object = None) -> Numbers:
         """The pessimistic policy's measures."""
         env, key = environment_at(self.env, played), threefry.fold_in(self.streams.online, NO_BLOCK)
+        if notes is not None and (shortcut := env.shortcut(self.oracle, self.rule)):
+            return shortcut.measure(state, notes)
         return algorithm.measure_final_policy(env, self.oracle, state, key)
 
+    @pointing_to_conformance()
     def refresh(self, state: StateT, played: Index) -> StateT:
         return self.oracle.refresh(environment_at(self.env, played).spec, state)
 
@@ -150,8 +164,8 @@ def rehearse(
     trial = Trial(env, oracle, Streams.of(jax.random.key(0)), rule)
     state = trial.init()
     state = state if behavior is None else trial.learn_block(state, log_env, behavior, 0, 1, 1)
-    block = trial.draw_block(0, 1)
-    state, records = trial.play(trial.start(state), trial.blank_records(1), block, 0, 1)
+    played = trial.unplayed(trial.start(trial.refresh(state, 0)), 1)
+    state, records, _ = trial.play(played, trial.draw_block(0, 1), 0, 1)
     return trial, (state, records, trial.measure(state, 1), trial.faults(state, 1))
 
 
@@ -164,7 +178,7 @@ def block_sizes(env: Environment, log_env: Environment) -> tuple[int, int]:
 
     They decide which random numbers an episode gets, so they depend on the environments alone.
     """
-    online = min(BLOCK_BYTES / draw_bytes(env), BLOCK_WORK / env.spec.work)
+    online = min(BLOCK_BYTES / draw_bytes(env), env.spec.block_episodes)
     logged = min(BLOCK_BYTES / draw_bytes(log_env), BLOCK_ENTRIES / log_env.spec.episode_entries)
     return _round(online), _round(logged)
 

@@ -11,6 +11,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
+from jax.scipy.linalg import cho_solve, solve_triangular
 from jaxtyping import Float
 
 from hybrid_jax.maths.arrays import Array, lookup, materialise, namespace
@@ -43,7 +44,7 @@ def solve(
     if namespace(matrix, targets) is np:
         return np.linalg.solve(matrix, targets)
     if (d := matrix.shape[-1]) > LARGE:
-        return _one_at_a_time(jnp.linalg.solve, matrix, targets)
+        return _one_at_a_time(lambda own, x: cho_solve((cholesky(own), True), x), matrix, targets)
 
     def eliminate(i: Array, rows: Array) -> Array:
         column = rows[..., i, None]
@@ -70,10 +71,20 @@ def cholesky(matrix: Float[Array, "*batch d d"]) -> Float[Array, "*batch d d"]:
     return lax.scan(peel, last, places[:, 0])[1].T.reshape(matrix.shape)
 
 
+def inverse_cholesky(matrix: Float[Array, "d d"]) -> Float[Array, "d d"]:
+    """L⁻¹."""
+    root, identity = cholesky(matrix), namespace(matrix).eye(len(matrix))
+    if namespace(matrix) is jnp and len(matrix) > LARGE:
+        return solve_triangular(root, identity, lower=True)
+    return solve(root, identity)
+
+
 def log_determinant(matrix: Float[Array, "*batch d d"]) -> Float[Array, "*batch"]:
     return 2 * namespace(matrix).log(cholesky(matrix).diagonal(axis1=-2, axis2=-1)).sum(axis=-1)
 
 
 def _one_at_a_time(function: Callable[..., Array], *matrices: Array) -> Array:
+    if matrices[0].ndim == 2:
+        return function(*matrices)
     stacks = [each.reshape(-1, *each.shape[-2:]) for each in matrices]
     return lax.map(lambda own: function(*own), stacks).reshape(matrices[-1].shape)

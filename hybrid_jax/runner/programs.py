@@ -13,10 +13,11 @@ from jaxtyping import Bool, Float, Int, UInt32
 from hybrid_jax.core.behaviors import Behavior
 from hybrid_jax.core.edition import Edition, edition
 from hybrid_jax.core.environment import Environment
+from hybrid_jax.core.layouts import HEAVY_WORK
 from hybrid_jax.core.oracle import Faults, Oracle
 from hybrid_jax.core.policies import Rule
 from hybrid_jax.core.serving import StateT
-from hybrid_jax.core.trial import Index, Records, Streams, Trial, environment_at, rehearse
+from hybrid_jax.core.trial import Index, Played, Records, Streams, Trial, environment_at, rehearse
 from hybrid_jax.maths import threefry
 from hybrid_jax.maths.arrays import IN_RANGE, Array, Tree, lookup
 from hybrid_jax.maths.compiler import tuned_jit
@@ -132,13 +133,24 @@ def log_block(
     block: Index,
     n_offline: Index,
     size: int,
-) -> tuple[StateT, Faults]:
+) -> StateT:
     """Absorb a block of the log, as far as episode `n_offline`."""
 
+    def one(streams: Streams, state: StateT) -> StateT:
+        trial = Trial(env, oracle, streams)
+        return trial.learn_block(state, log_env, behavior, block, size, n_offline)
+
+    return batch.each(one, state)
+
+
+# It follows a block of either kind. Apart from those it compiles once, and beside them.
+@tuned_jit(donate_argnames="state")
+def refresh(
+    env: Environment, oracle: Oracle, batch: Batch, state: StateT, played: Index
+) -> tuple[StateT, Faults]:
     def one(streams: Streams, state: StateT) -> tuple[StateT, Faults]:
         trial = Trial(env, oracle, streams)
-        state = trial.learn_block(state, log_env, behavior, block, size, n_offline)
-        return state, trial.faults(state, 0)
+        return (state := trial.refresh(state, played)), trial.faults(state, played)
 
     return batch.each(one, state)
 
@@ -147,7 +159,10 @@ def log_block(
 def measure_offline(
     env: Environment, oracle: Oracle, batch: Batch, state: object, metrics: tuple[Metric, ...]
 ) -> Float[Array, "trials measures"]:
-    return batch.each(lambda keys, own: _measure(Trial(env, oracle, keys), metrics, own, 0), state)
+    def one(streams: Streams, state: object) -> Float[Array, "measures"]:
+        return _measure(Trial(env, oracle, streams), metrics, state, 0, None)
+
+    return batch.each(one, state)
 
 
 @tuned_jit(static_argnames=("rule", "metrics"), donate_argnames="state")
@@ -160,39 +175,37 @@ def online_block(
     stops: Stops,
     rule: Rule,
     metrics: tuple[Metric, ...],
-) -> tuple[StateT, Records, Float[Array, "trials size+1 measures"], Faults]:
+) -> tuple[StateT, Records, Float[Array, "trials size+1 measures"]]:
     """Play a block of online episodes. Give their records, and the measures at checkpoints."""
-    size = len(stops.places) - 2
+    size, is_heavy = len(stops.places) - 2, oracle.step_work(env.spec) >= HEAVY_WORK
 
-    def one(streams: Streams, state: StateT) -> tuple[StateT, Records, Array, Faults]:
+    def one(streams: Streams, state: StateT) -> tuple[StateT, Records, Array]:
         trial = Trial(env, oracle, streams, rule)
-        episodes = trial.draw_block(block, size)
+        episodes, first = trial.draw_block(block, size), trial.unplayed(state, size, is_heavy)
         measure = jax.jit(partial(_measure, trial, metrics))
-        blank = jnp.zeros(measure.eval_shape(state, episodes.first).shape)
+        blank = jnp.zeros(measure.eval_shape(state, episodes.first, first.notes).shape)
 
-        def to_next_stop(stop: Index, carry: tuple[StateT, Records, Array, Index]) -> tuple:
-            state, records, measures, start = carry
-            end = lookup(stops.places, stop)
-            state, records = trial.play(state, records, episodes, start, end)
-            is_due, played = stop < stops.n_checkpoints, episodes.first + end
-            measured = lax.cond(is_due, lambda: measure(state, played), lambda: blank)
-            return state, records, measures.at[stop].set(measured, **IN_RANGE), end
+        def to_next_stop(stop: Index, carry: tuple[Played, Array, Index]) -> tuple:
+            (played, measures, start), end = carry, lookup(stops.places, stop)
+            played = trial.play(played, episodes, start, end)
+            is_due, count = stop < stops.n_checkpoints, episodes.first + end
+            measured = lax.cond(
+                is_due, lambda: measure(played.state, count, played.notes), lambda: blank
+            )
+            return played, measures.at[stop].set(measured, **IN_RANGE), end
 
-        carry = (state, trial.blank_records(size), jnp.zeros((size + 1, len(blank))), jnp.int32(0))
-        state, records, measures, end = lax.fori_loop(
-            0, stops.n_checkpoints + 1, to_next_stop, carry
-        )
-        state = trial.refresh(state, episodes.first + end)
-        return state, records, measures, trial.faults(state, episodes.first + end)
+        carry = first, jnp.zeros((size + 1, len(blank))), jnp.int32(0)
+        played, measures, _ = lax.fori_loop(0, stops.n_checkpoints + 1, to_next_stop, carry)
+        return played.state, played.records, measures
 
     return batch.each(one, state)
 
 
 def _measure(
-    trial: Trial[StateT], metrics: tuple[Metric, ...], state: StateT, played: Index
+    trial: Trial[StateT], metrics: tuple[Metric, ...], state: StateT, played: Index, notes: object
 ) -> Float[Array, "measures"]:
     """Those of the pessimistic policy, and then the entries of each metric."""
-    own = map(trial.measure(state, played).__getitem__, trial.env.result_names.of_policy)
+    own = map(trial.measure(state, played, notes).__getitem__, trial.env.result_names.of_policy)
     more = (metric(environment_at(trial.env, played), trial.oracle, state) for metric in metrics)
     parts = [jnp.asarray(part, float).ravel() for part in (*own, *more)]
     return jnp.concatenate(parts)

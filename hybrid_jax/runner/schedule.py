@@ -101,7 +101,7 @@ class Workers:
         One that fails to compile fails again in its worker, which reports it.
         """
         settings, kinds = self.settings, dict[object, Edition]()
-        with ThreadPoolExecutor(_count_workers() + 1) as pool:
+        with ThreadPoolExecutor(_count_workers()) as pool:
             for task in self.unfinished:
                 if (kind := components.kind_of(task, settings)) not in kinds:
                     parts, metrics = components.for_task(task, settings), settings.metrics.values()

@@ -9,6 +9,7 @@ import numpy as np
 import psutil
 
 from hybrid_jax.core.environment import Environment
+from hybrid_jax.core.layouts import HEAVY_WORK
 from hybrid_jax.core.trial import block_sizes, draw_bytes
 from hybrid_jax.runner import programs
 from hybrid_jax.runner.settings import Pairing, Settings
@@ -46,21 +47,25 @@ class Sizes:
 
 def choose_sizes(settings: Settings) -> Sizes:
     """Raise if the run cannot fit in memory. Nothing is compiled or allocated here."""
-    envs = [own.env for own in settings.pairings]
     state_bytes = [_state_bytes(own, settings.log_room(own.number)) for own in settings.pairings]
-    batches = tuple(map(partial(_batch_size, settings), envs, state_bytes))
+    batches = tuple(map(partial(_batch_size, settings), settings.pairings, state_bytes))
     largest = max(zip(state_bytes, batches, strict=True), key=math.prod)
     online, log = zip(*map(block_sizes, settings.envs, settings.log_envs), strict=True)
     return Sizes(online, log, batches, _workers_that_fit(settings, *largest))
 
 
-def _batch_size(settings: Settings, env: Environment, state_bytes: int) -> int:
+def _batch_size(settings: Settings, own: Pairing, state_bytes: int) -> int:
     """It ignores this machine's cores and what is already compiled, lest those change rounding."""
     if jax.default_backend() != "cpu":
         most = min(ACCELERATOR_BATCH_TRIALS, ACCELERATOR_BATCH_BYTES // max(state_bytes, 1))
         count = math.ceil(settings.trials / max(most, 1))
         return math.ceil(settings.trials / (count + -count % jax.device_count()))
-    if not env.spec.lockstep or settings.trials == 1:
+    env = own.env
+    if (
+        not env.spec.lockstep
+        or settings.trials == 1
+        or own.oracle.step_work(env.spec) >= HEAVY_WORK
+    ):
         return 1
     most = max(min(CPU_BATCH_TRIALS, CPU_BATCH_BYTES // max(state_bytes, 1)), 1)
     usual = min(USUAL_BATCH_TRIALS, most)

@@ -155,6 +155,8 @@ class Driver:
             yield programs.start.lower(**self._arguments(state))
         if self.log_blocks:
             yield programs.log_block.lower(**self._log_arguments(state, 0))
+        if self.log_blocks or self.settings.checkpoints[-1]:
+            yield programs.refresh.lower(**self._arguments(state), played=np.int32(0))
 
     def advance(self, progress: Progress) -> Iterator[None]:
         """Run the remaining blocks. `progress` is whole and current at every yield."""
@@ -195,7 +197,8 @@ class Driver:
         return self._arguments(state) | static | {"block": np.int32(block), "stops": stops}
 
     def _log_block(self, progress: Progress, block: int) -> None:
-        progress.state, faults = programs.log_block(**self._log_arguments(progress.state, block))
+        state = programs.log_block(**self._log_arguments(progress.state, block))
+        progress.state, faults = programs.refresh(**self._arguments(state), played=np.int32(0))
         logged = min((block + 1) * self.log_size, self.n_offline)
         self._raise_faults(faults, f"by episode {logged:,} of the log")
 
@@ -209,9 +212,10 @@ class Driver:
         due = slice(*np.searchsorted(checkpoints, [first + (block > 0), last + 1]))
         stops, played = checkpoints[due] - first, range(first + 1, last + 1)
 
-        progress.state, records, measures, faults = programs.online_block(
+        state, records, measures = programs.online_block(
             **self._online_arguments(progress.state, block, stops, len(played))
         )
+        progress.state, faults = programs.refresh(**self._arguments(state), played=np.int32(last))
         for row, name in enumerate(self.settings.measures.of_episodes):
             each, before = self._own(records[name])[:, : len(played)], progress.totals[row]
             # Summed in float64, where a small regret still counts on top of a large total.

@@ -85,7 +85,7 @@ def test_hybrid_q_is_fitted_q_iteration(env):
 
     @jax.jit
     def estimate():
-        state = algorithm.learn_from_log(spec, oracle, oracle.init(spec), log)
+        state = oracle.refresh(spec, algorithm.learn_from_log(spec, oracle, oracle.init(spec), log))
         return oracle.bounds(spec, state, None).estimate
 
     phi, ridge = (env.features, 1) if env is not TABLE else (np.eye(12).reshape(4, 3, 12), 0)
@@ -107,7 +107,9 @@ def test_q_learning_follows_its_update_rule():
 
     @jax.jit
     def bounds():
-        state = algorithm.learn_from_log(spec, oracle, oracle.init(spec), log.take(np.s_[:20]))
+        state = oracle.refresh(
+            spec, algorithm.learn_from_log(spec, oracle, oracle.init(spec), log.take(np.s_[:20]))
+        )
         update = lambda state, one: (oracle.update(spec, state, one), None)  # noqa: E731
         return oracle.bounds(spec, jax.lax.scan(update, state, log.take(np.s_[20:]))[0], None)
 

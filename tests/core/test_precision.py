@@ -25,9 +25,10 @@ def test_bonuses_stay_within_a_hundredth_of_a_fresh_float64_solve():
     trials, arms, stops = programs.Batch.of(0, [0]), [], programs.Stops.of([BLOCK], BLOCK, BLOCK)
     state = programs.init(env, oracle, trials)
     for block in np.arange(MILLION // BLOCK, dtype="int32"):
-        state, told, measures, _ = programs.online_block(
+        state, told, measures = programs.online_block(
             env, oracle, trials, state, block, stops, rule="optimism", metrics=metrics
         )
+        state, _ = programs.refresh(env, oracle, trials, state, (block + 1) * BLOCK)
         arms.append(np.asarray(told["regret"][0], int))
     assert measures.dtype == np.float32
 

@@ -5,6 +5,7 @@ import pytest
 from scipy import special
 
 import hybrid_jax as hj
+from hybrid_jax.families.linear.parts import Design
 from hybrid_jax.maths.choice import TIE
 
 N_ARMS, N_ROWS = 6, 600
@@ -52,9 +53,14 @@ def kernel():
     return learner, mean, leverage, np.maximum(own, noise), parameters.sum(), missed
 
 
+def predicted(learner):
+    model, fit = learner.oracle.fit, learner.state.pooled
+    return model.predict(fit, Design(model.design(fit, QUERY.T)))
+
+
 def test_a_kernel_explores_by_its_neglect(kernel):
     learner, mean, leverage, _, parameters, _ = kernel
-    found = learner.oracle.fit.predict(learner.state.pooled, QUERY.T)
+    found = predicted(learner)
     np.testing.assert_allclose(
         np.squeeze([found.mean, found.leverage]), [mean, leverage], atol=1e-9
     )
@@ -64,7 +70,7 @@ def test_a_kernel_explores_by_its_neglect(kernel):
 
 def test_what_the_landmarks_miss_stays_in_the_bounds(kernel):
     learner, *_, noise, _, missed = kernel
-    found = learner.oracle.fit.predict(learner.state.pooled, QUERY.T)
+    found = predicted(learner)
     assert missed > 1e-3
     np.testing.assert_allclose(found.unexplained.ravel(), noise * missed)
 

@@ -6,12 +6,11 @@ Ranks need no units, tame long tails, and put a category's levels half of a colu
 from types import ModuleType
 from typing import NamedTuple, Self
 
-import numpy as np
 from jaxtyping import Float, Int
 
 from hybrid_jax.maths.arrays import Array, namespace, overlay
 from hybrid_jax.maths.compiler import repeat
-from hybrid_jax.maths.linalg import cholesky, solve
+from hybrid_jax.maths.linalg import inverse_cholesky
 from hybrid_jax.maths.standardiser import rounding
 
 BINS, POOLED, NEAREST, ROUNDS = 16, 5, 3, 3
@@ -71,9 +70,8 @@ class Basis(NamedTuple):
         xp = namespace(self.landmarks)
         square = 2 * relevance**2 @ self.landmarks.var(axis=0)
         basis = self._replace(scale=relevance * reach / xp.sqrt(xp.where(square > 1e-9, square, 1)))
-        identity = xp.eye(len(self.landmarks))
-        root = cholesky(matern(basis.distances(self.landmarks)) + JITTER * identity)
-        return basis._replace(whitening=solve(root, identity))
+        kernel = matern(basis.distances(self.landmarks)) + JITTER * xp.eye(len(self.landmarks))
+        return basis._replace(whitening=inverse_cholesky(kernel))
 
     def enlarged(self, d: int) -> Self:
         """With more columns, which have been 0 so far, and are as relevant as the average one."""
@@ -104,7 +102,7 @@ class Basis(NamedTuple):
     def slopes(self, rows: Rows, theta: Float[Array, "rows m"]) -> Rows:
         """The gradient of each row's θ·ψ, in ranks."""
         ranks = self.ranks(rows)
-        pull = (theta @ self.whitening) * np.e ** -self.distances(ranks)
+        pull = (theta @ self.whitening) * namespace(ranks).exp(-self.distances(ranks))
         return (pull @ self.landmarks - pull.sum(axis=1, keepdims=True) * ranks) * self.scale**2
 
 

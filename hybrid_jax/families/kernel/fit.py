@@ -16,7 +16,7 @@ from hybrid_jax.families.kernel.scales import search
 from hybrid_jax.families.linear import standard
 from hybrid_jax.families.linear.bandit_totals import BanditTotals
 from hybrid_jax.families.linear.moments import Moments
-from hybrid_jax.families.linear.parts import Fit, Prediction
+from hybrid_jax.families.linear.parts import Design, Fit, Prediction
 from hybrid_jax.families.linear.ridge import Ridge
 from hybrid_jax.families.linear.sample import Sample
 from hybrid_jax.families.linear.sizes import BanditSizes, Columns, Values
@@ -86,11 +86,12 @@ class KernelFit(Fit[Kernel]):
         regression = self.line.enlarged(fit.regression, _widened(larger, basis))
         return fit._replace(regression=regression, basis=basis, sample=sample)
 
-    def predict(self, fit: Kernel, features: Columns) -> Prediction:
+    def predict(self, fit: Kernel, design: Design) -> Prediction:
         """What the landmarks do not explain of the kernel stays as uncertain as it began."""
-        own, columns = fit.regression, fit.basis.features(features.T).T
-        found = self.line.predict(own, columns)
-        missed = (1 - (columns[: len(fit.basis.landmarks)] ** 2).sum(axis=0)).clip(0)
+        own, m = fit.regression, len(fit.basis.landmarks)
+        found = self.line.predict(own, design)
+        psi = design.columns[1 : 1 + m] + own.standardiser.origin[:m, None]  # they are only centred
+        missed = (1 - (psi**2).sum(axis=0)).clip(0)
         # Over the rows, the parameters that they determine are the average row's leverage.
         determined = (1 - own.penalty * diagonal(own.ridge.inverse)).sum().clip(1)
         neglect = found.leverage * own.rows / determined
@@ -109,6 +110,9 @@ class KernelFit(Fit[Kernel]):
 
     def design(self, fit: Kernel, features: Columns) -> Float[Array, "p n"]:
         return self.line.design(fit.regression, fit.basis.features(features.T).T)
+
+    def solved_at(self, fit: Kernel) -> Int[Array, ""]:
+        return fit.regression.solved_rows
 
     def bounds(
         self, fit: Kernel, mean: Values, below: Values, above: Values, cap: Scalar
@@ -162,18 +166,17 @@ class KernelFit(Fit[Kernel]):
 
 
 def _rebuilt(fit: Kernel, sample: Sample, line: StandardisedFit) -> Kernel:
-    """A basis from a larger sample, and the regression on it of the rows that the fit has kept."""
-    xp, old = namespace(fit.built_from), fit.regression
+    """A basis from a larger sample, and the sums in it of the rows that the fit has kept.
+
+    Those have yet to be solved, which the next `update` or `refit` does.
+    """
+    xp, old, known = namespace(fit.built_from), fit.regression, sample.rows[0]
     blank = standard.blank_like(old)
-
-    def fitted(steps: Trajectory, weights: Array = None) -> Standard:
-        return line.refit(line.absorb(blank, steps, weights))
-
-    known = sample.rows[0]
-    basis = search(fit.basis.placed(known.observation, sample.filled), known, fitted)
+    placed = fit.basis.placed(known.observation, sample.filled)
+    basis = search(placed, known, lambda steps: line.refit(line.absorb(blank, steps)))
     (steps, weights), regression = fit.sample.rows, blank
     if xp is not np or len(weights):
-        regression = fitted(_in_basis(basis, steps), weights)
+        regression = line.absorb(blank, _in_basis(basis, steps), weights)
     rows = xp.where(fit.sample.filled > 0, old.rows, 0)
     regression = regression._replace(ridge=regression.ridge._replace(rows=rows))
     return Kernel(regression, basis, fit.sample, sample.filled, 0 * fit.unsampled)

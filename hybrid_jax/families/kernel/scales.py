@@ -24,6 +24,7 @@ LEAST_RELEVANCE = 0.2
 class Candidate(NamedTuple):
     """A setting, its squared errors, and the size of its fit's slope along each column."""
 
+    basis: Basis
     relevance: Float[Array, "d"]
     reach: Scalar
     errors: Float[Array, "rows"]
@@ -40,7 +41,7 @@ def search(basis: Basis, sample: Trajectory, fit: Callable[[Trajectory], Standar
         solved = fit(steps)
         theta = solved.ridge.theta[sample.action % len(solved.squares), 1 : 1 + len(own.landmarks)]
         slopes = xp.sqrt(valid @ own.slopes(sample.observation, theta) ** 2)
-        return Candidate(relevance, reach, left_out_errors(solved, steps) ** 2, slopes)
+        return Candidate(own, relevance, reach, left_out_errors(solved, steps) ** 2, slopes)
 
     def step(i: Array, best: Candidate) -> Candidate:
         (power, factor), mean = xp.asarray(STEPS, float)[i], best.slopes.mean()
@@ -52,8 +53,8 @@ def search(basis: Basis, sample: Trajectory, fit: Callable[[Trajectory], Standar
         return jax.tree.map(lambda a, b: xp.where(is_better, a, b), new, best)
 
     ones = xp.ones(len(basis.scale))
-    first = Candidate(ones, xp.asarray(REACH, float), xp.zeros(len(valid)), ones)
-    return basis.scaled(*repeat(xp, len(STEPS), step, first)[:2])
+    first = Candidate(basis, ones, xp.asarray(REACH, float), xp.zeros(len(valid)), ones)
+    return repeat(xp, len(STEPS), step, first).basis
 
 
 def left_out_errors(fit: Standard, steps: Trajectory) -> Float[Array, "rows"]:

@@ -18,10 +18,9 @@ from hybrid_jax.core.serving import Term, Totals, Traits
 from hybrid_jax.core.trajectory import Trajectory
 from hybrid_jax.families.linear import diagnostics, thompson
 from hybrid_jax.families.linear.memory import Memory, each_fit
-from hybrid_jax.families.linear.parts import Fit, State, Width
+from hybrid_jax.families.linear.parts import Design, Fit, State, Width
 from hybrid_jax.families.linear.sizes import (
     BanditSizes,
-    Columns,
     Contexts,
     Values,
     as_columns,
@@ -87,29 +86,32 @@ class Composed(Model[BanditSizes, State]):
         return self.fit.faults(state.pooled)
 
     def bounds(self, spec: BanditSizes, state: State, context: Contexts) -> Bounds:
-        model, width, features = self.fit, self.width(spec), as_columns(context)
+        features = as_columns(context)
 
         def interval(fit: object) -> Bounds:
-            return model.bounds(fit, *width.around(model, fit, features), self.traits.bonus_cap)
+            return self._interval(spec, fit, Design(self.fit.design(fit, features)))
 
-        found = self.memory.bounds(state, interval, features)
-        found = found if self.limits is None else found.clipped(*self.limits)
+        found = self._clipped(self.memory.bounds(state, interval, features))
         return Bounds(*[by_arm(part, context) for part in found])
 
-    def optimism(self, spec: BanditSizes, state: State, features: Columns) -> Values:
+    def optimism(self, spec: BanditSizes, state: State, design: Design) -> Values:
         """What it explores by, in the fit's own units."""
-        return self.width(spec).upper(self.fit, state.pooled, features)
+        return self.width(spec).upper(self.fit, state.pooled, design)
+
+    def scores(self, spec: BanditSizes, state: State, design: Design, rule: Rule) -> Values:
+        """What a rule maximises, by the fit to all rows."""
+        if rule == "optimism" and self._needs_no_bounds:
+            found = self.optimism(spec, state, design)
+            return tied(found) if self.is_scale_free else found
+        bounds = self._clipped(self._interval(spec, state.pooled, design))
+        return self.fit.ranking(state.pooled, bounds, rule)
 
     def policy(self, spec: BanditSizes, state: State, rule: Rule) -> Greedy:
-        def optimistic(context: Contexts) -> Array:
-            found = self.optimism(spec, state, as_columns(context))
-            return by_arm(tied(found) if self.is_scale_free else found, context)
-
-        if rule == "optimism" and self._needs_no_bounds:
-            return Greedy(optimistic)
-
         def scores(context: Contexts) -> Array:
-            return self.fit.ranking(state.pooled, self.bounds(spec, state, context), rule)
+            if self._has_other_bounds:
+                return self.fit.ranking(state.pooled, self.bounds(spec, state, context), rule)
+            design = Design(self.fit.design(state.pooled, as_columns(context)))
+            return by_arm(self.scores(spec, state, design, rule), context)
 
         def unclipped(context: Contexts) -> Array:
             found = self.bounds(spec, state, context)
@@ -209,11 +211,21 @@ class Composed(Model[BanditSizes, State]):
         return self.memory.trust(state) is not None
 
     @functools.cached_property
+    def _has_other_bounds(self) -> bool:
+        """Whether a subclass or the memory changes those of the fit."""
+        return overrides(self, Composed, "bounds") or overrides(self.memory, Memory, "bounds")
+
+    @functools.cached_property
     def _needs_no_bounds(self) -> bool:
         """Whether `optimism` ranks the arms as the upper bounds would."""
-        is_changed = overrides(self, Composed, "bounds") or overrides(self.memory, Memory, "bounds")
-        is_clipped = self.limits is not None and not self.is_scale_free
-        return not (is_changed or is_clipped) and self.traits.bonus_cap is None
+        return self.traits.bonus_cap is None and (self.limits is None or self.is_scale_free)
+
+    def _interval(self, spec: BanditSizes, fit: object, design: Design) -> Bounds:
+        around = self.width(spec).around(self.fit, fit, design)
+        return self.fit.bounds(fit, *around, self.traits.bonus_cap)
+
+    def _clipped(self, bounds: Bounds) -> Bounds:
+        return bounds if self.limits is None else bounds.clipped(*self.limits)
 
     def _residuals(
         self, spec: BanditSizes, state: State, sample: Trajectory

@@ -8,8 +8,8 @@ from hybrid_jax.core import checks
 from hybrid_jax.families.linear import widths
 from hybrid_jax.families.linear.composed import Composed
 from hybrid_jax.families.linear.memory import Memory
-from hybrid_jax.families.linear.parts import Fit, State, Width
-from hybrid_jax.families.linear.sizes import BanditSizes, Columns, Values
+from hybrid_jax.families.linear.parts import Design, Fit, State, Width
+from hybrid_jax.families.linear.sizes import BanditSizes, Values
 from hybrid_jax.families.linear.weighted import as_max_bias, memory_of
 
 
@@ -42,6 +42,6 @@ class Flexible(Composed):
     def width(self, spec: BanditSizes) -> Width:
         return widths.Calibrated(self.traits.confidence, rivals=spec.n_arms)
 
-    def optimism(self, spec: BanditSizes, state: State, features: Columns) -> Values:
-        found = self.fit.predict(state.pooled, features)
+    def optimism(self, spec: BanditSizes, state: State, design: Design) -> Values:
+        found = self.fit.predict(state.pooled, design)
         return found.mean + widths.exploring_bonus(found)

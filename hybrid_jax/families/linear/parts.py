@@ -20,7 +20,7 @@ from hybrid_jax.core.policies import Bounds, Rule
 from hybrid_jax.core.trajectory import Trajectory
 from hybrid_jax.families.linear.bandit_totals import BanditTotals
 from hybrid_jax.families.linear.moments import Moments
-from hybrid_jax.families.linear.ridge import Ridge, refit
+from hybrid_jax.families.linear.ridge import Ridge, leverage, refit
 from hybrid_jax.families.linear.sizes import BanditSizes, Columns, Values
 from hybrid_jax.maths.arrays import Array, Scalar, namespace
 from hybrid_jax.maths.products import block, diagonal, quadratic_form
@@ -32,6 +32,16 @@ ILL_CONDITIONED = (
     "the features are too nearly collinear for this precision: "
     'pass dtype="float64", rescale the features, or raise ridge'
 )
+
+
+class Design(NamedTuple):
+    """Features as a fit's regression reads them, and their leverages if those are at hand."""
+
+    columns: Float[Array, "p n"]
+    known_leverage: Values = None
+
+    def leverage(self, fit: Ridge) -> Values:
+        return leverage(fit, self.columns) if self.known_leverage is None else self.known_leverage
 
 
 class Prediction(NamedTuple):
@@ -79,7 +89,7 @@ class Fit(Component, ABC, Generic[FitT]):
         """The same sums with more arms or features, ready for `refit`."""
 
     @abstractmethod
-    def predict(self, fit: FitT, features: Columns) -> Prediction: ...
+    def predict(self, fit: FitT, design: Design) -> Prediction: ...
 
     @abstractmethod
     def regression(self, fit: FitT) -> tuple[Ridge, Float[Array, "p"]]:
@@ -95,6 +105,10 @@ class Fit(Component, ABC, Generic[FitT]):
     def design(self, fit: FitT, features: Columns) -> Float[Array, "p n"]:
         """Features as that regression reads them."""
         return features
+
+    def solved_at(self, fit: FitT) -> Int[Array, ""] | None:
+        """A number that stays while `update` makes rank-one changes alone, if there is one."""
+        return None
 
     def covariance(self, fit: FitT, some: Int[Array, "k"] = None) -> Float[Array, "models p p"]:
         """Of that regression's θ, or of some of its entries."""
@@ -173,11 +187,11 @@ class Width(Component, ABC):
     """How far a mean may lie from its estimate."""
 
     @abstractmethod
-    def around(self, model: Fit, fit: Any, features: Columns) -> tuple[Values, Values, Values]:
+    def around(self, model: Fit, fit: Any, design: Design) -> tuple[Values, Values, Values]:
         """The estimate, and the widths below and above it, in the fit's units."""
 
-    def upper(self, model: Fit, fit: Any, features: Columns) -> Values:
-        mean, _, above = self.around(model, fit, features)
+    def upper(self, model: Fit, fit: Any, design: Design) -> Values:
+        mean, _, above = self.around(model, fit, design)
         return mean + above
 
 

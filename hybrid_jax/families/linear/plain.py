@@ -11,9 +11,9 @@ from hybrid_jax.core.policies import Bounds
 from hybrid_jax.core.trajectory import Trajectory
 from hybrid_jax.families.linear import moments, ridge
 from hybrid_jax.families.linear.diagnostics import unknown_scale
-from hybrid_jax.families.linear.parts import Fit, Prediction, solved
+from hybrid_jax.families.linear.parts import Design, Fit, Prediction, solved
 from hybrid_jax.families.linear.ridge import Ridge
-from hybrid_jax.families.linear.sizes import BanditSizes, Columns, Values
+from hybrid_jax.families.linear.sizes import BanditSizes, Values
 from hybrid_jax.maths.arrays import Array, Scalar, materialise, namespace
 from hybrid_jax.maths.products import both_forms, diagonal, row_sums, times
 from hybrid_jax.maths.sums import Sum
@@ -57,10 +57,11 @@ class PlainFit(Fit[Ridge]):
         sums = moments.enlarged(fit.moments.value, larger.n_models, larger.n_features)
         return self.with_sums(self.init(larger, namespace(sums)), sums, fit.rows)
 
-    def predict(self, fit: Ridge, features: Columns) -> Prediction:
+    def predict(self, fit: Ridge, design: Design) -> Prediction:
         """The variance is σ̂²·φᵀΛ⁻¹φ + λ(λτ² − σ̂²)₊·φᵀΛ⁻²φ. The second term is the ridge's pull
         towards 0, and keeps unseen directions uncertain however small the noise."""
-        size, (leverage, squared) = scales(fit, self.penalty), both_forms(fit.inverse, features)
+        size, features = scales(fit, self.penalty), design.columns
+        leverage, squared = both_forms(fit.inverse, features)
         variance = size.noise * leverage + self._pull(size) * squared
         neglect = leverage * (fit.rows / fit.theta.size)
         return Prediction(ridge.estimate(fit, features), abs(variance), neglect, size.freedom)
@@ -70,6 +71,9 @@ class PlainFit(Fit[Ridge]):
 
     def with_regression(self, fit: Ridge, regression: Ridge) -> Ridge:
         return regression
+
+    def solved_at(self, fit: Ridge) -> int:
+        return 0
 
     def noise(self, fit: Ridge) -> Array:
         return scales(fit, self.penalty).noise

@@ -75,9 +75,13 @@ def estimate(fit: Ridge, features: Columns) -> Values:
     return times(fit.theta, features)
 
 
-def bonus(fit: Ridge, features: Columns, beta: Scalar) -> Values:
-    leverage = quadratic_form(fit.inverse, features)
-    return beta * namespace(leverage).sqrt(namespace(leverage).maximum(leverage, 0))
+def leverage(fit: Ridge, features: Columns) -> Values:
+    """φᵀΛ⁻¹φ, which rounding must not make negative."""
+    return abs(quadratic_form(fit.inverse, features))
+
+
+def bonus(leverage: Values, beta: Scalar) -> Values:
+    return beta * namespace(leverage).sqrt(leverage)
 
 
 class Surprise(NamedTuple):

@@ -4,6 +4,7 @@ import jax.numpy as jnp
 from jaxtyping import Float
 
 from hybrid_jax.core.components import static
+from hybrid_jax.core.layouts import HEAVY_WORK
 from hybrid_jax.core.spec import NumberedActions
 from hybrid_jax.maths.arrays import Array
 
@@ -32,6 +33,11 @@ class BanditSizes(NumberedActions):
     @property
     def work(self) -> int:
         return self.n_arms * self.n_features**2
+
+    @property
+    def block_episodes(self) -> float:
+        """A refit costs as much as dozens of a wide model's episodes, which run in no batch."""
+        return super().block_episodes * (100 if self.work >= HEAVY_WORK else 1)
 
     def count_actions(self) -> int:
         return self.n_arms

@@ -5,7 +5,7 @@ from types import ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Float, Int
 
 from hybrid_jax.core.components import static
 from hybrid_jax.core.policies import Bounds, Rule
@@ -14,13 +14,13 @@ from hybrid_jax.families.linear import moments, ridge, standard
 from hybrid_jax.families.linear.bandit_totals import BanditTotals
 from hybrid_jax.families.linear.diagnostics import unknown_scale
 from hybrid_jax.families.linear.moments import Moments
-from hybrid_jax.families.linear.parts import Fit, Prediction
+from hybrid_jax.families.linear.parts import Design, Fit, Prediction
 from hybrid_jax.families.linear.ridge import Ridge
 from hybrid_jax.families.linear.sizes import BanditSizes, Columns, Values
 from hybrid_jax.families.linear.standard import LEAST_NOISE, FitOptions, Standard
 from hybrid_jax.maths.arrays import Array, Scalar, materialise, namespace, scalar_namespace
 from hybrid_jax.maths.choice import TIE, tied
-from hybrid_jax.maths.products import quadratic_form, row_sums
+from hybrid_jax.maths.products import row_sums
 from hybrid_jax.maths.standardiser import Standardiser
 
 # Rewards that have taken two values alone, so many times, are taken to have no third.
@@ -60,12 +60,9 @@ class StandardisedFit(Fit[Standard]):
     def enlarged(self, fit: Standard, larger: BanditSizes) -> Standard:
         return standard.enlarged(fit, larger)
 
-    def predict(self, fit: Standard, features: Columns) -> Prediction:
-        scores, noise = fit.scores(features), noise_of(fit)
-        mean, leverage = (
-            ridge.estimate(fit.ridge, scores),
-            abs(quadratic_form(fit.ridge.inverse, scores)),
-        )
+    def predict(self, fit: Standard, design: Design) -> Prediction:
+        mean, leverage = ridge.estimate(fit.ridge, design.columns), design.leverage(fit.ridge)
+        noise = noise_of(fit)
         neglect, slopes = leverage * (fit.rows / fit.ridge.theta.size), self._slopes(fit, noise)
         return Prediction(mean, leverage * noise.at(mean), neglect, noise.freedom, leverage, slopes)
 
@@ -80,6 +77,9 @@ class StandardisedFit(Fit[Standard]):
 
     def design(self, fit: Standard, features: Columns) -> Float[Array, "d+1 n"]:
         return fit.scores(features)
+
+    def solved_at(self, fit: Standard) -> Int[Array, ""]:
+        return fit.solved_rows
 
     def bounds(
         self, fit: Standard, mean: Values, below: Values, above: Values, cap: Scalar

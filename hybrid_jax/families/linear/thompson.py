@@ -9,7 +9,7 @@ from jaxtyping import Float, Int
 from scipy.special import ndtr
 
 from hybrid_jax.core.agent import DRAWS, Propensity, sampled_propensity
-from hybrid_jax.families.linear.parts import Fit
+from hybrid_jax.families.linear.parts import Design, Fit
 from hybrid_jax.families.linear.sizes import BanditSizes, Contexts, as_columns, by_arm
 from hybrid_jax.maths.arrays import Array, Scalar, chunks, materialise, namespace
 from hybrid_jax.maths.choice import Mask, Preference, among, aside, at
@@ -74,7 +74,8 @@ class Thompson(NamedTuple):
 
     def marginals(self, contexts: Contexts) -> tuple[Means, Means]:
         """The mean and the standard deviation of each arm's."""
-        found = self.model.predict(self.fit, as_columns(contexts))
+        design = Design(self.model.design(self.fit, as_columns(contexts)))
+        found = self.model.predict(self.fit, design)
         return by_arm(found.mean, contexts), by_arm(self.spread * found.variance**0.5, contexts)
 
     def live_draw(

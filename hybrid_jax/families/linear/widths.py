@@ -7,9 +7,9 @@ from jaxtyping import Float
 
 from hybrid_jax.core.components import static
 from hybrid_jax.families.linear import ridge
-from hybrid_jax.families.linear.parts import Fit, Prediction, Width
+from hybrid_jax.families.linear.parts import Design, Fit, Prediction, Width
 from hybrid_jax.families.linear.ridge import Ridge
-from hybrid_jax.families.linear.sizes import Columns, Values
+from hybrid_jax.families.linear.sizes import Values
 from hybrid_jax.maths.arrays import Array, Scalar, materialise, namespace, scalar_namespace
 from hybrid_jax.maths.linalg import log_determinant
 from hybrid_jax.maths.products import column_dots, diagonal, times
@@ -26,9 +26,9 @@ class Fixed(Width):
 
     beta: Scalar
 
-    def around(self, model: Fit, fit: Ridge, features: Columns) -> Around:
-        bonus = ridge.bonus(fit, features, self.beta)
-        return ridge.estimate(fit, features), bonus, bonus
+    def around(self, model: Fit, fit: Ridge, design: Design) -> Around:
+        bonus = ridge.bonus(design.leverage(fit), self.beta)
+        return ridge.estimate(fit, design.columns), bonus, bonus
 
 
 class Calibrated(Width):
@@ -46,14 +46,14 @@ class Calibrated(Width):
     anytime: bool = static(default=False)
     rivals: int = static(default=1)
 
-    def around(self, model: Fit, fit: Any, features: Columns) -> Around:
-        found, odds = model.predict(fit, features), odds_of(self.confidence)
+    def around(self, model: Fit, fit: Any, design: Design) -> Around:
+        found, odds = model.predict(fit, design), odds_of(self.confidence)
         grown = information(*model.regression(fit)) / 2 if self.anytime else None
         below = _width(found, odds * max(self.rivals / FREE_ARMS, 1), 0, grown)
         return found.mean, below, _width(found, odds, 1, grown)
 
-    def upper(self, model: Fit, fit: Any, features: Columns) -> Values:
-        found = model.predict(fit, features)
+    def upper(self, model: Fit, fit: Any, design: Design) -> Values:
+        found = model.predict(fit, design)
         grown = information(*model.regression(fit)) / 2 if self.anytime else None
         return found.mean + _width(found, odds_of(self.confidence), 1, grown)
 
@@ -69,8 +69,9 @@ class Guaranteed(Width):
     confidence: Scalar
     limits: tuple[Scalar, Scalar]
 
-    def around(self, model: Fit, fit: Ridge, features: Columns) -> Around:
+    def around(self, model: Fit, fit: Ridge, design: Design) -> Around:
         xp, (low, high), penalty = namespace(fit.theta), self.limits, model.regression(fit)[1]
+        features = design.columns
         moved = materialise(times(fit.inverse, features))
         evidence = 2 * xp.log(len(fit.theta) * odds_of(self.confidence)) + information(fit, penalty)
         typical = xp.sqrt(diagonal(fit.gram).sum(axis=0) / xp.maximum(fit.rows, 1))

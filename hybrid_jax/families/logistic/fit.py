@@ -13,7 +13,7 @@ from hybrid_jax.core.trajectory import Trajectory
 from hybrid_jax.families.linear import effects, moments, ridge, standard
 from hybrid_jax.families.linear.bandit_totals import BanditTotals
 from hybrid_jax.families.linear.moments import Moments
-from hybrid_jax.families.linear.parts import Fit, Prediction, fitted
+from hybrid_jax.families.linear.parts import Design, Fit, Prediction, fitted
 from hybrid_jax.families.linear.ridge import Ridge
 from hybrid_jax.families.linear.sample import Sample
 from hybrid_jax.families.linear.sizes import BanditSizes, Columns, Values
@@ -22,7 +22,6 @@ from hybrid_jax.families.logistic.laplace import Anchor, sigmoid
 from hybrid_jax.maths.arrays import Array, Scalar, namespace, overlay
 from hybrid_jax.maths.choice import tied
 from hybrid_jax.maths.compiler import until_settled, when
-from hybrid_jax.maths.products import quadratic_form
 from hybrid_jax.maths.standardiser import Standardiser
 from hybrid_jax.maths.sums import Sum
 
@@ -107,13 +106,11 @@ class LogisticFit(Fit[Logistic]):
             sample=fit.sample.enlarged(d),
         )
 
-    def predict(self, fit: Logistic, features: Columns) -> Prediction:
-        scores, own = fit.anchor.scores(features), fit.ridge
-        variance = abs(quadratic_form(own.inverse, scores))
+    def predict(self, fit: Logistic, design: Design) -> Prediction:
+        own, variance = fit.ridge, design.leverage(fit.ridge)
         information = (own.moments.settled[:, 0, 0] + own.moments.recent[:, 0, 0]).sum()
-        return Prediction(
-            ridge.estimate(own, scores), variance, variance * information / own.theta.size
-        )
+        neglect = variance * information / own.theta.size
+        return Prediction(ridge.estimate(own, design.columns), variance, neglect)
 
     def regression(self, fit: Logistic) -> tuple[Ridge, Float[Array, "d+1"]]:
         return fit.ridge, fit.penalty

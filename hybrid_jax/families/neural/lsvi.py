@@ -131,7 +131,7 @@ class LSVIUCB(Oracle[VectorSizes, State]):
 
     def _bonus(self, state: State, phi: Float[Array, "n #actions d"]) -> Float[Array, "n actions"]:
         beta = _largest(state.rewards) if self.beta is None else self.beta
-        bonus = ridge.bonus(state.fit, phi.reshape(-1, phi.shape[-1]).T, beta)
+        bonus = ridge.bonus(ridge.leverage(state.fit, phi.reshape(-1, phi.shape[-1]).T), beta)
         return bonus.T.reshape(len(phi), -1).clip(max=self.bonus_cap)
 
     def _stored(self, state: State, steps: Trajectory, offline: bool) -> State:

@@ -65,15 +65,19 @@ def check_values(env: Environment, oracle: Oracle) -> None:
         _check_learning(environment, oracle, log, key)
 
 
+def _learned(spec: Spec, oracle: Oracle, state: object, log: Trajectory) -> object:
+    return oracle.refresh(spec, algorithm.learn_from_log(spec, oracle, state, log))
+
+
 def _check_learning(env: Environment, oracle: Oracle, log: Trajectory, key: PRNGKeyArray) -> None:
     spec, (fresh, blank) = env.spec, _compiled(_start)(env, oracle)
     learned, method = (
-        _compiled(algorithm.learn_from_log)(spec, oracle, fresh, log),
+        _compiled(_learned)(spec, oracle, fresh, log),
         Method(oracle, "absorb"),
     )
     _check_state(method, learned, _compiled(_faults)(env, oracle, learned))
     padding = log._replace(valid=np.zeros_like(log.valid), reward=log.reward + 1)
-    _check_same(method, blank, _compiled(algorithm.learn_from_log)(spec, oracle, fresh, padding))
+    _check_same(method, blank, _compiled(_learned)(spec, oracle, fresh, padding))
 
     fresh, learned = (_compiled(_started)(spec, oracle, state, key) for state in (fresh, learned))
     _check_state(Method(oracle, "start"), learned, _compiled(_faults)(env, oracle, learned))

@@ -28,7 +28,7 @@ def taught(oracle, spec, log, n_logged=10):
     """The first episodes as a log, and the rest one by one."""
     is_logged = jnp.arange(len(log.valid))[:, None] < n_logged
     first, rest = (log._replace(valid=log.valid & own) for own in (is_logged, ~is_logged))
-    state = algorithm.learn_from_log(spec, oracle, oracle.init(spec), first)
+    state = oracle.refresh(spec, algorithm.learn_from_log(spec, oracle, oracle.init(spec), first))
     return jax.lax.scan(lambda state, one: (oracle.update(spec, state, one), None), state, rest)[0]
 
 

@@ -8,9 +8,12 @@ from jaxtyping import Float, Int, PRNGKeyArray
 from hybrid_jax.core import checks
 from hybrid_jax.core.behaviors import Behavior
 from hybrid_jax.core.components import derived
+from hybrid_jax.core.edition import is_built_in
 from hybrid_jax.core.environment import Environment
-from hybrid_jax.core.policies import Policy
+from hybrid_jax.core.oracle import Oracle
+from hybrid_jax.core.policies import Policy, Rule
 from hybrid_jax.core.trajectory import Trajectory
+from hybrid_jax.families.linear.shortlist import Shortlist
 from hybrid_jax.families.linear.spec import LinearSpec
 from hybrid_jax.families.linear.truth import LinearTruth
 from hybrid_jax.maths import threefry
@@ -80,6 +83,11 @@ class TableBandit(Environment[LinearSpec, ContextDraw]):
 
     def stochastic_gap(self, policy: Policy) -> Float[Array, ""]:
         return self.gap(policy)
+
+    def shortcut(self, oracle: Oracle, rule: Rule) -> Shortlist | None:
+        if not is_built_in(self):  # a subclass may show a policy other features than the table's
+            return None
+        return Shortlist.of(oracle, self.spec, self.columns, self.losses, rule)
 
     def truth(self) -> LinearTruth:
         return LinearTruth(self.means, self.columns.swapaxes(1, 2), self.noise_width**2 / 3)
