@@ -103,8 +103,11 @@ class CompiledAgent(Agent[SpecT, StateT]):
         return jax.tree.map(lambda part: part[0], bounds) if contexts is None else bounds
 
     def enlarged(self, spec: SpecT) -> Self:
+        # Outside a program, JAX compiles each operation. The built-in models can do without it.
+        grower = answering(self.oracle, self.spec, "enlarge_state")
+        place = jax.device_get if grower.numpy_agent(self.spec) else jax.device_put
         with precision("float64"):
-            state = self.oracle.enlarge_state(self.spec, jax.device_put(self.state), spec)
+            state = self.oracle.enlarge_state(self.spec, place(self.state), spec)
         larger = type(self)(self.oracle, spec, state)
         larger.state = larger._call(_refresh, state)[0]
         return larger
@@ -112,9 +115,10 @@ class CompiledAgent(Agent[SpecT, StateT]):
     def _call(self, function: Callable[..., Tree], *arguments: object) -> Tree:
         """`function(oracle, spec, *arguments)`, compiled from the code as this agent first saw
         it."""
-        with precision("float64"), pointing_to_conformance():
+        with jax.enable_x64(), pointing_to_conformance():
             if function not in self._editions:
-                self._editions[function] = edition(function, self.oracle, self.spec, *arguments)
+                with precision("float64"):
+                    self._editions[function] = edition(function, self.oracle, self.spec, *arguments)
             if self._settings[0] is not self.spec:  # taking them apart costs more than a step does
                 leaves, structure = jax.tree.flatten((self.oracle, self.spec))
                 self._settings = self.spec, (structure, jax.device_put(leaves))
@@ -165,7 +169,8 @@ def _keys_aside(rng: np.random.Generator, n: int) -> UInt32[np.ndarray, "n 2"]:
 def _compiled(
     function: Callable[..., Tree], code: Edition, structure: Any, settings: list, *arguments: object
 ) -> Tree:
-    return function(*structure.unflatten(settings), *arguments)
+    with precision("float64"):  # here it costs nothing once the function is compiled
+        return function(*structure.unflatten(settings), *arguments)
 
 
 def _start(oracle: Oracle[SpecT, StateT], spec: SpecT, state: StateT, key: Array) -> StateT:

@@ -2,6 +2,7 @@
 
 from typing import Any, cast
 
+import jax
 from jaxtyping import PRNGKeyArray
 
 from hybrid_jax.core import checks
@@ -96,7 +97,7 @@ class PosteriorSampling(Forwarding[Spec]):
 
     def check_spec(self, spec: Spec) -> bool:
         has_spread = not checks.is_traced(self.spread) and self.spread != 1
-        if has_spread and spec.blank_context() is None:
+        if has_spread and jax.eval_shape(spec.blank_context) is None:
             raise ValueError("spread is for bandits: an MDP is drawn from its whole posterior")
         return (target := self.target(spec)) is not None and target.check_spec(spec)
 

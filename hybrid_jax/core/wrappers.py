@@ -4,6 +4,7 @@ from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from typing import Any, Generic, NamedTuple, NoReturn, TypeVar, cast
 
+import jax
 from jaxtyping import PRNGKeyArray
 
 from hybrid_jax.core import checks
@@ -12,6 +13,7 @@ from hybrid_jax.core.oracle import Faults, Oracle
 from hybrid_jax.core.policies import Bounds, Context, Policy, Rule
 from hybrid_jax.core.serving import SpecT, StateT, Term, Totals, Traits
 from hybrid_jax.core.trajectory import Trajectory
+from hybrid_jax.maths.arrays import overlay
 
 OwnT = TypeVar("OwnT")
 
@@ -54,9 +56,11 @@ class Forwarding(Oracle[SpecT, Any]):
     def refresh(self, spec: SpecT, state: StateT) -> StateT:
         return self._wrap(state, self.target(spec).refresh(spec, self._unwrap(state)))
 
-    def enlarge_state(self, spec: SpecT, state: object, larger: SpecT) -> object:
+    def enlarge_state(self, spec: SpecT, state: Any, larger: SpecT) -> object:
         inner = self.target(spec).enlarge_state(spec, self._unwrap(state), larger)
-        return self._wrap(super().enlarge_state(spec, state, larger), inner)
+        if not self._has_own:
+            return inner
+        return WrapperState(inner, jax.tree.map(overlay, self.init_own(larger), state.own))
 
     def explore(
         self, spec: SpecT, state: StateT, rule: Rule, key: PRNGKeyArray

@@ -2,6 +2,7 @@
 
 import json
 import math
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import xarray as xr
@@ -22,8 +23,10 @@ UNCERTAINTY_GAP = "gap under the authors' exploration"
 def run_experiment(experiment: Experiment, budget: Budget) -> xr.Dataset:
     """The curves in the layout that `cells` describes, with the coefficients and the verdicts."""
     oracle = experiment.uncertainty_oracle or experiment.oracle
-    result = _run_cells(experiment, budget, "optimism", experiment.oracle)
-    authors = _run_cells(experiment, budget, "uncertainty", oracle)
+    with ThreadPoolExecutor(1) as pool:  # a core is idle while the first programs compile
+        brackets = pool.submit(_brackets, experiment, budget)
+        result = _run_cells(experiment, budget, "optimism", experiment.oracle)
+        authors = _run_cells(experiment, budget, "uncertainty", oracle)
     for suffix in ("", BY_SIZE):
         gap = authors["gap" + suffix]
         about = {"long_name": UNCERTAINTY_GAP, "explore": "uncertainty", "oracle": repr(oracle)}
@@ -38,7 +41,7 @@ def run_experiment(experiment: Experiment, budget: Budget) -> xr.Dataset:
         values = [concentrability(experiment.env, each) for each in experiment.behaviors]
         result["concentrability"] = ("behavior", values, {"long_name": "C(pi*|rho)"})
     if experiment.has_theory:
-        result = _with_brackets(result, experiment)
+        result = result.assign(brackets.result())
         notes += theory_notes(result)
     if "held_out_rmse" in result.attrs:
         rmse, count = result.attrs["held_out_rmse"], result.attrs["n_ratings"]
@@ -84,10 +87,16 @@ def _run_cells(experiment: Experiment, budget: Budget, rule: str, oracle: Oracle
     return result.assign_attrs(settings=json.dumps(settings))
 
 
-def _with_brackets(result: xr.Dataset, experiment: Experiment) -> xr.Dataset:
-    epsilon = 1 / math.sqrt(experiment.log_sizes[MIDDLE] + result.attrs["n_online"])
-    brackets = [concentrability_bracket(experiment.env, b, epsilon) for b in experiment.behaviors]
-    for end, values in zip(("lower", "upper"), zip(*brackets, strict=True), strict=True):
-        about = {"long_name": f"{end} bound on C(pi^-eps|rho)", "epsilon": epsilon}
-        result[f"suboptimal_concentrability_{end}"] = ("behavior", list(values), about)
-    return result
+def _brackets(experiment: Experiment, budget: Budget) -> dict[str, tuple]:
+    """Variables for the ends of C(π⁻ᵋ|ρ), if the theorems need them."""
+    epsilon = 1 / math.sqrt(experiment.log_sizes[MIDDLE] + (budget.n_online or experiment.n_online))
+    behaviors = experiment.behaviors * experiment.has_theory
+    found = [concentrability_bracket(experiment.env, each, epsilon) for each in behaviors]
+    return {
+        f"suboptimal_concentrability_{end}": (
+            "behavior",
+            [bracket[side] for bracket in found],
+            {"long_name": f"{end} bound on C(pi^-eps|rho)", "epsilon": epsilon},
+        )
+        for side, end in enumerate(["lower", "upper"])
+    }

@@ -7,7 +7,6 @@ The models come from the posterior, so the real log could have come from any of 
 import numpy as np
 import xarray as xr
 
-from hybrid_jax.auditing import limits
 from hybrid_jax.auditing.findings import FORECAST_RANGE, STARTS, Forecast, Range
 from hybrid_jax.auditing.fit.case import Case
 
@@ -15,15 +14,8 @@ N_CHECKPOINTS = 50
 
 
 def forecast(
-    case: Case,
-    n_online: int | None,
-    random: np.random.Generator,
-    notes: list[str],
-    progress: bool | None,
-) -> Forecast | None:
-    trials, n_online = limits.forecast_size(*case.seconds(), n_online, case.default_online, notes)
-    if n_online == 0:
-        return None
+    case: Case, trials: int, n_online: int, random: np.random.Generator, progress: bool | None
+) -> Forecast:
     marks = np.unique(np.round(n_online * np.linspace(0, 1, N_CHECKPOINTS + 1) ** 1.5).astype(int))
     values = case.regrets(trials, marks, random, progress)
     coords = {"start": list(STARTS), "trial": np.arange(trials), "episode": marks}

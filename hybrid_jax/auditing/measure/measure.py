@@ -1,6 +1,7 @@
 """All the findings of a fitted log, as far as it has the data for them."""
 
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
@@ -14,6 +15,7 @@ from hybrid_jax.auditing.measure.decision import decide
 from hybrid_jax.auditing.measure.forecast import forecast
 from hybrid_jax.auditing.measure.worth import worth
 from hybrid_jax.auditing.phrases import sentence
+from hybrid_jax.maths.compiler import with_callers_settings
 
 
 def measure(
@@ -27,7 +29,8 @@ def measure(
     rewards, n_actions, cautions = case.log.rewards, len(case.actions), list[str]()
     lacks = dict(shortfalls(case.size, rewards, n_actions, case.n_unknowns, case.episodic))
     table, undecided = coverage(case)
-    held_out = value = simulated = None
+    held_out = value = simulated = design = None
+    trials = episodes = 0
     if np.ptp(rewards) == 0 and np.ptp(case.returns) == 0:
         usual = f"{rewards[0]:g}" if len(rewards) >= limits.FEWEST_SHOWN else "the same"
         alike = f"Every reward is {usual}, so no choice looks better than another"
@@ -41,7 +44,8 @@ def measure(
         else:
             value = worth(case, case.default_online if n_online is None else n_online)
         if n_actions > 1:
-            simulated = forecast(case, n_online, future, request.notes, progress)
+            wanted = n_online, case.default_online, request.notes
+            trials, episodes = limits.forecast_size(*case.seconds(), *wanted)
     thin, diagnosis = tuple(lacks), case.diagnosis()
 
     verdict = decide(
@@ -61,8 +65,15 @@ def measure(
         not (thin or is_settled or diagnosis.misfit or case.no_theory)
         and case.design_work <= limits.DESIGN_WORK
     )
-    if simulated is not None and can_design:
-        fractions = next_log.designed(case, size, simulated.n_online)
+    # A design is mostly compiling, which leaves the interpreter to the forecast.
+    with ThreadPoolExecutor(1) as pool:
+        if episodes and can_design:
+            job = with_callers_settings(next_log.designed)
+            design = pool.submit(job, case, *case.pilot(), size, episodes)
+        if episodes:
+            simulated = forecast(case, trials, episodes, future, progress)
+    if design is not None:
+        fractions = design.result()
     elif diagnosis.misfit:
         fractions = np.full(len(table), 1 / len(table))
     else:
@@ -81,7 +92,7 @@ def measure(
         thin=thin,
         misfit=diagnosis.misfit,
         coverage=table.assign(log_next=fractions),
-        designed=simulated is not None and can_design,
+        designed=design is not None,
         undecided=undecided,
         policy=safest(case),
         held_out=held_out,

@@ -7,6 +7,8 @@ from jaxtyping import Float, Int
 
 from hybrid_jax.analysis.design.behavior import design_behavior
 from hybrid_jax.auditing.fit.case import Case
+from hybrid_jax.core.environment import Environment
+from hybrid_jax.core.truth import PerAction
 
 NEXT_FRACTION = 0.25  # the next log's size against this one's, unless this one is too thin
 
@@ -24,9 +26,10 @@ def next_size(size: int, growth: float) -> int:
     return math.ceil(wanted / unit) * unit
 
 
-def designed(case: Case, n_next: int, n_online: int) -> Fractions:
-    """The mix of a next log that, added to this one, lowers regret most in the fitted model."""
-    model, visits = case.pilot()
+def designed(
+    case: Case, model: Environment, visits: PerAction, n_next: int, n_online: int
+) -> Fractions:
+    """The mix of a next log that, added to this one's visits, lowers regret most in the model."""
     behavior = design_behavior(
         model,
         case.oracle,
