@@ -28,6 +28,8 @@ PHASES = 3
 FIRST_PHASE = 0.2
 DAMPING = 0.07
 SETTLING_STEPS = 80
+# Each call waits for the interpreter, which another thread may hold, and lets Ctrl-C in.
+STEPS_AT_ONCE = 20
 LEARNING_RATE = 0.03
 LEAST_LOG_ODDS = -25.0
 # At a stable fixed point the adjoint's entries add up to about 1/DAMPING. Far more is divergence.
@@ -60,14 +62,15 @@ def optimise(problem: Problem, shape: tuple[int, ...], weight: float, steps: int
     """The occupancy of the best log. Places that `shape` leaves out share their probabilities."""
     logits, zeros = np.zeros(shape), np.zeros((PHASES, *problem.choices.loss.shape))
     weights = np.array([1 - weight, weight])
-    rates = LEARNING_RATE * (1 + np.cos(np.linspace(0, np.pi, steps, endpoint=False))) / 2
+    numbers = np.add.outer(range(0, steps, STEPS_AT_ONCE), range(STEPS_AT_ONCE))
+    rates = LEARNING_RATE * (1 + np.cos(np.pi * numbers / steps)) / 2
     with jax.enable_x64(), promotion(), keeping_programs():
         fixed, search = jax.device_put((problem, Search(logits, ADAM.init(logits), zeros, zeros)))
-        for rate in np.zeros(SETTLING_STEPS):
-            search, uniform_costs = _step(fixed, search, weights, rate)
+        for _ in range(SETTLING_STEPS // STEPS_AT_ONCE):
+            search, uniform_costs = _steps(fixed, search, weights, 0 * rates[0], STEPS_AT_ONCE)
         weights = weights / np.maximum(uniform_costs, 1e-12)
-        for rate in rates:
-            search, _ = _step(fixed, search, weights, rate)
+        for done, own in zip(range(0, steps, STEPS_AT_ONCE), rates, strict=True):
+            search, _ = _steps(fixed, search, weights, own, min(steps - done, STEPS_AT_ONCE))
         return _logged(problem, softmax(np.asarray(search.behavior), axis=-1))
 
 
@@ -102,6 +105,15 @@ def _forecast(problem: Problem, behavior: PerAction, policies: Array) -> tuple[A
 
 
 @jax.jit
+def _steps(
+    problem: Problem, search: Search, weights: Float[Array, "2"], rates: Array, count: int
+) -> tuple[Search, Float[Array, "2"]]:
+    def step(i: Array, carry: tuple[Search, Array]) -> tuple[Search, Array]:
+        return _step(problem, carry[0], weights, rates[i])
+
+    return jax.lax.fori_loop(0, count, step, (search, jnp.zeros(2)))
+
+
 def _step(
     problem: Problem, search: Search, weights: Float[Array, "2"], rate: Scalar
 ) -> tuple[Search, Float[Array, "2"]]:
