@@ -15,9 +15,10 @@ from pathlib import Path
 
 import platformdirs
 from harness import Bench, Failed, checked_out
-from sections import live, networks, peers, reproduce, scaling, speed, targets
+from sections import live, networks, peers, reproduce, scaling, speed, targets, waits
 
 SECTIONS = {
+    "waits": waits.report,
     "targets": targets.report,
     "speed": speed.report,
     "peers": peers.report,
@@ -33,7 +34,7 @@ def main() -> int:
     with tempfile.TemporaryDirectory() as folder:
         earlier = options.against and checked_out(options.against, Path(folder))
         paths = options.yardstick, options.ratings, options.environments, earlier
-        return report(Bench(options.quick, *paths), options)
+        return report(Bench(options.quick, *paths, options.rounds), options)
 
 
 def report(bench: Bench, options: argparse.Namespace) -> int:
@@ -58,6 +59,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--quick", action="store_true", help="tiny sizes, to see that everything works")
     add("--only", nargs="+", action="extend", choices=SECTIONS, help="the sections to run")
     add("--against", metavar="COMMIT", help="another version to compare with")
+    add("--rounds", type=int, choices=range(1, 10), default=3, help="processes for each figure")
     add("--out", type=Path, metavar="DIR", help="a folder to write benchmark.md in")
     add(
         "--yardstick",

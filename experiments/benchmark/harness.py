@@ -47,6 +47,8 @@ class Bench:
     environments: Path
     #: A folder that holds the package as an earlier commit had it.
     earlier: Path | None
+    #: How many fresh processes a figure is the best of.
+    rounds: int
     measured: dict[str, Figures] = field(default_factory=dict)
 
     def size(self, full: int, quick: int) -> int:

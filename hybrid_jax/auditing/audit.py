@@ -7,7 +7,7 @@ import numpy as np
 
 from hybrid_jax.analysis.fitted import as_fittable
 from hybrid_jax.auditing.destinations import destination
-from hybrid_jax.auditing.fit.case import Case, Request
+from hybrid_jax.auditing.fit.case import AuditSettings, Case
 from hybrid_jax.auditing.fit.decisions import DecisionsCase
 from hybrid_jax.auditing.fit.episodes import EpisodesCase
 from hybrid_jax.auditing.measure.measure import measure
@@ -71,7 +71,7 @@ def audit(
     random, future = np.random.default_rng(checks.integer("seed", seed)).spawn(2)
     given = [cautions] if isinstance(cautions, str) else list(map(str, cautions))
     dropped = f"Left out as incomplete, as totals or as repeated ids: {count(log.dropped, 'row')}."
-    request = Request(oracle, horizon, stationary, random, [dropped] if log.dropped else [])
+    request = AuditSettings(oracle, horizon, stationary, random, [dropped] if log.dropped else [])
 
     with collected() as warned, promotion():
         case = CASES[log.kind](log, request)

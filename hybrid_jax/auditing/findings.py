@@ -60,7 +60,7 @@ class Decision(NamedTuple):
     rows: pd.Series
 
 
-class Model(NamedTuple):
+class ChosenModel(NamedTuple):
     """The kind of model behind the bounds and the forecast.
 
     Attributes:
@@ -163,7 +163,7 @@ class Findings:
     """
 
     decision: Decision
-    model: Model
+    model: ChosenModel
     title: str
     description: str
     episodic: bool

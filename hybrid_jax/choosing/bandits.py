@@ -118,20 +118,34 @@ def _compared(spec: LinearSpec, log: BanditLog, is_clicks: bool) -> tuple[str, d
     errors = {best: _left_out(MODELS[best][0], spec, steps)}
 
     for name in _rivals(spec, steps, is_clicks):
-        model, usual = MODELS[name][0], errors[best]
-        # Clicks are compared after a sigmoid, which the logistic model has and a kernel lacks.
-        link = _through_sigmoid if is_clicks and name == "kernel" else lambda found, _: found
         if name == "kernel":
-            # Scaling could make it a constant, which must not pass for a gain.
-            usual = min(usual, log.rewards - log.rewards.mean(), key=np.linalg.norm)
-            trial = model.replace(landmarks=TRIAL_LANDMARKS)
-            errors[name] = found = link(_left_out(trial, spec, steps), log.rewards)
-            is_less = found @ found < (1 - TRIAL_GAIN) * usual @ usual
-            if not (is_less or _gains(usual, found, log.rewards, TRIAL_ERRORS)):
-                continue
-        errors[name] = link(_left_out(model, spec, steps), log.rewards)
-        best = name if _gains(usual, errors[name], log.rewards, STANDARD_ERRORS) else best
+            errors[name], wins = _kernel_errors(spec, steps, errors[best], is_clicks)
+        else:
+            errors[name] = _left_out(MODELS[name][0], spec, steps)
+            wins = _gains(errors[best], errors[name], log.rewards, STANDARD_ERRORS)
+        best = name if wins else best
     return best, errors
+
+
+def _kernel_errors(
+    spec: LinearSpec, steps: Trajectory, usual: Errors, is_clicks: bool
+) -> tuple[Errors, bool]:
+    """And whether they win. The full kernel is fitted only if a small one shows promise."""
+    model, rewards = MODELS["kernel"][0], steps.reward
+
+    def errors_of(kernel: Composed) -> Errors:
+        found = _left_out(kernel, spec, steps)
+        # Clicks are compared after a sigmoid, which the logistic model has and a kernel lacks.
+        return _through_sigmoid(found, rewards) if is_clicks else found
+
+    # Scaling could make it a constant, which must not pass for a gain.
+    usual = min(usual, rewards - rewards.mean(), key=np.linalg.norm)
+    found = errors_of(model.replace(landmarks=TRIAL_LANDMARKS))
+    is_less = found @ found < (1 - TRIAL_GAIN) * usual @ usual
+    if not (is_less or _gains(usual, found, rewards, TRIAL_ERRORS)):
+        return found, False
+    found = errors_of(model)
+    return found, _gains(usual, found, rewards, STANDARD_ERRORS)
 
 
 def _gains(usual: Errors, found: Errors, rewards: Errors, standard_errors: float) -> bool:

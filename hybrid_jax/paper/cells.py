@@ -22,7 +22,7 @@ class Cell(NamedTuple):
     values: xr.DataArray
 
 
-class Cells(NamedTuple):
+class Sweeps(NamedTuple):
     """The middle of `by_behavior` and the middle of `by_size` are the same cell."""
 
     no_log: Cell
@@ -34,18 +34,18 @@ class Cells(NamedTuple):
         return [self.no_log, *self.by_behavior, self.by_size[0], self.by_size[-1]]
 
 
-def cells_of(result: xr.Dataset, variable: str) -> Cells:
+def cells_of(result: xr.Dataset, variable: str) -> Sweeps:
     behaviors, sizes = (result[name].isel(oracle=0) for name in (variable, variable + BY_SIZE))
     fixed = int(result["n_offline"][-1])
     no_log, *logged = sizes["log_size"].values.tolist()
-    return Cells(
+    return Sweeps(
         Cell(None, no_log, sizes.sel(log_size=no_log)),
         [Cell(i, fixed, behaviors.isel(behavior=i, n_offline=-1)) for i in range(3)],
         [Cell(MIDDLE, size, sizes.sel(log_size=size)) for size in logged],
     )
 
 
-def cells_in_grid(result: xr.Dataset, variable: str) -> Cells:
+def cells_in_grid(result: xr.Dataset, variable: str) -> Sweeps:
     """Those of a run that has every behavior at every size. The largest size is the fixed one."""
     values, sizes = result[variable].isel(oracle=0), result["n_offline"].values.tolist()
 
@@ -53,7 +53,7 @@ def cells_in_grid(result: xr.Dataset, variable: str) -> Cells:
         return Cell(behavior, size, values.isel(behavior=behavior or 0).sel(n_offline=size))
 
     by_behavior = [cell(place, sizes[-1]) for place in range(3)]
-    return Cells(cell(None, 0), by_behavior, [cell(MIDDLE, size) for size in sizes[1:]])
+    return Sweeps(cell(None, 0), by_behavior, [cell(MIDDLE, size) for size in sizes[1:]])
 
 
 def is_neural(result: xr.Dataset) -> bool:

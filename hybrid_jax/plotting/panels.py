@@ -27,7 +27,7 @@ class Panel(NamedTuple):
     cells: xr.Dataset
 
 
-class Cell(NamedTuple):
+class CurvePlace(NamedTuple):
     """One curve's place in a panel. Those of one `family` differ in an ordered setting alone."""
 
     label: str
@@ -121,7 +121,7 @@ class Looks:
         firsts = cells[:: len(cells) // values.sizes["oracle"]]
         return drawn + [curve("no log", x.place | no_log, x.label, True) for x in firsts]
 
-    def _cells(self, cells: xr.Dataset | xr.DataArray) -> Iterator[Cell]:
+    def _cells(self, cells: xr.Dataset | xr.DataArray) -> Iterator[CurvePlace]:
         for indices in itertools.product(*(_places(cells, dim) for dim in SWEPT)):
             place = dict(zip(SWEPT, indices, strict=True))
             has_log = _has_log(cells)
@@ -136,7 +136,7 @@ class Looks:
                 else:
                     kinds.append(names[-1])
             name = _joined(names) or (WITH_LOG if has_log else "no log")
-            yield Cell(name, place, _joined(kinds) if names else name, tuple(rank))
+            yield CurvePlace(name, place, _joined(kinds) if names else name, tuple(rank))
 
 
 def _settings(cells: xr.Dataset | xr.DataArray, oracle: int) -> list[float]:

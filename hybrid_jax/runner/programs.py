@@ -177,11 +177,13 @@ def online_block(
     metrics: tuple[Metric, ...],
 ) -> tuple[StateT, Records, Float[Array, "trials size+1 measures"]]:
     """Play a block of online episodes. Give their records, and the measures at checkpoints."""
-    size, is_heavy = len(stops.places) - 2, oracle.step_work(env.spec) >= HEAVY_WORK
+    size = len(stops.places) - 2
+    # In a batch, every trial would wait for the one whose shortcut fails.
+    takes_notes = len(batch.keys) == 1 and oracle.step_work(env.spec) >= HEAVY_WORK
 
     def one(streams: Streams, state: StateT) -> tuple[StateT, Records, Array]:
         trial = Trial(env, oracle, streams, rule)
-        episodes, first = trial.draw_block(block, size), trial.unplayed(state, size, is_heavy)
+        episodes, first = trial.draw_block(block, size), trial.unplayed(state, size, takes_notes)
         measure = jax.jit(partial(_measure, trial, metrics))
         blank = jnp.zeros(measure.eval_shape(state, episodes.first, first.notes).shape)
 

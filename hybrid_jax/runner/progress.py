@@ -33,7 +33,7 @@ PIECE = struct.Struct("<7q")
 SEAL_BYTES = hashlib.sha256().digest_size
 
 
-class Snapshot(NamedTuple):
+class SavedTask(NamedTuple):
     """A task after some blocks, on the host.
 
     Attributes:
@@ -55,7 +55,7 @@ class SavedProgress:
         self._body = folder.path / f"values-{jax.process_index()}.bin"
         self._values, self._length, self._checksum = values, 0, hashlib.sha256()
         self._checkpoints: dict[Task, int] = {}
-        self._unfinished: dict[Task, Snapshot] = {}
+        self._unfinished: dict[Task, SavedTask] = {}
         self._pieces: list[bytes] = []
         self._noted: set[Task] = set()
         self._noting, self._saving, self._failed = threading.Lock(), threading.Lock(), False
@@ -104,7 +104,7 @@ class SavedProgress:
         with self._noting:
             self._noted.add(task)
             self._checkpoints[task] = checkpoints
-            self._unfinished[task] = Snapshot(progress.blocks, list(leaves), arrays)
+            self._unfinished[task] = SavedTask(progress.blocks, list(leaves), arrays)
             if self.is_finished(task):
                 del self._unfinished[task]
             if new.size:
@@ -139,7 +139,7 @@ class SavedProgress:
             body.flush()
             os.fsync(body.fileno())
 
-    def _write_head(self, unfinished: dict[Task, Snapshot]) -> None:
+    def _write_head(self, unfinished: dict[Task, SavedTask]) -> None:
         index = {
             "run_id": self._folder.run_id,
             "process": jax.process_index(),
@@ -168,7 +168,7 @@ class SavedProgress:
             arrays = (stored[f"arr_{number}"] for number in range(len(stored)))
             for entry in index["tasks"]:
                 own = [next(arrays) for _ in range(entry["arrays"])]
-                self._unfinished[_task(*entry["task"])] = Snapshot(
+                self._unfinished[_task(*entry["task"])] = SavedTask(
                     entry["blocks"], entry.get("paths"), own
                 )
         if index["values_bytes"]:

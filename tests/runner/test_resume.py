@@ -200,7 +200,7 @@ def counting_run(folder):
 
 
 @pytest.mark.filterwarnings("ignore:resume folder .* other software")
-@pytest.mark.parametrize("sample", ["format_1", "format_2", "format_3"])
+@pytest.mark.parametrize("sample", ["format_1", "format_2", "format_3", "format_4"])
 def test_a_folder_in_each_format_can_be_finished(tmp_path, begun_at, sample):
     folder = shutil.copytree(Path(__file__).with_name(sample), tmp_path / "run")
     result = counting_run(folder).squeeze()

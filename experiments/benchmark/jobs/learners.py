@@ -15,16 +15,16 @@ NUMBERS = ["x0", "x1", "x2", "x3", "x4"]
 
 def hybrid_jax(oracle: str, **sizes: int) -> dict[str, Any]:
     import hybrid_jax as hj
+    from jobs.oracles import named
 
-    oracles = {"fixed": hj.LinUCB(1.0), "default": hj.LinUCB(), "posterior": hj.PosteriorSampling()}
-    build = hj.Learner  # the package imports lazily
+    build, own = hj.Learner, named(oracle)  # the package imports lazily
 
     def fit(contexts: np.ndarray, arms: np.ndarray, rewards: np.ndarray) -> hj.Learner:
-        learner = build(ARMS, FEATURES, oracles[oracle])
+        learner = build(ARMS, FEATURES, own)
         learner.update(contexts, arms, rewards)
         return learner
 
-    return _time(fit, build.act, build.update, lambda own, rows: own.bounds(rows).upper, **sizes)
+    return _time(fit, build.act, build.update, lambda one, rows: one.bounds(rows).upper, **sizes)
 
 
 def mabwiser(**sizes: int) -> dict[str, Any]:

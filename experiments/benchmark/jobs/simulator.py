@@ -8,6 +8,7 @@ import jax
 import hybrid_jax as hj
 from jobs import instances
 from jobs.clock import best_seconds
+from jobs.oracles import named
 
 COMPILED = "/jax/core/compile/backend_compile_duration"
 
@@ -18,10 +19,12 @@ def steady(env: str, oracle: str, repeats: int, **sizes: int) -> dict[str, float
     return {"compile": cold - warm, "episode": warm / call.episodes}
 
 
-def one_trial(env: str, shape: list[int], n_online: int, repeats: int) -> dict[str, float]:
-    call = Run(env, shape, "paper", {"trials": 1, "n_online": n_online}, last_only=True)
+def one_trial(
+    env: str, shape: list[int], n_online: int, repeats: int, oracle: str = "paper"
+) -> dict[str, float]:
+    call = Run(env, shape, oracle, {"trials": 1, "n_online": n_online}, last_only=True)
     call()
-    return {"episode": best_seconds(call, min(repeats, 3)) / call.episodes}
+    return {"episode": best_seconds(call, min(repeats, 2)) / call.episodes}
 
 
 def tenfold(
@@ -58,7 +61,7 @@ class Run:
         last_only: bool = False,
     ) -> None:
         self.env, paper = _build(env, shape or [])
-        self.oracle = {"paper": paper, "default": None, "posterior": hj.PosteriorSampling()}[oracle]
+        self.oracle = paper if oracle == "paper" else None if oracle == "default" else named(oracle)
         self.sizes, self.last_only, self.result_bytes = sizes, last_only, 0
         self.run = hj.run  # the package imports lazily
         jax.devices()

@@ -6,6 +6,7 @@ import jax
 
 import hybrid_jax as hj
 from jobs import instances
+from jobs.oracles import named
 
 COMPILED = "/jax/core/compile/backend_compile_duration"
 
@@ -16,16 +17,17 @@ def trivial(repeats: int) -> dict[str, float]:
     return {"done": time.time()}
 
 
-def first_run(env: str, size: int, vary: bool, repeats: int) -> dict[str, float]:
+def first_run(oracle: str, size: int, repeats: int, vary: bool = False) -> dict[str, float]:
     """The first call with all that it imports, and how often calls with other settings compile."""
-    if env == "linear":
-        environment, oracle = hj.LinearBandit(*instances.linear()), hj.LinUCB
-    else:
-        environment, oracle = hj.TabularMDP(*instances.tabular()), hj.UCBVI
+    environment, kind = hj.LinearBandit(*instances.linear()), hj.LinUCB
+    if oracle == "tabular":
+        environment, kind = hj.TabularMDP(*instances.tabular()), hj.UCBVI
+    first = kind(beta=5.0) if oracle in ("fixed", "tabular") else named(oracle)
     usual = {"n_offline": size, "n_online": size, "trials": 100}
+    usual = {"n_online": 10, "trials": 2} if oracle == "kernel" else usual
 
     start = time.time()
-    hj.run(environment, oracle(beta=5.0, bonus_cap=1.0), **usual)
+    hj.run(environment, first, **usual)
     done, events = time.time(), []
 
     jax.monitoring.register_event_duration_secs_listener(
@@ -34,5 +36,5 @@ def first_run(env: str, size: int, vary: bool, repeats: int) -> dict[str, float]
     others = [{"n_online": 3 * size}, {"n_offline": size // 2}]
     others += [{"trials": trials} for trials in (10, 30, 64, 200)]
     for changes in others if vary else []:
-        hj.run(environment, oracle(beta=2.0, bonus_cap=1.0), **usual | changes)
+        hj.run(environment, kind(beta=2.0), **usual | changes)
     return {"first": done - start, "done": done, "compiles": events.count(COMPILED)}

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Bool, Float, Int
 
-from hybrid_jax.auditing.findings import CONFIDENCE, HeldOut, Model, Range
+from hybrid_jax.auditing.findings import CONFIDENCE, ChosenModel, HeldOut, Range
 from hybrid_jax.core.calls import as_oracle, defines
 from hybrid_jax.core.environment import Environment
 from hybrid_jax.core.logs import Label, Log
@@ -19,7 +19,7 @@ from hybrid_jax.core.truth import PerAction
 from hybrid_jax.maths.bootstrap import average
 
 
-class Request(NamedTuple):
+class AuditSettings(NamedTuple):
     """The settings of an audit, and the notes that its stages leave for the reader."""
 
     oracle: Oracle | None
@@ -29,17 +29,17 @@ class Request(NamedTuple):
     notes: list[str]
 
 
-class Ratings(NamedTuple):
+class RatedActions(NamedTuple):
     """A learner's bounds, and the probability with which its `recommend` picks each action."""
 
     lower: Float[np.ndarray, "*places actions"]
     upper: Float[np.ndarray, "*places actions"]
     recommended: Float[np.ndarray, "*places actions"]
 
-    def at(self, places: object) -> "Ratings":
-        return Ratings(*(part[places] for part in self))  # type: ignore[call-overload]
+    def at(self, places: object) -> "RatedActions":
+        return RatedActions(*(part[places] for part in self))  # type: ignore[call-overload]
 
-    def averaged(self, members: Bool[np.ndarray, "groups places"]) -> "Ratings":
+    def averaged(self, members: Bool[np.ndarray, "groups places"]) -> "RatedActions":
         """Over each group's places. An action's bounds count where it is recommended."""
         picks = members @ self.recommended
         lower, upper = (
@@ -47,10 +47,12 @@ class Ratings(NamedTuple):
             for bound in self[:2]
         )
         total = np.maximum(picks, 1e-300)
-        return Ratings(lower / total, upper / total, picks / members.sum(axis=1, keepdims=True))
+        return RatedActions(
+            lower / total, upper / total, picks / members.sum(axis=1, keepdims=True)
+        )
 
 
-class Cells(NamedTuple):
+class Tally(NamedTuple):
     """A log by arm, or by state and action.
 
     Attributes:
@@ -63,7 +65,7 @@ class Cells(NamedTuple):
     labels: pd.Index
     of_rows: Int[np.ndarray, " rows"]
     of_choices: Int[np.ndarray, " choices"]
-    ratings: Ratings
+    ratings: RatedActions
     weights: Float[np.ndarray, "places groups"]
 
 
@@ -95,10 +97,10 @@ class Case(ABC):
     no_theory: str | None = None
     design_work: float
     description: str
-    model: Model
+    model: ChosenModel
 
     def __init__(
-        self, log: Log, spec: Spec, request: Request, default: Oracle | None = None
+        self, log: Log, spec: Spec, request: AuditSettings, default: Oracle | None = None
     ) -> None:
         self.log, self.size, self.spec = log, log.n_episodes, spec
         is_clicks = ((log.rewards == 0) | (log.rewards == 1)).all()
@@ -129,11 +131,11 @@ class Case(ABC):
         """Without the log and with it, in environments that could have made it."""
 
     @abstractmethod
-    def cells(self) -> Cells:
+    def cells(self) -> Tally:
         """What the learner makes of each cell."""
 
     @abstractmethod
-    def groups(self) -> tuple[pd.Index, Ratings]:
+    def groups(self) -> tuple[pd.Index, RatedActions]:
         """Groups of contexts, or states, to show, and what the learner makes of them."""
 
     @abstractmethod

@@ -11,9 +11,9 @@ from jaxtyping import Bool, Float, Int
 from hybrid_jax.analysis.evaluation.balance import InvalidLogError, check_logger, determined_columns
 from hybrid_jax.analysis.evaluation.estimators import check_log, estimate
 from hybrid_jax.auditing import limits
-from hybrid_jax.auditing.findings import CONFIDENCE, HeldOut, Model, Range
+from hybrid_jax.auditing.findings import CONFIDENCE, ChosenModel, HeldOut, Range
 from hybrid_jax.auditing.fit import models
-from hybrid_jax.auditing.fit.case import Case, Cells, Diagnosis, Ratings, Request
+from hybrid_jax.auditing.fit.case import AuditSettings, Case, Diagnosis, RatedActions, Tally
 from hybrid_jax.auditing.fit.diagnosis import diagnose
 from hybrid_jax.auditing.fit.groups import groups
 from hybrid_jax.auditing.fit.simulated_bandits import Bandits
@@ -44,16 +44,16 @@ class DecisionsCase(Case):
     log: BanditLog
     spec: LinearSpec
 
-    def __init__(self, whole: BanditLog, request: Request) -> None:
+    def __init__(self, whole: BanditLog, request: AuditSettings) -> None:
         spec = LinearSpec.of_log(whole)
         limits.check_width(spec)
         rows, self._choice = recent_rows(whole, spec, request.notes), choose(whole)
         log, self._is_chosen = whole.take(rows), request.oracle is None
         self._chosen: Any = self._choice.oracle
         super().__init__(log, spec, request, self._chosen)
-        self.model = Model(self.oracle.traits.model, self.oracle, {})
+        self.model = ChosenModel(self.oracle.traits.model, self.oracle, {})
         if self._is_chosen:
-            self.model = Model(self._choice.name, self.oracle, self._choice.errors)
+            self.model = ChosenModel(self._choice.name, self.oracle, self._choice.errors)
         elif (kept := len(self._choice.rows)) < len(whole):
             warn(f"with an oracle of your own, give the learner only those {kept:,} latest rows")
         self._ages = np.argsort(row_order.in_time(whole))[rows]
@@ -88,13 +88,13 @@ class DecisionsCase(Case):
         self.no_theory = next((cause for cause, holds in causes.items() if holds), None)
         self.design_work = (PILOT_CONTEXTS + d) * spec.work if self._is_plain else np.inf
 
-    def cells(self) -> Cells:
+    def cells(self) -> Tally:
         in_one_group, places = self._rated[1].at(np.s_[:, None]), np.arange(len(self.actions))
         labels = pd.Index(self.log.arms, name="arm", dtype=object)
         weights = np.ones((len(in_one_group.lower), 1))
-        return Cells(labels, self.log.actions, places, in_one_group, weights)
+        return Tally(labels, self.log.actions, places, in_one_group, weights)
 
-    def groups(self) -> tuple[pd.Index, Ratings]:
+    def groups(self) -> tuple[pd.Index, RatedActions]:
         log, ratings = self._rated
         index, members = groups(log, ratings.recommended)
         return index, ratings.averaged(members)
@@ -180,7 +180,7 @@ class DecisionsCase(Case):
         return table.sum(axis=0)
 
     @cached_property
-    def _rated(self) -> tuple[BanditLog, Ratings]:
+    def _rated(self) -> tuple[BanditLog, RatedActions]:
         log = self.log.take(self._sample(self._most_rows, "What is undecided"))
         return log, _ratings(*self._learners, log)
 
@@ -249,12 +249,12 @@ def smoothed_behavior(
     return (1 - shrinkage) * chosen + shrinkage * fractions
 
 
-def _ratings(learner: Learner, bounder: Learner, log: BanditLog) -> Ratings:
+def _ratings(learner: Learner, bounder: Learner, log: BanditLog) -> RatedActions:
     """An arm that was not on offer has bounds of −∞."""
-    ratings = np.empty((len(Ratings._fields), len(log), len(log.arms)))
+    ratings = np.empty((len(RatedActions._fields), len(log), len(log.arms)))
     for rows in chunks(len(log), bounder.agent.row_entries):
         contexts, offered = log.offers(rows), log.offered(rows)
         bounds = bounder.agent.bounds(contexts)
         ratings[:2, rows] = among(np.array([bounds.lower, bounds.upper]), offered)
         ratings[2, rows] = learner.agent.recommend(contexts).shares(offered)
-    return Ratings(*ratings)
+    return RatedActions(*ratings)

@@ -7,9 +7,9 @@ import pandas as pd
 from jaxtyping import Float, Int
 
 from hybrid_jax.auditing import limits
-from hybrid_jax.auditing.findings import CONFIDENCE, HeldOut, Model, Range
+from hybrid_jax.auditing.findings import CONFIDENCE, ChosenModel, HeldOut, Range
 from hybrid_jax.auditing.fit import simulated_mdps
-from hybrid_jax.auditing.fit.case import Case, Cells, Diagnosis, Ratings, Request
+from hybrid_jax.auditing.fit.case import AuditSettings, Case, Diagnosis, RatedActions, Tally
 from hybrid_jax.auditing.phrases import count
 from hybrid_jax.auditing.read import OTHER_STATES, trim_episodes
 from hybrid_jax.choosing import markov
@@ -46,7 +46,7 @@ class EpisodesCase(Case):
     spec: TabularSpec
     posterior: MDPPosterior
 
-    def __init__(self, log: EpisodicLog, request: Request) -> None:
+    def __init__(self, log: EpisodicLog, request: AuditSettings) -> None:
         _, horizon, given, random, notes = request
         stationary = markov.is_stationary(log, horizon) if given is None else given
         if given is None and not stationary:
@@ -60,7 +60,7 @@ class EpisodesCase(Case):
         visits, self.actions = self.posterior.visits, log.action_labels
         self.n_unknowns = int(visits.any(axis=-1).sum()) * self.spec.n_actions
         self.returns = np.bincount(log.episodes, log.rewards)
-        self.design_work, self.model = self.spec.work, Model("tabular", self.oracle, {})
+        self.design_work, self.model = self.spec.work, ChosenModel("tabular", self.oracle, {})
         self.description = (
             f"{count(self.size, 'episode')}, {count(len(log), 'row')}, "
             f"{count(len(log.state_labels), 'state')}, {count(self.spec.n_actions, 'action')}, "
@@ -84,14 +84,14 @@ class EpisodesCase(Case):
         self._shown, self._labels = pd.factorize(labels[self._open])
         self._cells = (self._shown[:, None] * len(self.actions) + range(len(self.actions))).ravel()
 
-    def cells(self) -> Cells:
+    def cells(self) -> Tally:
         pairs = np.searchsorted(self._open, self.log.states) * len(self.actions) + self.log.actions
         labels = pd.MultiIndex.from_product(
             [self._labels, np.array(self.actions, object)], names=["state", "action"]
         )
-        return Cells(labels, self._cells[pairs], self._cells, self._ratings, self._arrivals)
+        return Tally(labels, self._cells[pairs], self._cells, self._ratings, self._arrivals)
 
-    def groups(self) -> tuple[pd.Index, Ratings]:
+    def groups(self) -> tuple[pd.Index, RatedActions]:
         """Each state, busiest first, at the step where it is busiest."""
         members = np.arange(len(self._labels))[:, None] == self._shown
         arrivals = members @ self._arrivals.T
@@ -186,7 +186,7 @@ class EpisodesCase(Case):
     ) -> Float[np.ndarray, " pairs"]:
         return np.bincount(self._cells, table[:, self._open].sum(axis=0).ravel())
 
-    def _learn(self, log: EpisodicLog) -> tuple[TabularLearner, Ratings]:
+    def _learn(self, log: EpisodicLog) -> tuple[TabularLearner, RatedActions]:
         """A learner, and its ratings at each step of the states in which an episode goes on."""
         spec = self.spec
         learn = partial(
@@ -201,5 +201,5 @@ class EpisodesCase(Case):
         preference, span = learner.agent.recommend(None), np.ptp(learner.spec.reward_range)
         if self.oracle.is_scale_free:  # as the learner does, lest rounding break ties
             preference = preference.rounded(span * spec.horizon)
-        ratings = Ratings(bounds.lower, bounds.upper, preference.shares())
+        ratings = RatedActions(bounds.lower, bounds.upper, preference.shares())
         return learner, ratings.at(np.s_[:, self._open])

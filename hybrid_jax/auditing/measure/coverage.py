@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Float, Int
 
-from hybrid_jax.auditing.fit.case import Case, Ratings
+from hybrid_jax.auditing.fit.case import Case, RatedActions
 from hybrid_jax.auditing.limits import FEWEST_EPISODES, FEWEST_SHOWN
 from hybrid_jax.auditing.phrases import count
 
@@ -31,13 +31,13 @@ def _totals(cells: Int[np.ndarray, " n"], rewards: Float[np.ndarray, " n"], n: i
 
 
 def weigh_choices(
-    ratings: Ratings, weights: Float[np.ndarray, "places groups"]
+    ratings: RatedActions, weights: Float[np.ndarray, "places groups"]
 ) -> tuple[pd.DataFrame, float]:
     """What bounds settle: a row for each group and action, and the fraction of undecided decisions.
 
     An action is a contender wherever its upper bound reaches the best lower bound.
 
-    >>> ratings = Ratings(*np.reshape([[1, 0, 0], [2, 3, 0.5], [1, 0, 0]], (3, 1, 1, 3)))
+    >>> ratings = RatedActions(*np.reshape([[1, 0, 0], [2, 3, 0.5], [1, 0, 0]], (3, 1, 1, 3)))
     >>> weigh_choices(ratings, np.ones((1, 1)))[0]["contender"].tolist()
     [1.0, 1.0, 0.0]
     """

@@ -11,7 +11,7 @@ INVALID = "The log cannot show what a new policy would earn, as the cautions exp
 UNFIT = "The model does not fit the log, as the cautions explain"
 
 
-class Verdict(NamedTuple):
+class Advice(NamedTuple):
     action: Action
     reason: str
     details: tuple[str, ...] = ()
@@ -27,32 +27,32 @@ def decide(
     drifts: bool,
     trusts_bounds: bool,
     undecided: float,
-) -> Verdict:
+) -> Advice:
     """Only rows that the policy never saw, or a model that fits, can speak for deploying it."""
     choice = "action" if episodic else "arm"
     if thin or held_out is None:
-        return Verdict(COLLECT, f"The data are too thin to rank the {choice}s.", thin)
+        return Advice(COLLECT, f"The data are too thin to rank the {choice}s.", thin)
     if n_actions == 1:
         reason = f"The log holds one {choice}, so there is nothing to choose between."
-        return Verdict(COLLECT, reason)
+        return Advice(COLLECT, reason)
     if drifts or held_out.refusal:
-        return Verdict(COLLECT, INVALID)
+        return Advice(COLLECT, INVALID)
 
     if held_out.beats_log:
         if held_out.method == "model" and not fits:
-            return Verdict(COLLECT, DOUBTFUL, (f"{UNFIT}, and the gain rests on its word alone.",))
+            return Advice(COLLECT, DOUBTFUL, (f"{UNFIT}, and the gain rests on its word alone.",))
         if held_out.warnings:
-            return Verdict(COLLECT, DOUBTFUL, ("The cautions say why the gain is in doubt.",))
+            return Advice(COLLECT, DOUBTFUL, ("The cautions say why the gain is in doubt.",))
         measured = f"{UNFIT}. The gain was measured without it, but a better model may gain more."
-        return Verdict(DEPLOY, SUPPORTED, () if fits else (measured,))
+        return Advice(DEPLOY, SUPPORTED, () if fits else (measured,))
 
     if not fits:
-        return Verdict(COLLECT, NOT_SHOWN, (f"{UNFIT}, so a learner may not find one either.",))
+        return Advice(COLLECT, NOT_SHOWN, (f"{UNFIT}, so a learner may not find one either.",))
     if not held_out.comparable:
-        return Verdict(COLLECT, NOT_SHOWN, ("Its episodes stop too early to compare the two.",))
+        return Advice(COLLECT, NOT_SHOWN, ("Its episodes stop too early to compare the two.",))
     if held_out.policy.upper < held_out.logged.lower:
-        return Verdict(COLLECT, NOT_SHOWN, ("The present policy did better, so keep it for now.",))
+        return Advice(COLLECT, NOT_SHOWN, ("The present policy did better, so keep it for now.",))
     if not undecided and trusts_bounds and not held_out.warnings:
         settled = f"Every other {choice} is ruled out, though, so exploring has nothing to add."
-        return Verdict(DEPLOY, NOT_SHOWN, (settled,))
-    return Verdict(EXPLORE, NOT_SHOWN, ("An online learner that starts from it can find out.",))
+        return Advice(DEPLOY, NOT_SHOWN, (settled,))
+    return Advice(EXPLORE, NOT_SHOWN, ("An online learner that starts from it can find out.",))

@@ -8,7 +8,7 @@ import pandas as pd
 
 from hybrid_jax.auditing import limits
 from hybrid_jax.auditing.findings import DEPLOY, Decision, Findings, HeldOut
-from hybrid_jax.auditing.fit.case import Case, Diagnosis, Request
+from hybrid_jax.auditing.fit.case import AuditSettings, Case, Diagnosis
 from hybrid_jax.auditing.measure import next_log
 from hybrid_jax.auditing.measure.coverage import coverage, safest, shortfalls
 from hybrid_jax.auditing.measure.decision import decide
@@ -20,7 +20,7 @@ from hybrid_jax.maths.compiler import with_callers_settings
 
 def measure(
     case: Case,
-    request: Request,
+    request: AuditSettings,
     title: str,
     n_online: int | None,
     future: np.random.Generator,

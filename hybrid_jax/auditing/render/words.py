@@ -7,9 +7,9 @@ from hybrid_jax.auditing.findings import (
     DEPLOY,
     EXPLORE,
     FORECAST_RANGE,
+    ChosenModel,
     Findings,
     Forecast,
-    Model,
     Range,
 )
 from hybrid_jax.auditing.phrases import count, number
@@ -177,7 +177,7 @@ def _coverage(found: Findings) -> str:
     )
 
 
-def _model(model: Model) -> str:
+def _model(model: ChosenModel) -> str:
     step = max(model.errors.values()) - min(model.errors.values())
     errors = ", ".join(f"{name} {number(error, step)}" for name, error in model.errors.items())
     why = "clearly best" if model.name != next(iter(model.errors)) else "not clearly beaten"

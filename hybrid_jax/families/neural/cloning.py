@@ -9,9 +9,9 @@ from jaxtyping import Float, PRNGKeyArray, UInt32
 
 from hybrid_jax.core.policies import Greedy, Policy, Rule
 from hybrid_jax.core.trajectory import Trajectory
+from hybrid_jax.families.neural.buffer import ReplayBuffer
 from hybrid_jax.families.neural.learning import NetworkOracle, Training
 from hybrid_jax.families.neural.network import Params
-from hybrid_jax.families.neural.replay import Replay
 from hybrid_jax.families.neural.scaling import Inputs
 from hybrid_jax.families.neural.sizes import VectorSizes
 from hybrid_jax.maths.arrays import Array
@@ -20,7 +20,7 @@ from hybrid_jax.maths.arrays import Array
 class CloningState(NamedTuple):
     training: Training
     inputs: Inputs
-    replay: Replay
+    replay: ReplayBuffer
 
 
 class BehaviorCloning(NetworkOracle):
@@ -41,7 +41,7 @@ class BehaviorCloning(NetworkOracle):
 
     def init(self, spec: VectorSizes) -> CloningState:
         training = self._untrained(spec, 1, None)
-        return CloningState(training, Inputs.blank(spec.n_features), Replay.empty(spec, 0))
+        return CloningState(training, Inputs.blank(spec.n_features), ReplayBuffer.empty(spec, 0))
 
     def absorb(self, spec: VectorSizes, state: CloningState, steps: Trajectory) -> CloningState:
         replay = state.replay.add(steps, offline=True)

@@ -15,9 +15,9 @@ from hybrid_jax.core.components import static
 from hybrid_jax.core.policies import Bounds
 from hybrid_jax.core.serving import Traits
 from hybrid_jax.core.trajectory import Trajectory
+from hybrid_jax.families.neural.buffer import BUFFER_SIZE, MAX_BUFFER_SIZE, ReplayBuffer
 from hybrid_jax.families.neural.learning import NetworkOracle, Training, count_of
 from hybrid_jax.families.neural.network import Params
-from hybrid_jax.families.neural.replay import BUFFER_SIZE, MAX_BUFFER_SIZE, Replay
 from hybrid_jax.families.neural.scaling import Inputs, Returns
 from hybrid_jax.families.neural.sizes import VectorSizes
 from hybrid_jax.maths.arrays import Array, materialise
@@ -32,7 +32,7 @@ TEMPERATURE = 3.0
 class EnsembleState(NamedTuple):
     training: Training
     inputs: Inputs
-    replay: Replay
+    replay: ReplayBuffer
     returns: Returns
 
 
@@ -102,7 +102,11 @@ class EnsembleQ(NetworkOracle):
         return super().traits._replace(discount=self.discount)
 
     def init(self, spec: VectorSizes) -> EnsembleState:
-        data = Inputs.blank(spec.n_features), Replay.empty(spec, self.buffer_size), Returns.blank()
+        data = (
+            Inputs.blank(spec.n_features),
+            ReplayBuffer.empty(spec, self.buffer_size),
+            Returns.blank(),
+        )
         return EnsembleState(self._untrained(spec, self.members, None), *data)
 
     def absorb(self, spec: VectorSizes, state: EnsembleState, steps: Trajectory) -> EnsembleState:

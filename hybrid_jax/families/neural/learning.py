@@ -13,6 +13,7 @@ from jaxtyping import Float, Int, PRNGKeyArray, UInt32
 from hybrid_jax.core import checks
 from hybrid_jax.core.components import static
 from hybrid_jax.core.oracle import Faults, Oracle
+from hybrid_jax.families.neural.buffer import ReplayBuffer
 from hybrid_jax.families.neural.network import (
     Network,
     Params,
@@ -21,7 +22,6 @@ from hybrid_jax.families.neural.network import (
     checked,
     perceptron,
 )
-from hybrid_jax.families.neural.replay import Replay
 from hybrid_jax.families.neural.scaling import Inputs
 from hybrid_jax.families.neural.sizes import VectorSizes
 from hybrid_jax.maths import threefry
@@ -86,7 +86,7 @@ class NetworkOracle(Oracle[VectorSizes, Any]):
 
     def without_rows(self, spec: VectorSizes, state: Any) -> Any:
         return state._replace(
-            replay=Replay.empty(spec, len(state.replay.rows.reward) - spec.log_steps)
+            replay=ReplayBuffer.empty(spec, len(state.replay.rows.reward) - spec.log_steps)
         )
 
     def enlarge_state(self, spec: VectorSizes, state: Any, larger: VectorSizes) -> Any:

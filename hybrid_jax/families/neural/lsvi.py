@@ -20,7 +20,12 @@ from hybrid_jax.core.trajectory import Trajectory
 from hybrid_jax.families.linear import ridge
 from hybrid_jax.families.linear.parts import ILL_CONDITIONED, is_ill_conditioned
 from hybrid_jax.families.linear.ridge import Ridge
-from hybrid_jax.families.neural.replay import BUFFER_SIZE, MAX_BUFFER_SIZE, Replay, Rows
+from hybrid_jax.families.neural.buffer import (
+    BUFFER_SIZE,
+    MAX_BUFFER_SIZE,
+    ReplayBuffer,
+    StoredTransitions,
+)
 from hybrid_jax.families.neural.sizes import VectorSizes
 from hybrid_jax.maths.arrays import Array, Tree, lookup, materialise
 
@@ -31,11 +36,11 @@ ONLINE_SWEEPS = 5
 CHUNK_ROWS = 1024
 
 
-class State(NamedTuple):
+class LSVIVectorState(NamedTuple):
     """`weights` regress r + γV(s′) for each of `SIDES`. `rewards` are the least and the largest."""
 
     fit: Ridge
-    replay: Replay
+    replay: ReplayBuffer
     weights: Float[Array, "sides models d"]
     rewards: Float[Array, "2"]
 
@@ -49,7 +54,7 @@ class Chunk(NamedTuple):
     after: Float[Array, "rows #actions d"]
 
 
-class LSVIUCB(Oracle[VectorSizes, State]):
+class LSVIUCB(Oracle[VectorSizes, LSVIVectorState]):
     """Least-squares value iteration, w = Λ⁻¹Σφ·(r + γV(s′)), over a replay buffer.
 
     The bonus β‖φ‖ in the Λ⁻¹ norm enters V, which is kept within the returns that the rewards so
@@ -81,34 +86,45 @@ class LSVIUCB(Oracle[VectorSizes, State]):
     def traits(self) -> Traits:
         return super().traits._replace(discount=self.discount)
 
-    def init(self, spec: VectorSizes) -> State:
+    def init(self, spec: VectorSizes) -> LSVIVectorState:
         n, d = jax.eval_shape(lambda: self._features(spec, spec.blank_context())).shape
         models = 1 if n > 1 else spec.n_actions
-        fit, replay = ridge.empty(models, d, self._ridge), Replay.empty(spec, self.buffer_size)
-        return State(fit, replay, jnp.zeros((len(SIDES), models, d)), jnp.zeros(2))
+        fit, replay = (
+            ridge.empty(models, d, self._ridge),
+            ReplayBuffer.empty(spec, self.buffer_size),
+        )
+        return LSVIVectorState(fit, replay, jnp.zeros((len(SIDES), models, d)), jnp.zeros(2))
 
-    def absorb(self, spec: VectorSizes, state: State, steps: Trajectory) -> State:
+    def absorb(
+        self, spec: VectorSizes, state: LSVIVectorState, steps: Trajectory
+    ) -> LSVIVectorState:
         return self._stored(state, steps, offline=True)
 
-    def start(self, spec: VectorSizes, state: State, key: PRNGKeyArray) -> State:
+    def start(
+        self, spec: VectorSizes, state: LSVIVectorState, key: PRNGKeyArray
+    ) -> LSVIVectorState:
         return self._planned(spec, state, spec.horizon)
 
-    def update(self, spec: VectorSizes, state: State, episode: Trajectory) -> State:
+    def update(
+        self, spec: VectorSizes, state: LSVIVectorState, episode: Trajectory
+    ) -> LSVIVectorState:
         return self._planned(spec, self._stored(state, episode, offline=False), ONLINE_SWEEPS)
 
-    def bounds(self, spec: VectorSizes, state: State, context: Array) -> Bounds:
+    def bounds(self, spec: VectorSizes, state: LSVIVectorState, context: Array) -> Bounds:
         phi = self._features(spec, context)[None]
         bonus = self._bonus(state, phi)
         estimate, lower, upper = _values(state.weights, phi, bonus)[:, 0]
         return Bounds(estimate, lower, upper, bonus[0])
 
-    def faults(self, spec: VectorSizes, state: State) -> Faults:
+    def faults(self, spec: VectorSizes, state: LSVIVectorState) -> Faults:
         return state.replay.faults | {ILL_CONDITIONED: is_ill_conditioned(state.fit, self._ridge)}
 
-    def without_rows(self, spec: VectorSizes, state: State) -> None:
+    def without_rows(self, spec: VectorSizes, state: LSVIVectorState) -> None:
         return None
 
-    def enlarge_state(self, spec: VectorSizes, state: State, larger: VectorSizes) -> State:
+    def enlarge_state(
+        self, spec: VectorSizes, state: LSVIVectorState, larger: VectorSizes
+    ) -> LSVIVectorState:
         return state._replace(replay=state.replay.with_room(larger))
 
     @property
@@ -129,18 +145,24 @@ class LSVIUCB(Oracle[VectorSizes, State]):
             )
         return phi
 
-    def _bonus(self, state: State, phi: Float[Array, "n #actions d"]) -> Float[Array, "n actions"]:
+    def _bonus(
+        self, state: LSVIVectorState, phi: Float[Array, "n #actions d"]
+    ) -> Float[Array, "n actions"]:
         beta = _largest(state.rewards) if self.beta is None else self.beta
         bonus = ridge.bonus(ridge.leverage(state.fit, phi.reshape(-1, phi.shape[-1]).T), beta)
         return bonus.T.reshape(len(phi), -1).clip(max=self.bonus_cap)
 
-    def _stored(self, state: State, steps: Trajectory, offline: bool) -> State:
+    def _stored(self, state: LSVIVectorState, steps: Trajectory, offline: bool) -> LSVIVectorState:
         seen = jnp.append(state.rewards, jnp.where(steps.valid, steps.reward, 0))
         replay = state.replay.add(steps, offline=offline)
         return state._replace(replay=replay, rewards=jnp.array([seen.min(), seen.max()]))
 
     def _over_buffer(
-        self, spec: VectorSizes, replay: Replay, add: Callable[[Tree, Chunk], Tree], total: Tree
+        self,
+        spec: VectorSizes,
+        replay: ReplayBuffer,
+        add: Callable[[Tree, Chunk], Tree],
+        total: Tree,
     ) -> Tree:
         """Fold in each chunk that has any rows, so that an empty buffer costs next to nothing."""
         features = jax.vmap(partial(self._features, spec))
@@ -150,7 +172,7 @@ class LSVIUCB(Oracle[VectorSizes, State]):
             held = replay.holds(places)
 
             def added() -> Tree:
-                rows = Rows(*(lookup(part, places * held) for part in replay.rows))
+                rows = StoredTransitions(*(lookup(part, places * held) for part in replay.rows))
                 phi = features(rows.observation)
                 phi = phi[jnp.arange(CHUNK_ROWS), rows.action % phi.shape[1]]
                 pulls = Trajectory(jnp.where(held[:, None], phi, 0), rows.action, rows.reward, held)
@@ -161,7 +183,7 @@ class LSVIUCB(Oracle[VectorSizes, State]):
 
         return lax.fori_loop(0, _count_chunks(replay), visit, total)
 
-    def _planned(self, spec: VectorSizes, state: State, sweeps: int) -> State:
+    def _planned(self, spec: VectorSizes, state: LSVIVectorState, sweeps: int) -> LSVIVectorState:
         """Λ is summed afresh, so that it holds the very rows that the buffer still does."""
         over_buffer = partial(self._over_buffer, spec, state.replay)
         models, d = state.weights.shape[1:]
@@ -188,7 +210,7 @@ class LSVIUCB(Oracle[VectorSizes, State]):
         return state._replace(weights=lax.fori_loop(0, sweeps, sweep, state.weights))
 
 
-def _count_chunks(replay: Replay) -> int:
+def _count_chunks(replay: ReplayBuffer) -> int:
     return -(-len(replay.rows.action) // CHUNK_ROWS)
 
 

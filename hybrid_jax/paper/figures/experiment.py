@@ -6,7 +6,7 @@ from matplotlib.axes import Axes
 from hybrid_jax.drawing import curves, style
 from hybrid_jax.drawing.curves import Curve
 from hybrid_jax.drawing.style import coefficient_label
-from hybrid_jax.paper.cells import MIDDLE, Cell, Cells, cells_of, parameter_of
+from hybrid_jax.paper.cells import MIDDLE, Cell, Sweeps, cells_of, parameter_of
 
 TITLES = {
     "gap": "Gap under Algorithm 1",
@@ -23,7 +23,7 @@ def draw_experiment(result: xr.Dataset) -> style.Figure:
     return draw_sweeps(result, columns, ["gap", "gap", "cumulative regret"])
 
 
-def draw_sweeps(result: xr.Dataset, columns: dict[str, Cells], labels: list[str]) -> style.Figure:
+def draw_sweeps(result: xr.Dataset, columns: dict[str, Sweeps], labels: list[str]) -> style.Figure:
     """A column for each title: by behavior above, and by size below. Like labels share a scale."""
     figure, grid = style.panels(2, len(columns), size=(4.2, 3.3))
     drawn: dict[Axes, list[Curve]] = {}
@@ -64,7 +64,7 @@ def behavior_label(result: xr.Dataset, cell: Cell) -> str:
     return label.replace("alpha", "α").replace("epsilon", "ε").replace("inf", "∞").replace("-", "−")
 
 
-def _by_behavior(result: xr.Dataset, cells: Cells) -> list[Curve]:
+def _by_behavior(result: xr.Dataset, cells: Sweeps) -> list[Curve]:
     drawn = []
     for cell, colour in zip(cells.by_behavior, BEHAVIOR_COLOURS, strict=True):
         label = behavior_label(result, cell)
@@ -74,7 +74,7 @@ def _by_behavior(result: xr.Dataset, cells: Cells) -> list[Curve]:
     return [*drawn, Curve("no log", cells.no_log.values, dashed=True)]
 
 
-def _by_size(cells: Cells) -> list[Curve]:
+def _by_size(cells: Sweeps) -> list[Curve]:
     is_shared = [cell.n_offline == cells.by_behavior[MIDDLE].n_offline for cell in cells.by_size]
     others = iter(SIZE_COLOURS)
     colours = [BEHAVIOR_COLOURS[MIDDLE] if shared else next(others) for shared in is_shared]

@@ -11,7 +11,7 @@ from hybrid_jax.drawing import style
 from hybrid_jax.paper.figures.experiment import BEHAVIOR_COLOURS, SIZE_COLOURS, behavior_label
 from hybrid_jax.paper.theory import THEOREMS, FittedBound, fit_bound
 
-# In the order of `Cells.distinct`, and the same as in the experiment's own figure.
+# In the order of `Sweeps.distinct`, and the same as in the experiment's own figure.
 COLOURS = (style.BLACK, *BEHAVIOR_COLOURS, SIZE_COLOURS[0], SIZE_COLOURS[-1])
 BOUND: dict[str, Any] = {"color": style.VERMILION, "linestyle": ":", "linewidth": 2.0}
 

@@ -67,14 +67,14 @@ def test_a_folder_from_before_the_list_goes_on_to_the_same_result(oracle, tmp_pa
     def two_blocks(driver, progress, advance=Driver.advance):
         return itertools.islice(advance(driver, progress), 2)
 
-    def by_position(blocks, paths, arrays, snapshot=saving.Snapshot):
+    def by_position(blocks, paths, arrays, snapshot=saving.SavedTask):
         return snapshot(blocks, None, arrays)
 
     jax.clear_caches()
     with (
         mock.patch.object(transition_list, "LARGE_ENTRIES", np.inf),
         mock.patch.object(Driver, "advance", two_blocks),
-        mock.patch.object(saving, "Snapshot", by_position),
+        mock.patch.object(saving, "SavedTask", by_position),
     ):
         unfinished = hj.run(env, oracle, resume=tmp_path, **options)
     jax.clear_caches()

@@ -21,7 +21,7 @@ GRAVITY, CART_MASS, POLE_MASS, HALF_LENGTH, PUSH, SECONDS = 9.8, 1.0, 0.1, 0.5, 
 TRACK_END, FALLEN_ANGLE = 2.4, math.radians(12)
 
 
-class Task(NamedTuple):
+class ControlTask(NamedTuple):
     """`low` and `high` bound the first state, and every step earns `reward`."""
 
     n_actions: int
@@ -61,10 +61,12 @@ def _push_under_the_pole(state: State) -> Int[Array, ""]:
 
 
 TASKS = {
-    "MountainCar-v0": Task(
+    "MountainCar-v0": ControlTask(
         3, 200, (START_RANGE[0], 0), (START_RANGE[1], 0), -1, _move_car, _push_with_the_car
     ),
-    "CartPole-v1": Task(2, 500, (-0.05,) * 4, (0.05,) * 4, 1, _move_cart, _push_under_the_pole),
+    "CartPole-v1": ControlTask(
+        2, 500, (-0.05,) * 4, (0.05,) * 4, 1, _move_cart, _push_under_the_pole
+    ),
 }
 
 

@@ -17,7 +17,7 @@ NOT_FINITE = (
 )
 
 
-class Rows(NamedTuple):
+class StoredTransitions(NamedTuple):
     """Transitions. `follows` is whether one starts where the one before it led."""
 
     observation: Float[Array, "rows d"]
@@ -28,7 +28,7 @@ class Rows(NamedTuple):
     follows: Bool[Array, "rows"]
 
 
-class Batch(NamedTuple):
+class Minibatch(NamedTuple):
     """Stretches of up to n steps. Each is worth `reward` + `discount` · V(`next_observation`)."""
 
     observation: Float[Array, "batch d"]
@@ -39,11 +39,11 @@ class Batch(NamedTuple):
     is_logged: Bool[Array, "batch"]
 
 
-class Replay(NamedTuple):
+class ReplayBuffer(NamedTuple):
     """`logged` and `online` count all the transitions that were added, and `ring` is the number of
     rows, at the end, that the online ones take turns in."""
 
-    rows: Rows
+    rows: StoredTransitions
     logged: Int[Array, ""]
     online: Int[Array, ""]
     ring: Int[Array, ""]
@@ -53,7 +53,9 @@ class Replay(NamedTuple):
     def empty(cls, spec: VectorSizes, ring: int) -> Self:
         n, zero = spec.log_steps + ring, jnp.int32(0)
         vectors, flags = jnp.zeros((n, spec.n_features)), jnp.zeros(n, bool)
-        rows = Rows(vectors, jnp.zeros(n, "int32"), jnp.zeros(n), vectors, flags, flags)
+        rows = StoredTransitions(
+            vectors, jnp.zeros(n, "int32"), jnp.zeros(n), vectors, flags, flags
+        )
         return cls(rows, zero, zero, jnp.int32(ring), jnp.array(False))
 
     @property
@@ -82,7 +84,10 @@ class Replay(NamedTuple):
         def stored(old: Array, new: Array) -> Array:
             return jnp.asarray(old).at[places].set(new.astype(old.dtype), mode="drop")
 
-        parts = {x: stored(getattr(self.rows, x), getattr(steps, x)) for x in Rows._fields[:-1]}
+        parts = {
+            x: stored(getattr(self.rows, x), getattr(steps, x))
+            for x in StoredTransitions._fields[:-1]
+        }
         rows = self.rows._replace(**parts)
         previous = self._place(jnp.maximum(numbers - 1, 0), offline).clip(max=outside - 1)
         follows = (lookup(rows.next_observation, previous) == steps.observation).all(axis=-1)
@@ -98,7 +103,7 @@ class Replay(NamedTuple):
 
     def sample(
         self, words: UInt32[Array, "batch"], log_share: float, n_steps: int, discount: Scalar
-    ) -> Batch:
+    ) -> Minibatch:
         """A stretch for each random word. If one part of the buffer is empty, the other stands in.
 
         A stretch stops early where its episode does. One from the log is a single step, since the
@@ -119,7 +124,7 @@ class Replay(NamedTuple):
             weight = jnp.where(goes_on, weight * discount, weight)
             last = jnp.where(goes_on, places[i], last)
         last = materialise(last)
-        return Batch(
+        return Minibatch(
             lookup(self.rows.observation, places[0]),
             lookup(self.rows.action, places[0]),
             reward,
@@ -136,7 +141,7 @@ class Replay(NamedTuple):
             blank = jnp.zeros((spec.log_steps - room, *own.shape[1:]), own.dtype)
             return jnp.concatenate([own[:room], blank, own[room:]])
 
-        return self._replace(rows=Rows(*map(longer, self.rows)))
+        return self._replace(rows=StoredTransitions(*map(longer, self.rows)))
 
     def _place(self, numbers: Int[Array, "*n"], is_logged: Array) -> Int[Array, "*n"]:
         return jnp.where(is_logged, numbers, self.log_room + numbers % self.ring.clip(1))
