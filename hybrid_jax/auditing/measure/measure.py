@@ -44,8 +44,9 @@ def measure(
         else:
             value = worth(case, case.default_online if n_online is None else n_online)
         if n_actions > 1:
-            wanted = n_online, case.default_online, request.notes
-            trials, episodes = limits.forecast_size(*case.seconds(), *wanted)
+            trials, episodes = limits.forecast_size(
+                *case.seconds(), n_online, case.default_online, request.notes
+            )
     thin, diagnosis = tuple(lacks), case.diagnosis()
 
     verdict = decide(
