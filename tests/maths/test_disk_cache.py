@@ -57,7 +57,7 @@ def kept_compile(step=1):
 @pytest.mark.slow
 def test_a_second_process_compiles_nothing(tmp_path):
     unset = dict.fromkeys(name for name in os.environ if name.startswith("JAX_"))
-    for misses in (4, 0):
+    for misses in (5, 0):
         program = RUN.format(misses)
         with python("-c", program, HYBRID_JAX_CACHE=tmp_path, **unset) as process:
             assert finish(process) == (0, "")
