@@ -1,8 +1,10 @@
-"""Algorithm 1, for one trial and any oracle.
+"""The steps of Algorithm 1, for one trial and any oracle. `trial` loops over them.
 
-1. Start from the log (`learn_from_log`, and then the oracle's `refresh` and `start`).
-2. Each episode, play the optimistic policy and add its trajectory to the data (`play_episode`).
-3. When asked for a final policy, give the pessimistic one (`measure_final_policy`).
+1. Start from the log: `learn_from_log`, and then the oracle's `refresh` and `start`.
+2. Each episode, play the optimistic policy and add its trajectory to the data: `play_episode`.
+3. The final policy is the pessimistic one, which `measure_final_policy` judges.
+
+A `draw` is the environment's randomness for one episode, and `Numbers` are measures by name.
 """
 
 import jax
@@ -32,7 +34,7 @@ def play_episode(
     draw: DrawT,
     key: PRNGKeyArray,
 ) -> tuple[StateT, Numbers]:
-    """Explore for one episode, learn from it, and return its measures, such as its regret."""
+    """Explore for one episode. The rule is "optimism", or "uncertainty" as in the authors' code."""
     policy, state = oracle.explore(environment.spec, state, rule, key)
     return learn_by_playing(environment, oracle, policy, state, draw, key)
 
@@ -45,6 +47,7 @@ def learn_by_playing(
     draw: DrawT,
     key: PRNGKeyArray,
 ) -> tuple[StateT, Numbers]:
+    """Play a policy for one episode, learn from it, and give its measures, such as its regret."""
     trajectory, regret = play(environment, policy, draw, key)
     state = oracle.update(environment.spec, state, trajectory)
     return state, environment.measure_episode(trajectory, regret)
@@ -56,13 +59,14 @@ def measure_final_policy(
     state: StateT,
     key: PRNGKeyArray,
 ) -> Numbers:
-    """Those of the pessimistic policy, such as its gap: V* − V(policy)."""
+    """The pessimistic policy's measures, such as its gap: V* − V(policy)."""
     return environment.measure_policy(oracle.policy(environment.spec, state, "pessimism"), key)
 
 
 def play(
     environment: Environment[SpecT, DrawT], policy: Policy, draw: DrawT, key: PRNGKeyArray
 ) -> tuple[Trajectory, Float[Array, ""]]:
+    """One episode and its regret, under a policy of actions or of their probabilities."""
     if environment.spec.is_stochastic(policy):
         # The oracle may have used the key and its first few offspring.
         return environment.play_stochastic(policy, draw, threefry.fold_in(key, 2**31 - 1))
