@@ -10,6 +10,7 @@ from jaxtyping import Float, PRNGKeyArray
 
 from hybrid_jax.core import checks
 from hybrid_jax.core.agent import Propensity, exact_propensity
+from hybrid_jax.core.components import overrides
 from hybrid_jax.core.numpy_agent import Model
 from hybrid_jax.core.oracle import Faults
 from hybrid_jax.core.policies import Bounds, Context, Policy, Rule
@@ -106,7 +107,10 @@ class UCBVI(Model[MDPSizes, UCBVIState]):
         self, spec: MDPSizes, state: UCBVIState, rule: Rule, key: PRNGKeyArray
     ) -> tuple[Policy, UCBVIState]:
         if spec.discount is None:
-            return super().explore(spec, state, rule, key)
+            if overrides(self, UCBVI, "bounds") or overrides(self, UCBVI, "policy"):
+                return super().explore(spec, state, rule, key)
+            # Planning finds the best actions on its way, so finding them again would double that.
+            return self.plan(spec, _readable(state), rule).policy, state
         scores = self.bounds(spec, state, None).score(rule)
         values, actions = planning.greedy(scores[0])
         return actions[None], state._replace(values=values)
