@@ -1,8 +1,9 @@
 """`jax.jit` with the options that suit a long loop of small steps on a CPU."""
 
 import functools
+import importlib
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from types import ModuleType
 from typing import Any, Generic, ParamSpec, TypeVar
 
@@ -48,6 +49,10 @@ keeps_barriers = jax.make_user_context(False)
 @functools.cache
 def options() -> Options:
     """Those of `CPU_OPTIONS` that this version of JAX accepts and obeys."""
+    # Importing it can add a setting to JAX's keys. Were that left to a trace, that program and all
+    # before it would compile twice.
+    with suppress(ImportError):
+        importlib.import_module("jax.extend")
     if jax.default_backend() != "cpu":
         return {}
     if _obeys(CPU_OPTIONS):

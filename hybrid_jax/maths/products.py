@@ -62,6 +62,8 @@ def times(
     if features.ndim > 2:
         return matrix @ features
     if matrix.ndim == 2:
+        if len(matrix) == 1 and features.shape[1] >= BANDED_SIZE and namespace(matrix) is jnp:
+            return weighted_sum(matrix[0], features)[None]
         return matrix.dot(features)
     # One tall product is quicker than a batch of them.
     return matrix.reshape(-1, len(features)).dot(features).reshape(*matrix.shape[:-1], -1)

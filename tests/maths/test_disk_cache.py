@@ -120,3 +120,17 @@ def test_a_jax_without_such_settings_only_keeps_nothing(folder, monkeypatch):
     monkeypatch.delattr("jax._src.config.compilation_cache_max_size")
     kept_compile()
     assert not folder.exists()
+
+
+def test_a_first_run_compiles_each_program_once():
+    program = """
+import jax, hybrid_jax as hj
+names = []
+jax.monitoring.register_event_time_span_listener(
+    lambda event, *_, fun_name="", **__: "backend_compile" in event and names.append(fun_name)
+)
+hj.run(hj.LinearBandit([[[1.0], [0.5]]], [1.0]), hj.LinUCB(beta=1), n_online=5, trials=1)
+assert names.count("jit(online_block)") == 1 and len(set(names)) == len(names), names
+"""
+    with python("-c", program) as process:
+        assert finish(process) == (0, "")

@@ -21,8 +21,8 @@ from hybrid_jax.families.linear.composed import Composed
 from hybrid_jax.families.linear.memory import Memory
 from hybrid_jax.families.linear.parts import Design, State
 from hybrid_jax.families.linear.ridge import Ridge
-from hybrid_jax.families.linear.sizes import BanditSizes, Columns, Values
-from hybrid_jax.maths.arrays import Array, lookup, materialise
+from hybrid_jax.families.linear.sizes import BanditSizes, Values
+from hybrid_jax.maths.arrays import Array, lookup
 from hybrid_jax.maths.choice import best
 from hybrid_jax.maths.compiler import when
 
@@ -73,7 +73,7 @@ class Shortlist(Component):
         notes = when(
             self._is_outdated(state, notes, context), _renewed, notes, self, state, context
         )
-        columns, stale = materialise(lookup(notes.columns, context)), notes.leverage[context]
+        columns, stale = lookup(notes.columns, context), notes.leverage[context]
 
         def scores(leverage: Values) -> Float[Array, "arms"]:
             return self.oracle.scores(self.spec, state, Design(columns, leverage), self.rule)[0]
@@ -81,7 +81,7 @@ class Shortlist(Component):
         listed = lax.top_k(scores(stale), self._length)[1]
         leverage = stale.at[:, listed].set(ridge.leverage(fit, columns[:, listed]))
         is_beaten = ~(best(scores(leverage))[1] == listed).any()
-        leverage = when(is_beaten, _all_leverages, leverage, fit, columns)
+        leverage = when(is_beaten, _all_leverages, leverage, fit, notes.columns, context)
         arm = best(scores(leverage))[1]
         return lambda _: arm, notes._replace(leverage=notes.leverage.at[context].set(leverage))
 
@@ -120,5 +120,5 @@ def _renewed(notes: Notes, own: Shortlist, state: State, context: Int[Array, ""]
     return Notes(*(part.at[context].set(x) for part, x in zip(notes, new, strict=True)))
 
 
-def _all_leverages(_: Values, fit: Ridge, columns: Columns) -> Values:
-    return ridge.leverage(fit, columns)
+def _all_leverages(_: Values, fit: Ridge, columns: Array, context: Int[Array, ""]) -> Values:
+    return ridge.leverage(fit, lookup(columns, context))
