@@ -22,6 +22,7 @@ from hybrid_jax.core.calls import (
 )
 from hybrid_jax.core.components import overrides
 from hybrid_jax.core.edition import Edition, edition
+from hybrid_jax.core.numpy_agent import Model
 from hybrid_jax.core.oracle import Faults, Oracle, checked_bounds
 from hybrid_jax.core.policies import Bounds, Context, Greedy, Policy, Rule
 from hybrid_jax.core.serving import SpecT, StateT
@@ -268,10 +269,15 @@ def _preference(
 
 
 def _maximises_bounds(oracle: Oracle, spec: Spec, rule: Rule) -> bool:
-    """A table does not show its ties, but those of the default policy are its bounds' own."""
+    """A table does not show its ties, but those of the default policy, and of a built-in model's,
+    are its bounds' own."""
     chooser = answering(oracle, spec, "policy" if rule == "pessimism" else "explore")
-    explores_by_policy = type(chooser).explore.__module__.startswith("hybrid_jax.")
-    is_default = not overrides(chooser, Oracle, "policy")
+    explores_by_policy, is_ours = (
+        method.__module__.startswith("hybrid_jax.") for method in (chooser.explore, chooser.policy)
+    )
+    is_default = not overrides(chooser, Oracle, "policy") or (
+        is_ours and isinstance(chooser, Model)
+    )
     return is_default and (rule == "pessimism" or explores_by_policy)
 
 

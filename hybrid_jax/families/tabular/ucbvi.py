@@ -103,14 +103,17 @@ class UCBVI(Model[MDPSizes, UCBVIState]):
         plans = (self.plan(spec, state, rule) for rule in ("pessimism", "optimism", "uncertainty"))
         return Bounds(self.estimate(spec, state), *(plan.action_values for plan in plans))
 
+    def policy(self, spec: MDPSizes, state: UCBVIState, rule: Rule) -> Policy:
+        if overrides(self, UCBVI, "bounds"):
+            return super().policy(spec, state, rule)
+        # A plan has found the best actions of its bounds on the way.
+        return self.plan(spec, _readable(state), rule).policy
+
     def explore(
         self, spec: MDPSizes, state: UCBVIState, rule: Rule, key: PRNGKeyArray
     ) -> tuple[Policy, UCBVIState]:
         if spec.discount is None:
-            if overrides(self, UCBVI, "bounds") or overrides(self, UCBVI, "policy"):
-                return super().explore(spec, state, rule, key)
-            # Planning finds the best actions on its way, so finding them again would double that.
-            return self.plan(spec, _readable(state), rule).policy, state
+            return super().explore(spec, state, rule, key)
         scores = self.bounds(spec, state, None).score(rule)
         values, actions = planning.greedy(scores[0])
         return actions[None], state._replace(values=values)
