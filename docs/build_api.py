@@ -82,7 +82,7 @@ def call(name: str, value: Callable[..., object] | property) -> str:
         return name
     parameters = inspect.signature(value).parameters.values()
     bare = [each.replace(annotation=each.empty) for each in parameters if each.name != "self"]
-    return re.sub("<.*?>", "...", f"{name}{inspect.Signature(bare)}")
+    return re.sub("<.*?>|MISSING", "...", f"{name}{inspect.Signature(bare)}")
 
 
 def markdown(docstring: str) -> str:

@@ -165,7 +165,7 @@ def test_no_unit_or_origin_changes_an_estimate(unit, origin):
         ages, profits = (table[[name]].to_numpy() * unit + origin for name in ("age", "profit"))
         log = hj.BanditLog.from_arrays(ages, table["offer"], profits[:, 0], table["propensity"])
         found = hj.evaluate(log, "discount").drop_sel(estimator="ips")
-        return (found[["value", "lower", "upper"]].to_array() - origin) / unit
+        return (found[["value", "lower", "upper"]].to_dataarray() - origin) / unit
 
     np.testing.assert_allclose(estimates(unit, origin), estimates(1, 0), rtol=1e-6)
 

@@ -47,7 +47,7 @@ def played(oracle, unit=1.0, origin=0.0):
 
 
 def table(learner, x):
-    return learner.bounds(x).to_array().values
+    return learner.bounds(x).to_dataarray().values
 
 
 def test_landmarks_give_the_kernel_of_the_ranks():

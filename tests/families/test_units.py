@@ -34,7 +34,7 @@ def test_a_learner_from_its_first_row(oracle, shared, seed, column, paid):
             arms += [*learner.recommend(context), arm := learner.act(context)[0]]
             mean = plain[arm, 0] if shared else plain[0] * (arm - 1)
             learner.update(context, arm, moved(mean + random.normal(), paid))
-        return arms, learner.bounds(context).to_array() / paid[0] - paid[1]
+        return arms, learner.bounds(context).to_dataarray() / paid[0] - paid[1]
 
     (arms, bounds), (expected_arms, expected) = play(column, paid), play(SAME, SAME)
     assert arms == expected_arms

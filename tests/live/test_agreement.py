@@ -51,7 +51,9 @@ def test_late_rewards_in_any_order_give_the_same_fit(oracle):
     for row in np.random.default_rng(1).permutation(len(arms)):
         late.update(contexts[row], arms[row], rewards[row])
     np.testing.assert_allclose(
-        late.bounds(contexts[:9]).to_array(), at_once.bounds(contexts[:9]).to_array(), atol=1e-10
+        late.bounds(contexts[:9]).to_dataarray(),
+        at_once.bounds(contexts[:9]).to_dataarray(),
+        atol=1e-10,
     )
 
 
@@ -118,7 +120,7 @@ def test_bounds_are_those_of_the_compiled_oracle():
     learner = hj.Learner(ARMS, D, oracle, seed=0)
     learner.update(contexts[:100], arms[:100], rewards[:100], offline=True)
     learner.update(contexts[100:], arms[100:], rewards[100:])
-    np.testing.assert_allclose(learner.bounds(queries).to_array(), expected.mT, rtol=1e-9)
+    np.testing.assert_allclose(learner.bounds(queries).to_dataarray(), expected.mT, rtol=1e-9)
 
 
 @pytest.mark.slow

@@ -39,7 +39,9 @@ def test_a_curve_gets_the_kernel_in_any_order_of_rows_and_columns():
     assert TRUTH[range(201), learner.recommend(GRID)].mean() > TRUTH.max(axis=1).mean() - 0.02
     assert covered(learner) > 0.95
     other = hj.Learner.from_log(read(table.sort_values("paid"), ["z", "x"]))
-    np.testing.assert_allclose(*(x.bounds(GRID).to_array() for x in (learner, other)), atol=1e-3)
+    np.testing.assert_allclose(
+        *(x.bounds(GRID).to_dataarray() for x in (learner, other)), atol=1e-3
+    )
 
 
 def test_a_line_that_misses_a_curve_widens_its_bounds(tmp_path):

@@ -33,7 +33,9 @@ def test_from_log_standardises_one_hot_encodes_and_adds_an_intercept(log):
     plain = hj.Learner([3, 7], 4)
     plain.update(features, rows.arm, rows.sold)
     bounds = hj.Learner.from_log(log).bounds(rows)
-    np.testing.assert_allclose(bounds.to_array(), plain.bounds(features).to_array(), atol=1e-9)
+    np.testing.assert_allclose(
+        bounds.to_dataarray(), plain.bounds(features).to_dataarray(), atol=1e-9
+    )
 
 
 @pytest.mark.parametrize(
@@ -64,7 +66,9 @@ def test_another_log_is_read_in_the_first_ones_encoding(log):
     by_log, by_rows = hj.Learner.from_log(log), hj.Learner.from_log(log)
     by_log.update(later := hj.read_log(rows, **COLUMNS))
     by_rows.update(rows, rows.arm, rows.sold)
-    np.testing.assert_allclose(by_log.bounds(later).to_array(), by_rows.bounds(rows).to_array())
+    np.testing.assert_allclose(
+        by_log.bounds(later).to_dataarray(), by_rows.bounds(rows).to_dataarray()
+    )
 
 
 def test_a_long_data_frame_is_encoded_in_slices(log, monkeypatch):
@@ -202,7 +206,7 @@ def test_a_row_is_encoded_once_for_act_and_update_unless_it_has_changed(log, mon
     row[log.encoding.numbers[0].name] += 10
     learner.update(row, arm, 2.0)
     twin.update([first, row], [*arm, *arm], [1.0, 2.0])
-    np.testing.assert_allclose(learner.bounds(row).to_array(), twin.bounds(row).to_array())
+    np.testing.assert_allclose(learner.bounds(row).to_dataarray(), twin.bounds(row).to_dataarray())
 
 
 @pytest.mark.parametrize("bad", [np.nan, np.inf, -1e101])

@@ -23,7 +23,7 @@ def teach(learner, rows):
 
 def assert_alike(first, second, rows=TABLE[:9]):
     assert first.n_rows == second.n_rows
-    found, expected = (x.bounds(rows).sortby("arm").to_array() for x in (first, second))
+    found, expected = (x.bounds(rows).sortby("arm").to_dataarray() for x in (first, second))
     np.testing.assert_allclose(found, expected, rtol=1e-7)
 
 

@@ -25,7 +25,7 @@ def taught(oracle, **options):
 
 def test_bounds_are_all_that_an_oracle_needs():
     learner = taught(Averages())
-    bounds = learner.bounds(ONE).to_array().values[:, 0]
+    bounds = learner.bounds(ONE).to_dataarray().values[:, 0]
     assert bounds.tolist() == [[1.5, 1.75, 0], [1, 0.75, -np.inf], [2, 2.75, np.inf]]
     assert learner.act(ONE * 2, available=[["a", "b", "c"], ["a", "b"]]).tolist() == ["c", "b"]
     assert learner.recommend(ONE * 2, available=[["a", "b"], ["c"]]).tolist() == ["a", "c"]
@@ -94,7 +94,7 @@ def test_through_the_protocol_ucbvi_has_the_bounds_of_its_numpy_agent(name, stat
         learner.update(*steps, step=np.arange(60) % 4, offline=True)
         learner.update(*(part[:20] for part in steps), step=np.arange(20) % 4)
         learner.add_states(3)
-        found.append([learner.bounds().to_array(), learner.recommend([0, 1, 2], step=3)])
+        found.append([learner.bounds().to_dataarray(), learner.recommend([0, 1, 2], step=3)])
     np.testing.assert_allclose(found[0][0], found[1][0], atol=1e-9)
     np.testing.assert_array_equal(found[0][1], found[1][1])
 

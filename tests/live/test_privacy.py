@@ -38,7 +38,9 @@ def test_no_row_is_saved_before_or_after_a_load(oracle, tmp_path):
         learner.save(path)
         assert salaries_in(path) == 0
         before, learner = learner.bounds([5e4]), hj.Learner.load(path)
-        np.testing.assert_allclose(learner.bounds([5e4]).to_array(), before.to_array(), atol=1e-3)
+        np.testing.assert_allclose(
+            learner.bounds([5e4]).to_dataarray(), before.to_dataarray(), atol=1e-3
+        )
     learner.update(SALARIES[:100], ARMS[:100], CLICKS[:100])
     learner.save(path, rows=True)
     assert salaries_in(path) == 100

@@ -19,7 +19,7 @@ def play_bandit(learner, shape, seed):
         arms, probability = learner.act(contexts, epsilon=0.3, return_probability=True)
         learner.update(contexts, arms, rng.normal(size=size), offline=seed == 0)
         record += [arms.tolist(), probability.tolist()]
-    return record, learner.bounds(contexts).to_array().values.tolist()
+    return record, learner.bounds(contexts).to_dataarray().values.tolist()
 
 
 @pytest.mark.parametrize("shared", [False, True])
@@ -51,7 +51,7 @@ def test_a_tabular_learner_continues_in_the_middle_of_an_episode(tmp_path, oracl
         for time in times:
             actions.append(learner.act(time % 3, time % 4))
             learner.update(time % 3, actions[-1], time % 7 - 2, (time + 1) % 3, step=time % 4)
-        return actions, learner.bounds().to_array().values.tolist()
+        return actions, learner.bounds().to_dataarray().values.tolist()
 
     learner = hj.TabularLearner(3, ["x", "y"], 4, oracle, stationary=stationary, seed=0)
     play(learner, range(21))

@@ -122,7 +122,7 @@ def test_new_states_and_actions_leave_the_counts_in_place():
     for learner in (grown, declared):
         learner.update("s", "a", 0.5, 1)
     declared.update(**rows)
-    np.testing.assert_allclose(grown.bounds().to_array(), declared.bounds().to_array())
+    np.testing.assert_allclose(grown.bounds().to_dataarray(), declared.bounds().to_dataarray())
 
 
 def test_a_probability_is_how_often_that_choice_is_made():

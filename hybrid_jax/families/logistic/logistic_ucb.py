@@ -26,7 +26,7 @@ class LogisticUCB(Flexible):
     >>> import hybrid_jax as hj
     >>> learner = hj.Learner(["a"], n_features=1, oracle=LogisticUCB())
     >>> learner.update([1.0] * 1000, ["a"] * 1000, [1] * 10 + [0] * 990)
-    >>> learner.bounds([1.0]).to_array().values.ravel().round(3).tolist()
+    >>> learner.bounds([1.0]).to_dataarray().values.ravel().round(3).tolist()
     [0.01, 0.005, 0.021]
     """
 

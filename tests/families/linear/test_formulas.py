@@ -145,7 +145,7 @@ def test_two_intervals_meet_in_their_overlap(logged_reward, max_bias, expected):
     learner = hj.Learner(1, 1, hj.LinUCB(beta=2, max_bias=max_bias))
     learner.update(np.ones(6), [0] * 6, [logged_reward] * 6, offline=True)
     learner.update(np.ones(3), [0] * 3, [2] * 3)
-    np.testing.assert_allclose(learner.bounds([1.0]).to_array().values.ravel(), expected)
+    np.testing.assert_allclose(learner.bounds([1.0]).to_dataarray().values.ravel(), expected)
 
 
 def test_without_a_bonus_uncertainty_is_half_of_the_width():
@@ -174,7 +174,7 @@ def test_the_guaranteed_bounds_are_the_formula(low, high, ridge):
     learner = hj.Learner(2, D, oracle)
     learner.update(features, arms, rewards)
     most = max(-low, high) / np.maximum(np.sqrt((features**2).mean(axis=0)), query)
-    for arm, found in enumerate(learner.bounds(query).to_array().values[:, 0].T):
+    for arm, found in enumerate(learner.bounds(query).to_dataarray().values[:, 0].T):
         x, r = features[arms == arm], rewards[arms == arm]
         gram = ridge * np.eye(D) + x.T @ x
         moved = np.linalg.solve(gram, query)

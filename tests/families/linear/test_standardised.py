@@ -73,7 +73,7 @@ def test_the_bounds_are_the_formula(anytime, limits, seed, n_arms, n_rows):
     learner = hj.Learner(n_arms, D, oracle)
     learner.update(*rows)
     expected = np.array(list(plain_bounds(n_arms, *rows, query, anytime, limits))).T
-    np.testing.assert_allclose(learner.bounds(query).to_array()[:, 0], expected, rtol=1e-7)
+    np.testing.assert_allclose(learner.bounds(query).to_dataarray()[:, 0], expected, rtol=1e-7)
 
 
 def test_scores_caps_and_draws_follow_the_bounds():
@@ -105,9 +105,9 @@ def test_a_posterior_has_the_standard_error_of_a_mean():
 def test_a_stated_range_stands_in_for_the_rewards_origin_and_unit():
     def table(low, span):
         learner = hj.Learner(1, 1, hj.LinUCB(reward_range=(low, low + span)))
-        before = learner.bounds([1.0]).to_array().values.ravel()
+        before = learner.bounds([1.0]).to_dataarray().values.ravel()
         learner.update(np.ones(400), [0] * 400, [low] * 400)
-        return (np.append(before, learner.bounds([1.0]).to_array()) - low) / span
+        return (np.append(before, learner.bounds([1.0]).to_dataarray()) - low) / span
 
     assert table(3, 8)[0] == 0.5
     np.testing.assert_allclose(table(3, 8), table(-2, 0.5), atol=1e-12)
@@ -122,7 +122,7 @@ def test_rows_one_at_a_time_give_the_bounds_of_one_batch(d):
     batch.update(features, arms, rewards)
     for row in zip(features, arms, rewards, strict=True):
         single.update(*row)
-    found, expected = (x.bounds(features[:20]).to_array().values for x in (single, batch))
+    found, expected = (x.bounds(features[:20]).to_dataarray().values for x in (single, batch))
     slack = 1e-6 if d == 2 else 0.1  # of a width: a large model's units lag behind its rows
     assert (abs(found - expected) <= slack * (expected[2] - expected[1])).all()
 
