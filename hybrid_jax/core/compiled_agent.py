@@ -21,7 +21,7 @@ from hybrid_jax.core.calls import (
     pointing_to_conformance,
 )
 from hybrid_jax.core.components import overrides
-from hybrid_jax.core.edition import Edition, edition
+from hybrid_jax.core.edition import Edition, edition, is_built_in
 from hybrid_jax.core.numpy_agent import Model
 from hybrid_jax.core.oracle import Faults, Oracle, checked_bounds
 from hybrid_jax.core.policies import Bounds, Context, Greedy, Policy, Rule
@@ -106,7 +106,8 @@ class CompiledAgent(Agent[SpecT, StateT]):
     def enlarged(self, spec: SpecT) -> Self:
         # Outside a program, JAX compiles each operation. The built-in models can do without it.
         grower = answering(self.oracle, self.spec, "enlarge_state")
-        place = jax.device_get if grower.numpy_agent(self.spec) else jax.device_put
+        takes_numpy = isinstance(grower, Model) and is_built_in(grower)
+        place = jax.device_get if takes_numpy else jax.device_put
         with precision("float64"):
             state = self.oracle.enlarge_state(self.spec, place(self.state), spec)
         larger = type(self)(self.oracle, spec, state)
