@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import hybrid_jax as hj
-from hybrid_jax.core.numpy_agent import Model
+from hybrid_jax.agents.numpy_agent import Model
 
 TOPICS = {
     "Experiments": "run simulate grid best_setting compare plot reproduce NumericalError",

@@ -9,7 +9,7 @@ from pathlib import Path
 import pandas as pd
 
 import hybrid_jax as hj
-from hybrid_jax.core.files import atomic_path
+from hybrid_jax.support.atomic import atomic_path
 
 #: The environment, the log's ε and episodes, and the online episodes.
 TASKS = {

@@ -6,15 +6,15 @@ from typing import NamedTuple
 import numpy as np
 
 from hybrid_jax.analysis.uncertainty import uncertainties
-from hybrid_jax.core import checks
 from hybrid_jax.core.behaviors import Behavior, Boltzmann
 from hybrid_jax.core.environment import Environment, as_environment
 from hybrid_jax.core.layouts import MAX_COUNT
-from hybrid_jax.core.logs import Log
 from hybrid_jax.core.oracle import Oracle
 from hybrid_jax.core.recorded import as_behavior, default_log_size
 from hybrid_jax.core.truth import PerAction, Truth, ratio
+from hybrid_jax.data.log import Log
 from hybrid_jax.families.neural.demonstrator import Demonstrator
+from hybrid_jax.support import checks
 
 METHODS = ("closed-form", "monte-carlo", "classical", "oracle")
 MAX_TRIALS = 10_000_000

@@ -7,14 +7,15 @@ import numpy as np
 
 from hybrid_jax.choosing.bandits import change_notice, choose
 from hybrid_jax.choosing.markov import is_stationary
-from hybrid_jax.core import checks
 from hybrid_jax.core.environment import Environment
-from hybrid_jax.core.logs import Log, as_log
 from hybrid_jax.core.truth import Posterior
-from hybrid_jax.core.warn import warn
-from hybrid_jax.data.log import BanditLog, EpisodicLog
-from hybrid_jax.families.linear.fitted import BanditPosterior
-from hybrid_jax.families.tabular.fitted import MDPPosterior
+from hybrid_jax.data.bandit_log import BanditLog
+from hybrid_jax.data.episodic_log import EpisodicLog
+from hybrid_jax.data.log import Log, as_log
+from hybrid_jax.families.linear.posterior import BanditPosterior
+from hybrid_jax.families.tabular.posterior import MDPPosterior
+from hybrid_jax.support import checks
+from hybrid_jax.support.warn import warn
 
 
 def _of_decisions(log: BanditLog, **options: Any) -> Posterior:

@@ -7,18 +7,18 @@ import numpy as np
 
 from hybrid_jax.analysis.fitted import as_fittable
 from hybrid_jax.auditing.destinations import destination
+from hybrid_jax.auditing.fit.bandit_case import DecisionsCase
 from hybrid_jax.auditing.fit.case import AuditSettings, Case
-from hybrid_jax.auditing.fit.decisions import DecisionsCase
-from hybrid_jax.auditing.fit.episodes import EpisodesCase
+from hybrid_jax.auditing.fit.mdp_case import EpisodesCase
 from hybrid_jax.auditing.measure.measure import measure
 from hybrid_jax.auditing.phrases import count, sentence
 from hybrid_jax.auditing.render.report import Audit
-from hybrid_jax.core import checks
-from hybrid_jax.core.files import StrPath
-from hybrid_jax.core.logs import Log
 from hybrid_jax.core.oracle import Oracle
-from hybrid_jax.core.warn import collected
+from hybrid_jax.data.log import Log
 from hybrid_jax.maths.compiler import promotion
+from hybrid_jax.support import checks
+from hybrid_jax.support.atomic import StrPath
+from hybrid_jax.support.warn import collected
 
 MAX_ONLINE = 1_000_000
 #: What reads and fits each kind of log.

@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from hybrid_jax.core.files import StrPath
+from hybrid_jax.support.atomic import StrPath
 
 SUFFIXES = (".html", ".htm", ".json", ".csv")
 

@@ -9,11 +9,12 @@ from pandas.util import hash_array
 
 from hybrid_jax.auditing import limits
 from hybrid_jax.choosing.bandits import change_notice, choose
-from hybrid_jax.core.logs import some_rows
-from hybrid_jax.core.warn import warn
+from hybrid_jax.data.bandit_log import BanditLog
 from hybrid_jax.data.encoding import Encoding, Number
-from hybrid_jax.data.log import BanditLog, EpisodicLog
+from hybrid_jax.data.episodic_log import EpisodicLog
+from hybrid_jax.data.log import some_rows
 from hybrid_jax.families.linear.spec import LinearSpec
+from hybrid_jax.support.warn import warn
 
 OTHER_STATES = "(other states)"
 

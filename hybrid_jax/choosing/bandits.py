@@ -10,16 +10,16 @@ from scipy import optimize, special
 
 from hybrid_jax.choosing.drift import change_point
 from hybrid_jax.core.oracle import Oracle
-from hybrid_jax.core.posterior import PosteriorSampling
 from hybrid_jax.core.trajectory import Trajectory
 from hybrid_jax.data import row_order
-from hybrid_jax.data.log import BanditLog
+from hybrid_jax.data.bandit_log import BanditLog
 from hybrid_jax.families.kernel.kernel_ucb import KernelUCB
 from hybrid_jax.families.linear.composed import Composed
 from hybrid_jax.families.linear.linucb import LinUCB
 from hybrid_jax.families.linear.spec import LinearSpec
 from hybrid_jax.families.logistic.logistic_ucb import LogisticUCB
 from hybrid_jax.maths.standardiser import standard_scores
+from hybrid_jax.oracles.posterior_sampling import PosteriorSampling
 
 #: Simplest first. Each comes with the spread of its draws: a model with more freedom has a wider
 #: posterior than its errors call for.

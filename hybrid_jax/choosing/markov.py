@@ -7,7 +7,7 @@ import pandas as pd
 from jaxtyping import Float, Int
 
 from hybrid_jax.core.trajectory import Trajectory
-from hybrid_jax.data.log import EpisodicLog
+from hybrid_jax.data.episodic_log import EpisodicLog
 from hybrid_jax.families.tabular.spec import TabularSpec
 from hybrid_jax.maths.residuals import EXACT, FALSE_ALARMS, p_value_by_cell
 from hybrid_jax.maths.standardiser import standard_scores

@@ -13,7 +13,7 @@ import typer
 import hybrid_jax as hj
 from hybrid_jax.auditing.destinations import destination
 from hybrid_jax.cli import output
-from hybrid_jax.core.warn import collected
+from hybrid_jax.support.warn import collected
 
 EXAMPLE_COLUMNS: dict[str, Any] = {
     "action": "offer",

@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TextIO
 
-from hybrid_jax.core.files import atomic_path
+from hybrid_jax.support.atomic import atomic_path
 
 EXPECTED_ERRORS = (ValueError, TypeError, OSError, ArithmeticError, ImportError, RuntimeError)
 

@@ -77,7 +77,7 @@ def reproduce(
 
 
 def _choose(names: list[str], ratings: Path | None) -> list[str]:
-    from hybrid_jax.core import checks
+    from hybrid_jax.support import checks
 
     names = [
         checks.choice("NAME", n.lower().replace("_", "-"), (*EXPERIMENTS, "all")) for n in names

@@ -30,7 +30,7 @@ def run(
 ) -> None:
     """Run the experiment that a TOML file describes."""
     with job.joined(coordinator, processes, process_id) as reports:
-        from hybrid_jax.cli.experiment import read_experiment
+        from hybrid_jax.cli.toml_file import read_experiment
         from hybrid_jax.runner.dataset import write_netcdf
 
         text, arguments = read_experiment(file.expanduser())

@@ -6,7 +6,6 @@ import jax
 import numpy as np
 from jaxtyping import Int, PRNGKeyArray
 
-from hybrid_jax.core import checks
 from hybrid_jax.core.components import Component, static
 from hybrid_jax.core.environment import Environment
 from hybrid_jax.core.trajectory import Trajectory
@@ -14,6 +13,7 @@ from hybrid_jax.core.truth import PerAction
 from hybrid_jax.maths import threefry
 from hybrid_jax.maths.arrays import Array, materialise, namespace
 from hybrid_jax.maths.choice import best
+from hybrid_jax.support import checks
 
 
 class Behavior(Component, ABC):

@@ -6,12 +6,12 @@ from contextlib import contextmanager
 import jax
 import jax.numpy as jnp
 
-from hybrid_jax.core import checks
 from hybrid_jax.core.components import overrides
 from hybrid_jax.core.oracle import Faults, Oracle
 from hybrid_jax.core.serving import SpecT, StateT
 from hybrid_jax.core.spec import Spec
 from hybrid_jax.core.wrappers import Forwarding
+from hybrid_jax.support import checks
 
 ADVICE = "If a component is your own, hj.check_conformance(env, oracle) names the fault"
 HAS_NAN = "the oracle's state holds a NaN: look for NaN or overflow in the rewards and features"

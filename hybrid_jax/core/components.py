@@ -11,7 +11,7 @@ from typing import Any, ClassVar, Literal, Self, TypeVar, dataclass_transform
 import jax
 import numpy as np
 
-from hybrid_jax.core import checks
+from hybrid_jax.support import checks
 
 Item = TypeVar("Item")
 

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, ClassVar, Generic, NamedTuple, TypeVar
 import jax
 from jaxtyping import Float, Int, PRNGKeyArray
 
-from hybrid_jax.core import checks
 from hybrid_jax.core.components import Component, overrides
 from hybrid_jax.core.oracle import Oracle
 from hybrid_jax.core.policies import Policy, Rule, Shortcut
@@ -14,6 +13,7 @@ from hybrid_jax.core.spec import Spec
 from hybrid_jax.core.trajectory import Trajectory
 from hybrid_jax.core.truth import Truth
 from hybrid_jax.maths.arrays import Array
+from hybrid_jax.support import checks
 
 if TYPE_CHECKING:
     from hybrid_jax.core.behaviors import Behavior

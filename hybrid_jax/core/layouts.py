@@ -8,10 +8,10 @@ import numpy as np
 from jaxtyping import Float
 
 from hybrid_jax.core.components import Component
-from hybrid_jax.core.logs import Log
 from hybrid_jax.core.policies import Context
 from hybrid_jax.core.stored import StoredEpisodes
 from hybrid_jax.core.trajectory import Trajectory
+from hybrid_jax.data.log import Log
 from hybrid_jax.maths.arrays import Array
 
 if TYPE_CHECKING:

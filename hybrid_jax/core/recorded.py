@@ -9,16 +9,16 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Int, PRNGKeyArray
 
-from hybrid_jax.core import checks
 from hybrid_jax.core.behaviors import Behavior, Boltzmann, ProbabilityTable
 from hybrid_jax.core.components import Component, static
 from hybrid_jax.core.environment import Environment, known_truth
-from hybrid_jax.core.logs import Log, as_log
 from hybrid_jax.core.records import describe
 from hybrid_jax.core.stored import StoredEpisodes
 from hybrid_jax.core.trajectory import Trajectory
 from hybrid_jax.core.truth import PerAction
+from hybrid_jax.data.log import Log, as_log
 from hybrid_jax.maths.arrays import Array
+from hybrid_jax.support import checks
 
 
 class Replay(Behavior):

@@ -12,10 +12,10 @@ from typing import Any, TypeAlias, TypeVar
 import jax
 import numpy as np
 
-from hybrid_jax.core.checks import is_frozen
 from hybrid_jax.core.components import Component
 from hybrid_jax.maths.arrays import Array
 from hybrid_jax.maths.sampling import is_key
+from hybrid_jax.support.checks import is_frozen
 
 Json: TypeAlias = Any
 Tree = TypeVar("Tree")

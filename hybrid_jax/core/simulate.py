@@ -9,7 +9,6 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Float, PRNGKeyArray
 
-from hybrid_jax.core import checks
 from hybrid_jax.core.behaviors import Behavior
 from hybrid_jax.core.calls import ADVICE, as_oracle
 from hybrid_jax.core.edition import Edition, edition
@@ -25,6 +24,7 @@ from hybrid_jax.maths.compiler import promotion, tuned_jit
 from hybrid_jax.maths.disk_cache import keeping_programs
 from hybrid_jax.maths.sampling import as_key
 from hybrid_jax.maths.sums import running_total
+from hybrid_jax.support import checks
 
 EXPLORING_RULES: tuple[Rule, ...] = ("optimism", "uncertainty")
 NOT_FINITE = (

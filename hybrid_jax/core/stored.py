@@ -8,8 +8,8 @@ import numpy as np
 from jaxtyping import Int
 
 from hybrid_jax.core.components import Component, static
-from hybrid_jax.core.logs import Label
 from hybrid_jax.core.trajectory import Trajectory
+from hybrid_jax.data.log import Episodes, Label
 from hybrid_jax.maths.arrays import Array
 
 
@@ -28,6 +28,17 @@ class StoredEpisodes(Component):
     @classmethod
     def of(cls, steps: Trajectory, lengths: Int[np.ndarray, "episodes"], longest: int) -> Self:
         return cls(steps, np.append(0, lengths).cumsum(dtype="int32"), longest)
+
+    @classmethod
+    def of_log(cls, log: Episodes, steps: Trajectory, horizon: int) -> Self:
+        """A real log's episodes, given its `steps` in the numbers of an environment."""
+        if (longest := int(log.steps.max()) + 1) > horizon:
+            raise ValueError(
+                f"the log has an episode of {longest:,} steps, and the env's horizon is "
+                f"{horizon:,}: raise the horizon, or cut the log with "
+                f"log.take(log.steps < {horizon})"
+            )
+        return cls.of(steps, np.bincount(log.episodes), longest)
 
     def take(self, numbers: Int[Array, "episodes"]) -> Trajectory:
         """These episodes, over [episodes, steps]. A number past the last episode is all padding."""

@@ -10,10 +10,10 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Float, Int
 
-from hybrid_jax.core.checks import listing
-from hybrid_jax.core.logs import Label
 from hybrid_jax.data.labels import ADDRESS, MISSING, OTHER, Places, cell_label, loose_meanings
+from hybrid_jax.data.log import Label
 from hybrid_jax.data.values import as_number, is_missing
+from hybrid_jax.support.checks import listing
 
 UNSEEN = -1
 # As `maths.frame.rounding`, which would make a reader wait for JAX.

@@ -9,13 +9,13 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Bool, Float, Int
 
-from hybrid_jax.core.checks import choice
-from hybrid_jax.core.logs import Label
 from hybrid_jax.data import live_rows
 from hybrid_jax.data.context_columns import UNSEEN, Category, Number
 from hybrid_jax.data.labels import as_label
 from hybrid_jax.data.live_rows import ArmColumn, as_array, is_sequence
+from hybrid_jax.data.log import Label
 from hybrid_jax.data.values import is_missing
+from hybrid_jax.support.checks import choice
 
 MAX_FEATURES = 1_000
 FORMAT_VERSION = 2

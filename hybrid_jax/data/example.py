@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from hybrid_jax.core import checks
+from hybrid_jax.support import checks
 
 OFFERS = ("bundle", "discount", "free shipping", "gift card", "no offer")
 DEVICES = ("desktop", "phone")

@@ -8,8 +8,8 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from hybrid_jax.data.arm_features import ArmFeatures
+from hybrid_jax.data.bandit_log import BanditLog
 from hybrid_jax.data.encoding import MAX_FEATURES, Encoding
-from hybrid_jax.data.log import BanditLog
 
 # Each arm has slopes of its own if all then fit in so many features, and otherwise an intercept.
 FEW_FEATURES = 300

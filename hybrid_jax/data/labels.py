@@ -17,9 +17,9 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Int
 
-from hybrid_jax.core.checks import listing
-from hybrid_jax.core.logs import Label
 from hybrid_jax.data import values
+from hybrid_jax.data.log import Label
+from hybrid_jax.support.checks import listing
 
 #: The level of a category's missing values, and that of all of its rare levels together.
 MISSING, OTHER = "(missing)", "(other)"

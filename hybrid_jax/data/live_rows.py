@@ -9,11 +9,11 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Bool, Float, Int
 
-from hybrid_jax.core.checks import listing, unmasked
-from hybrid_jax.core.logs import Label
+from hybrid_jax.data.column_names import ARM, arm_in, find, fold, matches
 from hybrid_jax.data.context_columns import from_text
 from hybrid_jax.data.labels import Places, cell_label
-from hybrid_jax.data.names import ARM, arm_in, find, fold, matches
+from hybrid_jax.data.log import Label
+from hybrid_jax.support.checks import listing, unmasked
 
 
 class ArmColumn(NamedTuple):

@@ -10,8 +10,8 @@ from jaxtyping import Bool, Float, Int, UInt64
 from pandas.util import hash_array
 from scipy.sparse import csr_array
 
-from hybrid_jax.core.logs import Label
 from hybrid_jax.data.labels import NUMPY_SCALAR, QUOTED, Coded, cell_label, literal
+from hybrid_jax.data.log import Label
 from hybrid_jax.data.values import is_missing
 
 

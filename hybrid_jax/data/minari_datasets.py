@@ -7,10 +7,11 @@ from typing import Any, cast
 
 import numpy as np
 
-from hybrid_jax.core.files import StrPath
-from hybrid_jax.data.episodes import as_tuples
-from hybrid_jax.data.log import MAX_ARMS, MAX_STATES, EpisodicLog
+from hybrid_jax.data.bandit_log import MAX_ARMS
+from hybrid_jax.data.episode_order import as_tuples
+from hybrid_jax.data.episodic_log import MAX_STATES, EpisodicLog
 from hybrid_jax.data.vector_log import VectorLog
+from hybrid_jax.support.atomic import StrPath
 
 
 def is_dataset(source: object) -> bool:

@@ -4,14 +4,13 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from typing import Any, Literal, NamedTuple
 
-from hybrid_jax.core import checks
-from hybrid_jax.core.checks import listing
-from hybrid_jax.core.logs import Label
 from hybrid_jax.data import minari_datasets
+from hybrid_jax.data.bandit_log import BanditLog
+from hybrid_jax.data.column_names import ARM
 from hybrid_jax.data.encoding import MAX_FEATURES
+from hybrid_jax.data.episodic_log import EpisodicLog
 from hybrid_jax.data.labels import as_label
-from hybrid_jax.data.log import BanditLog, EpisodicLog
-from hybrid_jax.data.names import ARM
+from hybrid_jax.data.log import Label
 from hybrid_jax.data.read_context import as_written
 from hybrid_jax.data.read_decisions import read_decisions
 from hybrid_jax.data.read_episodes import read_episodes
@@ -21,7 +20,9 @@ from hybrid_jax.data.tables.cells import Request
 from hybrid_jax.data.tables.files import find_sources
 from hybrid_jax.data.tables.table import Table, read_table
 from hybrid_jax.data.vector_log import VectorLog
-from hybrid_jax.data.vowpal_wabbit.decisions import is_vowpal_wabbit, read_vowpal_wabbit
+from hybrid_jax.data.vowpal_wabbit.reader import is_vowpal_wabbit, read_vowpal_wabbit
+from hybrid_jax.support import checks
+from hybrid_jax.support.checks import listing
 
 Missing = Literal["error", "drop", "fill"]
 LABELS = ("action", "available", "id", "episode", "state", "next_state")

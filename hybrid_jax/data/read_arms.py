@@ -9,19 +9,19 @@ import pandas as pd
 from jaxtyping import Float
 from scipy.sparse import csr_array
 
-from hybrid_jax.core.checks import listing
-from hybrid_jax.core.logs import Label
 from hybrid_jax.data import read_context
+from hybrid_jax.data.column_names import ARM, fold, matches
 from hybrid_jax.data.encoding import Encoding
 from hybrid_jax.data.labels import Places
 from hybrid_jax.data.live_rows import ArmColumn, arm_places
+from hybrid_jax.data.log import Label
 from hybrid_jax.data.menus import Menus, sparse_values
-from hybrid_jax.data.names import ARM, fold, matches
 from hybrid_jax.data.roles import ADVICE, Roles
 from hybrid_jax.data.tables import columns
 from hybrid_jax.data.tables.cells import Request
 from hybrid_jax.data.tables.files import find_sources, is_path
 from hybrid_jax.data.tables.table import Table, read_table
+from hybrid_jax.support.checks import listing
 
 
 class Attributes(NamedTuple):

@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
-from hybrid_jax.core.logs import Label
-from hybrid_jax.data import mistakes
+from hybrid_jax.data import label_checks
+from hybrid_jax.data.column_names import fold
 from hybrid_jax.data.encoding import MAX_FEATURES, Category, Encoding, Number
 from hybrid_jax.data.labels import ADDRESS, MISSING, OTHER, Coded, index_labels
-from hybrid_jax.data.names import fold
+from hybrid_jax.data.log import Label
 from hybrid_jax.data.roles import Roles
 from hybrid_jax.data.tables import columns
 from hybrid_jax.data.tables.table import Table
@@ -52,7 +52,7 @@ def read_columns(
     matrix = np.empty((len(table), len(numbers)))
     for name, values in zip(numbers, matrix.T, strict=True):
         values[:] = columns.numbers(table, name, "If it holds categories, name it in categorical=")
-        mistakes.refuse_digit_dates(table.title(name), values)
+        label_checks.refuse_digit_dates(table.title(name), values)
     categories, written = {}, as_written(names, roles)
     for name in (name for name in names if name not in numbers):
         coded, title = columns.labels(table, name), table.title(name)
@@ -64,8 +64,10 @@ def read_columns(
                 "hour or weekday, and write amounts without their units"
             )
         if name not in written and name not in table.categorical:
-            mistakes.refuse_false_category(title, table.headings[name], coded.levels)
-        categories[str(name)] = coded if name in written else mistakes.one_spelling(title, coded)
+            label_checks.refuse_false_category(title, table.headings[name], coded.levels)
+        categories[str(name)] = (
+            coded if name in written else label_checks.one_spelling(title, coded)
+        )
     return matrix, categories
 
 

@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
-from hybrid_jax.core.logs import Label
-from hybrid_jax.data import mistakes, read_context, totals
-from hybrid_jax.data.arrays import first_of_each, id_array, offering
+from hybrid_jax.data import label_checks, read_context, totals
+from hybrid_jax.data.bandit_log import MAX_ARMS, BanditLog
+from hybrid_jax.data.column_names import fold
+from hybrid_jax.data.from_arrays import first_of_each, id_array, offering
 from hybrid_jax.data.interactions import described
+from hybrid_jax.data.label_checks import ARMS_WAY_OUT
 from hybrid_jax.data.labels import Coded, Places, index_labels, untyped
-from hybrid_jax.data.log import MAX_ARMS, BanditLog
+from hybrid_jax.data.log import Label
 from hybrid_jax.data.menus import Listed, Menus
-from hybrid_jax.data.mistakes import ARMS_WAY_OUT
-from hybrid_jax.data.names import fold
 from hybrid_jax.data.read_arms import Attributes, read_arm_values, read_attributes
 from hybrid_jax.data.read_rewards import read_rewards
 from hybrid_jax.data.roles import Roles
@@ -91,7 +91,7 @@ def _log(
     if attributes:
         attributes.of(every)
     elif listed:
-        mistakes.refuse_odd_labels("available", every, set(meant), ARMS_WAY_OUT)
+        label_checks.refuse_odd_labels("available", every, set(meant), ARMS_WAY_OUT)
     declared = roles.arms or (attributes.arms if attributes else every)
     arms, actions = index_labels(table.title(named["action"]), logged, declared)
     if listed:
@@ -128,7 +128,7 @@ def read_actions(table: Table, name: Any, meant: Sequence[Label]) -> Coded:
             f"{table.title(name)} has {len(logged.levels):,} different values, and the limit is "
             f"{MAX_ARMS:,}. Is it the column of arms? If so, group them"
         )
-    mistakes.refuse_odd_labels(table.title(name), logged.levels, set(meant), ARMS_WAY_OUT)
+    label_checks.refuse_odd_labels(table.title(name), logged.levels, set(meant), ARMS_WAY_OUT)
     return logged
 
 

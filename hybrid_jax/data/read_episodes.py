@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Float, Int
 
-from hybrid_jax.data import mistakes
-from hybrid_jax.data.episodes import refuse_continuous
+from hybrid_jax.data import label_checks
+from hybrid_jax.data.episode_order import refuse_continuous
+from hybrid_jax.data.episodic_log import MAX_STATES, EpisodicLog
 from hybrid_jax.data.labels import Coded
-from hybrid_jax.data.log import MAX_STATES, EpisodicLog
 from hybrid_jax.data.read_decisions import read_actions
 from hybrid_jax.data.read_rewards import read_rewards
 from hybrid_jax.data.roles import ADVICE, Roles
@@ -31,7 +31,7 @@ def read_episodes(table: Table, roles: Roles) -> EpisodicLog:
         raise ValueError(
             f"{title} has {len(both.levels):,} different values, and the limit is {MAX_STATES:,}"
         )
-    mistakes.refuse_odd_labels(
+    label_checks.refuse_odd_labels(
         title, both.levels, (), "If it is meant, use EpisodicLog.from_arrays"
     )
     states, next_states = np.split(both.codes, 2)

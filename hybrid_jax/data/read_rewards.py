@@ -7,8 +7,6 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Bool, Float, Int
 
-from hybrid_jax.core.checks import listing
-from hybrid_jax.core.warn import warn
 from hybrid_jax.data.labels import MISSING, Coded, Places, loose_meanings
 from hybrid_jax.data.live_rows import is_sequence
 from hybrid_jax.data.roles import ADVICE, Roles
@@ -16,6 +14,8 @@ from hybrid_jax.data.tables import columns
 from hybrid_jax.data.tables.cells import Request
 from hybrid_jax.data.tables.files import find_sources
 from hybrid_jax.data.tables.table import NoRowsError, Table, read_table
+from hybrid_jax.support.checks import listing
+from hybrid_jax.support.warn import warn
 
 
 class Earned(NamedTuple):

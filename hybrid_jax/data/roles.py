@@ -4,9 +4,9 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from hybrid_jax.core import checks
-from hybrid_jax.core.logs import Label
+from hybrid_jax.data.log import Label
 from hybrid_jax.data.tables.columns import Need
+from hybrid_jax.support import checks
 
 ROLES = ("action", "reward", "context", "propensity", "id", "time", "position")
 EPISODIC_ROLES = ("episode", "state", "next_state", "terminated", "step")

@@ -8,7 +8,7 @@ import pandas as pd
 from jaxtyping import Int, UInt64
 from pandas.util import hash_array
 
-from hybrid_jax.data.log import BanditLog
+from hybrid_jax.data.bandit_log import BanditLog
 
 Order = Int[np.ndarray, " n"]
 

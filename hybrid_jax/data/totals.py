@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from jaxtyping import Float, Int
 
-from hybrid_jax.core.checks import listing
 from hybrid_jax.data.labels import Coded
+from hybrid_jax.support.checks import listing
 
 TOTAL = re.compile(r"\b(grand |sub-? ?)?totals?\b( of| for)?")
 SUMMARY = re.compile(rf"{TOTAL.pattern}|^(sum|average|mean)\W*$")  # in a context, those are levels

@@ -1,22 +1,24 @@
 """A log of episodes whose states are vectors of real numbers."""
 
 from collections.abc import Iterable
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from jaxtyping import Bool, Float, Int
 
-from hybrid_jax.core import checks
-from hybrid_jax.core.logs import Label, Observations
-from hybrid_jax.data.arrays import in_episodes
+from hybrid_jax.data.from_arrays import in_episodes
+from hybrid_jax.data.log import Episodes, Label
 from hybrid_jax.data.series_order import refuse_other_orders
+from hybrid_jax.support import checks
 
 # A time limit shows if, of so many last steps, this fraction are most like steps that went on.
 FEWEST_ENDS, MOST_ENDS, LIKE_OTHERS = 10, 32, 0.75
 
 
-class VectorLog(Observations):
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class VectorLog(Episodes):
     """Transitions between vector observations, sorted by episode and step. Make one with
     `read_log` or `from_arrays`.
 
@@ -31,6 +33,15 @@ class VectorLog(Observations):
     >>> hj.read_log(table, state=["x"], action="a", reward="r", next_state=["x2"])
     VectorLog(2 transitions in 1 episodes, 0 terminated; 1 features; 2 actions)
     """
+
+    state_names: tuple[Label, ...] | None = None
+
+    kind, environment = "vector", "a StepEnvironment"
+
+    @property
+    def n_features(self) -> int:
+        """The length of a state."""
+        return self.states.shape[1]
 
     @classmethod
     def from_arrays(
@@ -83,7 +94,7 @@ class VectorLog(Observations):
             f"VectorLog({len(self):,} transitions in {self.n_episodes:,} episodes, "
             f"{self.terminated.sum():,} terminated; "
             f"{self.n_features:,} features; {len(self.action_labels):,} actions"
-            f"{f'; {self.dropped:,} rows dropped' * bool(self.dropped)})"
+            f"{self._dropped_note})"
         )
 
 

@@ -7,19 +7,18 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Float, Int
 
-from hybrid_jax.core import checks
-from hybrid_jax.core.logs import Label
 from hybrid_jax.core.oracle import Oracle
 from hybrid_jax.core.records import Json
 from hybrid_jax.core.trajectory import Trajectory
 from hybrid_jax.data import row_order
+from hybrid_jax.data.bandit_log import BanditLog, Rows
 from hybrid_jax.data.encoding import MAX_FEATURES
-from hybrid_jax.data.log import BanditLog, Rows
+from hybrid_jax.data.log import Label
 from hybrid_jax.families.linear.spec import LinearSpec
 from hybrid_jax.live import ids
 from hybrid_jax.live.base import BaseLearner
+from hybrid_jax.live.bound_checks import Caveats
 from hybrid_jax.live.catalogue import Catalogue
-from hybrid_jax.live.caveats import Caveats
 from hybrid_jax.live.features import Features
 from hybrid_jax.live.history import History, no_rows
 from hybrid_jax.live.inputs import Encoder, plain_features, read_rewards
@@ -29,6 +28,7 @@ from hybrid_jax.live.requests import Requests
 from hybrid_jax.live.vocabulary import Vocabulary
 from hybrid_jax.maths.arrays import CHUNK_ENTRIES, Array, chunks, scattered
 from hybrid_jax.maths.choice import Mask, with_epsilon
+from hybrid_jax.support import checks
 
 VALID = np.ones(1, bool)
 REPEAT = (

@@ -11,12 +11,10 @@ from typing import Any, Generic, Self, TypeVar, cast
 import jax
 import numpy as np
 
-from hybrid_jax.core import checks
+from hybrid_jax.agents.compiled_agent import make_agent
 from hybrid_jax.core.agent import Agent
 from hybrid_jax.core.calls import as_oracle
-from hybrid_jax.core.compiled_agent import make_agent
 from hybrid_jax.core.edition import has_own_code
-from hybrid_jax.core.files import StrPath
 from hybrid_jax.core.oracle import Oracle
 from hybrid_jax.core.records import Json
 from hybrid_jax.core.serving import SpecT
@@ -26,6 +24,8 @@ from hybrid_jax.live.ids import LearnedIds
 from hybrid_jax.live.journal import Journal
 from hybrid_jax.live.snapshots import Snapshot
 from hybrid_jax.maths.compiler import precision
+from hybrid_jax.support import checks
+from hybrid_jax.support.atomic import StrPath
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 from jaxtyping import Bool
 
-from hybrid_jax.core.logs import Label
+from hybrid_jax.data.log import Label
 from hybrid_jax.live.vocabulary import Labels, Vocabulary, as_list
 from hybrid_jax.maths.arrays import scattered
 

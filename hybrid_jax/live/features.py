@@ -9,16 +9,16 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Float, Int
 
-from hybrid_jax.core.logs import Label
 from hybrid_jax.core.records import Json
 from hybrid_jax.core.trajectory import Trajectory
-from hybrid_jax.core.warn import warn
 from hybrid_jax.data.arm_features import ArmFeatures
+from hybrid_jax.data.bandit_log import BanditLog
 from hybrid_jax.data.encoding import MAX_FEATURES, Encoding
 from hybrid_jax.data.live_rows import arm_labels
-from hybrid_jax.data.log import BanditLog
+from hybrid_jax.data.log import Label
 from hybrid_jax.families.linear.spec import MAX_ENTRIES, LinearSpec
 from hybrid_jax.live.vocabulary import as_list
+from hybrid_jax.support.warn import warn
 
 MAX_LATER_LEVELS = 100
 

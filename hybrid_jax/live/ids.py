@@ -10,7 +10,7 @@ import pandas as pd
 from jaxtyping import Bool, UInt64
 from pandas.util import hash_array
 
-from hybrid_jax.data.log import BanditLog
+from hybrid_jax.data.bandit_log import BanditLog
 
 Hashes = UInt64[np.ndarray, " n"]
 

@@ -8,16 +8,16 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Float
 
-from hybrid_jax.core.checks import unmasked
 from hybrid_jax.data import live_rows
+from hybrid_jax.data.bandit_log import BanditLog, Rows
 from hybrid_jax.data.context_columns import from_text
 from hybrid_jax.data.encoding import Encoding
 from hybrid_jax.data.live_rows import as_array
-from hybrid_jax.data.log import BanditLog, Rows
 from hybrid_jax.live.catalogue import Catalogue
 from hybrid_jax.live.features import Features
 from hybrid_jax.maths.arrays import Array, scattered
 from hybrid_jax.maths.choice import at
+from hybrid_jax.support.checks import unmasked
 
 # Sums of the squares of such numbers stay far below the largest float64.
 MAX_MAGNITUDE = 1e100

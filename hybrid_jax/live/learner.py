@@ -9,13 +9,10 @@ import xarray as xr
 from jaxtyping import Shaped
 
 from hybrid_jax.choosing.bandits import change_notice, choose, default_oracle
-from hybrid_jax.core import checks
-from hybrid_jax.core.files import StrPath
-from hybrid_jax.core.logs import Label, Log, as_log
 from hybrid_jax.core.oracle import Oracle
-from hybrid_jax.core.warn import warn
+from hybrid_jax.data.bandit_log import BanditLog
 from hybrid_jax.data.encoding import MAX_FEATURES
-from hybrid_jax.data.log import BanditLog
+from hybrid_jax.data.log import Label, Log, as_log
 from hybrid_jax.data.series_order import refuse_other_orders
 from hybrid_jax.live import record, storage
 from hybrid_jax.live.bandit_core import BanditCore
@@ -26,6 +23,9 @@ from hybrid_jax.live.tabular import TabularLearner
 from hybrid_jax.live.vector import VectorLearner
 from hybrid_jax.live.vocabulary import Labels
 from hybrid_jax.maths.choice import aside
+from hybrid_jax.support import checks
+from hybrid_jax.support.atomic import StrPath
+from hybrid_jax.support.warn import warn
 
 
 class Learner(BanditCore):

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Bool, Float, Int
 
-from hybrid_jax.data.names import ARM, fold
+from hybrid_jax.data.column_names import ARM, fold
 from hybrid_jax.live.ids import new_ids
 from hybrid_jax.live.requests import Requests
 from hybrid_jax.maths.choice import Mask

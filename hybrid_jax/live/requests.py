@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 from jaxtyping import Float, Int
 
-from hybrid_jax.core.checks import listing
 from hybrid_jax.core.trajectory import Trajectory
-from hybrid_jax.data.log import BanditLog, Rows
+from hybrid_jax.data.bandit_log import BanditLog, Rows
 from hybrid_jax.live.catalogue import Catalogue
 from hybrid_jax.live.features import Features
 from hybrid_jax.live.inputs import Sliced, real_numbers
 from hybrid_jax.live.vocabulary import Labels
 from hybrid_jax.maths.arrays import chunks, scattered
 from hybrid_jax.maths.choice import Mask, at
+from hybrid_jax.support.checks import listing
 
 Offers = Float[np.ndarray, "rows d #arms"]
 

@@ -17,16 +17,16 @@ import numpy as np
 
 import hybrid_jax
 from hybrid_jax import migrations
-from hybrid_jax.core import checks
 from hybrid_jax.core.edition import has_own_code
-from hybrid_jax.core.files import StrPath, atomic_path
 from hybrid_jax.core.oracle import Oracle
 from hybrid_jax.core.records import Json, by_path, describe, differences, from_paths
-from hybrid_jax.core.warn import warn
 from hybrid_jax.live.ids import LearnedIds
 from hybrid_jax.live.journal import Journal
 from hybrid_jax.live.snapshots import IN_FILE, Snapshot
 from hybrid_jax.maths.compiler import precision
+from hybrid_jax.support import checks
+from hybrid_jax.support.atomic import StrPath, atomic_path
+from hybrid_jax.support.warn import warn
 
 FORMAT, VERSION = "hybrid_jax.learner", 4
 SETTINGS = "settings.json"

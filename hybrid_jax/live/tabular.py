@@ -8,21 +8,19 @@ import numpy as np
 import xarray as xr
 
 from hybrid_jax.choosing.markov import is_stationary
-from hybrid_jax.core import checks
-from hybrid_jax.core.files import StrPath
 from hybrid_jax.core.layouts import MAX_COUNT
-from hybrid_jax.core.logs import Label
 from hybrid_jax.core.oracle import Oracle
 from hybrid_jax.core.records import Json
 from hybrid_jax.core.trajectory import Trajectory
-from hybrid_jax.data.log import EpisodicLog
+from hybrid_jax.data.episodic_log import EpisodicLog
+from hybrid_jax.data.log import Label
 from hybrid_jax.families.tabular.spec import TabularSpec
 from hybrid_jax.live import ids, storage
 from hybrid_jax.live.base import BaseLearner, locked
-from hybrid_jax.live.caveats import with_doubts
+from hybrid_jax.live.bound_checks import with_doubts
 from hybrid_jax.live.inputs import real_numbers
 from hybrid_jax.live.merging import Adopted
-from hybrid_jax.live.outlook import UNKNOWN_SCALE, Outlook, TerminationWatch
+from hybrid_jax.live.reward_range import UNKNOWN_SCALE, Outlook, TerminationWatch
 from hybrid_jax.live.transitions import (
     NO_STEPS,
     checked_steps,
@@ -36,6 +34,8 @@ from hybrid_jax.live.transitions import (
 from hybrid_jax.live.vocabulary import Labels, Vocabulary
 from hybrid_jax.maths.arrays import chunks
 from hybrid_jax.maths.choice import Preference, aside, at
+from hybrid_jax.support import checks
+from hybrid_jax.support.atomic import StrPath
 
 MAX_HORIZON = 10_000
 BATCH_ROWS = 2**20

@@ -6,9 +6,9 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from hybrid_jax.core.layouts import MAX_COUNT
-from hybrid_jax.core.logs import Episodes
 from hybrid_jax.core.trajectory import Trajectory
-from hybrid_jax.data.log import EpisodicLog
+from hybrid_jax.data.episodic_log import EpisodicLog
+from hybrid_jax.data.log import Episodes
 from hybrid_jax.data.series_order import refuse_other_orders
 from hybrid_jax.families.tabular import episodes
 from hybrid_jax.families.tabular.spec import TabularSpec

@@ -8,14 +8,11 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from hybrid_jax.core import checks
 from hybrid_jax.core.calls import as_oracle, defines
-from hybrid_jax.core.files import StrPath
-from hybrid_jax.core.logs import Label
 from hybrid_jax.core.oracle import Oracle
 from hybrid_jax.core.records import Json
 from hybrid_jax.core.trajectory import Trajectory
-from hybrid_jax.core.warn import warn
+from hybrid_jax.data.log import Label
 from hybrid_jax.data.series_order import refuse_other_orders
 from hybrid_jax.data.vector_log import VectorLog, digests
 from hybrid_jax.families.neural.spec import VectorSpec
@@ -28,6 +25,9 @@ from hybrid_jax.live.vocabulary import Labels, Vocabulary
 from hybrid_jax.maths.choice import aside, at
 from hybrid_jax.maths.compiler import precision
 from hybrid_jax.runner.sizing import refuse_large_state
+from hybrid_jax.support import checks
+from hybrid_jax.support.atomic import StrPath
+from hybrid_jax.support.warn import warn
 
 NO_BUFFER = (
     "the learner's file held no rows, so it now trains on new transitions alone, and may forget "

@@ -11,10 +11,10 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Bool, Int, Shaped
 
-from hybrid_jax.core import checks
-from hybrid_jax.core.checks import listing
-from hybrid_jax.core.logs import Label
 from hybrid_jax.data.labels import Places, as_label, in_order, untyped
+from hybrid_jax.data.log import Label
+from hybrid_jax.support import checks
+from hybrid_jax.support.checks import listing
 
 #: One label, or several in any container.
 Labels: TypeAlias = Any

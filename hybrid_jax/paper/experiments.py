@@ -10,17 +10,17 @@ from typing import Any
 
 from hybrid_jax.core.behaviors import Behavior, Boltzmann
 from hybrid_jax.core.environment import Environment
-from hybrid_jax.core.files import StrPath
 from hybrid_jax.core.oracle import Oracle
 from hybrid_jax.families.linear.environments.disjoint import DisjointBandit
 from hybrid_jax.families.linear.environments.shared import LinearBandit
 from hybrid_jax.families.linear.linucb import LinUCB
+from hybrid_jax.families.linear_mdp.environment import LinearMDP
 from hybrid_jax.families.linear_mdp.lsvi import LSVIUCB
-from hybrid_jax.families.linear_mdp.mdp import LinearMDP
 from hybrid_jax.families.tabular.environments.mdp import TabularMDP
 from hybrid_jax.families.tabular.environments.mountain_car import MountainCar
 from hybrid_jax.families.tabular.pools import PoolMixture
 from hybrid_jax.families.tabular.ucbvi import UCBVI
+from hybrid_jax.support.atomic import StrPath
 
 
 @dataclass(frozen=True)

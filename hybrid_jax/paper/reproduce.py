@@ -5,8 +5,6 @@ from pathlib import Path
 
 import xarray as xr
 
-from hybrid_jax.core import checks
-from hybrid_jax.core.files import StrPath
 from hybrid_jax.paper import experiments as paper
 from hybrid_jax.paper import neural
 from hybrid_jax.paper.budget import Budget
@@ -15,6 +13,8 @@ from hybrid_jax.paper.names import EXPERIMENTS
 from hybrid_jax.paper.saving import save
 from hybrid_jax.paper.sweeps import run_experiment
 from hybrid_jax.runner.settings import as_folder
+from hybrid_jax.support import checks
+from hybrid_jax.support.atomic import StrPath
 
 QUICK_TRIALS, QUICK_EPISODES = 4, 500
 # Its errors are so skewed that a handful of trials would give intervals that mean nothing.

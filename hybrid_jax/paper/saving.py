@@ -6,7 +6,6 @@ from pathlib import Path
 import pandas as pd
 import xarray as xr
 
-from hybrid_jax.core.files import atomic_path
 from hybrid_jax.drawing.style import Figure
 from hybrid_jax.maths.estimates import estimate
 from hybrid_jax.paper.cells import VARIABLES, cells_of, has_all_cells, is_neural, parameter_of
@@ -17,6 +16,7 @@ from hybrid_jax.paper.figures.theory import draw_theory
 from hybrid_jax.paper.floors import QUANTITIES, has_whole_grid
 from hybrid_jax.paper.theory import has_coefficients
 from hybrid_jax.paper.verdicts import verdict_frame
+from hybrid_jax.support.atomic import atomic_path
 
 DPI = 100
 

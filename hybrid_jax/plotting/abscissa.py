@@ -12,7 +12,7 @@ from jaxtyping import Float
 
 from hybrid_jax.drawing.curves import LABEL, TICKS
 from hybrid_jax.plotting.panels import label
-from hybrid_jax.runner.names import METHOD
+from hybrid_jax.runner.grids import METHOD
 
 POINTS = 200
 LABELS = {"n_offline": "N₀, the episodes in the log"}

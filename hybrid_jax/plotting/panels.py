@@ -12,7 +12,7 @@ from matplotlib.typing import ColorType
 
 from hybrid_jax.drawing import style
 from hybrid_jax.drawing.curves import Curve
-from hybrid_jax.runner.names import METHOD
+from hybrid_jax.runner.grids import METHOD
 from hybrid_jax.runner.settings import DIMS, ENV
 
 SWEPT = DIMS[:3]

@@ -7,13 +7,13 @@ import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from hybrid_jax.core import checks
 from hybrid_jax.paper.cells import has_all_cells
 from hybrid_jax.paper.figures.theory import draw_theory
 from hybrid_jax.paper.saving import own_figures
 from hybrid_jax.paper.theory import has_coefficients
 from hybrid_jax.plotting.sweep import Options, draw_sweep
 from hybrid_jax.runner.dataset import FORMAT_VERSION
+from hybrid_jax.support import checks
 
 
 def plot(

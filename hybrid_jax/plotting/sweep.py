@@ -11,7 +11,6 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.legend import Legend
 
-from hybrid_jax.core import checks
 from hybrid_jax.drawing import curves, style
 from hybrid_jax.drawing.curves import Curve
 from hybrid_jax.drawing.style import coefficient_label
@@ -19,6 +18,7 @@ from hybrid_jax.plotting import abscissa, panels
 from hybrid_jax.plotting.panels import Panel
 from hybrid_jax.runner.dataset import along_oracle
 from hybrid_jax.runner.settings import DIMS, ENV, LOG_ENV
+from hybrid_jax.support import checks
 
 #: In inches, as in the two-column styles of ICML and UAI.
 WIDTHS = {"column": 3.25, "page": 6.75}

@@ -10,9 +10,9 @@ import jax
 import numpy as np
 
 import hybrid_jax
-from hybrid_jax.core.files import atomic_path
 from hybrid_jax.maths.arrays import Array
 from hybrid_jax.runner.settings import DIMS, Settings
+from hybrid_jax.support.atomic import atomic_path
 
 if TYPE_CHECKING:
     import xarray as xr

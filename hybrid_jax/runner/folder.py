@@ -12,13 +12,13 @@ import filelock
 import jax
 
 from hybrid_jax import migrations
-from hybrid_jax.core.files import atomic_path
 from hybrid_jax.core.records import Json, differences
-from hybrid_jax.core.warn import warn
 from hybrid_jax.runner.dataset import versions
 from hybrid_jax.runner.processes import digest
 from hybrid_jax.runner.settings import Settings
 from hybrid_jax.runner.sizing import Sizes
+from hybrid_jax.support.atomic import atomic_path
+from hybrid_jax.support.warn import warn
 
 FORMAT_VERSION = 4
 MANIFEST = "hybrid-jax-run.json"

@@ -19,10 +19,10 @@ import jax
 import numpy as np
 
 from hybrid_jax import migrations
-from hybrid_jax.core.files import atomic_path
 from hybrid_jax.core.records import by_path, from_paths
 from hybrid_jax.runner.folder import Folder, damaged, saving_to
 from hybrid_jax.runner.tasks import Progress, Task, Values
+from hybrid_jax.support.atomic import atomic_path
 
 SAVE_SECONDS = 2.0
 # Large states are saved less often, so that saving takes at most this fraction of the time.

@@ -7,19 +7,19 @@ from typing import TYPE_CHECKING, Any
 import jax
 
 from hybrid_jax.core.environment import Environment
-from hybrid_jax.core.files import StrPath
 from hybrid_jax.core.oracle import Oracle
 from hybrid_jax.maths.compiler import precision, promotion
 from hybrid_jax.maths.disk_cache import keeping_programs
 from hybrid_jax.runner import processes
 from hybrid_jax.runner.dataset import to_dataset, versions
 from hybrid_jax.runner.folder import as_begun, claim, describe_sizes
-from hybrid_jax.runner.names import Grid
+from hybrid_jax.runner.grids import Grid
 from hybrid_jax.runner.programs import Metric
 from hybrid_jax.runner.schedule import execute
 from hybrid_jax.runner.settings import as_folder, check_settings
 from hybrid_jax.runner.sizing import choose_sizes
 from hybrid_jax.runner.tasks import Components
+from hybrid_jax.support.atomic import StrPath
 
 if TYPE_CHECKING:
     import xarray as xr

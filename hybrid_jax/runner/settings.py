@@ -14,7 +14,6 @@ import jax
 import numpy as np
 from jaxtyping import Int
 
-from hybrid_jax.core import checks
 from hybrid_jax.core.behaviors import Behavior
 from hybrid_jax.core.calls import as_oracle
 from hybrid_jax.core.environment import (
@@ -32,8 +31,9 @@ from hybrid_jax.core.simulate import EXPLORING_RULES
 from hybrid_jax.core.trial import Streams, Trial, environment_at
 from hybrid_jax.core.wrappers import Default
 from hybrid_jax.maths.arrays import Array
-from hybrid_jax.runner.names import Name, Names, named, named_oracles
+from hybrid_jax.runner.grids import Name, Names, named, named_oracles
 from hybrid_jax.runner.programs import Metric
+from hybrid_jax.support import checks
 
 ENV, LOG_ENV = "env", "log_env"
 DIMS = ("oracle", "behavior", "n_offline", "trial", "episode")

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from numpy.lib import format as npy
 
 import hybrid_jax as hj
-from hybrid_jax.cli.experiment import TYPES, read_experiment
+from hybrid_jax.cli.toml_file import TYPES, read_experiment
 from hybrid_jax.core.records import describe
 from hybrid_jax.runner.settings import check_settings
 from tests.runner.jobs import ROOT, TINY_FILE

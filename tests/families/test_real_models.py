@@ -10,10 +10,10 @@ from scipy import optimize, special, stats
 from scipy.spatial.distance import cdist
 
 import hybrid_jax as hj
-from hybrid_jax.core.compiled_agent import CompiledAgent, make_agent
+from hybrid_jax.agents.compiled_agent import CompiledAgent, make_agent
 from hybrid_jax.families.kernel.basis import Basis
 from hybrid_jax.families.kernel.scales import left_out_errors
-from hybrid_jax.families.linear import standard, trust
+from hybrid_jax.families.linear import standard_ridge, trust
 from hybrid_jax.families.logistic import fit as logistic
 
 pytestmark = pytest.mark.filterwarnings("ignore:the (rewards|log-odds|kernel)|every")
@@ -64,8 +64,9 @@ def test_landmarks_give_the_kernel_of_the_ranks():
 def test_left_out_errors_are_those_of_refitting():
     x, arms, rewards = clicks(30)
     steps = hj.Trajectory.pulls(x, arms, rewards)
-    fit = standard.refit(
-        standard.absorb(standard.empty(hj.LinearSpec(3, 2, True), np), steps), standard.FitOptions()
+    fit = standard_ridge.refit(
+        standard_ridge.absorb(standard_ridge.empty(hj.LinearSpec(3, 2, True), np), steps),
+        standard_ridge.FitOptions(),
     )
     z, y = fit.scores(x.T).T, fit.standardiser.take(-1).scores(rewards)
     for i, error in enumerate(left_out_errors(fit, steps)):

@@ -3,12 +3,12 @@
 import numpy as np
 import xarray as xr
 
+from hybrid_jax.analysis.comparison.export import Comparison
 from hybrid_jax.analysis.comparison.scores import as_result, final_scores, main_metric
-from hybrid_jax.analysis.comparison.table import Comparison
-from hybrid_jax.core import checks
 from hybrid_jax.maths.estimates import estimate, holm, p_value
-from hybrid_jax.runner.names import METHOD
+from hybrid_jax.runner.grids import METHOD
 from hybrid_jax.runner.settings import ENV, LOG_ENV
+from hybrid_jax.support import checks
 
 
 def compare(

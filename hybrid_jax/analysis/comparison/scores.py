@@ -3,9 +3,9 @@
 import numpy as np
 import xarray as xr
 
-from hybrid_jax.core import checks
 from hybrid_jax.runner.dataset import along_oracle
 from hybrid_jax.runner.settings import DIMS, ENV, LOG_ENV
+from hybrid_jax.support import checks
 
 
 def as_result(result: object) -> xr.Dataset:

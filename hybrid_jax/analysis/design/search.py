@@ -17,8 +17,8 @@ import optax
 from jaxtyping import Float
 from scipy.special import softmax
 
-from hybrid_jax.core.surrogate import Surrogate
 from hybrid_jax.core.truth import PerAction
+from hybrid_jax.families.surrogate import Surrogate
 from hybrid_jax.maths.arrays import Array, Scalar, namespace
 from hybrid_jax.maths.compiler import promotion
 from hybrid_jax.maths.disk_cache import keeping_programs

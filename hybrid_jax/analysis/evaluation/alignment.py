@@ -4,7 +4,7 @@ from typing import TypeVar
 
 import pandas as pd
 
-from hybrid_jax.core.checks import listing
+from hybrid_jax.support.checks import listing
 
 Indexed = TypeVar("Indexed", pd.Series, pd.DataFrame)
 

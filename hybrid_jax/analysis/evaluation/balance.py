@@ -18,10 +18,10 @@ from hybrid_jax.analysis.evaluation.partitions import (
     propensities_of,
     whole,
 )
-from hybrid_jax.core.checks import listing
 from hybrid_jax.data import row_order
-from hybrid_jax.data.log import BanditLog
+from hybrid_jax.data.bandit_log import BanditLog
 from hybrid_jax.maths.residuals import p_value
+from hybrid_jax.support.checks import listing
 
 SURPRISE = 1e-4  # how often a sound log may fail a test of its assumptions
 TOLERANCE = 0.05  # propensities are often rounded, or estimated

@@ -17,9 +17,9 @@ from jaxtyping import Bool, Float, Shaped
 from hybrid_jax.analysis.evaluation.balance import too_many
 from hybrid_jax.analysis.evaluation.partitions import Partition, menu_sizes, propensities_of
 from hybrid_jax.analysis.evaluation.weighing import PerRow, Weighed
-from hybrid_jax.core.checks import listing
-from hybrid_jax.data.log import BanditLog
+from hybrid_jax.data.bandit_log import BanditLog
 from hybrid_jax.maths.bootstrap import effective_size
+from hybrid_jax.support.checks import listing
 
 USUAL = 0.9  # weights up to this quantile of those above 0 are the usual ones
 # Page's CUSUM of SHORT − w. If weights average 1 and reach at most c, it climbs by h·c/RATE with

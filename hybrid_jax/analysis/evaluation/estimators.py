@@ -12,18 +12,18 @@ from hybrid_jax.analysis.evaluation import balance, reliability
 from hybrid_jax.analysis.evaluation.balance import InvalidLogError
 from hybrid_jax.analysis.evaluation.blind_spots import blind_spot
 from hybrid_jax.analysis.evaluation.partitions import FEW_ROWS
-from hybrid_jax.analysis.evaluation.policies import Probabilities, as_probabilities
+from hybrid_jax.analysis.evaluation.target_policy import Probabilities, as_probabilities
 from hybrid_jax.analysis.evaluation.weighing import Means, PerRow, Rows, reward_model, weigh
 from hybrid_jax.choosing.bandits import choose
-from hybrid_jax.core import checks
 from hybrid_jax.core.calls import as_oracle
 from hybrid_jax.core.oracle import Oracle
-from hybrid_jax.core.warn import warn
 from hybrid_jax.data import row_order
-from hybrid_jax.data.log import BanditLog
+from hybrid_jax.data.bandit_log import BanditLog
 from hybrid_jax.families.linear.linucb import LinUCB
 from hybrid_jax.families.linear.spec import LinearSpec
 from hybrid_jax.maths.bootstrap import Estimate, Limits, average, effective_size
+from hybrid_jax.support import checks
+from hybrid_jax.support.warn import warn
 
 MAX_TERM = 1e100  # weight × reward, whose cube must be finite
 

@@ -8,10 +8,10 @@ from hybrid_jax.analysis.evaluation.blind_spots import BlindSpot
 from hybrid_jax.analysis.evaluation.partitions import FEW_ROWS
 from hybrid_jax.analysis.evaluation.weighing import PerRow, Weighed
 from hybrid_jax.choosing.bandits import change_notice, choose
-from hybrid_jax.core.checks import listing
-from hybrid_jax.data.log import BanditLog
+from hybrid_jax.data.bandit_log import BanditLog
 from hybrid_jax.maths.bootstrap import Limits, effective_size
 from hybrid_jax.maths.tails import has_heavy_tail
+from hybrid_jax.support.checks import listing
 
 THIN_FRACTION = 0.01  # of the rows that have any weight
 

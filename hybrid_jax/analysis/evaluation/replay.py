@@ -6,22 +6,22 @@ import numpy as np
 import xarray as xr
 from jaxtyping import Float, Int
 
+from hybrid_jax.agents.compiled_agent import make_agent
 from hybrid_jax.analysis.evaluation import balance, reliability
 from hybrid_jax.analysis.evaluation.estimators import check_log, reward_limits
 from hybrid_jax.analysis.evaluation.partitions import FEW_ROWS, menu_sizes, propensities_of
 from hybrid_jax.analysis.evaluation.weighing import PerRow, pulls
-from hybrid_jax.core import checks
 from hybrid_jax.core.agent import Agent
 from hybrid_jax.core.calls import as_oracle
-from hybrid_jax.core.compiled_agent import make_agent
 from hybrid_jax.core.components import by_label
 from hybrid_jax.core.oracle import Oracle
-from hybrid_jax.core.warn import warn
 from hybrid_jax.data import row_order
-from hybrid_jax.data.log import BanditLog
+from hybrid_jax.data.bandit_log import BanditLog
 from hybrid_jax.families.linear.spec import LinearSpec
 from hybrid_jax.maths.arrays import chunks
 from hybrid_jax.maths.bootstrap import Limits, average
+from hybrid_jax.support import checks
+from hybrid_jax.support.warn import warn
 
 # No arm's rows are thinned to match those of one that had under this fraction of a uniform
 # probability.

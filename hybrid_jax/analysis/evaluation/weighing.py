@@ -6,13 +6,13 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float, Int
 
+from hybrid_jax.agents.compiled_agent import make_agent
 from hybrid_jax.analysis.evaluation.balance import CHECKED_ENTRIES, CHECKED_ROWS
 from hybrid_jax.analysis.evaluation.partitions import propensities_of
-from hybrid_jax.analysis.evaluation.policies import Probabilities
-from hybrid_jax.core.compiled_agent import make_agent
+from hybrid_jax.analysis.evaluation.target_policy import Probabilities
 from hybrid_jax.core.oracle import Oracle
 from hybrid_jax.core.trajectory import Trajectory
-from hybrid_jax.data.log import BATCH_ENTRIES, BanditLog
+from hybrid_jax.data.bandit_log import BATCH_ENTRIES, BanditLog
 from hybrid_jax.families.linear.spec import LinearSpec
 from hybrid_jax.maths.bootstrap import Limits
 from hybrid_jax.maths.choice import at

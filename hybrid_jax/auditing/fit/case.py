@@ -12,10 +12,10 @@ from jaxtyping import Bool, Float, Int
 from hybrid_jax.auditing.findings import CONFIDENCE, ChosenModel, HeldOut, Range
 from hybrid_jax.core.calls import as_oracle, defines
 from hybrid_jax.core.environment import Environment
-from hybrid_jax.core.logs import Label, Log
 from hybrid_jax.core.oracle import Oracle
 from hybrid_jax.core.spec import Spec
 from hybrid_jax.core.truth import PerAction
+from hybrid_jax.data.log import Label, Log
 from hybrid_jax.maths.bootstrap import average
 
 

@@ -9,12 +9,12 @@ from hybrid_jax.auditing import limits
 from hybrid_jax.auditing.fit.case import Diagnosis
 from hybrid_jax.auditing.fit.models import estimates
 from hybrid_jax.auditing.phrases import number, sentence
-from hybrid_jax.core.checks import listing
 from hybrid_jax.core.trajectory import Trajectory
-from hybrid_jax.data.log import BanditLog
+from hybrid_jax.data.bandit_log import BanditLog
 from hybrid_jax.families.linear import diagnostics
 from hybrid_jax.live.learner import Learner
 from hybrid_jax.maths.tails import has_heavy_tail
+from hybrid_jax.support.checks import listing
 
 DRIFT = (
     "What the arms earn keeps changing, even among the latest rows, so no part of the log shows "

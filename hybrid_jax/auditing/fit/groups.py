@@ -9,7 +9,7 @@ from jaxtyping import Bool, Float, Int
 
 from hybrid_jax.auditing.limits import FEWEST_SHOWN
 from hybrid_jax.auditing.phrases import number
-from hybrid_jax.data.log import BanditLog
+from hybrid_jax.data.bandit_log import BanditLog
 
 MOST_COLUMNS, MOST_LEVELS = 4, 8
 OTHER = "(other)"

@@ -7,18 +7,18 @@ import numpy as np
 from jaxtyping import Float
 from scipy import special
 
+from hybrid_jax.agents.compiled_agent import make_agent
 from hybrid_jax.analysis.evaluation.partitions import partitions
 from hybrid_jax.analysis.evaluation.weighing import batches, pulls
 from hybrid_jax.auditing.findings import CONFIDENCE, Range
 from hybrid_jax.core.agent import Agent
-from hybrid_jax.core.checks import listing
-from hybrid_jax.core.compiled_agent import make_agent
 from hybrid_jax.core.oracle import Oracle
-from hybrid_jax.data.log import BanditLog
+from hybrid_jax.data.bandit_log import BanditLog
 from hybrid_jax.families.linear.sizes import as_columns
 from hybrid_jax.families.linear.spec import LinearSpec
 from hybrid_jax.maths.arrays import chunks
 from hybrid_jax.maths.choice import at
+from hybrid_jax.support.checks import listing
 
 # An arm is avoided in a set of contexts if it has hardly any of so many rows that were expected.
 EXPECTED_ROWS, FEW_ROWS = 15, 5

@@ -12,7 +12,7 @@ from jaxtyping import Float, Int
 
 from hybrid_jax.core.agent import Agent
 from hybrid_jax.core.trajectory import Trajectory
-from hybrid_jax.data.log import BanditLog
+from hybrid_jax.data.bandit_log import BanditLog
 from hybrid_jax.maths.arrays import chunks
 
 # Without the log and with it: the fraction of a trial's batches, and their head start.

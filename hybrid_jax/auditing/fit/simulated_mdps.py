@@ -7,8 +7,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Float, Int, PRNGKeyArray
 
+from hybrid_jax.agents.compiled_agent import make_agent
 from hybrid_jax.core.behaviors import Behavior
-from hybrid_jax.core.compiled_agent import make_agent
 from hybrid_jax.core.environment import Environment
 from hybrid_jax.core.oracle import Oracle
 from hybrid_jax.core.policies import Policy

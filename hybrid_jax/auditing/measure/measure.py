@@ -10,9 +10,9 @@ from hybrid_jax.auditing import limits
 from hybrid_jax.auditing.findings import DEPLOY, Decision, Findings, HeldOut
 from hybrid_jax.auditing.fit.case import AuditSettings, Case, Diagnosis
 from hybrid_jax.auditing.measure import next_log
-from hybrid_jax.auditing.measure.coverage import coverage, safest, shortfalls
 from hybrid_jax.auditing.measure.decision import decide
 from hybrid_jax.auditing.measure.forecast import forecast
+from hybrid_jax.auditing.measure.sufficiency import coverage, safest, shortfalls
 from hybrid_jax.auditing.measure.worth import worth
 from hybrid_jax.auditing.phrases import sentence
 from hybrid_jax.maths.compiler import with_callers_settings

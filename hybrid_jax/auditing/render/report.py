@@ -7,7 +7,7 @@ from pathlib import Path
 from hybrid_jax.auditing.destinations import destination
 from hybrid_jax.auditing.findings import Findings
 from hybrid_jax.auditing.render import words
-from hybrid_jax.core.files import StrPath, atomic_path
+from hybrid_jax.support.atomic import StrPath, atomic_path
 
 FORMULA_STARTS = ("=", "+", "-", "@")
 

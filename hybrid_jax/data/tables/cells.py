@@ -11,7 +11,7 @@ import pandas as pd
 from jaxtyping import Bool, Int
 
 from hybrid_jax.data import values
-from hybrid_jax.data.names import arm_in, fold
+from hybrid_jax.data.column_names import arm_in, fold
 
 SAMPLE = 20_000  # different cells that show a column's kind, and its decimal mark
 BLOCK_ROWS = 2**13

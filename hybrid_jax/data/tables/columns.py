@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Bool, Float
 
-from hybrid_jax.core.logs import Label
 from hybrid_jax.data import values
 from hybrid_jax.data.labels import MISSING, Coded, Places, cell_label, untyped
+from hybrid_jax.data.log import Label
 from hybrid_jax.data.tables.cells import SAMPLE
 from hybrid_jax.data.tables.table import Table
 

@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
-from hybrid_jax.core.checks import listing
-from hybrid_jax.core.warn import warn
+from hybrid_jax.support.checks import listing
+from hybrid_jax.support.warn import warn
 
 TABLE_NAME = re.compile(
     r"\.(csv|tsv|txt|dat|(nd|ds)?jsonl?|parquet|pq|xls[xm]|vw|ldf)(\.gz)?$", re.I

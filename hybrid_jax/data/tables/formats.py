@@ -17,12 +17,12 @@ from typing import IO, Any, TextIO
 import numpy as np
 import pandas as pd
 
-from hybrid_jax.core.checks import listing
-from hybrid_jax.data.names import matches
+from hybrid_jax.data.column_names import matches
 from hybrid_jax.data.tables import parquet
 from hybrid_jax.data.tables.cells import BLOCK_ROWS, CellBlock, Cells, Request, from_records
 from hybrid_jax.data.tables.layout import HEAD_ROWS, Row, TableLayout
 from hybrid_jax.data.tables.text import read_text
+from hybrid_jax.support.checks import listing
 
 JSON_START = re.compile(r'[\[\s]*\{\s*"')
 

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple, Self
 
-from hybrid_jax.data.names import fold
+from hybrid_jax.data.column_names import fold
 from hybrid_jax.data.values import is_missing, looks_like_a_number
 
 HEAD_ROWS = 200

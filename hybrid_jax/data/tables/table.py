@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Bool, Int
 
-from hybrid_jax.data.names import find, fold, matches
+from hybrid_jax.data.column_names import find, fold, matches
 from hybrid_jax.data.tables import formats, parquet
 from hybrid_jax.data.tables.cells import CellBlock, Cells, Request, decimal_marks, unnest
 from hybrid_jax.data.tables.files import partitions

@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 
 from hybrid_jax.data import values
-from hybrid_jax.data.names import fold
+from hybrid_jax.data.column_names import fold
 from hybrid_jax.data.tables.cells import CellBlock, Cells, Request, decimal_marks
 from hybrid_jax.data.tables.layout import TableLayout, separated, split
 

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from hybrid_jax.core.warn import warn
 from hybrid_jax.data import read_context
+from hybrid_jax.data.column_names import find
 from hybrid_jax.data.labels import MISSING, Coded
-from hybrid_jax.data.names import find
 from hybrid_jax.data.vowpal_wabbit.events import Features
+from hybrid_jax.support.warn import warn
 
 
 def name_of(key: Any) -> str:

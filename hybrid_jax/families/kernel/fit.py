@@ -13,14 +13,14 @@ from hybrid_jax.core.policies import Bounds, Rule
 from hybrid_jax.core.trajectory import Trajectory
 from hybrid_jax.families.kernel.basis import Basis
 from hybrid_jax.families.kernel.scales import search
-from hybrid_jax.families.linear import standard
+from hybrid_jax.families.linear import standard_ridge
 from hybrid_jax.families.linear.bandit_totals import BanditTotals
 from hybrid_jax.families.linear.moments import Moments
 from hybrid_jax.families.linear.parts import Design, Fit, Prediction
 from hybrid_jax.families.linear.ridge import Ridge
 from hybrid_jax.families.linear.sample import Sample
 from hybrid_jax.families.linear.sizes import BanditSizes, Columns, Values
-from hybrid_jax.families.linear.standard import Standard
+from hybrid_jax.families.linear.standard_ridge import Standard
 from hybrid_jax.families.linear.standardised import StandardisedFit
 from hybrid_jax.maths.arrays import Array, Scalar, namespace
 from hybrid_jax.maths.compiler import when
@@ -171,7 +171,7 @@ def _rebuilt(fit: Kernel, sample: Sample, line: StandardisedFit) -> Kernel:
     Those have yet to be solved, which the next `update` or `refit` does.
     """
     xp, old, known = namespace(fit.built_from), fit.regression, sample.rows[0]
-    blank = standard.blank_like(old)
+    blank = standard_ridge.blank_like(old)
     placed = fit.basis.placed(known.observation, sample.filled)
     basis = search(placed, known, lambda steps: line.refit(line.absorb(blank, steps)))
     (steps, weights), regression = fit.sample.rows, blank

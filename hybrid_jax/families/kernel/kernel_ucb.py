@@ -2,14 +2,14 @@
 
 from functools import cached_property
 
-from hybrid_jax.core import checks
 from hybrid_jax.core.components import static
 from hybrid_jax.core.serving import Traits
 from hybrid_jax.families.kernel.fit import SAMPLE_ROWS, KernelFit
 from hybrid_jax.families.linear.flexible import Flexible
 from hybrid_jax.families.linear.sizes import BanditSizes
-from hybrid_jax.families.linear.standard import FitOptions
+from hybrid_jax.families.linear.standard_ridge import FitOptions
 from hybrid_jax.families.linear.standardised import StandardisedFit
+from hybrid_jax.support import checks
 
 
 class KernelUCB(Flexible):

@@ -5,13 +5,13 @@ from typing import Any
 import numpy as np
 from jaxtyping import Float, Int
 
-from hybrid_jax.core import checks
 from hybrid_jax.core.components import static
-from hybrid_jax.core.logs import Label
-from hybrid_jax.families.linear.environments.base import ClickBandit
+from hybrid_jax.data.log import Label
+from hybrid_jax.families.linear.environments.bandits import ClickBandit
 from hybrid_jax.families.linear.spec import LinearSpec
 from hybrid_jax.maths.arrays import Array, namespace
 from hybrid_jax.maths.standardiser import rounding
+from hybrid_jax.support import checks
 
 MAX_FEATURES = MAX_ARMS = 1_000
 

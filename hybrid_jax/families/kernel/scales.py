@@ -10,7 +10,7 @@ from jaxtyping import Float
 from hybrid_jax.core.trajectory import Trajectory
 from hybrid_jax.families.kernel.basis import Basis
 from hybrid_jax.families.linear.parts import fitted
-from hybrid_jax.families.linear.standard import Standard
+from hybrid_jax.families.linear.standard_ridge import Standard
 from hybrid_jax.maths.arrays import Array, Scalar, namespace
 from hybrid_jax.maths.compiler import repeat
 

@@ -9,9 +9,9 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Bool, Float, PRNGKeyArray
 
+from hybrid_jax.agents.numpy_agent import Model
 from hybrid_jax.core.agent import Propensity, exact_propensity
 from hybrid_jax.core.components import overrides
-from hybrid_jax.core.numpy_agent import Model
 from hybrid_jax.core.oracle import Faults
 from hybrid_jax.core.policies import Bounds, Greedy, Policy, Rule
 from hybrid_jax.core.serving import Term, Totals, Traits

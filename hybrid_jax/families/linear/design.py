@@ -9,11 +9,11 @@ import numpy as np
 from jaxtyping import Float
 
 from hybrid_jax.core.oracle import Oracle
-from hybrid_jax.core.surrogate import Surrogate, contest, under
 from hybrid_jax.core.truth import PerAction
 from hybrid_jax.families.linear.known import KnownBandit
-from hybrid_jax.families.linear.standard import LEAST_NOISE
+from hybrid_jax.families.linear.standard_ridge import LEAST_NOISE
 from hybrid_jax.families.linear.widths import odds_of
+from hybrid_jax.families.surrogate import Surrogate, contest, under
 from hybrid_jax.maths.arrays import Array, Scalar
 from hybrid_jax.maths.linalg import solve
 

@@ -4,13 +4,13 @@ from abc import abstractmethod
 from functools import cached_property
 from typing import Any
 
-from hybrid_jax.core import checks
 from hybrid_jax.families.linear import widths
 from hybrid_jax.families.linear.composed import Composed
 from hybrid_jax.families.linear.memory import Memory
 from hybrid_jax.families.linear.parts import Design, Fit, State, Width
 from hybrid_jax.families.linear.sizes import BanditSizes, Values
 from hybrid_jax.families.linear.weighted import as_max_bias, memory_of
+from hybrid_jax.support import checks
 
 
 class Flexible(Composed):

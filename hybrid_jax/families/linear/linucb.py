@@ -2,7 +2,6 @@
 
 from functools import cached_property
 
-from hybrid_jax.core import checks
 from hybrid_jax.core.components import static
 from hybrid_jax.families.linear import widths
 from hybrid_jax.families.linear.composed import Composed
@@ -10,9 +9,10 @@ from hybrid_jax.families.linear.memory import Guarded, Memory
 from hybrid_jax.families.linear.parts import Width
 from hybrid_jax.families.linear.plain import PlainFit
 from hybrid_jax.families.linear.sizes import BanditSizes
-from hybrid_jax.families.linear.standard import FitOptions
+from hybrid_jax.families.linear.standard_ridge import FitOptions
 from hybrid_jax.families.linear.standardised import StandardisedFit
 from hybrid_jax.families.linear.weighted import as_max_bias, memory_of
+from hybrid_jax.support import checks
 
 
 class LinUCB(Composed):

@@ -1,20 +1,23 @@
 """What an oracle may know of a linear bandit."""
 
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 from jaxtyping import Float
 
 from hybrid_jax.core.environment import Environment
 from hybrid_jax.core.layouts import Layout
-from hybrid_jax.core.logs import Decisions, Log
 from hybrid_jax.core.oracle import Oracle
-from hybrid_jax.core.posterior import Sampling
 from hybrid_jax.core.stored import StoredEpisodes, label_numbers, narrow
 from hybrid_jax.core.trajectory import Trajectory
+from hybrid_jax.data.log import Log
 from hybrid_jax.families.linear.linucb import LinUCB
 from hybrid_jax.families.linear.sizes import BanditSizes
 from hybrid_jax.maths.arrays import Array
+from hybrid_jax.oracles.posterior_sampling import Sampling
+
+if TYPE_CHECKING:
+    from hybrid_jax.data.bandit_log import BanditLog
 
 MAX_ENTRIES = 25_000_000
 
@@ -49,7 +52,7 @@ class LinearSpec(BanditSizes):
         return cls(n_arms, n_features, disjoint=True)
 
     @classmethod
-    def of_log(cls, log: Decisions) -> "LinearSpec":
+    def of_log(cls, log: "BanditLog") -> "LinearSpec":
         return cls.of(len(log.arms), log.n_features, log.arm_features)
 
     def default_oracle(self) -> Oracle:
@@ -61,7 +64,7 @@ class LinearSpec(BanditSizes):
     def stored_episodes(self, log: Log, env: Environment) -> StoredEpisodes | None:
         if log.kind != "bandit":
             return None
-        pulls = cast(Decisions, log)
+        pulls = cast("BanditLog", log)
         features = pulls.features_for(self.n_features)
         arms = narrow(label_numbers("arm", pulls.arms, self.n_arms))[pulls.actions]
         steps = Trajectory(features, arms, log.rewards, valid=None)

@@ -10,14 +10,14 @@ from jaxtyping import Float, Int
 from hybrid_jax.core.components import static
 from hybrid_jax.core.policies import Bounds, Rule
 from hybrid_jax.core.trajectory import Trajectory
-from hybrid_jax.families.linear import moments, ridge, standard
+from hybrid_jax.families.linear import moments, ridge, standard_ridge
 from hybrid_jax.families.linear.bandit_totals import BanditTotals
 from hybrid_jax.families.linear.diagnostics import unknown_scale
 from hybrid_jax.families.linear.moments import Moments
 from hybrid_jax.families.linear.parts import Design, Fit, Prediction
 from hybrid_jax.families.linear.ridge import Ridge
 from hybrid_jax.families.linear.sizes import BanditSizes, Columns, Values
-from hybrid_jax.families.linear.standard import LEAST_NOISE, FitOptions, Standard
+from hybrid_jax.families.linear.standard_ridge import LEAST_NOISE, FitOptions, Standard
 from hybrid_jax.maths.arrays import Array, Scalar, materialise, namespace, scalar_namespace
 from hybrid_jax.maths.choice import TIE, tied
 from hybrid_jax.maths.products import row_sums
@@ -46,19 +46,19 @@ class StandardisedFit(Fit[Standard]):
     options: FitOptions = static(default=FitOptions())
 
     def init(self, spec: BanditSizes, xp: ModuleType) -> Standard:
-        return standard.empty(spec, xp)
+        return standard_ridge.empty(spec, xp)
 
     def absorb(self, fit: Standard, steps: Trajectory, weights: Array = None) -> Standard:
-        return standard.absorb(fit, steps, weights)
+        return standard_ridge.absorb(fit, steps, weights)
 
     def refit(self, fit: Standard) -> Standard:
-        return standard.refit(fit, self.options)
+        return standard_ridge.refit(fit, self.options)
 
     def update(self, fit: Standard, pull: Trajectory) -> Standard:
-        return standard.update(fit, pull, self.options)
+        return standard_ridge.update(fit, pull, self.options)
 
     def enlarged(self, fit: Standard, larger: BanditSizes) -> Standard:
-        return standard.enlarged(fit, larger)
+        return standard_ridge.enlarged(fit, larger)
 
     def predict(self, fit: Standard, design: Design) -> Prediction:
         mean, leverage = ridge.estimate(fit.ridge, design.columns), design.leverage(fit.ridge)
@@ -199,7 +199,7 @@ def _binary_limits(fit: Standard) -> Limits:
     (rows, first), (_, second) = (sums.settled[corners] + sums.recent[corners]).sum(axis=0)
     # Σ(r − low)(high − r) is 0 only if every reward is one or the other.
     between = rows * below * above + (above - below) * first - second
-    is_binary = abs(between) <= standard.ROUNDINGS * np.finfo(rows.dtype).eps * fit.rows * 16
+    is_binary = abs(between) <= standard_ridge.ROUNDINGS * np.finfo(rows.dtype).eps * fit.rows * 16
     is_known = is_binary & (fit.rows >= BINARY_ROWS) & (fit.standardiser.inverse_std[-1] > 0)
     low, high = xp.where(is_known, low, -np.inf), xp.where(is_known, high, np.inf)
     return materialise((xp.where(is_click, 0.0, low), xp.where(is_click, 1.0, high)))

@@ -12,7 +12,6 @@ import jax
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
-from hybrid_jax.core import checks
 from hybrid_jax.core.components import static
 from hybrid_jax.core.serving import Term
 from hybrid_jax.core.trajectory import Trajectory
@@ -25,6 +24,7 @@ from hybrid_jax.families.linear.sizes import BanditSizes
 from hybrid_jax.maths.arrays import Array, Scalar, namespace
 from hybrid_jax.maths.compiler import when
 from hybrid_jax.maths.products import diagonal
+from hybrid_jax.support import checks
 
 # A review comes after so many rows at most, an eighth more online rows, or 1/16 of a half-life.
 LONGEST_WAIT, GROWTH, STEPS_TO_HALVE = 1000, 8, 16

@@ -6,7 +6,6 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Float, Int
 
-from hybrid_jax.core import checks
 from hybrid_jax.core.oracle import Faults, Oracle
 from hybrid_jax.core.policies import Bounds, Context, Rule
 from hybrid_jax.core.trajectory import Trajectory
@@ -22,6 +21,7 @@ from hybrid_jax.maths.arrays import Array, Scalar, column_sums, lookup, material
 from hybrid_jax.maths.planning import stage_of
 from hybrid_jax.maths.products import RankOne, outer, quadratic_form, symmetric_times
 from hybrid_jax.maths.sums import Sum
+from hybrid_jax.support import checks
 
 SIDES = {"optimism": 1, "pessimism": -1, "uncertainty": 1, "estimate": 0}
 

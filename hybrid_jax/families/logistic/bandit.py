@@ -5,12 +5,12 @@ from typing import Self
 import numpy as np
 from jaxtyping import Float
 
-from hybrid_jax.core import checks
-from hybrid_jax.core.recipes import Seed, random_source
-from hybrid_jax.families.linear.environments.base import ClickBandit, unit_vectors
+from hybrid_jax.families.linear.environments.bandits import ClickBandit, unit_vectors
 from hybrid_jax.families.logistic.laplace import sigmoid
+from hybrid_jax.families.recipes import Seed, random_source
 from hybrid_jax.maths.arrays import Array, namespace
 from hybrid_jax.maths.compiler import repeat
+from hybrid_jax.support import checks
 
 ROUNDS = 100  # of the search for the intercept that gives a click rate
 

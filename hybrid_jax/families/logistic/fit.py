@@ -10,7 +10,7 @@ from hybrid_jax.core.components import static
 from hybrid_jax.core.oracle import Faults
 from hybrid_jax.core.policies import Bounds, Rule
 from hybrid_jax.core.trajectory import Trajectory
-from hybrid_jax.families.linear import effects, moments, ridge, standard
+from hybrid_jax.families.linear import effects, moments, ridge, standard_ridge
 from hybrid_jax.families.linear.bandit_totals import BanditTotals
 from hybrid_jax.families.linear.moments import Moments
 from hybrid_jax.families.linear.parts import Design, Fit, Prediction, fitted
@@ -59,7 +59,7 @@ class Logistic(NamedTuple):
 
 
 class LogisticFit(Fit[Logistic]):
-    options: standard.FitOptions = static()
+    options: standard_ridge.FitOptions = static()
 
     roughness = 3.0
 
@@ -98,7 +98,7 @@ class LogisticFit(Fit[Logistic]):
         blank, d = self.init(larger, namespace(fit.penalty)), larger.n_features
         sums = Sum(*(moments.enlarged(x, larger.n_models, d + 1) for x in fit.ridge.moments))
         theta, anchored = (overlay(blank.ridge.theta, x.theta) for x in (fit.ridge, fit.anchor))
-        standardiser = standard.widened(fit.anchor.standardiser, larger.replace(effects=()))
+        standardiser = standard_ridge.widened(fit.anchor.standardiser, larger.replace(effects=()))
         return fit._replace(
             ridge=Ridge(sums, fit.ridge.rows, blank.ridge.inverse, theta),
             penalty=overlay(blank.penalty, fit.penalty),
@@ -195,7 +195,7 @@ class LogisticFit(Fit[Logistic]):
         # No unit shrinks once it is set, and none is so small that a rare level could run wild.
         is_set = is_base | (fit.anchor.standardiser.inverse_std > 0)
         limits = xp.where(is_set, 1.0, RAREST), xp.where(is_base, 1.0, xp.inf)
-        own = standard.restandardised(
+        own = standard_ridge.restandardised(
             at.standardiser, sums(at).value, *limits, self.options.forgets
         )[0]
         at = at.restated(own._replace(origin=xp.where(is_base, at.base, own.origin)))

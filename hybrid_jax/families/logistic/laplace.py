@@ -12,7 +12,7 @@ from jaxtyping import Float
 from hybrid_jax.core.trajectory import Trajectory
 from hybrid_jax.families.linear import moments
 from hybrid_jax.families.linear.moments import Moments
-from hybrid_jax.families.linear.standard import FEATURES, with_ones
+from hybrid_jax.families.linear.standard_ridge import FEATURES, with_ones
 from hybrid_jax.maths.arrays import Array, namespace
 from hybrid_jax.maths.standardiser import Standardiser
 

@@ -2,13 +2,13 @@
 
 from functools import cached_property
 
-from hybrid_jax.core import checks
 from hybrid_jax.core.components import static
 from hybrid_jax.core.serving import Traits
 from hybrid_jax.families.linear.flexible import Flexible
 from hybrid_jax.families.linear.sizes import BanditSizes
-from hybrid_jax.families.linear.standard import FitOptions
+from hybrid_jax.families.linear.standard_ridge import FitOptions
 from hybrid_jax.families.logistic.fit import LogisticFit
+from hybrid_jax.support import checks
 
 
 class LogisticUCB(Flexible):

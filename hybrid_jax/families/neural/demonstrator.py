@@ -7,18 +7,18 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Float, Int, PRNGKeyArray
 
-from hybrid_jax.core import checks
 from hybrid_jax.core.behaviors import Behavior
 from hybrid_jax.core.components import as_function
 from hybrid_jax.core.environment import Environment
 from hybrid_jax.core.trajectory import Trajectory
 from hybrid_jax.core.truth import PerAction
-from hybrid_jax.families.neural.environments.base import StepEnvironment
 from hybrid_jax.families.neural.environments.rollout import Observation, as_probabilities
+from hybrid_jax.families.neural.environments.step import StepEnvironment
 from hybrid_jax.maths import threefry
 from hybrid_jax.maths.arrays import Array
 from hybrid_jax.maths.choice import with_epsilon
 from hybrid_jax.maths.sampling import is_distribution
+from hybrid_jax.support import checks
 
 
 class Demonstrator(Behavior):

@@ -10,7 +10,6 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Float, PRNGKeyArray, UInt32
 
-from hybrid_jax.core import checks
 from hybrid_jax.core.components import static
 from hybrid_jax.core.policies import Bounds
 from hybrid_jax.core.serving import Traits
@@ -21,6 +20,7 @@ from hybrid_jax.families.neural.network import Params
 from hybrid_jax.families.neural.scaling import Inputs, Returns
 from hybrid_jax.families.neural.sizes import VectorSizes
 from hybrid_jax.maths.arrays import Array, materialise
+from hybrid_jax.support import checks
 
 # The largest return, in a network's outputs. Were it 1, the optimiser's noise would swamp the
 # differences between actions.

@@ -10,7 +10,6 @@ import optax
 from jax import lax
 from jaxtyping import Float, Int, PRNGKeyArray, UInt32
 
-from hybrid_jax.core import checks
 from hybrid_jax.core.components import static
 from hybrid_jax.core.oracle import Faults, Oracle
 from hybrid_jax.families.neural.buffer import ReplayBuffer
@@ -27,6 +26,7 @@ from hybrid_jax.families.neural.sizes import VectorSizes
 from hybrid_jax.maths import threefry
 from hybrid_jax.maths.arrays import Array
 from hybrid_jax.maths.sampling import random_words
+from hybrid_jax.support import checks
 
 MAX_UPDATES, LEARNING_RATE = 10**8, 3e-3
 # By default a log gets an update for each of its transitions, within these limits.

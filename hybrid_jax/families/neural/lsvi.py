@@ -11,7 +11,6 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Bool, Float, Int, PRNGKeyArray
 
-from hybrid_jax.core import checks
 from hybrid_jax.core.components import as_function, static
 from hybrid_jax.core.oracle import Faults, Oracle
 from hybrid_jax.core.policies import Bounds
@@ -28,6 +27,7 @@ from hybrid_jax.families.neural.buffer import (
 )
 from hybrid_jax.families.neural.sizes import VectorSizes
 from hybrid_jax.maths.arrays import Array, Tree, lookup, materialise
+from hybrid_jax.support import checks
 
 #: The sign of the bonus in the estimate, the lower bound and the upper bound.
 SIDES = (0, -1, 1)

@@ -9,10 +9,10 @@ import optax
 from jax import lax
 from jaxtyping import Float, PRNGKeyArray
 
-from hybrid_jax.core import checks
 from hybrid_jax.families.neural.sizes import VectorSizes
 from hybrid_jax.maths import threefry
 from hybrid_jax.maths.arrays import Array
+from hybrid_jax.support import checks
 
 Params = Any
 Layer = tuple[Float[Array, "outputs inputs"], Float[Array, "outputs"]]

@@ -3,11 +3,11 @@
 import jax.numpy as jnp
 from jaxtyping import Float
 
-from hybrid_jax.core import checks
 from hybrid_jax.core.components import static
-from hybrid_jax.core.logs import MAX_HORIZON
 from hybrid_jax.core.spec import NumberedActions
+from hybrid_jax.data.log import MAX_HORIZON
 from hybrid_jax.maths.arrays import Array
+from hybrid_jax.support import checks
 
 LEAST_LOG_ROOM = 2**12
 

@@ -1,22 +1,23 @@
 """What an oracle may know of an environment with vector observations."""
 
 from collections.abc import Iterator
-from typing import Self, cast
+from typing import TYPE_CHECKING, Self, cast
 
 from jaxtyping import Float
 
 from hybrid_jax.core.environment import Environment
 from hybrid_jax.core.layouts import MAX_COUNT, Layout
-from hybrid_jax.core.logs import Log, Observations
 from hybrid_jax.core.oracle import Oracle
-from hybrid_jax.core.stored import StoredEpisodes
+from hybrid_jax.core.stored import StoredEpisodes, label_numbers, narrow
 from hybrid_jax.core.trajectory import Trajectory
-from hybrid_jax.families.neural import stored_log
+from hybrid_jax.data.log import Log
 from hybrid_jax.families.neural.ensemble_q import EnsembleQ
-from hybrid_jax.families.neural.hybrid_q import NeuralHybridQ
 from hybrid_jax.families.neural.sizes import LEAST_LOG_ROOM, VectorSizes
 from hybrid_jax.families.tabular import episodes
 from hybrid_jax.maths.arrays import Array
+
+if TYPE_CHECKING:
+    from hybrid_jax.data.vector_log import VectorLog
 
 # Roughly the arithmetic that a small ensemble spends on one step, to act and to learn.
 STEP_WORK = 50_000
@@ -63,7 +64,8 @@ class VectorSpec(VectorSizes):
         return EnsembleQ()
 
     def greedy_oracle(self) -> Oracle:
-        return NeuralHybridQ()
+        """Fitted Q-iteration: one network, played greedily, with no penalty."""
+        return EnsembleQ(beta=0.0, members=1, conservatism=0.0)
 
     def log_room(self, episodes: int, steps: int | None = None) -> int:
         """A power of two, so that logs of about one size share their compiled programs."""
@@ -74,7 +76,18 @@ class VectorSpec(VectorSizes):
         return self if steps is None else self.replace(log_steps=steps)
 
     def stored_episodes(self, log: Log, env: Environment) -> StoredEpisodes | None:
-        return stored_log.store(cast(Observations, log), self) if log.kind == "vector" else None
+        if log.kind != "vector":
+            return None
+        log = cast("VectorLog", log)
+        if log.n_features != self.n_features:
+            raise ValueError(
+                f"the log's states have {log.n_features:,} features, and the env's observations "
+                f"have {self.n_features:,}"
+            )
+        actions = narrow(label_numbers("action", log.action_labels, self.n_actions))[log.actions]
+        later = narrow(log.steps), log.next_states, log.terminated
+        steps = Trajectory(log.states, actions, log.rewards, None, *later)
+        return StoredEpisodes.of_log(log, steps, self.horizon)
 
     def split_episodes(self, steps: Trajectory) -> Iterator[Trajectory]:
         return episodes.padded(steps, steps.stage, self.horizon)

@@ -9,8 +9,8 @@ import numpy as np
 from jaxtyping import Float
 
 from hybrid_jax.core.oracle import Oracle
-from hybrid_jax.core.surrogate import Surrogate, contest, under
 from hybrid_jax.core.truth import PerAction
+from hybrid_jax.families.surrogate import Surrogate, contest, under
 from hybrid_jax.families.tabular.bernstein import odds_of
 from hybrid_jax.families.tabular.known import KnownMDP, variance
 from hybrid_jax.maths.arrays import Array, Scalar

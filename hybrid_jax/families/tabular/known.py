@@ -4,7 +4,7 @@ import numpy as np
 from jaxtyping import Bool, Float
 
 from hybrid_jax.core.truth import PerAction, Truth
-from hybrid_jax.families.tabular.spec import TabularSpec
+from hybrid_jax.families.tabular.sizes import MDPSizes
 from hybrid_jax.maths.arrays import Array
 from hybrid_jax.maths.planning import occupancy, stage_of
 
@@ -12,7 +12,7 @@ from hybrid_jax.maths.planning import occupancy, stage_of
 class KnownMDP(Truth):
     """A stationary MDP has one stage, and known rewards have no noise."""
 
-    spec: TabularSpec
+    spec: MDPSizes
     transitions: Float[np.ndarray, "stages states actions states"]
     rewards: Float[np.ndarray, "stages states actions"]
     start: Float[np.ndarray, "states"]

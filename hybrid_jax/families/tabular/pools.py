@@ -11,7 +11,6 @@ import numpy as np
 from jax import lax
 from jaxtyping import Bool, Float, Int, PRNGKeyArray
 
-from hybrid_jax.core import checks
 from hybrid_jax.core.behaviors import Behavior
 from hybrid_jax.core.components import overrides, static
 from hybrid_jax.core.edition import Edition, edition
@@ -27,6 +26,7 @@ from hybrid_jax.families.tabular.spec import TabularSpec
 from hybrid_jax.maths import threefry
 from hybrid_jax.maths.arrays import Array, Scalar
 from hybrid_jax.maths.compiler import tuned_jit
+from hybrid_jax.support import checks
 
 # The exploring policy's bonus is min(β/√N, 1), as in the paper's Mountain Car experiment.
 BETA, BONUS_CAP = 0.2, 1.0

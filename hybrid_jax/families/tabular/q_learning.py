@@ -7,13 +7,13 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Float, Int
 
-from hybrid_jax.core import checks
 from hybrid_jax.core.oracle import Oracle
 from hybrid_jax.core.policies import Bounds, Context
 from hybrid_jax.core.trajectory import Trajectory
 from hybrid_jax.families.tabular.bounds import hoeffding_width, return_range
 from hybrid_jax.families.tabular.spec import TabularSpec
 from hybrid_jax.maths.arrays import Array, add_at, lookup
+from hybrid_jax.support import checks
 
 # The sign of the bonus in the estimate, the lower bound and the upper bound.
 SIDES = (0, -1, 1)

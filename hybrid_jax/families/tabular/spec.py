@@ -1,19 +1,22 @@
 """What an oracle may know of a tabular MDP."""
 
 from collections.abc import Iterator
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, cast
 
 from hybrid_jax.core.environment import Environment
 from hybrid_jax.core.layouts import MAX_COUNT, Layout
-from hybrid_jax.core.logs import Log, Transitions
 from hybrid_jax.core.oracle import Oracle
-from hybrid_jax.core.posterior import Sampling
 from hybrid_jax.core.stored import StoredEpisodes
 from hybrid_jax.core.trajectory import Trajectory
+from hybrid_jax.data.log import Log
 from hybrid_jax.families.tabular import episodes, stored_log
 from hybrid_jax.families.tabular.fitted_q import FittedQ
 from hybrid_jax.families.tabular.sizes import MDPSizes
 from hybrid_jax.families.tabular.ucbvi import UCBVI
+from hybrid_jax.oracles.posterior_sampling import Sampling
+
+if TYPE_CHECKING:
+    from hybrid_jax.data.episodic_log import EpisodicLog
 
 
 class TabularSpec(MDPSizes):
@@ -64,7 +67,7 @@ class TabularSpec(MDPSizes):
         return Sampling(UCBVI(confidence=settings["confidence"]))
 
     def stored_episodes(self, log: Log, env: Environment) -> StoredEpisodes | None:
-        return stored_log.store(cast(Transitions, log), env) if log.kind == "episodic" else None
+        return stored_log.store(cast("EpisodicLog", log), env) if log.kind == "episodic" else None
 
     def split_episodes(self, steps: Trajectory) -> Iterator[Trajectory]:
         return episodes.split(steps, self.horizon)

@@ -1,27 +1,26 @@
 """An episodic log as trajectories of a tabular environment."""
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 from jaxtyping import Float
 
 from hybrid_jax.core.environment import Environment, known_truth
-from hybrid_jax.core.logs import Transitions
 from hybrid_jax.core.stored import StoredEpisodes, label_numbers, narrow
 from hybrid_jax.core.trajectory import Trajectory
+from hybrid_jax.families.tabular.known import KnownMDP
+
+if TYPE_CHECKING:
+    from hybrid_jax.data.episodic_log import EpisodicLog
 
 Probabilities = Float[np.ndarray, "stages states actions states"]
 
 
-def store(log: Transitions, env: Environment) -> StoredEpisodes:
+def store(log: "EpisodicLog", env: Environment) -> StoredEpisodes:
     spec = env.spec
     # A model may have one state more than its log, for all terminations to lead to.
     states = label_numbers("state", log.state_labels, spec.n_states, spare=spec.has_endings)
     actions = label_numbers("action", log.action_labels, spec.n_actions)
-    if (longest := int(log.steps.max()) + 1) > spec.horizon:
-        raise ValueError(
-            f"the log has an episode of {longest:,} steps, and the env's horizon is "
-            f"{spec.horizon:,}: raise the horizon, or cut the log with "
-            f"log.take(log.steps < {spec.horizon})"
-        )
     if log.terminated.any() and not spec.has_endings:
         raise ValueError(
             "the log has terminated episodes, and the env has no terminations: give the env its "
@@ -36,16 +35,17 @@ def store(log: Transitions, env: Environment) -> StoredEpisodes:
         next_observation=narrow(states)[log.next_states],
         terminated=log.terminated,
     )
-    if (transitions := getattr(known_truth(env), "transitions", None)) is not None:
+    stored = StoredEpisodes.of_log(log, steps, spec.horizon)
+    if isinstance(truth := known_truth(env), KnownMDP):
         if (tuple(states), tuple(actions)) != (log.state_labels, log.action_labels):
-            _check_order(log, steps, transitions)
+            _check_order(log, steps, truth.transitions)
         if spec.has_endings:
-            _check_terminations(log, steps, transitions, spec.horizon)
-    return StoredEpisodes.of(steps, np.bincount(log.episodes), longest)
+            _check_terminations(log, steps, truth.transitions, spec.horizon)
+    return stored
 
 
 def _check_terminations(
-    log: Transitions, steps: Trajectory, model: Probabilities, horizon: int
+    log: "EpisodicLog", steps: Trajectory, model: Probabilities, horizon: int
 ) -> None:
     """Refuse the two usual mistakes, and no more: a log may come from an environment that has
     changed."""
@@ -67,7 +67,7 @@ def _check_terminations(
         )
 
 
-def _check_order(log: Transitions, steps: Trajectory, model: Probabilities) -> None:
+def _check_order(log: "EpisodicLog", steps: Trajectory, model: Probabilities) -> None:
     """Numbering labels by their places is a guess, which an impossible transition proves wrong."""
     stage = steps.stage if len(model) > 1 else 0
     probability = model[stage, steps.observation, steps.action, steps.next_observation]

@@ -8,10 +8,9 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Float, PRNGKeyArray
 
-from hybrid_jax.core import checks
+from hybrid_jax.agents.numpy_agent import Model
 from hybrid_jax.core.agent import Propensity, exact_propensity
 from hybrid_jax.core.components import overrides
-from hybrid_jax.core.numpy_agent import Model
 from hybrid_jax.core.oracle import Faults
 from hybrid_jax.core.policies import Bounds, Context, Policy, Rule
 from hybrid_jax.core.serving import Term, Totals
@@ -24,6 +23,7 @@ from hybrid_jax.families.tabular.psrl import sample_model
 from hybrid_jax.families.tabular.sizes import MDPSizes
 from hybrid_jax.maths.arrays import Array, Scalar, namespace
 from hybrid_jax.maths.choice import Preference
+from hybrid_jax.support import checks
 
 
 class UCBVIState(NamedTuple):

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 from jaxtyping import Float, Int
 
-from hybrid_jax.core import checks
-from hybrid_jax.core.files import StrPath
 from hybrid_jax.maths.disk_cache import keeping_programs
 from hybrid_jax.paper.movielens.completion import complete, held_out_rmse
 from hybrid_jax.paper.movielens.download import fetch_movielens
 from hybrid_jax.paper.movielens.nonnegative import factorise
 from hybrid_jax.paper.movielens.ratings import MAX_STARS, read_ratings
+from hybrid_jax.support import checks
+from hybrid_jax.support.atomic import StrPath
 
 N_FACTORS = 3
 MIN_RATINGS = 5  # so that a fifth can be held out

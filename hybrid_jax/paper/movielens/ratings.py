@@ -8,12 +8,12 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float, Int
 
-from hybrid_jax.core.files import StrPath
-from hybrid_jax.data.names import ARM
+from hybrid_jax.data.column_names import ARM
 from hybrid_jax.data.tables.cells import Request
 from hybrid_jax.data.tables.columns import Need, complete, numbers
 from hybrid_jax.data.tables.table import Table, read_table
 from hybrid_jax.paper.movielens.locate import ratings_file
+from hybrid_jax.support.atomic import StrPath
 
 MAX_STARS = 5.0
 MAX_RATINGS = 2_000_000

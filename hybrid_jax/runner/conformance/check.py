@@ -10,8 +10,8 @@ from hybrid_jax.core.recorded import as_behavior, prepare
 from hybrid_jax.maths.compiler import precision
 from hybrid_jax.maths.disk_cache import keeping_programs
 from hybrid_jax.runner.conformance.fields import check_fields
+from hybrid_jax.runner.conformance.plays import check_values
 from hybrid_jax.runner.conformance.traces import check_environment, check_oracle
-from hybrid_jax.runner.conformance.values import check_values
 from hybrid_jax.runner.settings import as_dtype
 
 

@@ -9,8 +9,8 @@ import numpy as np
 
 from hybrid_jax.core.components import Component
 from hybrid_jax.core.records import as_numbers, describe
-from hybrid_jax.core.warn import warn
 from hybrid_jax.runner.conformance.method import Method
+from hybrid_jax.support.warn import warn
 
 
 def check_fields(component: Component) -> None:

@@ -4,9 +4,9 @@ import jax
 import numpy as np
 from jaxtyping import PRNGKeyArray
 
-from hybrid_jax.core import checks
 from hybrid_jax.core.components import static
-from hybrid_jax.families.linear.environments.base import DrawnBandit, FeatureDraw, unit_vectors
+from hybrid_jax.families.linear.environments.bandits import DrawnBandit, FeatureDraw, unit_vectors
+from hybrid_jax.support import checks
 
 
 class FreshLinearBandit(DrawnBandit):

@@ -8,10 +8,10 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Float, PRNGKeyArray
 
-from hybrid_jax.core import checks
 from hybrid_jax.core.components import derived
-from hybrid_jax.families.linear.environments.base import DrawnBandit, FeatureDraw
+from hybrid_jax.families.linear.environments.bandits import DrawnBandit, FeatureDraw
 from hybrid_jax.maths.arrays import Array, namespace
+from hybrid_jax.support import checks
 
 # The gap is an average over this many points, spread evenly on a golden-angle spiral.
 TEST_POINTS = 2048

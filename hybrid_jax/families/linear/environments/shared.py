@@ -5,11 +5,11 @@ from typing import Self
 import numpy as np
 from jaxtyping import Float, Int
 
-from hybrid_jax.core import checks
-from hybrid_jax.core.recipes import Seed, random_source
-from hybrid_jax.families.linear.environments.base import TableBandit, unit_vectors
+from hybrid_jax.families.linear.environments.bandits import TableBandit, unit_vectors
 from hybrid_jax.families.linear.spec import LinearSpec
+from hybrid_jax.families.recipes import Seed, random_source
 from hybrid_jax.maths.arrays import Array, lookup, namespace
+from hybrid_jax.support import checks
 
 
 class LinearBandit(TableBandit):

@@ -7,13 +7,13 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jaxtyping import Bool, Float, Int, PRNGKeyArray
 
-from hybrid_jax.core import checks
 from hybrid_jax.core.components import static
-from hybrid_jax.families.neural.environments.base import Step, StepEnvironment
+from hybrid_jax.families.neural.environments.step import Step, StepEnvironment
 from hybrid_jax.families.neural.spec import VectorSpec
 from hybrid_jax.families.tabular.environments.mountain_car import FLAG, START_RANGE, drive
 from hybrid_jax.maths import threefry
 from hybrid_jax.maths.arrays import Array
+from hybrid_jax.support import checks
 
 State = Float[Array, "d"]
 

@@ -7,13 +7,13 @@ import numpy as np
 import scipy
 from jaxtyping import Float, Int, PRNGKeyArray
 
-from hybrid_jax.core import checks
 from hybrid_jax.core.components import derived, static
-from hybrid_jax.families.neural.environments.base import Step, StepEnvironment
 from hybrid_jax.families.neural.environments.rollout import Observation
+from hybrid_jax.families.neural.environments.step import Step, StepEnvironment
 from hybrid_jax.families.neural.spec import VectorSpec
 from hybrid_jax.maths import threefry
 from hybrid_jax.maths.arrays import Array, lookup
+from hybrid_jax.support import checks
 
 DEAD, N_HIDDEN = 2, 3
 NOISE, CONSOLATION = 0.1, 0.1

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
-from hybrid_jax.core import checks
+from hybrid_jax.support import checks
 
 # Sparse counts pay from about so many states, if none leads to more than this fraction of them.
 SPARSE_STATES, SPARSE_SHARE = 100, 0.25

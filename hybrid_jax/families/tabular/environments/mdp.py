@@ -9,14 +9,13 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Bool, Float, Int, PRNGKeyArray
 
-from hybrid_jax.core import checks
 from hybrid_jax.core.behaviors import Behavior
 from hybrid_jax.core.components import derived, static
 from hybrid_jax.core.environment import Environment
-from hybrid_jax.core.logs import MAX_HORIZON
-from hybrid_jax.core.recipes import Seed, flat_dirichlet, random_source
 from hybrid_jax.core.trajectory import Trajectory
 from hybrid_jax.core.truth import PerAction
+from hybrid_jax.data.log import MAX_HORIZON
+from hybrid_jax.families.recipes import Seed, flat_dirichlet, random_source
 from hybrid_jax.families.tabular.spec import TabularSpec
 from hybrid_jax.families.tabular.truth import TabularTruth
 from hybrid_jax.maths import threefry
@@ -29,6 +28,7 @@ from hybrid_jax.maths.planning import (
     policy_values,
 )
 from hybrid_jax.maths.sampling import is_distribution, pick, random_words, thresholds, to_uniform
+from hybrid_jax.support import checks
 
 #: Uniform numbers, for the state at each step and the one after the last, and the reward noise.
 TabularDraw = tuple[Float[Array, "*episodes horizon+1"], Float[Array, "*episodes horizon"] | None]

@@ -8,7 +8,6 @@ import numpy as np
 from jax import lax
 from jaxtyping import Float, Int, PRNGKeyArray
 
-from hybrid_jax.core import checks
 from hybrid_jax.core.behaviors import Behavior
 from hybrid_jax.core.components import static
 from hybrid_jax.core.environment import GAP_DRAWS, Environment
@@ -17,6 +16,7 @@ from hybrid_jax.families.tabular.spec import TabularSpec
 from hybrid_jax.maths import threefry
 from hybrid_jax.maths.arrays import Array, lookup, materialise
 from hybrid_jax.maths.sampling import is_distribution, pick, thresholds
+from hybrid_jax.support import checks
 
 LEFT_WALL, RIGHT_WALL, FLAG = -1.2, 0.6, 0.5
 MAX_SPEED, FORCE, GRAVITY = 0.07, 0.001, 0.0025

@@ -11,17 +11,17 @@ from typing import Any
 
 import numpy as np
 
-from hybrid_jax.core.logs import Label
 from hybrid_jax.data import values
-from hybrid_jax.data.arrays import id_array
+from hybrid_jax.data.bandit_log import MAX_ARMS, BanditLog
+from hybrid_jax.data.column_names import ARM
 from hybrid_jax.data.encoding import MAX_FEATURES
+from hybrid_jax.data.from_arrays import id_array
 from hybrid_jax.data.interactions import described
+from hybrid_jax.data.label_checks import ARMS_WAY_OUT, refuse_odd_labels
 from hybrid_jax.data.labels import MISSING, Coded, Places, index_labels
 from hybrid_jax.data.live_rows import ArmColumn
-from hybrid_jax.data.log import MAX_ARMS, BanditLog
+from hybrid_jax.data.log import Label
 from hybrid_jax.data.menus import Listed, Menus, sparse_values
-from hybrid_jax.data.mistakes import ARMS_WAY_OUT, refuse_odd_labels
-from hybrid_jax.data.names import ARM
 from hybrid_jax.data.read_arms import read_attributes
 from hybrid_jax.data.roles import Roles
 from hybrid_jax.data.tables.cells import Request

@@ -20,17 +20,17 @@ from hybrid_jax.auditing.fit.simulated_bandits import Bandits
 from hybrid_jax.auditing.phrases import count
 from hybrid_jax.auditing.read import recent_rows, with_intercept
 from hybrid_jax.choosing.bandits import choose
-from hybrid_jax.core.checks import listing
-from hybrid_jax.core.logs import some_rows
-from hybrid_jax.core.warn import collected, warn
 from hybrid_jax.data import row_order
-from hybrid_jax.data.log import BanditLog
+from hybrid_jax.data.bandit_log import BanditLog
+from hybrid_jax.data.log import some_rows
 from hybrid_jax.families.linear.environments.disjoint import DisjointBandit
-from hybrid_jax.families.linear.fitted import BanditPosterior
+from hybrid_jax.families.linear.posterior import BanditPosterior
 from hybrid_jax.families.linear.spec import LinearSpec
 from hybrid_jax.live.learner import Learner
 from hybrid_jax.maths.arrays import chunks
 from hybrid_jax.maths.choice import among, at
+from hybrid_jax.support.checks import listing
+from hybrid_jax.support.warn import collected, warn
 
 MODEL_CONTEXTS, PILOT_CONTEXTS = 500, 200
 ARMS_ALIKE = "The arms may all be equal, as far as the log shows. There would then be no regret."

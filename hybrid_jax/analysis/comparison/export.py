@@ -9,7 +9,7 @@ from typing import Any
 
 import pandas as pd
 
-from hybrid_jax.core.files import atomic_path
+from hybrid_jax.support.atomic import atomic_path
 
 LATEX = {
     **{symbol: rf"\{symbol}" for symbol in "&%$#_{}"},

@@ -8,13 +8,13 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Int
 
-from hybrid_jax.core import checks
 from hybrid_jax.core.components import static
 from hybrid_jax.core.layouts import MAX_COUNT
 from hybrid_jax.core.spec import Spec
 from hybrid_jax.core.trajectory import Trajectory
 from hybrid_jax.core.wrappers import Wrapper, WrapperState
 from hybrid_jax.maths.arrays import IN_RANGE, Array, lookup
+from hybrid_jax.support import checks
 
 DTYPES: dict[str, Any] = {"floats": float, "integers": "int32", "booleans": bool}
 

@@ -4,9 +4,9 @@ import jax
 import numpy as np
 from jaxtyping import Float, PRNGKeyArray
 
-from hybrid_jax.core import checks
 from hybrid_jax.maths.arrays import Array
 from hybrid_jax.maths.sampling import as_key, is_key
+from hybrid_jax.support import checks
 
 Seed = int | PRNGKeyArray
 

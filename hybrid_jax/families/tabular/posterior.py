@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
-from hybrid_jax.core.logs import Transitions
 from hybrid_jax.core.trajectory import Trajectory
+from hybrid_jax.data.episodic_log import EpisodicLog
 from hybrid_jax.families.tabular import counts
 from hybrid_jax.families.tabular.environments.mdp import TabularMDP
 from hybrid_jax.families.tabular.spec import TabularSpec
@@ -32,7 +32,7 @@ class MDPPosterior:
     """
 
     def __init__(
-        self, log: Transitions, horizon: int, stationary: bool, terminal: Bool[np.ndarray, " S"]
+        self, log: EpisodicLog, horizon: int, stationary: bool, terminal: Bool[np.ndarray, " S"]
     ) -> None:
         n_states, n_actions = len(terminal), len(log.action_labels)
         self.terminal = terminal
@@ -81,10 +81,10 @@ class MDPPosterior:
         self._error = np.sqrt(squares) / (self.visits + 1)
 
     @classmethod
-    def of(cls, log: Transitions, horizon: int, stationary: bool, **_: object) -> "MDPPosterior":
+    def of(cls, log: EpisodicLog, horizon: int, stationary: bool, **_: object) -> "MDPPosterior":
         return cls(log, horizon, stationary, terminal_states(log))
 
-    def steps(self, log: Transitions) -> Trajectory:
+    def steps(self, log: EpisodicLog) -> Trajectory:
         """A log in the model's states, without the steps past the horizon."""
         following = log.next_states
         if len(self.terminal) > len(log.state_labels):
@@ -144,7 +144,7 @@ class MDPPosterior:
         )
 
 
-def terminal_states(log: Transitions) -> Bool[np.ndarray, " S"]:
+def terminal_states(log: EpisodicLog) -> Bool[np.ndarray, " S"]:
     """Which states end an episode on arrival.
 
     If some state ends an episode at one time and not at another, terminations go to one more state.

@@ -5,7 +5,6 @@ from typing import Any, cast
 import jax.numpy as jnp
 from jaxtyping import Int, PRNGKeyArray
 
-from hybrid_jax.core import checks
 from hybrid_jax.core.agent import Agent
 from hybrid_jax.core.edition import is_built_in
 from hybrid_jax.core.layouts import MAX_COUNT
@@ -17,6 +16,7 @@ from hybrid_jax.core.wrappers import Default, Wrapper, WrapperState
 from hybrid_jax.maths.arrays import Array
 from hybrid_jax.maths.choice import best, with_epsilon
 from hybrid_jax.maths.compiler import when
+from hybrid_jax.support import checks
 
 
 class Uniform(Oracle[Spec, tuple[()]]):

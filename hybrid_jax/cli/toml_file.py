@@ -16,9 +16,9 @@ from pathlib import Path
 from typing import Any
 
 import hybrid_jax as hj
-from hybrid_jax.cli.arrays import load_array
-from hybrid_jax.core import checks
+from hybrid_jax.cli.npy_files import load_array
 from hybrid_jax.core.components import numbered
+from hybrid_jax.support import checks
 
 MAX_BYTES = 20_000_000
 MAX_SWEEP = 10_000

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from hybrid_jax.core import checks
 from hybrid_jax.core.components import by_label, numbered
 from hybrid_jax.core.oracle import Oracle
 from hybrid_jax.core.wrappers import Wrapper
+from hybrid_jax.support import checks
 
 Item = TypeVar("Item")
 Name = str | float

@@ -8,14 +8,14 @@ import pandas as pd
 from jaxtyping import Bool, Float, Int
 from scipy.sparse import csr_array
 
-from hybrid_jax.core import checks
-from hybrid_jax.core.logs import Label
-from hybrid_jax.data import episodes as sequences
+from hybrid_jax.data import episode_order as sequences
 from hybrid_jax.data.encoding import Encoding, Number
 from hybrid_jax.data.labels import Coded, Places, as_label, index_labels
+from hybrid_jax.data.log import Label
 from hybrid_jax.data.menus import Listed, Menus
 from hybrid_jax.data.series_order import first_index, refuse_other_orders
 from hybrid_jax.data.values import seconds
+from hybrid_jax.support import checks
 
 Where = Callable[[int], str]
 

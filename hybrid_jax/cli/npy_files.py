@@ -10,7 +10,7 @@ from typing import IO
 import numpy as np
 from numpy.lib import format as npy
 
-from hybrid_jax.core import checks
+from hybrid_jax.support import checks
 
 REFERENCE = re.compile(r"(?P<single>.+\.npy)|(?P<archive>.+\.npz)(:(?P<name>.+))?", re.IGNORECASE)
 

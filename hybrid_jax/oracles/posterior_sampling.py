@@ -5,15 +5,15 @@ from typing import Any, cast
 import jax
 from jaxtyping import PRNGKeyArray
 
-from hybrid_jax.core import checks
+from hybrid_jax.agents.numpy_agent import Model, NumPyAgent
 from hybrid_jax.core.agent import Agent
 from hybrid_jax.core.edition import has_own_code
-from hybrid_jax.core.numpy_agent import Model, NumPyAgent
 from hybrid_jax.core.oracle import Oracle
 from hybrid_jax.core.policies import Policy, Rule
 from hybrid_jax.core.serving import Traits
 from hybrid_jax.core.spec import Spec
 from hybrid_jax.core.wrappers import Forwarding, Wrapper
+from hybrid_jax.support import checks
 
 
 class Sampling(Wrapper[Spec]):

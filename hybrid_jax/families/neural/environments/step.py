@@ -7,7 +7,6 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Bool, Float, Int, PRNGKeyArray, UInt32
 
-from hybrid_jax.core import checks
 from hybrid_jax.core.behaviors import Behavior
 from hybrid_jax.core.components import static
 from hybrid_jax.core.environment import Environment, Measures, Numbers
@@ -21,6 +20,7 @@ from hybrid_jax.families.neural.environments.rollout import (
 from hybrid_jax.families.neural.spec import VectorSpec
 from hybrid_jax.maths import threefry
 from hybrid_jax.maths.arrays import Array
+from hybrid_jax.support import checks
 
 #: The data of an episode's key.
 Draw = UInt32[Array, "*episodes words"]

@@ -13,13 +13,14 @@ import numpy as np
 from jaxtyping import Float
 from scipy.special import softmax
 
-from hybrid_jax.core import checks
-from hybrid_jax.core.logs import Decisions, some_rows
 from hybrid_jax.core.trajectory import Trajectory
+from hybrid_jax.data.bandit_log import BanditLog
+from hybrid_jax.data.log import some_rows
 from hybrid_jax.families.linear import ridge
 from hybrid_jax.families.linear.environments.disjoint import DisjointBandit
 from hybrid_jax.families.linear.thompson import drawn_theta
 from hybrid_jax.maths.sums import Sum
+from hybrid_jax.support import checks
 
 MAX_ENTRIES = 20_000_000  # arms × features²
 # How far arms may differ, in units of the noise. The prior over these is half-Cauchy.
@@ -28,7 +29,7 @@ SPREADS = np.geomspace(1e-3, 1e4, 57)
 CLEAR_ODDS = 20
 
 
-def pulls(log: Decisions) -> Iterator[Trajectory]:
+def pulls(log: BanditLog) -> Iterator[Trajectory]:
     """The log in batches."""
     return (Trajectory.pulls(*batch) for batch in log.batches())
 
@@ -46,7 +47,7 @@ class Pooling(NamedTuple):
 class BanditPosterior:
     """Models of a bandit log, over the contexts of the given rows."""
 
-    def __init__(self, log: Decisions, contexts: Float[np.ndarray, "contexts d"]) -> None:
+    def __init__(self, log: BanditLog, contexts: Float[np.ndarray, "contexts d"]) -> None:
         n_arms, d = len(log.arms), log.n_features
         if n_arms * d**2 > MAX_ENTRIES:
             raise ValueError(
@@ -66,7 +67,7 @@ class BanditPosterior:
 
     @classmethod
     def of(
-        cls, log: Decisions, random: np.random.Generator, max_contexts: int, **_: object
+        cls, log: BanditLog, random: np.random.Generator, max_contexts: int, **_: object
     ) -> "BanditPosterior":
         """Over the contexts of at most so many random rows."""
         checks.shape(max_contexts=min(max_contexts, len(log.rewards)), arms=len(log.arms))
@@ -110,7 +111,7 @@ class BanditPosterior:
         return DisjointBandit(self.contexts, theta, self._scale * float(np.sqrt(3 * noise)))
 
 
-def _sizes(log: Decisions) -> Float[np.ndarray, " d"]:
+def _sizes(log: BanditLog) -> Float[np.ndarray, " d"]:
     """Each feature's root mean square, or 1 if that is 0."""
     squares = sum((features**2).sum(axis=0) for features, _, _ in log.batches())
     return np.where(squares, np.sqrt(squares / len(log.rewards)), 1.0)

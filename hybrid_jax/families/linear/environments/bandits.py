@@ -5,7 +5,6 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Float, Int, PRNGKeyArray
 
-from hybrid_jax.core import checks
 from hybrid_jax.core.behaviors import Behavior
 from hybrid_jax.core.components import derived
 from hybrid_jax.core.edition import is_built_in
@@ -25,6 +24,7 @@ from hybrid_jax.maths.sampling import (
     thresholds,
     to_uniform,
 )
+from hybrid_jax.support import checks
 
 ContextDraw = tuple[Int[Array, "*episodes"], Float[Array, "*episodes"]]
 FeatureDraw = tuple[Float[Array, "*episodes d arms"], Float[Array, "*episodes"]]

@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Bool, Int
 
-from hybrid_jax.core import checks
-from hybrid_jax.core.logs import Label
+from hybrid_jax.data.log import Label
 from hybrid_jax.data.terminations import time_limit_mistake
+from hybrid_jax.support import checks
 
 FRACTION = re.compile(r"[\[(][-+\d.,eE\s\[\]()]*\.\d*[1-9]")
 

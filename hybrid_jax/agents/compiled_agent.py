@@ -12,6 +12,7 @@ import numpy as np
 from jax import lax
 from jaxtyping import Float, Int, PRNGKeyArray, UInt32
 
+from hybrid_jax.agents.numpy_agent import Model
 from hybrid_jax.core.agent import DRAWS, Agent, Propensity, exact_propensity, sampled_propensity
 from hybrid_jax.core.calls import (
     all_faults,
@@ -22,7 +23,6 @@ from hybrid_jax.core.calls import (
 )
 from hybrid_jax.core.components import overrides
 from hybrid_jax.core.edition import Edition, edition, is_built_in
-from hybrid_jax.core.numpy_agent import Model
 from hybrid_jax.core.oracle import Faults, Oracle, checked_bounds
 from hybrid_jax.core.policies import Bounds, Context, Greedy, Policy, Rule
 from hybrid_jax.core.serving import SpecT, StateT

@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Float
 
-from hybrid_jax.core.logs import Label
 from hybrid_jax.data import values
 from hybrid_jax.data.labels import Coded, meanings, untyped
+from hybrid_jax.data.log import Label
 from hybrid_jax.data.tables.columns import NESTED, nested_advice
 
 AMOUNT = r"[-+−~<>]? ?[.,]?\d[\d.,' ]*"

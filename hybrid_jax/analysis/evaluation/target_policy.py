@@ -8,10 +8,10 @@ import pandas as pd
 from jaxtyping import Float, Int
 
 from hybrid_jax.analysis.evaluation.alignment import in_row_order
-from hybrid_jax.core import checks
-from hybrid_jax.core.checks import listing
+from hybrid_jax.data.bandit_log import BanditLog
 from hybrid_jax.data.labels import index_labels
-from hybrid_jax.data.log import BanditLog
+from hybrid_jax.support import checks
+from hybrid_jax.support.checks import listing
 
 Probabilities = Callable[[Int[np.ndarray, " rows"]], Float[np.ndarray, "rows arms"]]
 FORMS = (

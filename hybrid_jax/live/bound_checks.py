@@ -11,9 +11,9 @@ from jaxtyping import Float
 from hybrid_jax.core.agent import Agent
 from hybrid_jax.core.records import Json
 from hybrid_jax.core.trajectory import Trajectory
-from hybrid_jax.core.warn import warn
 from hybrid_jax.live.features import Features
 from hybrid_jax.live.history import SAMPLE_ROWS, History, no_rows
+from hybrid_jax.support.warn import warn
 
 WIDENED = (
     "the model misses a pattern in the rewards, so the bounds were widened to hold it. A model "

@@ -13,14 +13,14 @@ from hybrid_jax.auditing.fit.case import AuditSettings, Case, Diagnosis, RatedAc
 from hybrid_jax.auditing.phrases import count
 from hybrid_jax.auditing.read import OTHER_STATES, trim_episodes
 from hybrid_jax.choosing import markov
-from hybrid_jax.core.logs import some_rows
-from hybrid_jax.core.warn import collected
-from hybrid_jax.data.log import EpisodicLog
+from hybrid_jax.data.episodic_log import EpisodicLog
+from hybrid_jax.data.log import some_rows
 from hybrid_jax.families.tabular.environments.mdp import TabularMDP
-from hybrid_jax.families.tabular.fitted import MDPPosterior, terminal_states
+from hybrid_jax.families.tabular.posterior import MDPPosterior, terminal_states
 from hybrid_jax.families.tabular.spec import TabularSpec
 from hybrid_jax.live.tabular import TabularLearner
 from hybrid_jax.maths.planning import occupancy
+from hybrid_jax.support.warn import collected
 
 # With a larger fraction of episodes cut short, the logged returns understate the logger's value.
 MOST_CUT_SHORT = 0.05

@@ -5,8 +5,8 @@ import unicodedata
 from collections.abc import Sequence
 from functools import lru_cache
 
-from hybrid_jax.core import checks
-from hybrid_jax.core.checks import listing
+from hybrid_jax.support import checks
+from hybrid_jax.support.checks import listing
 
 #: Stands for any arm's label in a pattern of names, such as "price_{arm}".
 ARM = "{arm}"

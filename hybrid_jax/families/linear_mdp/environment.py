@@ -5,18 +5,18 @@ from typing import Any, Self
 
 from jaxtyping import Float, PRNGKeyArray
 
-from hybrid_jax.core import checks
 from hybrid_jax.core.behaviors import Behavior
 from hybrid_jax.core.components import derived
 from hybrid_jax.core.environment import Environment
 from hybrid_jax.core.policies import Policy
-from hybrid_jax.core.recipes import Seed, flat_dirichlet, random_source
 from hybrid_jax.core.trajectory import Trajectory
 from hybrid_jax.core.truth import PerAction
 from hybrid_jax.families.linear_mdp.coverage import LinearMDPTruth
 from hybrid_jax.families.linear_mdp.spec import LinearMDPSpec
+from hybrid_jax.families.recipes import Seed, flat_dirichlet, random_source
 from hybrid_jax.families.tabular.environments.mdp import TabularDraw, TabularMDP
 from hybrid_jax.maths.arrays import Array, namespace
+from hybrid_jax.support import checks
 
 
 class LinearMDP(Environment[LinearMDPSpec, TabularDraw]):

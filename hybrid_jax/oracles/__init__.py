@@ -1,0 +1,1 @@
+"""Oracles that suit every family: baselines, late feedback and posterior sampling."""
