@@ -28,8 +28,8 @@ TOPICS = {
 }
 # Whatever the manual shows stays supported, and these are the package's own.
 INTERNAL = (
-    "plan estimate agent features_for has_intercept checked_horizon of pay limits possible_means "
-    "offers pulled pulls contents"
+    "plan estimate agent features_for has_intercept checked_horizon of reward limits "
+    "possible_means offers pulled pulls contents"
 )
 UNCALLED = ("NumericalError", "DataWarning", "BanditLog", "EpisodicLog", "VectorLog")
 HEADING = """# API reference

@@ -36,7 +36,7 @@ from .families.linear.environments.shared import LinearBandit as LinearBandit
 from .families.linear.linucb import LinUCB as LinUCB
 from .families.linear.spec import LinearSpec as LinearSpec
 from .families.linear_mdp.environment import LinearMDP as LinearMDP
-from .families.linear_mdp.lsvi import LSVIUCB as LSVIUCB
+from .families.linear_mdp.lsvi_ucb import LSVIUCB as LSVIUCB
 from .families.logistic.bandit import LogisticBandit as LogisticBandit
 from .families.logistic.logistic_ucb import LogisticUCB as LogisticUCB
 from .families.neural.cloning import BehaviorCloning as BehaviorCloning

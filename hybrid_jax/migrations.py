@@ -5,20 +5,21 @@ trials.
 """
 
 import re
+import zipfile
 from collections.abc import Mapping
-from typing import TypeVar
 
 import numpy as np
 
 from hybrid_jax.core.components import Component
 from hybrid_jax.core.records import Json
+from hybrid_jax.maths.arrays import Tree
 
-Tree = TypeVar("Tree")
 Arrays = dict[str, np.ndarray]
 
 #: Settings that came after files were first stored, with the value that such a file means.
 LATER_SETTINGS: dict[str, dict[str, Json]] = {
     "LinUCB": {"reward_range": None, "half_life": None, "select_features": False},
+    "LSVIUCB": {"confidence": 0.95, "discount": 0.99, "buffer_size": 100_000},
     "LogisticUCB": {"max_bias": None, "half_life": None, "select_features": False},
     "PosteriorSampling": {"reward_range": None, "model": None, "spread": 1.0},
 }
@@ -45,31 +46,14 @@ LOGISTIC = [
 WEIGHTED = [(r"(log\.|log_rows|online_rows|reviewed|due|trust)", r"weights.\1")]
 
 
-def described(saved: Json) -> Json:
+def with_later_settings(saved: Json) -> Json:
     """Components as they were described, with the settings that came later."""
     if isinstance(saved, list):
-        return list(map(described, saved))
+        return list(map(with_later_settings, saved))
     if not isinstance(saved, dict):
         return saved
     later = LATER_SETTINGS.get(str(saved.get("type")), {})
-    return later | {name: described(part) for name, part in saved.items()}
-
-
-def with_fixed_ridge(value: Tree, saved: Json) -> Tree:
-    """Learners before format 3, and folders of format 1, had ridge=1 by default, and keep it.
-
-    >>> import hybrid_jax as hj
-    >>> with_fixed_ridge(hj.LinUCB(), {"type": "LinUCB", "beta": None, "ridge": 1.0})
-    LinUCB(ridge=1)
-    """
-    if not isinstance(value, Component) or not isinstance(saved, dict):
-        return value
-    own = value._arguments()
-    changes = {name: with_fixed_ridge(part, saved.get(name)) for name, part in own.items()}
-    if own.get("ridge", 0) is None and saved.get("ridge") == 1:
-        changes["ridge"] = 1.0
-    changes = {name: new for name, new in changes.items() if new is not own[name]}
-    return value.replace(**changes) if changes else value
+    return later | {name: with_later_settings(part) for name, part in saved.items()}
 
 
 def state(old: Mapping[str, np.ndarray], blank: Mapping[str, np.ndarray]) -> Arrays:
@@ -103,14 +87,31 @@ def folder_sizes(saved: Json) -> dict[str, tuple[int, ...]]:
     return {name: tuple(np.ravel(sizes).tolist()) for name, sizes in saved.items()}
 
 
+def run_settings(manifest: Json, oracles: tuple[Tree, ...], has_dtype: bool) -> dict[str, Json]:
+    """What a call leaves open, as it was decided when a folder of format 1 was begun."""
+    saved, changes = manifest["settings"], dict[str, Json]()
+    if manifest["format_version"] == 1:
+        if not has_dtype and saved["dtype"] == "float32":
+            changes["dtype"] = saved["dtype"]
+        if len(saved["oracles"]) == len(oracles):
+            changes["oracles"] = tuple(map(_with_fixed_ridge, oracles, saved["oracles"]))
+    return changes
+
+
 def learner_settings(saved: Json) -> Json:
     kind = {"tabular": "episodic"}.get(saved["kind"], str(saved["kind"]))
     if saved["version"] < 4:
         # Every learner had a seed, by default 0, which shows in the generator's increment.
         is_default = saved["random"]["state"]["inc"] == np.random.PCG64(0).state["state"]["inc"]
-        saved = saved | {"holds_rows": False, "n_ids": 0, "snapshots": []}
+        saved = {"journal": {"counts": {}, "entries": []}} | saved
+        saved |= {"holds_rows": False, "n_ids": 0, "snapshots": []}
         saved["random"] = None if is_default else saved["random"]
-    return saved | {"kind": kind, "oracle": described(saved["oracle"])}
+    return saved | {"kind": kind, "oracle": with_later_settings(saved["oracle"])}
+
+
+def learner_oracle(saved: Json, oracle: Tree) -> Tree:
+    """The oracle that a user passed in for this file."""
+    return _with_fixed_ridge(oracle, saved["oracle"]) if saved["version"] < 3 else oracle
 
 
 def learner(saved: Json, old: Arrays, blank: Mapping[str, np.ndarray]) -> Arrays:
@@ -124,7 +125,31 @@ def learner(saved: Json, old: Arrays, blank: Mapping[str, np.ndarray]) -> Arrays
             fixed = {"follows": False, "has_ended": True, "extremes": old["reward_range"]}
             history |= {f"history.{name}": np.array(part) for name, part in fixed.items()}
         old |= history
-    return state(old | {"ids": blank["ids"]}, blank)
+    no_rows = {path: part for path, part in blank.items() if path.startswith("journal.")}
+    return state(no_rows | old | {"ids": blank["ids"]}, blank)
+
+
+def journal(saved: Json, arrays: Arrays, archive: zipfile.ZipFile) -> Json:
+    """Copies of a file that names no writers know each other by its contents."""
+    origin = "-".join(f"{member.CRC:x}" for member in archive.infolist())
+    return saved | {"counts": saved["counts"] or {origin: int(arrays["rows"])}}
+
+
+def _with_fixed_ridge(value: Tree, saved: Json) -> Tree:
+    """Learners before format 3, and folders of format 1, had ridge=1 by default, and keep it.
+
+    >>> import hybrid_jax as hj
+    >>> _with_fixed_ridge(hj.LinUCB(), {"type": "LinUCB", "beta": None, "ridge": 1.0})
+    LinUCB(ridge=1)
+    """
+    if not isinstance(value, Component) or not isinstance(saved, dict):
+        return value
+    own = value._arguments()
+    changes = {name: _with_fixed_ridge(part, saved.get(name)) for name, part in own.items()}
+    if own.get("ridge", 0) is None and saved.get("ridge") == 1:
+        changes["ridge"] = 1.0
+    changes = {name: new for name, new in changes.items() if new is not own[name]}
+    return value.replace(**changes) if changes else value
 
 
 def _learner_1(saved: Json, old: Arrays, blank: Mapping[str, np.ndarray]) -> Arrays:

@@ -21,8 +21,8 @@ from hybrid_jax.core.calls import (
     first_state,
     pointing_to_conformance,
 )
-from hybrid_jax.core.components import overrides
-from hybrid_jax.core.edition import Edition, edition, is_built_in
+from hybrid_jax.core.components import is_built_in, overrides
+from hybrid_jax.core.edition import Edition, edition
 from hybrid_jax.core.oracle import Faults, Oracle, checked_bounds
 from hybrid_jax.core.policies import Bounds, Context, Greedy, Policy, Rule
 from hybrid_jax.core.serving import SpecT, StateT
@@ -39,7 +39,7 @@ BATCH_ROWS, BATCH_ENTRIES = 256, 2**15
 HUGE = np.finfo(float).max / 2
 
 #: What one row does: (oracle, spec, state, row) to (state, answer).
-Step = Callable[[Oracle, Spec, Array, Array], tuple[Array, Array]]
+RowStep = Callable[[Oracle, Spec, Array, Array], tuple[Array, Array]]
 
 
 def make_agent(oracle: Oracle[SpecT, StateT], spec: SpecT) -> Agent[SpecT, StateT]:
@@ -115,8 +115,7 @@ class CompiledAgent(Agent[SpecT, StateT]):
         return larger
 
     def _call(self, function: Callable[..., Tree], *arguments: object) -> Tree:
-        """`function(oracle, spec, *arguments)`, compiled from the code as this agent first saw
-        it."""
+        """`function(oracle, spec, *arguments)`, compiled from its code as first seen."""
         with jax.enable_x64(), pointing_to_conformance():
             if function not in self._editions:
                 with precision("float64"):
@@ -129,12 +128,14 @@ class CompiledAgent(Agent[SpecT, StateT]):
     def _rows(self, contexts: Context) -> tuple[Context, np.ndarray]:
         return contexts, np.zeros(1 if contexts is None else len(contexts))
 
-    def _ask(self, step: Step, rows: tuple[Context, np.ndarray]) -> tuple[StateT, Preference]:
+    def _ask(self, step: RowStep, rows: tuple[Context, np.ndarray]) -> tuple[StateT, Preference]:
         state, (scores, is_stochastic, fallback) = self._each(step, self.state, rows)
         preference = Preference(scores, bool(is_stochastic[0]), fallback)
         return state, preference.take(0) if rows[0] is None else preference
 
-    def _each(self, step: Step, state: StateT, rows: Tree, cost: int = 1) -> tuple[StateT, Array]:
+    def _each(
+        self, step: RowStep, state: StateT, rows: Tree, cost: int = 1
+    ) -> tuple[StateT, Array]:
         """`step` for each row in turn. `cost` is how many times as large as usual its answer is."""
         answers = []
         for batch, count in _padded(rows, cost * (self.spec.count_actions() or 1)):
@@ -192,7 +193,7 @@ def _refresh(oracle: Oracle[SpecT, StateT], spec: SpecT, state: StateT) -> tuple
 class _EachRow:
     """A step for each of the first `count` rows of a batch. An unchanged state is None."""
 
-    step: Step
+    step: RowStep
 
     def __call__(
         self, oracle: Oracle, spec: Spec, state: StateT, rows: Array, count: int
@@ -270,16 +271,12 @@ def _preference(
 
 
 def _maximises_bounds(oracle: Oracle, spec: Spec, rule: Rule) -> bool:
-    """A table does not show its ties, but those of the default policy, and of a built-in model's,
-    are its bounds' own."""
+    """A table of actions hides its ties. They are those of the bounds, if that is all it reads."""
     chooser = answering(oracle, spec, "policy" if rule == "pessimism" else "explore")
-    explores_by_policy, is_ours = (
-        method.__module__.startswith("hybrid_jax.") for method in (chooser.explore, chooser.policy)
-    )
-    is_default = not overrides(chooser, Oracle, "policy") or (
-        is_ours and isinstance(chooser, Model)
-    )
-    return is_default and (rule == "pessimism" or explores_by_policy)
+    if rule != "pessimism" and not is_built_in(chooser.explore):
+        return False
+    is_planned = isinstance(chooser, Model) and is_built_in(chooser.policy)
+    return is_planned or not overrides(chooser, Oracle, "policy")
 
 
 def _bounded(scores: Array) -> Float[Array, "..."]:

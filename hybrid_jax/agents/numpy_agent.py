@@ -15,7 +15,7 @@ import numpy as np
 from jaxtyping import Float, PRNGKeyArray
 
 from hybrid_jax.core.agent import Agent, Propensity
-from hybrid_jax.core.edition import is_built_in
+from hybrid_jax.core.components import is_built_in
 from hybrid_jax.core.oracle import Oracle
 from hybrid_jax.core.policies import Bounds, Context, Greedy, Policy
 from hybrid_jax.core.serving import SpecT, StateT

@@ -7,7 +7,8 @@ import numpy as np
 
 from hybrid_jax.analysis.uncertainty import uncertainties
 from hybrid_jax.core.behaviors import Behavior, Boltzmann
-from hybrid_jax.core.environment import Environment, as_environment
+from hybrid_jax.core.calls import as_environment
+from hybrid_jax.core.environment import Environment
 from hybrid_jax.core.layouts import MAX_COUNT
 from hybrid_jax.core.oracle import Oracle
 from hybrid_jax.core.recorded import as_behavior, default_log_size
@@ -121,12 +122,11 @@ def concentrability_bracket(env: Environment, behavior: object, epsilon: float) 
     """
     epsilon = checks.number("epsilon", epsilon, 0)
     truth = as_environment("env", env).truth()
-    log = truth.coverage(policy_table("behavior", behavior, truth))
-    lower = log.search(epsilon, np.random.default_rng(0))
+    lower, upper = truth.bracket(policy_table("behavior", behavior, truth), epsilon)
     if lower is None:
         return Bracket(0.0, 0.0)
     # Where the bound is attained, rounding must not leave it below a policy's own C.
-    return Bracket(lower, log.bound() * (1 + 1e-12))
+    return Bracket(lower, upper * (1 + 1e-12))
 
 
 def policy_table(name: str, policy: object, truth: Truth) -> PerAction:

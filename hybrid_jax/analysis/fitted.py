@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from hybrid_jax.choosing.bandits import change_notice, choose
+from hybrid_jax.choosing.bandits import change_notice, choose_model
 from hybrid_jax.choosing.markov import is_stationary
 from hybrid_jax.core.environment import Environment
 from hybrid_jax.core.truth import Posterior
@@ -24,7 +24,7 @@ def _of_decisions(log: BanditLog, **options: Any) -> Posterior:
             "fit_model has no environment for arms whose values change from row to row: read the "
             "log without them, or use the forecast of hj.audit, which keeps them"
         )
-    if len(rows := choose(log).rows) < len(log):
+    if len(rows := choose_model(log).rows) < len(log):
         warn(f"{change_notice(log, len(rows))}. The model is of those rows alone")
         log = log.take(np.sort(rows))
     return BanditPosterior.of(log, **options)

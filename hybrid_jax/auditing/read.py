@@ -8,7 +8,7 @@ from jaxtyping import Int
 from pandas.util import hash_array
 
 from hybrid_jax.auditing import limits
-from hybrid_jax.choosing.bandits import change_notice, choose
+from hybrid_jax.choosing.bandits import change_notice, choose_model
 from hybrid_jax.data.bandit_log import BanditLog
 from hybrid_jax.data.encoding import Encoding, Number
 from hybrid_jax.data.episodic_log import EpisodicLog
@@ -21,7 +21,7 @@ OTHER_STATES = "(other states)"
 
 def recent_rows(log: BanditLog, spec: LinearSpec, notes: list[str]) -> Int[np.ndarray, " rows"]:
     """Those that a learner would learn from, in its random order, as far as there is room."""
-    rows = choose(log).rows
+    rows = choose_model(log).rows
     if len(rows) < len(log):
         warn(f"{change_notice(log, len(rows))}. The audit is of those rows alone")
     if len(rows) > (most := int(min(limits.MAX_ROWS, limits.MAX_ROW_WORK / spec.n_features**2))):

@@ -44,7 +44,7 @@ MOST_CHANGES = 4
 Errors = Float[np.ndarray, " rows"]
 
 
-class Choice(NamedTuple):
+class ModelChoice(NamedTuple):
     """A model for a log.
 
     Attributes:
@@ -60,10 +60,10 @@ class Choice(NamedTuple):
     drifts: bool
 
 
-_made: weakref.WeakKeyDictionary[BanditLog, Choice] = weakref.WeakKeyDictionary()
+_made: weakref.WeakKeyDictionary[BanditLog, ModelChoice] = weakref.WeakKeyDictionary()
 
 
-def choose(log: BanditLog) -> Choice:
+def choose_model(log: BanditLog) -> ModelChoice:
     """The simplest model, unless another is clearly better. No seed or order has a say."""
     if log not in _made:
         _made[log] = _choice(log)
@@ -87,7 +87,7 @@ def change_notice(log: BanditLog, kept: int) -> str:
     )
 
 
-def _choice(log: BanditLog) -> Choice:
+def _choice(log: BanditLog) -> ModelChoice:
     spec, rows, changes = LinearSpec.of_log(log), row_order.in_time(log), 0
     is_clicks = np.array_equal(np.unique(log.rewards), [0, 1])
     most = int(np.clip(MOST_WORK / spec.n_features**2, 2000, MOST_ROWS))
@@ -107,7 +107,7 @@ def _choice(log: BanditLog) -> Choice:
         rows, changes = rows[change:], changes + 1
     oracle = default_oracle(name, len(rows))
     typical = {name: float(np.mean(own**2) ** 0.5) for name, own in errors.items()}
-    return Choice(name, oracle, typical if len(typical) > 1 else {}, rows[order], bool(change))
+    return ModelChoice(name, oracle, typical if len(typical) > 1 else {}, rows[order], bool(change))
 
 
 def _compared(spec: LinearSpec, log: BanditLog, is_clicks: bool) -> tuple[str, dict[str, Errors]]:
@@ -156,13 +156,13 @@ def _gains(usual: Errors, found: Errors, rewards: Errors, standard_errors: float
 
 def _rivals(spec: LinearSpec, steps: Trajectory, is_clicks: bool) -> Iterator[str]:
     if len(steps.reward) >= FEWEST_ROWS and np.ptp(steps.observation, axis=0).any():
-        yield from ["linear"] * is_clicks
+        if is_clicks:
+            yield "linear"
         n_rows = len(steps.reward)
         unusual = n_rows - np.unique(steps.reward, return_counts=True)[1].max()
         has_rows = min(n_rows / KERNEL_ROWS, unusual / KERNEL_CLICKS) >= spec.n_models
-        yield from ["kernel"] * bool(
-            has_rows and MODELS["kernel"][0].step_work(spec) <= MOST_KERNEL_WORK
-        )
+        if has_rows and MODELS["kernel"][0].step_work(spec) <= MOST_KERNEL_WORK:
+            yield "kernel"
 
 
 def _left_out(model: Composed, spec: LinearSpec, steps: Trajectory) -> Errors:

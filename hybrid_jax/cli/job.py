@@ -18,7 +18,7 @@ Resume = Annotated[
     Path | None,
     typer.Option(metavar="DIR", help="Save progress in this folder, and go on from it."),
 ]
-Progress = Annotated[
+ShowProgress = Annotated[
     bool | None,
     typer.Option(
         "--progress/--no-progress", help="Show a bar. By default in a terminal, not in a pipe."

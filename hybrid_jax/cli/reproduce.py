@@ -40,7 +40,7 @@ def reproduce(
         int | None, typer.Option(metavar="N", help="Online episodes, in place of the paper's.")
     ] = None,
     resume: job.Resume = None,
-    progress: job.Progress = None,
+    progress: job.ShowProgress = None,
     coordinator: job.Coordinator = None,
     processes: job.Processes = None,
     process_id: job.ProcessId = None,

@@ -23,7 +23,7 @@ def run(
         ),
     ] = job.DEFAULT_OUT,
     resume: job.Resume = None,
-    progress: job.Progress = None,
+    progress: job.ShowProgress = None,
     coordinator: job.Coordinator = None,
     processes: job.Processes = None,
     process_id: job.ProcessId = None,
@@ -54,7 +54,7 @@ def run(
 
 def _summary(result: "xr.Dataset") -> str:
     """A row for each cell, at the last checkpoint."""
-    from hybrid_jax.maths.estimates import estimate
+    from hybrid_jax.maths.estimates import mean_interval
     from hybrid_jax.paper.verdicts import brief
 
     unit = "trials"
@@ -66,7 +66,7 @@ def _summary(result: "xr.Dataset") -> str:
     rows = [("oracle", *logs, "n_offline", *map(str, cells.data_vars))]
     for index, (oracle, *log, n_offline) in enumerate(cells["cell"].values):
         if n_offline or log == [result[dim].values[0] for dim in logs]:
-            estimates = (estimate(values[:, index]) for values in cells.data_vars.values())
+            estimates = (mean_interval(values[:, index]) for values in cells.data_vars.values())
             shown = (f"{brief(mean)} +/- {brief(high - mean)}" for mean, _, high in estimates)
             names = (str(name) if n_offline else "no log" for name in log)
             rows.append((str(oracle), *names, f"{n_offline:,}", *shown))

@@ -85,7 +85,7 @@ class Agent(ABC, Generic[SpecT, StateT]):
 
 
 def exact_propensity(preference: Preference) -> Propensity:
-    return lambda available, picks: at(preference.shares(available), picks)
+    return lambda available, picks: at(preference.probabilities(available), picks)
 
 
 def sampled_propensity(
@@ -99,10 +99,10 @@ def sampled_propensity(
     """
 
     def propensity(available: Mask, picks: np.ndarray) -> np.ndarray:
-        total = chosen.shares(available)
+        total = chosen.probabilities(available)
         for rows in chunks(len(picks), count * total.shape[-1]):
             allowed = None if available is None else available[rows, None]
-            total[rows] += chosen._replace(scores=others(rows)).shares(allowed).sum(axis=1)
+            total[rows] += chosen._replace(scores=others(rows)).probabilities(allowed).sum(axis=1)
         return at(total, picks) / count
 
     return propensity

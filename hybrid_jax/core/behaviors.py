@@ -84,10 +84,8 @@ class Boltzmann(Behavior):
         xp = namespace(action_values, self.k)
         # Unlike sign(k) and |k|, these have the right derivative at k = 0.
         sign, is_extreme = xp.where(self.k < 0, -1, 1), xp.isinf(self.k)
-        preference, strength = (
-            materialise(sign * action_values),
-            xp.where(is_extreme, 0, sign * self.k),
-        )
+        preference = materialise(sign * action_values)
+        strength = xp.where(is_extreme, 0, sign * self.k)
         top, first = best(preference)
         behind = top[..., None] - preference
         with np.errstate(over="ignore"):  # a product that overflows is a weight of 0

@@ -1,4 +1,4 @@
-"""Calling an oracle that may be anyone's: checks before, and checks after."""
+"""Calling components that may be anyone's: checks before, and checks after."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -7,9 +7,11 @@ import jax
 import jax.numpy as jnp
 
 from hybrid_jax.core.components import overrides
+from hybrid_jax.core.environment import Environment
 from hybrid_jax.core.oracle import Faults, Oracle
 from hybrid_jax.core.serving import SpecT, StateT
 from hybrid_jax.core.spec import Spec
+from hybrid_jax.core.truth import Truth
 from hybrid_jax.core.wrappers import Forwarding
 from hybrid_jax.support import checks
 
@@ -17,9 +19,34 @@ ADVICE = "If a component is your own, hj.check_conformance(env, oracle) names th
 HAS_NAN = "the oracle's state holds a NaN: look for NaN or overflow in the rewards and features"
 
 
+def as_environment(name: str, env: object) -> Environment:
+    if not isinstance(env, Environment):
+        raise TypeError(
+            f"{name} must be an Environment such as LinearBandit(...), not {checks.kind_of(env)}"
+        )
+    return env
+
+
+def as_log_environment(env: Environment, log_env: object) -> Environment:
+    """The environment that a log comes from, which by default is `env` itself."""
+    if log_env is None:
+        return env
+    log_env = as_environment("log_env", log_env)
+    if env.spec.outline != log_env.spec.outline:
+        raise ValueError(
+            f"log_env must have the kind and sizes of env, {env.spec}, not {log_env.spec}"
+        )
+    return log_env
+
+
+def known_truth(env: Environment) -> Truth | None:
+    """The model of an environment that is one environment, known in full and not being traced."""
+    is_known = overrides(env, Environment, "truth") and not overrides(env, Environment, "instance")
+    return env.truth() if is_known and not checks.is_traced(env) else None
+
+
 def as_oracle(spec: Spec, oracle: object, environment: str) -> Oracle:
-    """The oracle, once it is known to fit, or the default for None. `environment` is for
-    messages."""
+    """The oracle if it fits, or the default for None. `environment` is for messages."""
     default = spec.default_oracle()
     if oracle is None and default is None:
         raise TypeError(

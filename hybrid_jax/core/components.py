@@ -138,6 +138,18 @@ def overrides(component: object, base: type, method: str) -> bool:
     return getattr(type(component), method) is not getattr(base, method)
 
 
+def is_built_in(value: object) -> bool:
+    """Whether a method, or a component's very class, is this package's and not a user's."""
+    return value.__module__.startswith("hybrid_jax.")
+
+
+def has_own_code(value: object) -> bool:
+    """Whether it holds a function, or a component of a class that is not built in."""
+    if isinstance(value, Component):
+        return not is_built_in(value) or any(map(has_own_code, vars(value).values()))
+    return any(map(has_own_code, value)) if isinstance(value, tuple | list) else callable(value)
+
+
 def as_function(name: str, value: Any, argument: str) -> jax.tree_util.Partial:
     """A function as a pytree, so that a field can hold it, with any arrays that are bound to it."""
     if not callable(value):

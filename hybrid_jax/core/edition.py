@@ -10,7 +10,7 @@ from collections.abc import Callable
 
 import jax
 
-from hybrid_jax.core.components import Component
+from hybrid_jax.core.components import has_own_code
 from hybrid_jax.maths.compiler import is_tracing
 
 
@@ -27,15 +27,3 @@ def edition(use: Callable[..., object], *components: object) -> Edition:
         return Edition(uuid.uuid4())
     program = jax.jit(lambda *given: use(*given)).lower(*components)
     return Edition(hashlib.sha256(program.as_text().encode()).hexdigest())
-
-
-def is_built_in(value: object) -> bool:
-    """Whether its own class is one of this package's, and not a subclass of one."""
-    return type(value).__module__.startswith("hybrid_jax.")
-
-
-def has_own_code(value: object) -> bool:
-    """Whether it holds a function, or a component of a class that is not built in."""
-    if isinstance(value, Component):
-        return not is_built_in(value) or any(map(has_own_code, vars(value).values()))
-    return any(map(has_own_code, value)) if isinstance(value, tuple | list) else callable(value)

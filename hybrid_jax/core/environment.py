@@ -6,19 +6,18 @@ from typing import TYPE_CHECKING, ClassVar, Generic, NamedTuple, TypeVar
 import jax
 from jaxtyping import Float, Int, PRNGKeyArray
 
-from hybrid_jax.core.components import Component, overrides
+from hybrid_jax.core.components import Component
 from hybrid_jax.core.oracle import Oracle
 from hybrid_jax.core.policies import Policy, Rule, Shortcut
-from hybrid_jax.core.spec import Spec
+from hybrid_jax.core.serving import SpecT
 from hybrid_jax.core.trajectory import Trajectory
 from hybrid_jax.core.truth import Truth
 from hybrid_jax.maths.arrays import Array
-from hybrid_jax.support import checks
 
 if TYPE_CHECKING:
     from hybrid_jax.core.behaviors import Behavior
 
-SpecT = TypeVar("SpecT", bound=Spec)
+
 DrawT = TypeVar("DrawT")
 
 # Where a stochastic policy's gap is not worked out exactly, it is the mean over so many draws.
@@ -47,7 +46,7 @@ class Environment(Component, ABC, Generic[SpecT, DrawT]):
     """An environment to act in. Only its `spec` and its trajectories ever reach an oracle.
 
     A subclass is a frozen dataclass and a pytree, whose fields are its constructor's arguments.
-    This one pays the opposite from episode 1,500 on:
+    This one has the opposite rewards from episode 1,500 on:
 
     >>> import jax.numpy as jnp
     >>> import hybrid_jax as hj
@@ -87,10 +86,10 @@ class Environment(Component, ABC, Generic[SpecT, DrawT]):
         return self
 
     def at(self, episode: Int[Array, ""]) -> "Environment":
-        """The environment of online episode 0, 1, …, with the same sizes. Override it to make it
-        change.
+        """The environment of online episode 0, 1, …. Override it for one that changes.
 
-        The log comes from episode 0's environment, and the gap after t episodes is measured in t's.
+        Its sizes must stay the same. The log comes from episode 0's environment, and the gap after
+        t episodes is measured in t's.
         """
         return self
 
@@ -126,29 +125,3 @@ class Environment(Component, ABC, Generic[SpecT, DrawT]):
     def truth(self) -> Truth:
         """The whole model in float64, for concentrability and design."""
         raise TypeError(f"env must be a linear or tabular model, and {type(self).__name__} is not")
-
-
-def as_environment(name: str, env: object) -> Environment:
-    if not isinstance(env, Environment):
-        raise TypeError(
-            f"{name} must be an Environment such as LinearBandit(...), not {checks.kind_of(env)}"
-        )
-    return env
-
-
-def as_log_environment(env: Environment, log_env: object) -> Environment:
-    """The environment that a log comes from, which by default is `env` itself."""
-    if log_env is None:
-        return env
-    log_env = as_environment("log_env", log_env)
-    if env.spec.outline != log_env.spec.outline:
-        raise ValueError(
-            f"log_env must have the kind and sizes of env, {env.spec}, not {log_env.spec}"
-        )
-    return log_env
-
-
-def known_truth(env: Environment) -> Truth | None:
-    """The model of an environment that is one environment, known in full and not being traced."""
-    is_known = overrides(env, Environment, "truth") and not overrides(env, Environment, "instance")
-    return env.truth() if is_known and not checks.is_traced(env) else None

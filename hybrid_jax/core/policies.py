@@ -83,7 +83,7 @@ class Shortcut(Protocol):
     """Makes an oracle's choices with less work, from notes on the earlier episodes of a block."""
 
     def blank_notes(self, state: Any) -> Any:
-        """None if it cannot help."""
+        """Those with which a block begins."""
 
     def policy(self, state: Any, notes: Any, draw: Any) -> tuple[Policy, Any]:
         """One that does in this draw what `explore`'s would, and the new notes."""

@@ -10,8 +10,9 @@ import jax.numpy as jnp
 from jaxtyping import Int, PRNGKeyArray
 
 from hybrid_jax.core.behaviors import Behavior, Boltzmann, ProbabilityTable
+from hybrid_jax.core.calls import known_truth
 from hybrid_jax.core.components import Component, static
-from hybrid_jax.core.environment import Environment, known_truth
+from hybrid_jax.core.environment import Environment
 from hybrid_jax.core.records import describe
 from hybrid_jax.core.stored import StoredEpisodes
 from hybrid_jax.core.trajectory import Trajectory
@@ -21,7 +22,7 @@ from hybrid_jax.maths.arrays import Array
 from hybrid_jax.support import checks
 
 
-class Replay(Behavior):
+class Playback(Behavior):
     """A log read from stored episodes. All the trials of a batch read the one copy."""
 
     episodes: StoredEpisodes
@@ -79,7 +80,7 @@ class Recorded(Behavior):
                 f"behavior {self.log} needs {self.log.environment} as its env, not "
                 f"{type(env).__name__}"
             )
-        return Replay(stored)
+        return Playback(stored)
 
 
 def as_behavior(behavior: object) -> Behavior:

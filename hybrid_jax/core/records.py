@@ -7,18 +7,17 @@ import json
 import re
 import weakref
 from collections.abc import Iterator, Mapping
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, TypeAlias
 
 import jax
 import numpy as np
 
 from hybrid_jax.core.components import Component
-from hybrid_jax.maths.arrays import Array
+from hybrid_jax.maths.arrays import Array, Tree
 from hybrid_jax.maths.sampling import is_key
 from hybrid_jax.support.checks import is_frozen
 
 Json: TypeAlias = Any
-Tree = TypeVar("Tree")
 
 
 def describe(value: object) -> Json:
@@ -27,7 +26,7 @@ def describe(value: object) -> Json:
         names = [f.name for f in dataclasses.fields(value) if f.init or "recorded" in f.metadata]
         return {"type": type(value).__name__} | {n: describe(getattr(value, n)) for n in names}
     if isinstance(value, np.ndarray | np.generic | jax.Array):
-        array = as_numbers(value)
+        array = to_numpy(value)
         if array.ndim == 0:
             return describe(array.item())
         return {"shape": list(array.shape), "sha256": _digest(array)}
@@ -75,7 +74,7 @@ def by_path(tree: object) -> dict[str, np.ndarray]:
     {'fit.theta': array([0., 0.]), 'rows': array(3)}
     """
     leaves = jax.tree.leaves_with_path(tree)
-    arrays = {_name(path): as_numbers(leaf) for path, leaf in leaves}
+    arrays = {_name(path): to_numpy(leaf) for path, leaf in leaves}
     if len(arrays) < len(leaves):
         raise ValueError("two parts of the state have the same path: use keys without dots")
     return arrays
@@ -91,7 +90,7 @@ def from_paths(like: Tree, arrays: Mapping[str, Array]) -> Tree:
     return jax.tree.map_with_path(leaf, like)
 
 
-def as_numbers(array: Array) -> np.ndarray:
+def to_numpy(array: Array) -> np.ndarray:
     """An array in NumPy, be it of numbers or of random keys."""
     return np.asarray(jax.random.key_data(array) if is_key(array) else array)
 

@@ -7,8 +7,9 @@ from typing import NoReturn
 import jax
 from jaxtyping import PRNGKeyArray
 
+from hybrid_jax.core.calls import as_environment
 from hybrid_jax.core.components import as_function
-from hybrid_jax.core.environment import Environment, Measures, as_environment
+from hybrid_jax.core.environment import Environment, Measures
 from hybrid_jax.core.spec import Spec
 
 

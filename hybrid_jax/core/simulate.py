@@ -10,9 +10,9 @@ from jax import lax
 from jaxtyping import Float, PRNGKeyArray
 
 from hybrid_jax.core.behaviors import Behavior
-from hybrid_jax.core.calls import ADVICE, as_oracle
+from hybrid_jax.core.calls import ADVICE, as_environment, as_log_environment, as_oracle
 from hybrid_jax.core.edition import Edition, edition
-from hybrid_jax.core.environment import Environment, Measures, as_environment, as_log_environment
+from hybrid_jax.core.environment import Environment, Measures
 from hybrid_jax.core.oracle import Faults, Oracle
 from hybrid_jax.core.policies import Rule
 from hybrid_jax.core.recorded import as_behavior, default_log_size, prepare

@@ -17,8 +17,7 @@ if TYPE_CHECKING:
 
 
 class Spec(Runnable, LaidOut):
-    """All that an oracle may know of an environment. It also fixes what a policy and a trajectory
-    are.
+    """All that an oracle may know of an environment, and what a policy and a trajectory are.
 
     Whatever differs between families of models is a method here, so that the code above needs no
     switch. The defaults suffice to simulate an environment of a new kind with an oracle of its own.

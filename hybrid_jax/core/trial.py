@@ -57,7 +57,7 @@ class Block(NamedTuple):
 
 
 class Played(NamedTuple, Generic[StateT]):
-    """How far a block has come. With `notes`, the environment's shortcut chooses."""
+    """How far a block has come. The `notes` are those of the trial's shortcut."""
 
     state: StateT
     records: Records
@@ -73,9 +73,11 @@ class Trial(Generic[StateT]):
         oracle: Oracle[Spec, StateT],
         streams: Streams,
         rule: Rule = "optimism",
+        takes_shortcut: bool = False,
     ) -> None:
         self.env = env.instance(streams.environment)
         self.oracle, self.streams, self.rule = oracle, streams, rule
+        self.shortcut = self.env.shortcut(oracle, rule) if takes_shortcut else None
 
     def init(self, log_room: int | None = None) -> StateT:
         return first_state(self.oracle, environment_at(self.env, 0).spec.with_log_room(log_room))
@@ -116,10 +118,9 @@ class Trial(Generic[StateT]):
         keys = threefry.split(threefry.fold_in(self.streams.oracle, block), size)
         return Block(first, draws, keys)
 
-    def unplayed(self, state: StateT, episodes: int, takes_notes: bool = False) -> Played[StateT]:
+    def unplayed(self, state: StateT, episodes: int) -> Played[StateT]:
         records = {name: jnp.zeros(episodes) for name in self.env.result_names.of_episodes}
-        shortcut = self.env.shortcut(self.oracle, self.rule) if takes_notes else None
-        return Played(state, records, shortcut and shortcut.blank_notes(state))
+        return Played(state, records, self.shortcut and self.shortcut.blank_notes(state))
 
     @pointing_to_conformance()
     def play(self, played: Played, block: Block, start: Index, stop: Index) -> Played[StateT]:
@@ -131,8 +132,8 @@ class Trial(Generic[StateT]):
             (state, records, notes), oracle = played, self.oracle
             draw, key = _take((block.draws, block.keys), place)
             env = environment_at(self.env, block.first + place)
-            if notes is not None and (shortcut := env.shortcut(oracle, self.rule)):
-                policy, notes = shortcut.policy(state, notes, draw)
+            if self.shortcut:
+                policy, notes = self.shortcut.policy(state, notes, draw)
                 state, own = algorithm.learn_by_playing(env, oracle, policy, state, draw, key)
             else:
                 state, own = algorithm.play_episode(env, oracle, self.rule, state, draw, key)
@@ -144,9 +145,9 @@ class Trial(Generic[StateT]):
     @pointing_to_conformance()
     def measure(self, state: StateT, played: Index, notes: object = None) -> Numbers:
         """The pessimistic policy's measures."""
+        if self.shortcut:
+            return self.shortcut.measure(state, notes)
         env, key = environment_at(self.env, played), threefry.fold_in(self.streams.online, NO_BLOCK)
-        if notes is not None and (shortcut := env.shortcut(self.oracle, self.rule)):
-            return shortcut.measure(state, notes)
         return algorithm.measure_final_policy(env, self.oracle, state, key)
 
     @pointing_to_conformance()

@@ -33,12 +33,6 @@ class Coverage(Protocol):
     ) -> float:
         """Its definition, from simulated logs."""
 
-    def search(self, epsilon: float, random: np.random.Generator) -> float | None:
-        """The largest found among policies with a gap of at least ε, or None if there are none."""
-
-    def bound(self) -> float:
-        """What no policy's can pass."""
-
 
 class Truth(Component, ABC):
     """A model in float64.
@@ -74,6 +68,11 @@ class Truth(Component, ABC):
     @abstractmethod
     def coverage(self, behavior: PerAction) -> Coverage:
         """What a log from this behavior shows."""
+
+    @abstractmethod
+    def bracket(self, behavior: PerAction, epsilon: float) -> tuple[float | None, float]:
+        """The largest concentrability found among policies with a gap of at least ε, or None if
+        there are no such policies, and a bound that no policy's can pass."""
 
     @abstractmethod
     def choices(self, oracle: "Oracle") -> Any:

@@ -16,7 +16,7 @@ from hybrid_jax.data.values import as_number, is_missing
 from hybrid_jax.support.checks import listing
 
 UNSEEN = -1
-# As `maths.frame.rounding`, which would make a reader wait for JAX.
+# As `maths.standardiser.rounding`, which would make a reader wait for JAX.
 ROUNDING = float(np.finfo(float).eps) ** 0.875
 
 
@@ -30,8 +30,7 @@ class Number:
 
     @classmethod
     def fit(cls, name: str, values: Float[np.ndarray, " n"]) -> Self:
-        """Mean 0 and variance 1 on `values`. A column that is constant but for rounding is only
-        centred."""
+        """Mean 0 and variance 1 on `values`. A constant column is only centred."""
         low, high = float(values.min()), float(values.max())
         if high - low <= ROUNDING * abs(low):
             return cls(name, low)
@@ -40,7 +39,7 @@ class Number:
         return cls(name, float(shrunk.mean()) * unit, float(shrunk.std()) * unit)
 
     @cached_property
-    def slack(self) -> float:
+    def tolerance(self) -> float:
         """In a column that was only centred, a smaller feature is rounding, and stands for 0."""
         return ROUNDING * abs(self.mean) if self.scale == 1 else 0.0
 

@@ -164,8 +164,8 @@ class Encoding:
         np.subtract(numbers, [column.mean for column in self.numbers], out=block)
         block /= [column.scale for column in self.numbers]
         for number, values in zip(self.numbers, block.T, strict=True):
-            if number.slack:
-                values[abs(values) <= number.slack] = 0
+            if number.tolerance:
+                values[abs(values) <= number.tolerance] = 0
         for column, code in zip(self.categories, codes.T, strict=True):
             seen = np.flatnonzero(code != UNSEEN)
             features[seen, np.take(self._places[column.name], code[seen])] = 1.0
@@ -281,7 +281,7 @@ class Encoding:
             places = self._places[column.name]
             if isinstance(column, Number):
                 moved = column.read(value, 0, self.decimal, self.is_decimal_stated) - column.mean
-                if abs(moved) > column.slack:
+                if abs(moved) > column.tolerance:
                     features[places[0]] = moved / column.scale
             elif (code := column.read(value, 0)) != UNSEEN:
                 features[places[code]] = 1.0

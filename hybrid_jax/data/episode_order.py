@@ -9,7 +9,7 @@ import pandas as pd
 from jaxtyping import Bool, Int
 
 from hybrid_jax.data.log import Label
-from hybrid_jax.data.terminations import time_limit_mistake
+from hybrid_jax.data.terminations import logged_time_limit
 from hybrid_jax.support import checks
 
 FRACTION = re.compile(r"[\[(][-+\d.,eE\s\[\]()]*\.\d*[1-9]")
@@ -60,7 +60,7 @@ def without_time_limit(
     At the last step, those are of a pair or into a state that always ended an episode earlier.
     """
     pairs = states.astype(np.int64) * (int(actions.max()) + 1) + actions
-    if not (mistake := time_limit_mistake(steps, pairs, terminated)):
+    if not (problem := logged_time_limit(steps, pairs, terminated)):
         return terminated
     last = steps == steps.max()
     ended, went_on = terminated & ~last, ~terminated
@@ -68,7 +68,7 @@ def without_time_limit(
     for key in (pairs, next_states):
         is_true |= np.isin(key, key[ended]) & ~np.isin(key, key[went_on])
     if 2 * np.isin(next_states[~is_true], states).sum() < (~is_true).sum():
-        raise ValueError(f"{mistake}, and log the state that each last step really led to")
+        raise ValueError(f"{problem}, and log the state that each last step really led to")
     return terminated & is_true
 
 

@@ -160,10 +160,8 @@ def in_episodes(
     rewards = checks.array("rewards", given["rewards"], rows=None)
     action_labels, actions = index_labels("actions", given["actions"], action_labels)
     _same_length(len(rewards), states=states, actions=actions, next_states=next_states)
-    terminated, episodes = (
-        _flags("terminated", given["terminated"], len(rewards)),
-        given["episodes"],
-    )
+    terminated = _flags("terminated", given["terminated"], len(rewards))
+    episodes = given["episodes"]
     if episodes is None:
         episodes = sequences.find_runs(states, next_states, terminated, given["steps"])
     names, episodes = index_labels("episodes", episodes)

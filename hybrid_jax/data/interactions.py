@@ -17,7 +17,7 @@ FEW_FEATURES = 300
 OWN_ROWS, OWN_WORK = 20, 1e8
 
 
-def described(
+def with_arm_features(
     log: BanditLog,
     encoding: Encoding | None = None,
     attributes: Float[np.ndarray, "arms _"] | None = None,

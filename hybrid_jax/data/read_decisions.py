@@ -11,7 +11,7 @@ from hybrid_jax.data import label_checks, read_context, totals
 from hybrid_jax.data.bandit_log import MAX_ARMS, BanditLog
 from hybrid_jax.data.column_names import fold
 from hybrid_jax.data.from_arrays import first_of_each, id_array, offering
-from hybrid_jax.data.interactions import described
+from hybrid_jax.data.interactions import with_arm_features
 from hybrid_jax.data.label_checks import ARMS_WAY_OUT
 from hybrid_jax.data.labels import Coded, Places, index_labels, untyped
 from hybrid_jax.data.log import Label
@@ -57,9 +57,9 @@ def read_decisions(table: Table, roles: Roles) -> BanditLog:
     if (once := first_of_each(log.ids, log.positions, log.same_rows, table.where)) is not None:
         log, _ = _log(table.take(once), roles, numbers, listed, meant, attributes)
     return (
-        described(log, attributes.encoding, attributes.of(log.arms))
+        with_arm_features(log, attributes.encoding, attributes.of(log.arms))
         if attributes
-        else described(log)
+        else with_arm_features(log)
     )
 
 

@@ -22,10 +22,8 @@ NUMBERS = ("reward", "terminated", "step")
 def read_episodes(table: Table, roles: Roles) -> EpisodicLog:
     named, arms = roles.columns, roles.arms or ()
     table, terminated, steps = complete_transitions(table, roles)
-    both, title = (
-        columns.labels(table, named["state"], named["next_state"]),
-        table.title(named["state"]),
-    )
+    both = columns.labels(table, named["state"], named["next_state"])
+    title = table.title(named["state"])
     refuse_continuous(both.levels)
     if len(both.levels) > MAX_STATES:
         raise ValueError(

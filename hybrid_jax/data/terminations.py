@@ -7,7 +7,7 @@ from jaxtyping import Bool, Int
 UNLIKELY = 1e-4
 
 
-def time_limit_mistake(
+def logged_time_limit(
     steps: Int[np.ndarray, " n"], pairs: Int[np.ndarray, " n"], terminated: Bool[np.ndarray, " n"]
 ) -> str | None:
     """A message if Gymnasium's `done` was probably given as `terminated`.
@@ -21,9 +21,9 @@ def time_limit_mistake(
             names its state and action, and whether it is terminated.
 
     >>> steps, pairs = np.tile(np.arange(5), 20), np.zeros(100, int)
-    >>> time_limit_mistake(steps, pairs, steps == 4)[:42]
+    >>> logged_time_limit(steps, pairs, steps == 4)[:42]
     'all 20 episodes that last 5 steps are term'
-    >>> time_limit_mistake(steps, steps, steps == 4)  # the state holds the clock
+    >>> logged_time_limit(steps, steps, steps == 4)  # the state holds the clock
     """
     if not terminated.any():
         return None

@@ -12,7 +12,7 @@ from matplotlib.ticker import MaxNLocator
 from matplotlib.typing import ColorType
 
 from hybrid_jax.drawing import style
-from hybrid_jax.maths.estimates import MeanInterval, estimate
+from hybrid_jax.maths.estimates import MeanInterval, mean_interval
 
 # A gap is drawn on a logarithmic axis if its means differ by more than this factor.
 WIDE_RANGE = 30
@@ -77,7 +77,7 @@ def caption(count: int, unit: str = "trial") -> str:
 
 def _band(values: xr.DataArray) -> MeanInterval:
     samples = values.transpose("trial", "episode").values
-    mean, low, high = estimate(samples)
+    mean, low, high = mean_interval(samples)
     if len(samples) == 1:
         return MeanInterval(mean, mean, mean)
     return MeanInterval(mean, low if (samples < 0).any() else low.clip(0), high)

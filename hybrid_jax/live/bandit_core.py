@@ -16,14 +16,13 @@ from hybrid_jax.data.encoding import MAX_FEATURES
 from hybrid_jax.data.log import Label
 from hybrid_jax.families.linear.spec import LinearSpec
 from hybrid_jax.live import ids
-from hybrid_jax.live.base import BaseLearner
-from hybrid_jax.live.bound_checks import Caveats
+from hybrid_jax.live.base import Adopted, BaseLearner
+from hybrid_jax.live.bound_checks import BoundChecks
 from hybrid_jax.live.catalogue import Catalogue
 from hybrid_jax.live.features import Features
 from hybrid_jax.live.history import History, no_rows
-from hybrid_jax.live.inputs import Encoder, plain_features, read_rewards
+from hybrid_jax.live.inputs import Encoder, live_rewards, plain_features
 from hybrid_jax.live.journal import widened
-from hybrid_jax.live.merging import Adopted
 from hybrid_jax.live.requests import Requests
 from hybrid_jax.live.vocabulary import Vocabulary
 from hybrid_jax.maths.arrays import CHUNK_ENTRIES, Array, chunks, scattered
@@ -45,7 +44,7 @@ class BanditCore(BaseLearner[LinearSpec]):
         self, arms: int | Iterable[Label], inputs: Features, oracle: Oracle, seed: int | None
     ) -> None:
         self._arms, self._inputs = Catalogue(Vocabulary("arms", arms)), inputs
-        self._encoder, self._history, self._caveats = Encoder(), History(), Caveats()
+        self._encoder, self._history, self._bound_checks = Encoder(), History(), BoundChecks()
         BaseLearner.__init__(self, oracle, inputs.spec(len(self._arms.known)), seed)
 
     def _requests(self, contexts: Any, pulled: Array = None) -> Requests:
@@ -85,21 +84,21 @@ class BanditCore(BaseLearner[LinearSpec]):
     def _learn_log(self, log: BanditLog, offline: bool, rows: Array = None) -> None:
         """The rows that are new to it: in the order given, or else in that of time."""
         pulled, marks = self._arms.known.positions("the log", log.arms)[log.actions], _marks(log)
-        is_known = self._ids.holds(marks)
+        is_known = self._lineage.ids.holds(marks)
         if not log.encoding.is_cost:  # it may be a column of costs that was read as rewards
-            read_rewards(self._inputs, pd.Series(log.rewards, name=log.encoding.reward), None)
+            live_rewards(self._inputs, pd.Series(log.rewards, name=log.encoding.reward), None)
         if rows is None and (log.times is not None or (log.ids is not None and is_known.any())):
             rows = row_order.in_time(log)
             rows = rows if log.ids is None else rows[~is_known[rows]]
         # Unless both have ids, only the rows themselves can tell.
-        is_open = len(log) >= ids.TELLING_ROWS > (0 if log.ids is None else len(self._ids))
+        is_open = len(log) >= ids.TELLING_ROWS > (0 if log.ids is None else len(self._lineage.ids))
         if (log.ids is None and is_known.any()) or (is_open and self._has_rows_of(log)):
             raise ValueError(REPEAT)
         self._learn(self._requests(log, pulled), pulled, log.rewards, offline, rows)
-        self._ids = self._ids.including(marks)
+        self._lineage.ids = self._lineage.ids.including(marks)
 
     def _has_learned_from(self, log: BanditLog) -> bool:
-        is_known = self._ids.holds(_marks(log))
+        is_known = self._lineage.ids.holds(_marks(log))
         return bool(is_known.sum() > len(is_known) / 20) or self._has_rows_of(log, is_whole=True)
 
     def _has_rows_of(self, log: BanditLog, is_whole: bool = False) -> bool:
@@ -113,8 +112,8 @@ class BanditCore(BaseLearner[LinearSpec]):
         self, requests: Requests, pulled: Array, rewards: Array, offline: bool, rows: Array = None
     ) -> None:
         """Some of the rows, or all. A level that is new gets a feature first."""
-        self._before_learning()
-        before, given = (self._agent, self._inputs, self._snapshots), requests.given
+        self._lineage.before_learning(self._totals)
+        before, given = (self._agent, self._inputs, self._lineage.snapshots), requests.given
         encoding, n_rows = self._inputs.encoding, len(rewards if rows is None else rows)
         try:
             if encoding is None:
@@ -128,14 +127,16 @@ class BanditCore(BaseLearner[LinearSpec]):
                 self._agent.learn_pull(pull)
                 self._history.add_pull(pull.observation[0], pulled.item(), rewards.item())
                 self._n_rows += 1
-                return self._journal.note(1, [pull], False)
+                return self._lineage.journal.note(1, [pull], False)
             batches = self._batches(n_rows, is_spread=offline and self._agent.ignores_order)
             batches = batches if rows is None else [rows[part] for part in batches]
             if n_rows:
                 self._learn_batches(requests.pulls(pulled, rewards, batches), n_rows, offline)
-            return self._journal.note(n_rows, requests.pulls(pulled, rewards, batches), offline)
+            return self._lineage.journal.note(
+                n_rows, requests.pulls(pulled, rewards, batches), offline
+            )
         except BaseException:
-            self._agent, self._inputs, self._snapshots = before
+            self._agent, self._inputs, self._lineage.snapshots = before
             raise
 
     def _learn_steps(self, steps: Trajectory, offline: bool) -> None:
@@ -176,8 +177,8 @@ class BanditCore(BaseLearner[LinearSpec]):
         gone = [label for label in other._arms.retired if known.find(label) >= n_known]
         self._enlarge(Catalogue(known, [*self._arms.retired, *gone]), inputs)
         self._history.join(other._history)
-        other._caveats.review(other._agent, other._history, other._inputs)
-        self._caveats.join(other._caveats)
+        other._bound_checks.review(other._agent, other._history, other._inputs)
+        self._bound_checks.join(other._bound_checks)
 
         def translate(steps: Trajectory) -> Trajectory:
             features = scattered(steps.observation, [inputs.row_width], columns)
@@ -193,9 +194,9 @@ class BanditCore(BaseLearner[LinearSpec]):
         return self._history.is_shown_by(state, lambda x: self._inputs.observed(widened(x, like)))
 
     def _settings(self) -> dict[str, Json]:
-        self._caveats.review(self._agent, self._history, self._inputs)
+        self._bound_checks.review(self._agent, self._history, self._inputs)
         arms = {"arms": self._arms.known.labels, "retired": self._arms.retired}
-        return arms | self._caveats.to_dict() | self._inputs.to_dict()
+        return arms | self._bound_checks.to_dict() | self._inputs.to_dict()
 
     def _learned(self) -> dict[str, object]:
         return super()._learned() | {"history": self._history.sketch}
@@ -203,7 +204,7 @@ class BanditCore(BaseLearner[LinearSpec]):
     def _restore(self, learned: dict[str, Json]) -> None:
         super()._restore(learned)
         self._history.sketch = learned["history"]
-        self._caveats.keep_for(self._n_rows)
+        self._bound_checks.keep_for(self._n_rows)
 
     @classmethod
     def _from_settings(
@@ -220,7 +221,7 @@ class BanditCore(BaseLearner[LinearSpec]):
         checks.integer("n_features", features.width, 1, MAX_FEATURES)
         learner._build(arms, features, oracle, None)
         learner._arms = Catalogue(learner._arms.known, retired)
-        learner._caveats = Caveats(doubts, margins, is_click)
+        learner._bound_checks = BoundChecks(doubts, margins, is_click)
         return learner
 
 

@@ -4,36 +4,38 @@ import functools
 import os
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
-from typing import Any, Generic, Self, TypeVar, cast
+from typing import Any, Generic, NamedTuple, Self, TypeVar, cast
 
 import jax
 import numpy as np
+import xarray as xr
+from jaxtyping import Int
 
 from hybrid_jax.agents.compiled_agent import make_agent
 from hybrid_jax.core.agent import Agent
 from hybrid_jax.core.calls import as_oracle
-from hybrid_jax.core.edition import has_own_code
+from hybrid_jax.core.components import has_own_code
 from hybrid_jax.core.oracle import Oracle
-from hybrid_jax.core.records import Json
-from hybrid_jax.core.serving import SpecT
+from hybrid_jax.core.records import Json, describe, differences
+from hybrid_jax.core.serving import SpecT, Totals
 from hybrid_jax.core.trajectory import Trajectory
-from hybrid_jax.live import merging, snapshots, storage
-from hybrid_jax.live.ids import LearnedIds
-from hybrid_jax.live.journal import Journal
-from hybrid_jax.live.snapshots import Snapshot
+from hybrid_jax.live import storage
+from hybrid_jax.live.journal import widened
+from hybrid_jax.live.lineage import Lineage
 from hybrid_jax.maths.compiler import precision
 from hybrid_jax.support import checks
 from hybrid_jax.support.atomic import StrPath
+from hybrid_jax.support.warn import warn
 
-Method = TypeVar("Method", bound=Callable[..., Any])
+MethodT = TypeVar("MethodT", bound=Callable[..., Any])
 
 # Joined to a seed, so that the caller's own default_rng(seed) gives other numbers.
 STREAM = 2505_13768
 
 
-def locked(method: Method) -> Method:
+def locked(method: MethodT) -> MethodT:
     """Let one thread at a time into a learner."""
 
     @functools.wraps(method)
@@ -41,25 +43,39 @@ def locked(method: Method) -> Method:
         with self._held():
             return method(self, *arguments, **named)
 
-    return cast(Method, call)
+    return cast(MethodT, call)
+
+
+class Adopted(NamedTuple):
+    """The place here of another copy's actions, and of its features or states."""
+
+    actions: Int[np.ndarray, " actions"]
+    inputs: Int[np.ndarray, " inputs"]
+    translate: Callable[[Trajectory], Trajectory]
+
+
+def bounds_table(parts: Sequence[np.ndarray], dim: str, labels: np.ndarray) -> xr.Dataset:
+    """The estimates and the lower and upper bounds, each over rows and these labels."""
+    named = zip(("estimate", "lower", "upper"), parts, strict=True)
+    coords = {"row": range(len(parts[0])), dim: labels.copy()}
+    return xr.Dataset({name: (("row", dim), part) for name, part in named}, coords)
 
 
 class BaseLearner(ABC, Generic[SpecT]):
     #: The kind of log that it learns from.
     kind: str
+    _rng: np.random.Generator
 
     def __init__(self, oracle: Oracle | None, spec: SpecT, seed: int | None) -> None:
         self._oracle = as_oracle(spec, oracle, f"a {type(self).__name__}")
         self._reseed(seed)
         self._agent: Agent[SpecT, object] = make_agent(self._oracle, spec)
         self._lock, self._process = threading.RLock(), os.getpid()
-        self._n_rows, self._journal, self._ids = 0, Journal(), LearnedIds()
-        self._snapshots: list[Snapshot] = []
-        self._needs_snapshot = self._holds_rows = False
+        self._n_rows, self._lineage, self._holds_rows = 0, Lineage(), False
 
     @locked
     def __getstate__(self) -> dict[str, object]:
-        self._share()
+        self._lineage.share()
         return vars(self) | {"_lock": None}
 
     def __setstate__(self, state: dict[str, object]) -> None:
@@ -117,10 +133,35 @@ class BaseLearner(ABC, Generic[SpecT]):
                 "the file. If that is safe, save it with rows=True"
             )
         state = self.state if rows else state
-        earlier = snapshots.for_file(self._snapshots * is_mergeable, self._journal.learned, rows)
-        storage.save(path, self, state, earlier, rows and is_mergeable, holds_rows)
+        settings, arrays = self._lineage.stored(self._no_steps(), rows, is_mergeable)
+        settings |= {"kind": self.kind, "learner": self._settings(), "holds_rows": holds_rows}
+        settings["random"] = self._rng.bit_generator.state if self._is_seeded else None
+        arrays |= self._learned() | {"agent": {"state": state}}
+        storage.save(path, self._oracle, settings, arrays)
         self._follow_file(state)
-        self._share()
+        self._lineage.share()
+
+    @classmethod
+    def load(cls, path: StrPath, oracle: Oracle | None = None, *, seed: int | None = None) -> Any:
+        """Read a saved learner. `Learner.load` reads one of any kind.
+
+        Args:
+            path: A file from `save`.
+            oracle: The oracle, if it is one of your own. Loading never imports code.
+            seed: A new one. By default it goes on from the saved learner's, if that had one.
+        """
+        seed, kinds = None if seed is None else checks.integer("seed", seed), cls._kinds()
+        with storage.opened(path, kinds, oracle) as file:
+            # An empty learner checks the settings, and shows what arrays to expect.
+            saved = file.settings
+            learner = kinds[saved["kind"]]._from_settings(oracle=file.oracle, **saved["learner"])
+            learner._fill(file)
+        if file.changes:
+            warn(f"{path} was saved with another oracle: {file.changes}")
+            learner.agent.learn([], offline=False)
+        if seed is not None:
+            learner._reseed(seed)
+        return learner
 
     def merge(self, other: Self) -> None:
         """Learn what another copy has learned since the two parted, and nothing twice.
@@ -131,10 +172,10 @@ class BaseLearner(ABC, Generic[SpecT]):
             raise TypeError(f"other must be a {type(self).__name__}, not {checks.kind_of(other)}")
         first, second = sorted([self, other], key=id)  # lest two merges wait for each other
         with first._held(), second._held():
-            merging.merge(self, other)
+            self._merge(other)
 
     @abstractmethod
-    def _adopt(self, other: Self) -> merging.Adopted:
+    def _adopt(self, other: Self) -> Adopted:
         """Add the labels that only another copy has, and what it knows besides its oracle."""
 
     @abstractmethod
@@ -148,6 +189,27 @@ class BaseLearner(ABC, Generic[SpecT]):
     @abstractmethod
     def _settings(self) -> dict[str, Json]:
         """What builds an empty learner of the same shape, besides the oracle."""
+
+    @classmethod
+    def _kinds(cls) -> "Mapping[str, type[BaseLearner]]":
+        """The classes that `load` may build."""
+        return {cls.kind: cls}
+
+    @classmethod
+    def _from_settings(cls, *arguments: Any, **settings: Any) -> Self:
+        return cls(*arguments, **settings)
+
+    def _fill(self, file: storage.LearnerFile) -> None:
+        saved = file.settings
+        blank = Lineage.blank_arrays(saved, self._no_steps(), self._totals)
+        learned = file.read(self._learned() | blank)
+        self._reseed(None)
+        if saved["random"] is not None:
+            self._rng.bit_generator.state, self._is_seeded = saved["random"], True
+        self._lineage = Lineage.restored(saved, learned)
+        self._holds_rows = bool(saved["holds_rows"])
+        with precision("float64"):
+            self._restore(learned)
 
     def _follow_file(self, state: object) -> None:
         """With a seed, go on exactly as the loaded learner will."""
@@ -178,32 +240,43 @@ class BaseLearner(ABC, Generic[SpecT]):
     def _part(self) -> None:
         """Become a copy: a writer of its own, which explores on its own unless it has a seed."""
         self._lock, self._process = threading.RLock(), os.getpid()
-        self._journal.part()
-        self._share()
+        self._lineage.journal.part()
+        self._lineage.share()
         if not self._is_seeded:
             self._reseed(None)
 
-    def _share(self) -> None:
-        self._journal.is_shared = self._needs_snapshot = True
+    def _merge(self, other: Self) -> None:
+        lineage, others = self._lineage, other._lineage
+        news = others.journal.news_for(lineage.journal)
+        for change in differences(describe(self._oracle), describe(other._oracle), "oracle"):
+            raise ValueError(f"the learners' oracles differ: {change}")
+        ours, theirs = lineage.snapshot(self._totals()), others.snapshot(other._totals())
+        lineage.check_merge(others, ours, theirs, self._oracle, by_sums=news is None)
 
-    def _before_learning(self) -> None:
-        """A snapshot is taken only now, so that a learner which only serves needs none."""
-        if self._needs_snapshot:
-            self._snapshots = snapshots.thinned([*self._snapshots, self._snapshot()])
-            self._needs_snapshot = False
+        lineage.before_learning(self._totals)
+        actions, inputs, translate = self._adopt(other)
+        received = [x.placed(self.spec, actions, inputs) for x in [theirs, *others.snapshots]]
+        if news is None:
+            terms, n_rows = lineage.new_sums(lineage.snapshot(self._totals()), received)
+            self._agent.hold(self._changed_state(self._oracle.with_totals, terms, n_rows))
+            self._agent.learn([], offline=False)
+            self._n_rows += n_rows
+        for entry in news or ():
+            steps = translate(widened(entry.steps, other._no_steps()))
+            self._learn_steps(steps, entry.offline)
+            lineage.journal.add(entry._replace(steps=steps))
+        lineage.join(others, received)
 
-    def _snapshot(self) -> Snapshot:
-        counts = self._journal.learned
+    def _totals(self) -> Totals | None:
         if has_own_code(self._oracle):  # it may not add its rows up as what it wraps does
-            return Snapshot(counts, len(self._ids), None)
-        totals = self._oracle.totals(self.spec, jax.device_get(self.state))
-        return Snapshot(counts, len(self._ids), jax.tree.map(np.array, totals))
+            return None
+        return jax.tree.map(np.array, self._oracle.totals(self.spec, jax.device_get(self.state)))
 
     def _grow(self, spec: SpecT, n_inputs: int) -> None:
         """To a spec with more actions, and more than its `n_inputs` features or states."""
         places = np.arange(self.spec.count_actions() or 0), np.arange(n_inputs)
         self._agent = self._agent.enlarged(spec)
-        self._snapshots = [x.map(lambda own: own.placed(spec, *places)) for x in self._snapshots]
+        self._lineage.snapshots = [x.placed(spec, *places) for x in self._lineage.snapshots]
 
     def _changed_state(self, change: Callable[..., Any], *arguments: object) -> Any:
         """`change(spec, state, *arguments)` in NumPy, with the types that the state has."""

@@ -21,13 +21,16 @@ WIDENED = (
 )
 
 
-class Caveats:
+class BoundChecks:
     """Asks the oracle. It is shown the sample whenever the rows have grown by a quarter."""
 
     def __init__(
-        self, doubts: Iterable[object] = (), margins: Iterable[float] = (0,), is_click: bool = False
+        self,
+        reasons: Iterable[object] = (),
+        margins: Iterable[float] = (0,),
+        is_click: bool = False,
     ) -> None:
-        self._of_rows, self._margins = list(map(str, doubts)), np.fromiter(margins, float)
+        self._of_rows, self._margins = list(map(str, reasons)), np.fromiter(margins, float)
         self._is_click, self._due = bool(is_click), 1
 
     def keep_for(self, n_rows: int) -> None:
@@ -37,8 +40,8 @@ class Caveats:
     def review(self, agent: Agent, history: History, inputs: Features) -> None:
         if history.n_rows >= self._due:
             sample = inputs.observed(history.sample(inputs.row_width))
-            others = _doubts(agent, sample.take(slice(0)))
-            self._of_rows = [doubt for doubt in _doubts(agent, sample) if doubt not in others]
+            others = _warnings(agent, sample.take(slice(0)))
+            self._of_rows = [reason for reason in _warnings(agent, sample) if reason not in others]
             self._margins = agent.oracle.misfit(agent.spec, jax.device_get(agent.state), sample)
             self._is_click = bool(np.isin(sample.reward, [0, 1]).all())
             self._due = history.n_rows * 5 // 4 + 1
@@ -58,8 +61,8 @@ class Caveats:
             table[1:] = np.clip([table[1] - margins, table[2] + margins], low, high)
 
     def attached(self, agent: Agent, bounds: xr.Dataset) -> xr.Dataset:
-        doubts = _doubts(agent, no_rows(agent.spec.n_features)) + self._of_rows
-        return with_doubts(bounds, doubts, [WIDENED] * bool(self._margins.any()))
+        reasons = _warnings(agent, no_rows(agent.spec.n_features)) + self._of_rows
+        return with_warnings(bounds, reasons, [WIDENED] if self._margins.any() else [])
 
     def to_dict(self) -> dict[str, Json]:
         return {
@@ -69,13 +72,15 @@ class Caveats:
         }
 
 
-def _doubts(agent: Agent, sample: Trajectory) -> list[str]:
+def _warnings(agent: Agent, sample: Trajectory) -> list[str]:
     return list(agent.oracle.doubts(agent.spec, jax.device_get(agent.state), sample))
 
 
-def with_doubts(bounds: xr.Dataset, doubts: Iterable[str], notes: Iterable[str] = ()) -> xr.Dataset:
+def with_warnings(
+    bounds: xr.Dataset, reasons: Iterable[str], notes: Iterable[str] = ()
+) -> xr.Dataset:
     """Warn of each reason why the bounds may not cover, and keep them in `attrs["doubts"]`."""
-    found = list(dict.fromkeys(doubts))
-    for doubt in found:
-        warn(doubt)
+    found = list(dict.fromkeys(reasons))
+    for reason in found:
+        warn(reason)
     return bounds.assign_attrs(doubts=listed) if (listed := [*found, *notes]) else bounds

@@ -1,6 +1,6 @@
 """What a bandit learner remembers of its rows, in a fixed amount of memory.
 
-A sample lets the oracle doubt its own bounds. A sketch of hashes tells whether a log holds rows
+A sample lets the oracle check its own bounds. A sketch of hashes tells whether a log holds rows
 that were learned from, and is all that is saved. Its hashes are so short that many rows share each.
 """
 
@@ -121,8 +121,7 @@ class History:
         self._ranks = np.concatenate([self._ranks[old], ranks[new]])
 
     def holds_some_of(self, batches: Iterable[Trajectory], is_whole: bool) -> bool:
-        """Whether more of these rows were added before than two samples of one environment would
-        share.
+        """Whether more of these rows were added before than two independent samples would share.
 
         Take the rows that occur twice in all. Of independent samples, those with one occurrence on
         each side number at most 2·√(n₂₀·n₀₂), by Cauchy–Schwarz. The same contexts may also come
@@ -132,16 +131,14 @@ class History:
         theirs = control = Sketch.empty()
         for steps in batches:
             moved = steps._replace(action=np.roll(steps.action, 1), reward=np.roll(steps.reward, 1))
-            theirs, control = (
-                theirs.including(row_hashes(steps)),
-                control.including(row_hashes(moved)),
-            )
+            theirs = theirs.including(row_hashes(steps))
+            control = control.including(row_hashes(moved))
         counts = self.sketch.paired(theirs)
         if is_whole and counts.any() and (counts[0] == counts[1]).all():
             return True
-        probability = _count(self.sketch.paired(control), 1, 1)
+        by_chance = _count(self.sketch.paired(control), 1, 1)
         independent = 2 * np.sqrt(_most(_count(counts, 2, 0)) * _most(_count(counts, 0, 2)))
-        return bool(_count(counts, 1, 1) > max(_most(independent), 1.5 * _most(probability)))
+        return bool(_count(counts, 1, 1) > max(_most(independent), 1.5 * _most(by_chance)))
 
     def is_shown_by(self, state: object, observed: Callable[[Trajectory], Trajectory]) -> bool:
         """Whether a state holds the contexts of several rows, and not as an arm's only ones."""

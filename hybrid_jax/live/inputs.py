@@ -44,7 +44,7 @@ def real_numbers(name: str, values: object) -> Float[np.ndarray, "..."]:
     return array
 
 
-def read_rewards(inputs: Features, rewards: Any, costs: Any) -> Float[np.ndarray, "..."]:
+def live_rewards(inputs: Features, rewards: Any, costs: Any) -> Float[np.ndarray, "..."]:
     """One or the other. A learner whose log held costs takes none for a reward."""
     if costs is not None:
         return 0 - _read_amounts(costs, inputs.encoding)

@@ -106,7 +106,6 @@ class Journal:
     def restored(cls, saved: Json, rows: Any) -> Self:
         journal, start = cls(), 0
         journal.counts = {str(writer): int(count) for writer, count in saved["counts"].items()}
-        journal.is_shared = True
         for writer, first, offline, n_rows in saved["entries"]:
             steps, start = rows.take(np.s_[start : start + n_rows]), start + n_rows
             journal._entries.append(Entry(str(writer), int(first), bool(offline), steps))

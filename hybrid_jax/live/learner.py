@@ -1,30 +1,29 @@
 """Algorithm 1 for a live contextual bandit."""
 
 from collections.abc import Iterable
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 from jaxtyping import Shaped
 
-from hybrid_jax.choosing.bandits import change_notice, choose, default_oracle
+from hybrid_jax.choosing.bandits import change_notice, choose_model, default_oracle
 from hybrid_jax.core.oracle import Oracle
 from hybrid_jax.data.bandit_log import BanditLog
 from hybrid_jax.data.encoding import MAX_FEATURES
 from hybrid_jax.data.log import Label, Log, as_log
 from hybrid_jax.data.series_order import refuse_other_orders
-from hybrid_jax.live import record, storage
+from hybrid_jax.live import record
 from hybrid_jax.live.bandit_core import BanditCore
-from hybrid_jax.live.base import locked
+from hybrid_jax.live.base import bounds_table, locked
 from hybrid_jax.live.features import Features
-from hybrid_jax.live.inputs import one_each, read_rewards
+from hybrid_jax.live.inputs import live_rewards, one_each
 from hybrid_jax.live.tabular import TabularLearner
 from hybrid_jax.live.vector import VectorLearner
 from hybrid_jax.live.vocabulary import Labels
 from hybrid_jax.maths.choice import aside
 from hybrid_jax.support import checks
-from hybrid_jax.support.atomic import StrPath
 from hybrid_jax.support.warn import warn
 
 
@@ -72,19 +71,13 @@ class Learner(BanditCore):
         from the rows since the rewards last changed. An episodic log gives a `TabularLearner`, a
         vector log a `VectorLearner`, and `options` go to their `from_log`.
         """
-        builders = {cls.kind: cls._from_decisions, TabularLearner.kind: TabularLearner.from_log}
-        builders[VectorLearner.kind] = VectorLearner.from_log
-        return builders[as_log(log).kind](log, oracle, seed=seed, **options)  # type: ignore[operator]
-
-    @classmethod
-    def _from_decisions(
-        cls, log: BanditLog, oracle: Oracle | None, seed: int | None, **options: object
-    ) -> Self:
+        if not isinstance(log := as_log(log), BanditLog):
+            return cls._kinds()[log.kind].from_log(log, oracle, seed=seed, **options)
         if options:
             raise TypeError(f"from_log takes no {min(options)}= for a bandit log")
         learner, rows = cls.__new__(cls), None
         if oracle is None:
-            choice = choose(log)
+            choice = choose_model(log)
             oracle, rows = choice.oracle, choice.rows
             if len(rows) < len(log):
                 warn(f"{change_notice(log, len(rows))}. The learner starts from those rows")
@@ -161,12 +154,10 @@ class Learner(BanditCore):
         table = np.empty((3, len(requests), len(arms.known)))
         for rows, offers, _ in requests.offers(arms.mask(None, len(requests)), agent.row_entries):
             table[:, rows] = agent.bounds(offers)[:3]
-        self._caveats.review(agent, self._history, self._inputs)
-        self._caveats.widen(agent, table)
-        parts = zip(("estimate", "lower", "upper"), table[..., arms.places], strict=True)
-        coords = {"row": range(len(requests)), "arm": arms.active.array.copy()}
-        bounds = xr.Dataset({name: (("row", "arm"), part) for name, part in parts}, coords)
-        return self._caveats.attached(agent, bounds)
+        self._bound_checks.review(agent, self._history, self._inputs)
+        self._bound_checks.widen(agent, table)
+        bounds = bounds_table(list(table[..., arms.places]), "arm", arms.active.array)
+        return self._bound_checks.attached(agent, bounds)
 
     @locked
     def has_learned_from(self, log: BanditLog) -> bool:
@@ -206,7 +197,7 @@ class Learner(BanditCore):
             refuse_other_orders(contexts=contexts, arms=arms, rewards=rewards, costs=costs)
         requests = self._requests(contexts, pulled)
         one_each("arms", pulled, len(requests))
-        rewards = one_each("rewards", read_rewards(self._inputs, rewards, costs), len(requests))
+        rewards = one_each("rewards", live_rewards(self._inputs, rewards, costs), len(requests))
         return self._learn(requests, pulled, rewards, offline)
 
     @locked
@@ -228,17 +219,8 @@ class Learner(BanditCore):
         self._arms = self._arms.without(arms)
 
     @classmethod
-    def load(cls, path: StrPath, oracle: Oracle | None = None, *, seed: int | None = None) -> Any:
-        """Read a saved `Learner`, `TabularLearner` or `VectorLearner`.
-
-        Args:
-            path: A file from `save`.
-            oracle: The oracle, if it is one of your own. Loading never imports code.
-            seed: A new one. By default it goes on from the saved learner's, if that had one.
-        """
-        builders = {cls.kind: cls._from_settings, TabularLearner.kind: TabularLearner}
-        builders[VectorLearner.kind] = VectorLearner._from_settings
-        return storage.load(path, builders, oracle, seed)  # type: ignore[arg-type]
+    def _kinds(cls) -> dict[str, Any]:
+        return {each.kind: each for each in (cls, TabularLearner, VectorLearner)}
 
     def __repr__(self) -> str:
         spec = self.spec

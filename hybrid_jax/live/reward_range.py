@@ -6,7 +6,7 @@ import numpy as np
 from jaxtyping import Bool, Float
 
 from hybrid_jax.core.trajectory import Trajectory
-from hybrid_jax.data.terminations import time_limit_mistake
+from hybrid_jax.data.terminations import logged_time_limit
 from hybrid_jax.families.tabular import episodes
 from hybrid_jax.families.tabular.spec import TabularSpec
 from hybrid_jax.maths.arrays import overlay, scattered
@@ -19,7 +19,7 @@ UNKNOWN_SCALE = (
 )
 
 
-class Outlook(NamedTuple):
+class RewardsSeen(NamedTuple):
     """What the transitions so far have shown.
 
     Attributes:
@@ -78,7 +78,7 @@ class Outlook(NamedTuple):
 
     @property
     def _known(self) -> tuple[np.float64, np.float64]:
-        """A termination pays 0 from then on, which ties the rewards to their origin."""
+        """A termination earns 0 from then on, which ties the rewards to their origin."""
         low, high = self.extremes
         if self.has_ended or low > high:
             return np.minimum(low, 0), np.maximum(high, 0)
@@ -95,15 +95,13 @@ class TerminationWatch(NamedTuple):
     def including(self, spec: TabularSpec, steps: Trajectory) -> Self:
         if self.due > LAST_LOOK or not spec.stationary:
             return self
-        batches, rows = (
-            (*self.batches, steps.take(np.s_[:LAST_LOOK])),
-            self.rows + len(steps.reward),
-        )
+        batches = (*self.batches, steps.take(np.s_[:LAST_LOOK]))
+        rows = self.rows + len(steps.reward)
         if rows < self.due:
             return type(self)(batches, rows, self.due)
         seen = Trajectory(*map(np.concatenate, zip(*batches, strict=True)))
         places = episodes.places(seen._replace(stage=None), LAST_LOOK)
         pairs = seen.observation * spec.n_actions + seen.action
-        if mistake := time_limit_mistake(places, pairs, seen.terminated):
-            raise ValueError(f"{mistake}. Then start the learner again")
+        if problem := logged_time_limit(places, pairs, seen.terminated):
+            raise ValueError(f"{problem}. Then start the learner again")
         return type(self)((seen,) if 2 * rows <= LAST_LOOK else (), rows, 2 * rows)

@@ -5,14 +5,16 @@ After many merges no one snapshot may hold just the rows that both know, but a c
 """
 
 import itertools
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 from jaxtyping import Bool, Int
 
-Counts = dict[str, int]
+from hybrid_jax.core.spec import Spec
+
+RowCounts = dict[str, int]
 
 #: How many snapshots there are at most, and how many numbers they hold unless there are only two.
 IN_MEMORY, IN_FILE = (64, 2**24), (16, 2**21)
@@ -23,7 +25,7 @@ FEWEST_ROWS = 10
 class Snapshot(NamedTuple):
     """How many rows of each writer a learner had, how many ids, and its oracle's totals."""
 
-    counts: Counts
+    counts: RowCounts
     n_ids: int
     totals: Any
 
@@ -31,8 +33,9 @@ class Snapshot(NamedTuple):
     def n_rows(self) -> int:
         return sum(self.counts.values())
 
-    def map(self, change: Callable[[Any], Any]) -> "Snapshot":
-        return self if self.totals is None else self._replace(totals=change(self.totals))
+    def placed(self, spec: Spec, actions: np.ndarray, inputs: np.ndarray) -> "Snapshot":
+        """For a larger spec, as in `Totals.placed`."""
+        return self._replace(totals=self.totals and self.totals.placed(spec, actions, inputs))
 
 
 def thinned(snapshots: Iterable[Snapshot], limits: tuple[int, int] = IN_MEMORY) -> list[Snapshot]:
@@ -45,7 +48,7 @@ def thinned(snapshots: Iterable[Snapshot], limits: tuple[int, int] = IN_MEMORY) 
     return kept
 
 
-def for_file(snapshots: Sequence[Snapshot], now: Counts, may_hold_rows: bool) -> list[Snapshot]:
+def for_file(snapshots: Sequence[Snapshot], now: RowCounts, may_hold_rows: bool) -> list[Snapshot]:
     """A copy that parted at a later save has that snapshot itself."""
     kept: list[Snapshot] = []
     for place, snapshot in enumerate(snapshots):
@@ -59,7 +62,7 @@ def for_file(snapshots: Sequence[Snapshot], now: Counts, may_hold_rows: bool) ->
 
 
 def shared_rows(
-    snapshots: Sequence[Snapshot], ours: Counts, theirs: Counts
+    snapshots: Sequence[Snapshot], ours: RowCounts, theirs: RowCounts
 ) -> list[tuple[Snapshot, float]] | None:
     """Snapshots with weights that add up to the rows that both copies have, if there are any."""
     both = {writer: min(n, theirs.get(writer, 0)) for writer, n in ours.items()}
@@ -80,7 +83,7 @@ def _is_followed(snapshots: Sequence[Snapshot]) -> bool:
 
 
 def _stretches(
-    counts: Sequence[Counts],
+    counts: Sequence[RowCounts],
 ) -> tuple[Bool[np.ndarray, "stretches counts"], Int[np.ndarray, " stretches"]]:
     """Each writer's rows, cut wherever one of these ends: which hold each stretch, and its size."""
     holds, sizes = [], []

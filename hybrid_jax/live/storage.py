@@ -9,24 +9,21 @@ import json
 import math
 import zipfile
 import zlib
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, TypeVar
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
 
 import jax
 import numpy as np
 
 import hybrid_jax
 from hybrid_jax import migrations
-from hybrid_jax.core.edition import has_own_code
+from hybrid_jax.core.components import has_own_code
 from hybrid_jax.core.oracle import Oracle
 from hybrid_jax.core.records import Json, by_path, describe, differences, from_paths
-from hybrid_jax.live.ids import LearnedIds
-from hybrid_jax.live.journal import Journal
-from hybrid_jax.live.snapshots import IN_FILE, Snapshot
-from hybrid_jax.maths.compiler import precision
+from hybrid_jax.maths.arrays import Tree
 from hybrid_jax.support import checks
 from hybrid_jax.support.atomic import StrPath, atomic_path
-from hybrid_jax.support.warn import warn
 
 FORMAT, VERSION = "hybrid_jax.learner", 4
 SETTINGS = "settings.json"
@@ -45,80 +42,73 @@ DAMAGE = (
 )
 
 
-# A `BaseLearner`, whose private parts are what a file holds.
-LearnerT = TypeVar("LearnerT", bound=Any)
-
-
-def save(
-    path: StrPath,
-    learner: Any,
-    state: object,
-    snapshots: Sequence[Snapshot],
-    with_journal: bool,
-    holds_rows: bool,
-) -> None:
-    journal, rows = learner._journal.stored(with_journal, learner._no_steps())
-    arrays = learner._learned() | {"agent": {"state": state}, "ids": learner._ids.hashes}
-    arrays |= {"journal": rows, "snapshots": [x.totals for x in snapshots]}
-    saved = {
-        "format": FORMAT,
-        "version": VERSION,
-        "kind": learner.kind,
-        "learner": learner._settings(),
-        "oracle": describe(learner.oracle),
-        "custom": not _is_built_in(learner.oracle),
-        "random": learner._rng.bit_generator.state if learner._is_seeded else None,
-        "holds_rows": holds_rows,
-        "n_ids": len(learner._ids),
-        "snapshots": [snapshot[:2] for snapshot in snapshots],
-        "journal": journal,
-    }
+def save(path: StrPath, oracle: Oracle, settings: dict[str, Json], arrays: object) -> None:
+    about = {"oracle": describe(oracle), "custom": not _is_public(oracle)}
     with (
         atomic_path(path) as scratch,
         zipfile.ZipFile(scratch, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive,
     ):
-        archive.writestr(SETTINGS, json.dumps(saved))
+        header = {"format": FORMAT, "version": VERSION}
+        archive.writestr(SETTINGS, json.dumps(header | about | settings))
         for name, array in by_path(arrays).items():
             with archive.open(f"{name}.npy", "w") as member:
                 by_rows = np.asarray(array, order="C")
                 np.lib.format.write_array(member, by_rows, version=(1, 0), allow_pickle=False)
 
 
-def load(
-    path: StrPath,
-    builders: Mapping[str, Callable[..., LearnerT]],
-    oracle: Oracle | None,
-    seed: int | None,
-) -> LearnerT:
-    """Build an empty learner of the file's kind, which checks the settings, and then fill it."""
-    seed = None if seed is None else checks.integer("seed", seed)
+class LearnerFile(NamedTuple):
+    """An open file, in today's format.
+
+    Attributes:
+        oracle: The one that was given, or else the one that the file names.
+        changes: How it differs from the saved one, in words.
+    """
+
+    archive: zipfile.ZipFile
+    settings: dict[str, Json]
+    oracle: Oracle
+    changes: str
+
+    def read(self, blank: Tree) -> Tree:
+        """The arrays, if they have the paths, shapes and types of these."""
+        saved, wanted, members = self.settings, by_path(blank), self.archive.namelist()
+        names = {x for x in members if saved["snapshots"] or not x.startswith("snapshots.")}
+        most_bytes = 2 * sum(x.nbytes for x in wanted.values()) + 2**20
+        arrays = _read_arrays(self.archive, names - {SETTINGS}, most_bytes)
+        if saved["version"] < VERSION:
+            arrays = migrations.learner(saved, arrays, wanted)
+            saved["journal"] = migrations.journal(saved["journal"], arrays, self.archive)
+        for name in sorted(wanted.keys() ^ arrays.keys())[:1]:
+            raise ValueError(f"{name} is in the file or in the oracle's state, but not in both")
+        for name, like in wanted.items():
+            found = arrays[name]
+            if found.shape != like.shape or not np.can_cast(found.dtype, like.dtype, "equiv"):
+                raise _unfit(name, found.dtype, found.shape)
+            arrays[name] = np.array(found, like.dtype, order="C")
+        return from_paths(blank, arrays)
+
+
+@contextmanager
+def opened(path: StrPath, kinds: Collection[str], oracle: Oracle | None) -> Iterator[LearnerFile]:
+    """Whatever goes wrong while a learner is built from the file is put down to the file."""
     with open(path, "rb") as file:  # noqa: PTH123
         try:
             archive = zipfile.ZipFile(file)
             saved = _read_settings(archive)
         except DAMAGE as error:
             raise ValueError(f"{path} is not a saved learner, or is damaged: {error}") from None
-        _check_settings(path, saved, builders, oracle)
-        if saved["version"] < 3:
-            oracle = migrations.with_fixed_ridge(oracle, saved["oracle"])
-        changes = (
-            "; ".join(differences(saved["oracle"], describe(oracle), "oracle")) if oracle else ""
-        )
-        if changes:  # another oracle cannot merge with this one's copies
+        _check_settings(path, saved, kinds, oracle)
+        oracle = migrations.learner_oracle(saved, oracle)
+        found = differences(saved["oracle"], describe(oracle), "oracle") if oracle else ()
+        if changes := "; ".join(found):  # another oracle cannot merge with this one's copies
             saved["snapshots"] = []
         try:
-            build = builders[saved["kind"]]
-            learner = build(oracle=oracle or _built_in(saved["oracle"]), **saved["learner"])
-            _fill(learner, archive, saved)
+            if saved["n_ids"]:  # hashes do not compress, so a sound file is as large as they are
+                saved["n_ids"] = min(saved["n_ids"], archive.getinfo("ids.npy").compress_size)
+            yield LearnerFile(archive, saved, oracle or _rebuilt(saved["oracle"]), changes)
         except DAMAGE as error:
             cause = "is damaged" if oracle is None else f"does not suit {oracle}, or is damaged"
             raise ValueError(f"{path} {cause}: {error}") from None
-    if changes:
-        warn(f"{path} was saved with another oracle: {changes}")
-        learner.agent.learn([], offline=False)
-    if seed is not None:
-        learner._reseed(seed)
-    return learner
 
 
 def _read_settings(archive: zipfile.ZipFile) -> dict[str, Json]:
@@ -132,7 +122,7 @@ def _read_settings(archive: zipfile.ZipFile) -> dict[str, Json]:
 
 
 def _check_settings(
-    path: StrPath, saved: dict[str, Json], kinds: Mapping[str, object], oracle: object
+    path: StrPath, saved: dict[str, Json], kinds: Collection[str], oracle: object
 ) -> None:
     if saved["version"] > VERSION:
         raise ValueError(
@@ -150,7 +140,7 @@ def _check_settings(
         raise TypeError(f"oracle must be an Oracle, not {checks.kind_of(oracle)}")
 
 
-def _is_built_in(oracle: Oracle) -> bool:
+def _is_public(oracle: Oracle) -> bool:
     """Whether the oracle and all that it wraps are public classes of this package."""
     name, fields = type(oracle).__name__, dataclasses.fields(oracle)
     inner = (x for field in fields if isinstance(x := getattr(oracle, field.name), Oracle))
@@ -158,17 +148,17 @@ def _is_built_in(oracle: Oracle) -> bool:
     # A file has only the digest of a setting that is an array.
     has_arrays = any(map(np.ndim, jax.tree.leaves(oracle)))
     is_plain = is_public and not has_arrays and not has_own_code(oracle)
-    return is_plain and all(map(_is_built_in, inner))
+    return is_plain and all(map(_is_public, inner))
 
 
-def _built_in(described: Json) -> Json:
+def _rebuilt(described: Json) -> Json:
     if not isinstance(described, dict):
         return np.inf if described == "inf" else described
     name, settings = described["type"], {k: v for k, v in described.items() if k != "type"}
     kind = getattr(hybrid_jax, name) if name in hybrid_jax.__all__ else None
     if not (isinstance(kind, type) and issubclass(kind, Oracle)):
         raise ValueError(f"{name!r} is not one of this package's oracles")
-    return kind(**{key: _built_in(value) for key, value in settings.items()})
+    return kind(**{key: _rebuilt(value) for key, value in settings.items()})
 
 
 def _read_arrays(
@@ -182,51 +172,12 @@ def _read_arrays(
             shape, by_columns, dtype = np.lib.format.read_array_header_1_0(member)
             size, name = math.prod(shape) * dtype.itemsize, name.removesuffix(".npy")
             if by_columns or dtype.kind not in "biuf" or (most_bytes := most_bytes - size) < 0:
-                raise ValueError(f"{name} is {dtype}{list(shape)}, which does not fit its settings")
+                raise _unfit(name, dtype, shape)
             arrays[name] = np.frombuffer(member.read(size + 1), dtype).reshape(shape)
         if np.isnan(arrays[name]).any():
             raise ValueError(f"{name} is not finite")
     return arrays
 
 
-def _fill(learner: Any, archive: zipfile.ZipFile, saved: dict[str, Json]) -> None:
-    blank, listed = learner._learned(), saved["snapshots"]
-    if len(listed) > IN_FILE[0]:
-        raise ValueError(f"it has {len(listed):,} snapshots")
-    blank["snapshots"] = [learner._snapshot().totals] * len(listed) if listed else []
-    if "journal" in saved:
-        blank["journal"] = Journal.blank_rows(saved["journal"], learner._no_steps())
-    if n_ids := saved["n_ids"]:
-        # Hashes do not compress, so a sound file is at least as large as they are.
-        n_ids = min(n_ids, archive.getinfo("ids.npy").compress_size)
-    blank["ids"] = np.broadcast_to(np.uint64(0), n_ids)
-    wanted = by_path(blank)
-    names = {x for x in archive.namelist() if listed or not x.startswith("snapshots.")} - {SETTINGS}
-    arrays = _read_arrays(archive, names, 2 * sum(x.nbytes for x in wanted.values()) + 2**20)
-    if saved["version"] < VERSION:
-        arrays = migrations.learner(saved, arrays, wanted)
-    if strays := wanted.keys() ^ arrays.keys():
-        raise ValueError(f"{min(strays)} is in the file or in the oracle's state, but not in both")
-    for name, like in wanted.items():
-        found = arrays[name]
-        if found.shape != like.shape or not np.can_cast(found.dtype, like.dtype, "equiv"):
-            raise ValueError(
-                f"{name} is {found.dtype}{list(found.shape)}, which does not fit its settings"
-            )
-        arrays[name] = np.array(found, like.dtype, order="C")
-    learner._reseed(None)
-    if saved["random"] is not None:
-        learner._rng.bit_generator.state = saved["random"]
-    learner._is_seeded, learner._holds_rows = saved["random"] is not None, bool(saved["holds_rows"])
-    with precision("float64"):
-        learner._restore(learned := from_paths(blank, arrays))
-    # Copies of an older file know each other by its contents.
-    origin = "-".join(f"{member.CRC:x}" for member in archive.infolist())
-    older = {"counts": {origin: learner.n_rows}, "entries": []}
-    learner._journal = Journal.restored(saved.get("journal", older), learned.get("journal"))
-    learner._ids = LearnedIds(learned["ids"])
-    learner._snapshots = [
-        Snapshot({str(writer): int(n) for writer, n in counts.items()}, int(n_ids), totals)
-        for (counts, n_ids), totals in zip(listed, learned["snapshots"], strict=True)
-    ]
-    learner._share()
+def _unfit(name: str, dtype: np.dtype, shape: tuple[int, ...]) -> ValueError:
+    return ValueError(f"{name} is {dtype}{list(shape)}, which does not fit its settings")

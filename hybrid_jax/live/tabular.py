@@ -15,12 +15,12 @@ from hybrid_jax.core.trajectory import Trajectory
 from hybrid_jax.data.episodic_log import EpisodicLog
 from hybrid_jax.data.log import Label
 from hybrid_jax.families.tabular.spec import TabularSpec
-from hybrid_jax.live import ids, storage
-from hybrid_jax.live.base import BaseLearner, locked
-from hybrid_jax.live.bound_checks import with_doubts
+from hybrid_jax.live import ids
+from hybrid_jax.live.base import Adopted, bounds_table, locked
+from hybrid_jax.live.bound_checks import with_warnings
+from hybrid_jax.live.episodic import EpisodicLearner
 from hybrid_jax.live.inputs import real_numbers
-from hybrid_jax.live.merging import Adopted
-from hybrid_jax.live.reward_range import UNKNOWN_SCALE, Outlook, TerminationWatch
+from hybrid_jax.live.reward_range import UNKNOWN_SCALE, RewardsSeen, TerminationWatch
 from hybrid_jax.live.transitions import (
     NO_STEPS,
     checked_steps,
@@ -33,15 +33,14 @@ from hybrid_jax.live.transitions import (
 )
 from hybrid_jax.live.vocabulary import Labels, Vocabulary
 from hybrid_jax.maths.arrays import chunks
-from hybrid_jax.maths.choice import Preference, aside, at
+from hybrid_jax.maths.choice import Preference
 from hybrid_jax.support import checks
-from hybrid_jax.support.atomic import StrPath
 
 MAX_HORIZON = 10_000
 BATCH_ROWS = 2**20
 
 
-class TabularLearner(BaseLearner[TabularSpec]):
+class TabularLearner(EpisodicLearner[TabularSpec]):
     """An episodic learner that starts from a log, or from nothing, and keeps learning.
 
     Methods take one state, and then return one action, or a list of states.
@@ -92,7 +91,7 @@ class TabularLearner(BaseLearner[TabularSpec]):
         super().__init__(oracle, within_limit(spec), seed)
         self._plan: Preference | None = None
         self._watch = TerminationWatch()
-        self._show(Outlook.blank(spec, self._oracle.is_scale_free))
+        self._show(RewardsSeen.blank(spec, self._oracle.is_scale_free))
         self._start()
 
     @classmethod
@@ -139,16 +138,6 @@ class TabularLearner(BaseLearner[TabularSpec]):
         """The states' labels."""
         return self._states.labels
 
-    @property
-    def actions(self) -> tuple[Label, ...]:
-        """The actions' labels."""
-        return self._actions.labels
-
-    @property
-    def horizon(self) -> int:
-        """The most steps in an episode."""
-        return self.spec.horizon
-
     @locked
     def act(
         self,
@@ -174,12 +163,8 @@ class TabularLearner(BaseLearner[TabularSpec]):
         mask = self._actions.mask(available, len(places))
         if self._plan is None or ((steps == 0).any() and not self._agent.is_steady):
             self._plan = self._tied(self._agent.explore(None, self._rng)[0])
-        preference = self._plan.take((steps, places))
-        picks = preference.choose(mask, self._rng, epsilon)
-        actions = self._like(states, self._actions.array[picks])
-        if not return_probability:
-            return actions
-        return actions, self._like(states, at(preference.shares(mask, epsilon), picks))
+        preference, is_one = self._plan.take((steps, places)), self._states.is_one(states)
+        return self._tried(preference, mask, epsilon, is_one, return_probability)
 
     @locked
     def recommend(self, states: Labels, step: object = None, available: Labels = None) -> Labels:
@@ -187,8 +172,7 @@ class TabularLearner(BaseLearner[TabularSpec]):
         steps, places = self._places(states, step)
         mask = self._actions.mask(available, len(places))
         preference = self._tied(self._agent.recommend(None).take((steps, places)))
-        picks = preference.choose(mask, aside(self._rng))
-        return self._like(states, self._actions.array[picks])
+        return self._safest(preference, mask, self._states.is_one(states))
 
     @locked
     def bounds(self, states: Labels = None, step: object = 0) -> xr.Dataset:
@@ -199,14 +183,10 @@ class TabularLearner(BaseLearner[TabularSpec]):
         steps, places = self._places(list(self.states) if states is None else states, step)
         estimate, lower, upper = (x[steps, places] for x in self._agent.bounds(None)[:3])
         estimate = estimate.clip(np.minimum(lower, upper), np.maximum(lower, upper))
-        parts = {"estimate": estimate, "lower": lower, "upper": upper}
-        coords = {"row": range(len(places)), "action": self._actions.array.copy()}
-        bounds = xr.Dataset(
-            {name: (("row", "action"), part) for name, part in parts.items()},
-            coords | {"state": ("row", self._states.array[places])},
-        )
-        is_unscaled = self._n_rows and not (self._reward_range or self._outlook.has_scale)
-        return with_doubts(bounds, [UNKNOWN_SCALE] if is_unscaled else [])
+        bounds = bounds_table((estimate, lower, upper), "action", self._actions.array)
+        bounds.coords["state"] = "row", self._states.array[places]
+        is_unscaled = self._n_rows and not (self._reward_range or self._seen.has_scale)
+        return with_warnings(bounds, [UNKNOWN_SCALE] if is_unscaled else [])
 
     @locked
     def update(
@@ -238,12 +218,14 @@ class TabularLearner(BaseLearner[TabularSpec]):
             return
         if not is_log:  # a log was looked at when it was made
             watch = watch.including(self.spec, steps)
-        elif self._ids.holds(marks := ids.of_whole(*steps[:3], steps.next_observation)).any():
+        elif self._lineage.ids.holds(
+            marks := ids.of_whole(*steps[:3], steps.next_observation)
+        ).any():
             raise ValueError("the learner has already learned from this very log")
-        self._before_learning()
+        self._lineage.before_learning(self._totals)
         self._learn_steps(steps, checks.flag("offline", offline))
-        self._journal.note(len(steps.reward), [steps], offline)
-        self._watch, self._ids = watch, self._ids.including(marks)
+        self._lineage.journal.note(len(steps.reward), [steps], offline)
+        self._watch, self._lineage.ids = watch, self._lineage.ids.including(marks)
 
     @locked
     def add_states(self, states: Label | Iterable[Label]) -> None:
@@ -255,11 +237,6 @@ class TabularLearner(BaseLearner[TabularSpec]):
         """Add one label, or several, with no data."""
         self._enlarge(self._states, self._actions.extended(actions))
 
-    @classmethod
-    def load(cls, path: StrPath, oracle: Oracle | None = None, *, seed: int | None = None) -> Self:
-        """Read a saved learner, as `Learner.load` does."""
-        return storage.load(path, {cls.kind: cls}, oracle, seed)
-
     def __repr__(self) -> str:
         return (
             f"TabularLearner({len(self._states):,} states; {len(self._actions):,} actions; "
@@ -269,7 +246,7 @@ class TabularLearner(BaseLearner[TabularSpec]):
     def _learn_steps(self, steps: Trajectory, offline: bool) -> None:
         if self._n_rows + len(steps.reward) > MAX_COUNT:
             raise ValueError(f"a learner can count at most {MAX_COUNT:,} transitions")
-        agent, before = self._agent, self._outlook
+        agent, before = self._agent, self._seen
         self._show(before.including(steps))
         try:
             agent.learn(map(steps.take, chunks(len(steps.reward), 1, BATCH_ROWS)), offline)
@@ -279,31 +256,25 @@ class TabularLearner(BaseLearner[TabularSpec]):
         self._n_rows += len(steps.reward)
         self._plan = None if agent.is_steady else self._plan
 
-    def _show(self, outlook: Outlook) -> None:
-        self._outlook, self._agent.spec = outlook, outlook.shown(self.spec, self._reward_range)
+    def _show(self, seen: RewardsSeen) -> None:
+        self._seen, self._agent.spec = seen, seen.shown(self.spec, self._reward_range)
 
     def _tied(self, preference: Preference) -> Preference:
         low, high = self.spec.reward_range
-        return (
-            preference.rounded((high - low) * self.horizon) if self._outlook.follows else preference
-        )
-
-    def _like(self, states: Labels, values: np.ndarray) -> Labels:
-        """A plain value for a single state, and an array for a list of them."""
-        return values.tolist()[0] if self._states.is_one(states) else values
+        return preference.rounded((high - low) * self.horizon) if self._seen.follows else preference
 
     def _enlarge(self, states: Vocabulary, actions: Vocabulary) -> None:
         spec = within_limit(self.spec.replace(n_states=len(states), n_actions=len(actions)))
         self._grow(spec, len(self._states))
         self._states, self._actions, self._plan = states, actions, None
-        self._show(self._outlook.enlarged(spec))
+        self._show(self._seen.enlarged(spec))
 
     def _adopt(self, other: Self) -> Adopted:
         grown = self._states.including(other.states), self._actions.including(other.actions)
         if grown != (self._states, self._actions):
             self._enlarge(*grown)
         states, actions = grown[0].places(other.states), grown[1].places(other.actions)
-        self._show(self._outlook.joined(other._outlook, states, actions))
+        self._show(self._seen.joined(other._seen, states, actions))
         self._plan = None
         return Adopted(actions, states, partial(relabelled, states, actions))
 
@@ -337,7 +308,7 @@ class TabularLearner(BaseLearner[TabularSpec]):
             np.zeros(0 if self._agent.is_steady else shape)
         )
         plan = {"is_held": held is not None, "scores": scores, "is_stochastic": is_stochastic}
-        seen = {"reward_range": np.array(self.spec.reward_range), "history": self._outlook}
+        seen = {"reward_range": np.array(self.spec.reward_range), "history": self._seen}
         return super()._learned() | seen | {"plan": plan}
 
     def _restore(self, learned: dict[str, Json]) -> None:

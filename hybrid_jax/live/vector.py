@@ -16,13 +16,12 @@ from hybrid_jax.data.log import Label
 from hybrid_jax.data.series_order import refuse_other_orders
 from hybrid_jax.data.vector_log import VectorLog, digests
 from hybrid_jax.families.neural.spec import VectorSpec
-from hybrid_jax.live import ids, storage
-from hybrid_jax.live.base import BaseLearner, locked
-from hybrid_jax.live.merging import Adopted
+from hybrid_jax.live import ids
+from hybrid_jax.live.base import Adopted, bounds_table, locked
+from hybrid_jax.live.episodic import EpisodicLearner
 from hybrid_jax.live.transitions import is_loose
 from hybrid_jax.live.vector_inputs import VectorReader
 from hybrid_jax.live.vocabulary import Labels, Vocabulary
-from hybrid_jax.maths.choice import aside, at
 from hybrid_jax.maths.compiler import precision
 from hybrid_jax.runner.sizing import refuse_large_state
 from hybrid_jax.support import checks
@@ -36,7 +35,7 @@ NO_BUFFER = (
 )
 
 
-class VectorLearner(BaseLearner[VectorSpec]):
+class VectorLearner(EpisodicLearner[VectorSpec]):
     """An episodic learner for vector observations. It starts from a log, or from nothing.
 
     Methods take one observation, and then return one action, or rows of observations. The default
@@ -100,21 +99,6 @@ class VectorLearner(BaseLearner[VectorSpec]):
         learner._start()
         return learner
 
-    @classmethod
-    def load(cls, path: StrPath, oracle: Oracle | None = None, *, seed: int | None = None) -> Self:
-        """Read a saved learner, as `Learner.load` does."""
-        return storage.load(path, {cls.kind: cls._from_settings}, oracle, seed)
-
-    @property
-    def actions(self) -> tuple[Label, ...]:
-        """The actions' labels."""
-        return self._actions.labels
-
-    @property
-    def horizon(self) -> int:
-        """The most steps in an episode."""
-        return self.spec.horizon
-
     @property
     def n_rows(self) -> int:
         """How many transitions it has been given, the log's included."""
@@ -141,19 +125,14 @@ class VectorLearner(BaseLearner[VectorSpec]):
         rows, is_one = self._reader.rows("states", states)
         mask = self._actions.mask(available, len(rows))
         preference = self._agent.explore(rows, self._rng)[0]
-        picks = preference.choose(mask, self._rng, epsilon)
-        actions = _like(is_one, self._actions.array[picks])
-        if not return_probability:
-            return actions
-        return actions, _like(is_one, at(preference.shares(mask, epsilon), picks))
+        return self._tried(preference, mask, epsilon, is_one, return_probability)
 
     @locked
     def recommend(self, states: object, available: Labels = None) -> Labels:
         """The pessimistic action."""
         rows, is_one = self._reader.rows("states", states)
         mask = self._actions.mask(available, len(rows))
-        picks = self._agent.recommend(rows).choose(mask, aside(self._rng))
-        return _like(is_one, self._actions.array[picks])
+        return self._safest(self._agent.recommend(rows), mask, is_one)
 
     @locked
     def bounds(self, states: object) -> xr.Dataset:
@@ -162,9 +141,7 @@ class VectorLearner(BaseLearner[VectorSpec]):
         An ensemble's show where its members disagree, and are no confidence interval.
         """
         rows = self._reader.rows("states", states)[0]
-        parts = zip(("estimate", "lower", "upper"), self._agent.bounds(rows), strict=False)
-        coords = {"row": range(len(rows)), "action": self._actions.array.copy()}
-        return xr.Dataset({name: (("row", "action"), part) for name, part in parts}, coords)
+        return bounds_table(self._agent.bounds(rows)[:3], "action", self._actions.array)
 
     @locked
     def update(
@@ -200,7 +177,7 @@ class VectorLearner(BaseLearner[VectorSpec]):
             rewards, terminated = log.rewards, log.terminated
             truncated = np.diff(log.episodes, append=-1).astype(bool) & (not is_loose(log))
             marks = ids.of_whole(rewards, digests(log.states), actions)
-            if self._ids.holds(marks).any() and not self._lacks_rows:
+            if self._lineage.ids.holds(marks).any() and not self._lacks_rows:
                 raise ValueError("the learner has already learned from this very log")
         elif actions is None or rewards is None or next_states is None:
             raise TypeError("update needs states, actions, rewards and next_states, or a log alone")
@@ -220,7 +197,7 @@ class VectorLearner(BaseLearner[VectorSpec]):
             if is_due:
                 self._learn(self._reader.joined(waiting, ends), offline)
             self._waiting = [] if is_due else waiting
-        self._ids = self._ids.including(marks)
+        self._lineage.ids = self._lineage.ids.including(marks)
 
     @locked
     def save(self, path: StrPath, *, rows: bool = False, mergeable: bool | None = None) -> None:
@@ -246,9 +223,9 @@ class VectorLearner(BaseLearner[VectorSpec]):
         )
 
     @classmethod
-    def _from_settings(cls, **settings: Any) -> Self:
+    def _from_settings(cls, *arguments: Any, **settings: Any) -> Self:
         learner = cls.__new__(cls)
-        learner._build(**settings)
+        learner._build(*arguments, **settings)
         return learner
 
     def _build(
@@ -277,9 +254,9 @@ class VectorLearner(BaseLearner[VectorSpec]):
         return self._actions.positions(name, labels, "List them all in actions=, when it is made")
 
     def _learn(self, steps: Trajectory, offline: bool) -> None:
-        self._before_learning()
+        self._lineage.before_learning(self._totals)
         self._learn_steps(steps, offline)
-        self._journal.note(len(steps.reward), [steps], offline)
+        self._lineage.journal.note(len(steps.reward), [steps], offline)
         lacked_rows, self._lacks_rows = self._lacks_rows, False
         if lacked_rows and not offline:
             warn(NO_BUFFER)
@@ -325,7 +302,3 @@ def _with_room(oracle: Oracle, spec: VectorSpec, n_logged: int) -> VectorSpec:
     with precision("float64"):
         refuse_large_state(jax.eval_shape(lambda: oracle.init(spec)))
     return spec
-
-
-def _like(is_one: bool, values: np.ndarray) -> Labels:
-    return values.tolist()[0] if is_one else values

@@ -54,7 +54,8 @@ class Preference(NamedTuple):
     Attributes:
         fallback: Scores that decide among the actions that tie.
 
-    >>> Preference(np.array([[9.0, 5.0, 5.0, 1.0]])).shares(np.array([[False, True, True, True]]))
+    >>> preference = Preference(np.array([[9.0, 5.0, 5.0, 1.0]]))
+    >>> preference.probabilities(np.array([[False, True, True, True]]))
     array([[0. , 0.5, 0.5, 0. ]])
     """
 
@@ -98,7 +99,9 @@ class Preference(NamedTuple):
         weights = self.scores * available
         return np.where(weights.any(axis=-1, keepdims=True), weights, available)
 
-    def shares(self, available: Mask = None, epsilon: float = 0) -> Float[np.ndarray, "*rows n"]:
+    def probabilities(
+        self, available: Mask = None, epsilon: float = 0
+    ) -> Float[np.ndarray, "*rows n"]:
         """The probability of each action, once `epsilon` is spread over the available ones."""
         evenly = 1 / self.scores.shape[-1] if available is None else _normalise(available)
         return with_epsilon(_normalise(self.weights(available)), evenly, epsilon)
@@ -113,7 +116,7 @@ class Preference(NamedTuple):
             scores = among(finite(self.scores), available)[0]
             tied = (scores == scores[scores.argmax()]).nonzero()[0]
             return tied[int(rng.random() * len(tied)), None]
-        weights = self.shares(available, epsilon) if epsilon else self.weights(available)
+        weights = self.probabilities(available, epsilon) if epsilon else self.weights(available)
         cumulative = weights.cumsum(axis=1)
         return (cumulative > rng.random((len(weights), 1)) * cumulative[:, -1:]).argmax(axis=1)
 

@@ -16,11 +16,11 @@ from hybrid_jax.maths.disk_cache import keeping_programs
 P = ParamSpec("P")
 R = TypeVar("R")
 
-Options = dict[str, Any]
+CompilerOptions = dict[str, Any]
 
 # These reach into XLA, so `options` tries them before any program relies on them.
 PASSES, LEVEL = "xla_disable_hlo_passes", "xla_backend_optimization_level"
-CPU_OPTIONS: Options = {
+CPU_OPTIONS: CompilerOptions = {
     PASSES: ",".join(
         [
             # It drops optimisation barriers before fusion, which then recomputes what they guard.
@@ -47,7 +47,7 @@ keeps_barriers = jax.make_user_context(False)
 
 
 @functools.cache
-def options() -> Options:
+def options() -> CompilerOptions:
     """Those of `CPU_OPTIONS` that this version of JAX accepts and obeys."""
     # Importing it can add a setting to JAX's keys. Were that left to a trace, that program and all
     # before it would compile twice.
@@ -60,7 +60,7 @@ def options() -> Options:
     return {name: value for name, value in CPU_OPTIONS.items() if _obeys({name: value})}
 
 
-def _obeys(tried: Options) -> bool:
+def _obeys(tried: CompilerOptions) -> bool:
     """XLA refuses an unknown option, but ignores an unknown pass, so the program is read too."""
 
     def probe(x: Array) -> Array:
@@ -146,8 +146,7 @@ def repeat(xp: ModuleType, times: Array, step: Callable[[Array, Tree], Tree], st
 def until_settled(
     xp: ModuleType, step: Callable[[Tree], tuple[Tree, Array]], state: Tree, most: int
 ) -> Tree:
-    """Repeat a step, which gives the next state and whether it has settled, `most` times at
-    most."""
+    """Repeat a step, which gives the next state and whether it has settled, up to `most` times."""
     if xp is np:
         for _ in range(most):
             state, is_settled = step(state)

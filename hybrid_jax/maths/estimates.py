@@ -19,10 +19,10 @@ class MeanInterval(NamedTuple):
     high: Array
 
 
-def estimate(samples: ArrayLike, level: float = LEVEL) -> MeanInterval:
+def mean_interval(samples: ArrayLike, level: float = LEVEL) -> MeanInterval:
     """The mean along the first axis, with Student's interval. One trial's interval is everything.
 
-    >>> np.round(estimate([1, 2, 3]), 2)
+    >>> np.round(mean_interval([1, 2, 3]), 2)
     array([ 2.  , -0.48,  4.48])
     """
     values = np.asarray(samples, "float64")
@@ -33,7 +33,7 @@ def estimate(samples: ArrayLike, level: float = LEVEL) -> MeanInterval:
     return MeanInterval(mean, mean - margin, mean + margin)
 
 
-def p_value(samples: Float[np.ndarray, "count *tests"]) -> Float[np.ndarray, "*tests"]:
+def student_p_value(samples: Float[np.ndarray, "count *tests"]) -> Float[np.ndarray, "*tests"]:
     """Of Student's two-sided test that the mean along the first axis is 0."""
     mean, error = abs(samples.mean(axis=0)), samples.std(axis=0, ddof=1) / np.sqrt(len(samples))
     with np.errstate(divide="ignore", invalid="ignore"):
@@ -71,4 +71,4 @@ def log_slope(sizes: ArrayLike, samples: Float[np.ndarray, "trials sizes"]) -> M
     means = samples.mean(axis=0, dtype="float64")
     if not (means > 0).all():
         return MeanInterval(np.nan, -np.inf, np.inf)
-    return estimate((np.log(means) + samples / means - 1) @ centred / (centred @ centred))
+    return mean_interval((np.log(means) + samples / means - 1) @ centred / (centred @ centred))

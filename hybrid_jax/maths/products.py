@@ -35,6 +35,7 @@ SPARSE_SIZE = 128  # from so many features on, NumPy looks for those that all co
 UNTHREADED_ENTRIES = 2**18
 
 Matrices = Float[Array, "models d d"]
+#: Features, a column for each arm if the model is shared, and for each context if it is disjoint.
 Columns = Float[Array, "d n"]
 Forms = Float[Array, "models n"]
 

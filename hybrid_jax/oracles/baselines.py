@@ -6,7 +6,7 @@ import jax.numpy as jnp
 from jaxtyping import Int, PRNGKeyArray
 
 from hybrid_jax.core.agent import Agent
-from hybrid_jax.core.edition import is_built_in
+from hybrid_jax.core.components import is_built_in
 from hybrid_jax.core.layouts import MAX_COUNT
 from hybrid_jax.core.oracle import Oracle, checked_bounds
 from hybrid_jax.core.policies import Context, Policy, Rule

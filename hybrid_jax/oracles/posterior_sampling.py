@@ -7,12 +7,13 @@ from jaxtyping import PRNGKeyArray
 
 from hybrid_jax.agents.numpy_agent import Model, NumPyAgent
 from hybrid_jax.core.agent import Agent
-from hybrid_jax.core.edition import has_own_code
+from hybrid_jax.core.components import has_own_code
 from hybrid_jax.core.oracle import Oracle
 from hybrid_jax.core.policies import Policy, Rule
 from hybrid_jax.core.serving import Traits
 from hybrid_jax.core.spec import Spec
 from hybrid_jax.core.wrappers import Forwarding, Wrapper
+from hybrid_jax.oracles import usual_settings
 from hybrid_jax.support import checks
 
 
@@ -61,13 +62,8 @@ class PosteriorSampling(Forwarding[Spec]):
     def __post_init__(self) -> None:
         if isinstance(self.ridge, Oracle):
             vars(self).update(ridge=None, model=self.ridge)
-        ridge = self.ridge
-        self._set(
-            ridge=None if ridge is None else checks.number("ridge", ridge, 0, exclusive=True),
-            spread=checks.number("spread", self.spread, 0, exclusive=True),
-            confidence=checks.number("confidence", self.confidence, 0, 1, exclusive=True),
-            reward_range=checks.optional_interval("reward_range", self.reward_range),
-        )
+        spread = checks.number("spread", self.spread, 0, exclusive=True)
+        self._set(**usual_settings.checked(self, "ridge", "reward_range"), spread=spread)
         if not isinstance(self.model, Model | None):
             raise TypeError(
                 "model must be a LinUCB, KernelUCB, LogisticUCB or UCBVI, which have posteriors, "
@@ -89,11 +85,9 @@ class PosteriorSampling(Forwarding[Spec]):
             return Sampling(self.model, self.spread)
         settings = {name: vars(self)[name] for name in ("ridge", "confidence", "reward_range")}
         found = spec.posterior_oracle(**settings)
-        return (
-            found.replace(spread=self.spread)
-            if isinstance(found, Sampling)
-            else cast(Oracle, found)
-        )
+        if isinstance(found, Sampling):
+            return found.replace(spread=self.spread)
+        return cast(Oracle, found)
 
     def check_spec(self, spec: Spec) -> bool:
         has_spread = not checks.is_traced(self.spread) and self.spread != 1

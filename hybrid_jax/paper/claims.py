@@ -15,7 +15,7 @@ from collections.abc import Sequence
 import numpy as np
 import xarray as xr
 
-from hybrid_jax.maths.estimates import MeanInterval, estimate, mean_over_episodes
+from hybrid_jax.maths.estimates import MeanInterval, mean_interval, mean_over_episodes
 from hybrid_jax.paper.cells import MIDDLE, Cell, cells_of, name_of
 from hybrid_jax.paper.verdicts import Verdict, brief, is_positive, weakest
 
@@ -42,7 +42,7 @@ class Scores:
         return " - ".join(f"[{name_of(self.result, cell)}]" for cell in (worse, better))
 
     def step(self, worse: Cell, better: Cell) -> tuple[str, MeanInterval]:
-        return self.name(worse, better), estimate(self.of(worse) - self.of(better))
+        return self.name(worse, better), mean_interval(self.of(worse) - self.of(better))
 
     def behavior_step(self, worse: int, better: int) -> tuple[str, MeanInterval]:
         name, difference = self.step(*(self.cells.by_behavior[i] for i in (worse, better)))
@@ -96,7 +96,9 @@ def coverage_note(result: xr.Dataset) -> str:
     for variable in ("gap_uncertainty", "gap"):
         cells = cells_of(result, variable).by_behavior
         gaps = [cell.values.transpose("trial", "episode").values for cell in cells]
-        is_clear = np.all([estimate(b - a).low > 0 for a, b in itertools.pairwise(gaps)], axis=0)
+        is_clear = np.all(
+            [mean_interval(b - a).low > 0 for a, b in itertools.pairwise(gaps)], axis=0
+        )
         episodes = result["episode"].values[np.logical_and.accumulate(is_clear)]
         spans.append(f"0 to {episodes[-1]:,}" if episodes.size else "none")
     return (

@@ -15,7 +15,7 @@ from hybrid_jax.families.linear.environments.disjoint import DisjointBandit
 from hybrid_jax.families.linear.environments.shared import LinearBandit
 from hybrid_jax.families.linear.linucb import LinUCB
 from hybrid_jax.families.linear_mdp.environment import LinearMDP
-from hybrid_jax.families.linear_mdp.lsvi import LSVIUCB
+from hybrid_jax.families.linear_mdp.lsvi_ucb import LSVIUCB
 from hybrid_jax.families.tabular.environments.mdp import TabularMDP
 from hybrid_jax.families.tabular.environments.mountain_car import MountainCar
 from hybrid_jax.families.tabular.pools import PoolMixture

@@ -15,7 +15,7 @@ from jaxtyping import Array, Float
 from hybrid_jax.families.linear.environments.hard import HardInstance
 from hybrid_jax.families.linear.linucb import LinUCB
 from hybrid_jax.families.linear.parts import State
-from hybrid_jax.maths.estimates import MeanInterval, estimate
+from hybrid_jax.maths.estimates import MeanInterval, mean_interval
 from hybrid_jax.paper.budget import Budget
 from hybrid_jax.paper.floors import QUANTITIES, SIZE_NAMES, trend, with_floors
 from hybrid_jax.paper.verdicts import Verdict, is_positive, is_within, weakest, with_verdicts
@@ -81,7 +81,9 @@ def _judge_floor(result: xr.Dataset, quantity: str) -> Verdict:
     excess = _over_floor(result, quantity) - 1
     name, difference = weakest(
         {
-            f"mean / floor - 1 at N0={n0}, N1={n1}": estimate(excess.sel(n_offline=n0, episode=n1))
+            f"mean / floor - 1 at N0={n0}, N1={n1}": mean_interval(
+                excess.sel(n_offline=n0, episode=n1)
+            )
             for n0, n1 in itertools.product(excess["n_offline"].values, excess["episode"].values)
         }
     )

@@ -7,7 +7,7 @@ import pandas as pd
 import xarray as xr
 
 from hybrid_jax.drawing.style import Figure
-from hybrid_jax.maths.estimates import estimate
+from hybrid_jax.maths.estimates import mean_interval
 from hybrid_jax.paper.cells import VARIABLES, cells_of, has_all_cells, is_neural, parameter_of
 from hybrid_jax.paper.figures.experiment import draw_experiment
 from hybrid_jax.paper.figures.lower_bound import draw_lower_bound
@@ -96,4 +96,4 @@ def _summarise_floors(result: xr.Dataset) -> pd.DataFrame:
 def _rows(about: dict[str, object], values: xr.DataArray) -> pd.DataFrame:
     samples = values.transpose("trial", "episode").values
     sizes = {"episode": values["episode"].values, "trials": len(samples)}
-    return pd.DataFrame(about | sizes | estimate(samples)._asdict())
+    return pd.DataFrame(about | sizes | mean_interval(samples)._asdict())

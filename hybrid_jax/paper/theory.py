@@ -35,9 +35,8 @@ class FittedBound(NamedTuple):
         return float((self.measured / self.rate).max())
 
     @property
-    def share(self) -> Float[np.ndarray, "cells episodes"]:
-        """Each mean as a fraction of the bound: 1 where it is tight, and near 0 where it is
-        loose."""
+    def fraction(self) -> Float[np.ndarray, "cells episodes"]:
+        """Each mean as a fraction of the bound: 1 where it is tight, and near 0 where loose."""
         return self.measured / (self.rate * (self.constant or 1))
 
 
@@ -63,8 +62,8 @@ def theory_notes(result: xr.Dataset) -> list[str]:
 
 def _bound_note(result: xr.Dataset, variable: str) -> str:
     fit = fit_bound(result, variable)
-    cell, episode = np.unravel_index(fit.share.argmax(), fit.share.shape)
-    final = fit.share[:, -1]
+    cell, episode = np.unravel_index(fit.fraction.argmax(), fit.fraction.shape)
+    final = fit.fraction[:, -1]
     return (
         f"{THEOREMS[variable]} ({variable}) needs the constant {brief(fit.constant)}, and is tight "
         f"for [{name_of(result, fit.cells[cell])}] at episode {fit.episodes[episode]:,}. At the "

@@ -57,7 +57,7 @@ def claim(path: Path, settings: Settings, sizes: Sizes) -> Iterator[Folder]:
         if not (path / MANIFEST).exists():
             _write_manifest(path, wanted, sizes)
         manifest = _read_manifest(path)
-        _check_settings(path, migrations.described(manifest["settings"]), wanted)
+        _check_settings(path, migrations.with_later_settings(manifest["settings"]), wanted)
         if changes := list(differences(versions() | manifest["versions"], versions())):
             warn(
                 f"resume folder {path} was begun with other software ({'; '.join(changes)}), "
@@ -73,14 +73,8 @@ def as_begun(path: Path, settings: Settings, has_dtype: bool) -> Settings:
     """The settings with what was left open, decided as it was when the folder's run began."""
     if not (path / MANIFEST).is_file():
         return settings
-    manifest = _read_manifest(path)
-    saved = manifest["settings"]
-    if not has_dtype and (manifest["format_version"], saved["dtype"]) == (1, "float32"):
-        settings = dataclasses.replace(settings, dtype=saved["dtype"])
-    if manifest["format_version"] > 1 or len(saved["oracles"]) != len(settings.oracles):
-        return settings
-    oracles = tuple(map(migrations.with_fixed_ridge, settings.oracles, saved["oracles"]))
-    return dataclasses.replace(settings, oracles=oracles)
+    changes = migrations.run_settings(_read_manifest(path), settings.oracles, has_dtype)
+    return dataclasses.replace(settings, **changes)
 
 
 def describe_sizes(sizes: Sizes) -> dict[str, Json]:

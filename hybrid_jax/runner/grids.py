@@ -3,16 +3,15 @@
 import itertools
 import numbers
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from hybrid_jax.core.components import by_label, numbered
+from hybrid_jax.core.components import Item, by_label, numbered
 from hybrid_jax.core.oracle import Oracle
 from hybrid_jax.core.wrappers import Wrapper
 from hybrid_jax.support import checks
 
-Item = TypeVar("Item")
 Name = str | float
 
 #: The coordinate that tells which entries of `oracle` belong to one grid.

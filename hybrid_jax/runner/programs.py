@@ -179,11 +179,11 @@ def online_block(
     """Play a block of online episodes. Give their records, and the measures at checkpoints."""
     size = len(stops.places) - 2
     # In a batch, every trial would wait for the one whose shortcut fails.
-    takes_notes = len(batch.keys) == 1 and oracle.step_work(env.spec) >= HEAVY_WORK
+    takes_shortcut = len(batch.keys) == 1 and oracle.step_work(env.spec) >= HEAVY_WORK
 
     def one(streams: Streams, state: StateT) -> tuple[StateT, Records, Array]:
-        trial = Trial(env, oracle, streams, rule)
-        episodes, first = trial.draw_block(block, size), trial.unplayed(state, size, takes_notes)
+        trial = Trial(env, oracle, streams, rule, takes_shortcut)
+        episodes, first = trial.draw_block(block, size), trial.unplayed(state, size)
         measure = jax.jit(partial(_measure, trial, metrics))
         blank = jnp.zeros(measure.eval_shape(state, episodes.first, first.notes).shape)
 

@@ -21,12 +21,12 @@ import numpy as np
 from hybrid_jax import migrations
 from hybrid_jax.core.records import by_path, from_paths
 from hybrid_jax.runner.folder import Folder, damaged, saving_to
-from hybrid_jax.runner.tasks import Progress, Task, Values
+from hybrid_jax.runner.tasks import Progress, Results, Task
 from hybrid_jax.support.atomic import atomic_path
 
 SAVE_SECONDS = 2.0
 # Large states are saved less often, so that saving takes at most this fraction of the time.
-SAVE_SHARE = 0.05
+SAVE_FRACTION = 0.05
 
 # Heads each piece of values: a cell, then a range of its trials and a range of checkpoints.
 PIECE = struct.Struct("<7q")
@@ -49,7 +49,7 @@ class SavedTask(NamedTuple):
 class SavedProgress:
     """Loads what was saved into `values`, and saves more. Workers `note`; one thread `save`s."""
 
-    def __init__(self, folder: Folder, values: Values) -> None:
+    def __init__(self, folder: Folder, values: Results) -> None:
         self._folder, self._stored_as = folder, values.dtype.newbyteorder("<")
         self._head = folder.path / f"progress-{jax.process_index()}.npz"
         self._body = folder.path / f"values-{jax.process_index()}.bin"
@@ -115,7 +115,7 @@ class SavedProgress:
         while not stop.wait(pause):
             began = time.monotonic()
             self.save()
-            pause = max(SAVE_SECONDS, (time.monotonic() - began) / SAVE_SHARE)
+            pause = max(SAVE_SECONDS, (time.monotonic() - began) / SAVE_FRACTION)
 
     def save(self) -> None:
         with self._saving, saving_to(self._folder.path):

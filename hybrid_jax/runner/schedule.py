@@ -24,7 +24,7 @@ from hybrid_jax.runner.programs import edition_of
 from hybrid_jax.runner.progress import SavedProgress
 from hybrid_jax.runner.settings import Settings
 from hybrid_jax.runner.sizing import Sizes
-from hybrid_jax.runner.tasks import Components, Driver, Task, Values, count_episodes, list_tasks
+from hybrid_jax.runner.tasks import Components, Driver, Results, Task, count_episodes, list_tasks
 
 WATCH_SECONDS = 0.5
 
@@ -35,7 +35,7 @@ def execute(
     components: Components,
     folder: Folder | None,
     show_progress: bool | None,
-) -> Values:
+) -> Results:
     values = np.zeros((len(settings.columns), *settings.shape), settings.dtype)
     # Long tasks go first, so that workers end together and processes get like shares.
     tasks = sorted(
@@ -62,7 +62,7 @@ class Workers:
         self,
         settings: Settings,
         sizes: Sizes,
-        values: Values,
+        values: Results,
         saver: SavedProgress | None,
         tasks: list[Task],
     ) -> None:
@@ -144,7 +144,7 @@ class Workers:
             saver.note(task, progress, driver.checkpoints_done(progress), is_last=True)
 
 
-def _pool_shares(values: Values, shares: list[list[Task]]) -> None:
+def _pool_shares(values: Results, shares: list[list[Task]]) -> None:
     """Fill in the tasks that other processes ran."""
     parts = [[task.part_of(values) for task in share] for share in shares]
     packed = np.zeros(max(sum(part.size for part in share) for share in parts), values.dtype)

@@ -15,14 +15,8 @@ import numpy as np
 from jaxtyping import Int
 
 from hybrid_jax.core.behaviors import Behavior
-from hybrid_jax.core.calls import as_oracle
-from hybrid_jax.core.environment import (
-    Environment,
-    Measures,
-    as_environment,
-    as_log_environment,
-    known_truth,
-)
+from hybrid_jax.core.calls import as_environment, as_log_environment, as_oracle, known_truth
+from hybrid_jax.core.environment import Environment, Measures
 from hybrid_jax.core.oracle import Oracle
 from hybrid_jax.core.policies import Rule
 from hybrid_jax.core.recorded import as_behavior, default_log_size

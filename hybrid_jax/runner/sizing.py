@@ -110,8 +110,7 @@ def _workers_that_fit(settings: Settings, state_bytes: int, batch: int) -> int:
             f"env is too large: the oracle needs {_spelled(worker_bytes)} of memory "
             f"({STATE_COPIES} copies × {batch:,} trials at once × {_spelled(state_bytes)} of "
             f"state), and {_spelled(free - result_bytes)} is free beside the result"
-            + BUFFER_ADVICE
-            * (settings.log_room(0) is not None)
+            + ("" if settings.log_room(0) is None else BUFFER_ADVICE)
         )
     return (free - result_bytes) // max(worker_bytes, 1)
 

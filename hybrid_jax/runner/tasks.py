@@ -23,7 +23,7 @@ from hybrid_jax.runner import programs
 from hybrid_jax.runner.settings import Settings
 from hybrid_jax.runner.sizing import Sizes
 
-Values = Float[np.ndarray, "variables pairings behaviors n_offline trials checkpoints"]
+Results = Float[np.ndarray, "variables pairings behaviors n_offline trials checkpoints"]
 
 
 class Task(NamedTuple):
@@ -34,7 +34,7 @@ class Task(NamedTuple):
     n_offline: int
     trials: range
 
-    def part_of(self, values: Values) -> Float[np.ndarray, "variables trials checkpoints"]:
+    def part_of(self, values: Results) -> Float[np.ndarray, "variables trials checkpoints"]:
         cell = values[:, self.pairing, self.behavior, self.n_offline]
         return cell[:, self.trials.start : self.trials.stop]
 

@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 import numpy as np
 from jaxtyping import Float
 
-Choice = TypeVar("Choice", bound=str)
+OptionT = TypeVar("OptionT", bound=str)
 
 # Wide enough for probabilities that were normalised in float32.
 SUM_TOLERANCE = 1e-5
@@ -68,10 +68,12 @@ def number(
     return value
 
 
-def optional_number(
-    name: str, value: object, minimum: float, infinite: bool = False
-) -> float | None:
-    return None if value is None else number(name, value, minimum, infinite=infinite)
+def optional_number(name: str, value: object, minimum: float) -> float | None:
+    return None if value is None else number(name, value, minimum)
+
+
+def confidence(value: object) -> float:
+    return number("confidence", value, 0, 1, exclusive=True)
 
 
 def interval(name: str, value: object) -> tuple[float, float]:
@@ -111,7 +113,7 @@ def flag(name: str, value: object) -> bool:
     return bool(value)
 
 
-def choice(name: str, value: object, options: Collection[Choice]) -> Choice:
+def choice(name: str, value: object, options: Collection[OptionT]) -> OptionT:
     for option in options:
         if isinstance(value, str) and value == option:
             return option

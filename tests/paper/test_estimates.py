@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from hybrid_jax.maths.estimates import estimate, log_slope, mean_over_episodes
+from hybrid_jax.maths.estimates import log_slope, mean_interval, mean_over_episodes
 from hybrid_jax.paper.sweeps import checkpoints
 
 
@@ -13,11 +13,11 @@ from hybrid_jax.paper.sweeps import checkpoints
 def test_intervals_are_students(trials, seed):
     samples = np.random.default_rng(seed).exponential(size=(trials, 3))
     wanted = stats.ttest_1samp(samples, 0).confidence_interval(0.95)
-    np.testing.assert_allclose(estimate(samples), [samples.mean(0), wanted.low, wanted.high])
+    np.testing.assert_allclose(mean_interval(samples), [samples.mean(0), wanted.low, wanted.high])
 
 
 def test_one_trial_bounds_nothing():
-    assert estimate([3.0]) == (3, -np.inf, np.inf)
+    assert mean_interval([3.0]) == (3, -np.inf, np.inf)
 
 
 def test_the_running_mean_weighs_checkpoints_by_the_episodes_between_them():

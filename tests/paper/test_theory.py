@@ -29,7 +29,7 @@ def on_the_bounds(gap_constant, regret_constant):
 def test_curves_on_the_bound_give_back_its_constant(variable, constant):
     fit = fit_bound(on_the_bounds(3, 7), variable)
     assert fit.constant == pytest.approx(constant)
-    np.testing.assert_allclose(fit.share, 1)
+    np.testing.assert_allclose(fit.fraction, 1)
 
 
 def test_the_notes_say_where_the_bound_is_tight_and_how_loose_it_ends():

@@ -5,7 +5,7 @@ import xarray as xr
 
 from hybrid_jax.analysis.comparison.export import Comparison
 from hybrid_jax.analysis.comparison.scores import as_result, final_scores, main_metric
-from hybrid_jax.maths.estimates import estimate, holm, p_value
+from hybrid_jax.maths.estimates import holm, mean_interval, student_p_value
 from hybrid_jax.runner.grids import METHOD
 from hybrid_jax.runner.settings import ENV, LOG_ENV
 from hybrid_jax.support import checks
@@ -45,7 +45,7 @@ def compare(
       oracle  difference  lower  upper  p_adjusted
     0   late         1.5    1.5    1.5         0.0
     """
-    confidence = checks.number("confidence", confidence, 0, 1, exclusive=True)
+    confidence = checks.confidence(confidence)
     metric = main_metric(result := as_result(result), metric)
     scores = final_scores(result, metric, episode)
     unit = ENV if scores.sizes.get(ENV, 1) > 1 else "trial"
@@ -62,8 +62,8 @@ def compare(
 
     cells = differences.isel({unit: 0}).to_series().index.to_frame(index=False)
     samples = differences.values.reshape(len(differences), -1)
-    columns = zip(("difference", "lower", "upper"), estimate(samples, confidence), strict=True)
-    table = cells.assign(**dict(columns), p_adjusted=p_value(samples))
+    columns = zip(("difference", "lower", "upper"), mean_interval(samples, confidence), strict=True)
+    table = cells.assign(**dict(columns), p_adjusted=student_p_value(samples))
     logs = [name for name in (LOG_ENV, "behavior") if name in table]
     if "n_offline" in table:  # with no log, all behaviors are one, and so are all log_envs
         table = table[~(table.duplicated(["oracle", "n_offline"]) & (table["n_offline"] == 0))]

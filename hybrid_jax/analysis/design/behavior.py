@@ -4,8 +4,8 @@ import numpy as np
 
 from hybrid_jax.analysis.design.search import Problem, optimise
 from hybrid_jax.core.behaviors import ProbabilityTable, RankTable
-from hybrid_jax.core.calls import as_oracle
-from hybrid_jax.core.environment import Environment, as_environment
+from hybrid_jax.core.calls import as_environment, as_oracle
+from hybrid_jax.core.environment import Environment
 from hybrid_jax.core.layouts import MAX_COUNT
 from hybrid_jax.core.oracle import Oracle
 from hybrid_jax.core.truth import PerAction, Truth

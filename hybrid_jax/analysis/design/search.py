@@ -79,20 +79,20 @@ def _logged(problem: Problem, behavior: PerAction) -> PerAction:
     xp, choices = namespace(behavior), problem.choices
     visits = choices.truth.occupancy(xp.broadcast_to(behavior, choices.loss.shape))
     lost = xp.maximum((visits * choices.loss).sum(), 1e-100)
-    share = xp.minimum(problem.allowance / lost, 1)
-    return share * visits + (1 - share) * problem.optimal_visits
+    fraction = xp.minimum(problem.allowance / lost, 1)
+    return fraction * visits + (1 - fraction) * problem.optimal_visits
 
 
 def _forecast(problem: Problem, behavior: PerAction, policies: Array) -> tuple[Array, Array]:
     """The policies one step nearer their fixed point, and the mean regret and gap of an episode."""
     choices = problem.choices
     first = jnp.minimum(FIRST_PHASE * problem.n_offline / (problem.n_online + 1), 1 / PHASES)
-    shares = jnp.diff(first ** np.linspace(1, 0, PHASES), prepend=0)
+    fractions = jnp.diff(first ** np.linspace(1, 0, PHASES), prepend=0)
     played = choices.truth.occupancy(jax.nn.softmax(policies))
     log = problem.prior_visits + problem.n_offline * _logged(problem, jax.nn.softmax(behavior))
     # The data as they stand after the log, and then after each phase.
     data = log + problem.n_online * jnp.tensordot(
-        np.tri(PHASES + 1, PHASES, -1) * shares, played, 1
+        np.tri(PHASES + 1, PHASES, -1) * fractions, played, 1
     )
     both_sides = jax.vmap(choices.odds, in_axes=(None, 0))
     optimism, pessimism = jax.vmap(both_sides, (0, None), out_axes=1)(data, np.array([1, -1]))
@@ -100,7 +100,7 @@ def _forecast(problem: Problem, behavior: PerAction, policies: Array) -> tuple[A
     wanted = jnp.maximum(jax.nn.log_softmax(optimism[1:]), LEAST_LOG_ODDS)
     recommended = choices.truth.occupancy(jax.nn.softmax(pessimism))
     regrets, gaps = (jnp.tensordot(d, choices.loss, log.ndim) for d in (played, recommended))
-    costs = jnp.stack([regrets, (gaps[:-1] + gaps[1:]) / 2]) @ shares
+    costs = jnp.stack([regrets, (gaps[:-1] + gaps[1:]) / 2]) @ fractions
     return policies + DAMPING * jnp.arcsinh(wanted - policies), costs
 
 

@@ -75,7 +75,8 @@ def determined_columns(log: BanditLog) -> list[str]:
     for name, values in zip(names, [*log.numbers.T, *log.codes.T], strict=True):
         if (values == values[first][arms]).all():
             rows = np.unique(values[is_later], return_counts=True)[1]
-            found += [name] * bool(rows.sum() - rows.max(initial=0) >= FEW_ROWS / 3)
+            if rows.sum() - rows.max(initial=0) >= FEW_ROWS / 3:
+                found.append(name)
     return sorted(found)
 
 

@@ -68,7 +68,7 @@ def blind_spot(log: BanditLog, weighed: Weighed, lacking: float) -> BlindSpot:
         BlindSpot(float(unlogged.sum()), names and f"never logged ({names})"),
         _by_stretches(log, weighed, usual),
         _by_leftovers(log, weighed, usual),
-        BlindSpot(lacking, "not open to the logger there" * bool(lacking > ROUNDING)),
+        BlindSpot(lacking, "not open to the logger there" if lacking > ROUNDING else ""),
     ]
     most = max(spot.fraction for spot in found)
     # Earlier signs name the cause more exactly.

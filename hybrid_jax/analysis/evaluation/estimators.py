@@ -12,9 +12,15 @@ from hybrid_jax.analysis.evaluation import balance, reliability
 from hybrid_jax.analysis.evaluation.balance import InvalidLogError
 from hybrid_jax.analysis.evaluation.blind_spots import blind_spot
 from hybrid_jax.analysis.evaluation.partitions import FEW_ROWS
-from hybrid_jax.analysis.evaluation.target_policy import Probabilities, as_probabilities
-from hybrid_jax.analysis.evaluation.weighing import Means, PerRow, Rows, reward_model, weigh
-from hybrid_jax.choosing.bandits import choose
+from hybrid_jax.analysis.evaluation.target_policy import TargetPolicy, as_target_policy
+from hybrid_jax.analysis.evaluation.weighing import (
+    PerRow,
+    RewardModel,
+    RowNumbers,
+    reward_model,
+    weigh,
+)
+from hybrid_jax.choosing.bandits import choose_model
 from hybrid_jax.core.calls import as_oracle
 from hybrid_jax.core.oracle import Oracle
 from hybrid_jax.data import row_order
@@ -85,22 +91,22 @@ def evaluate(
     0.5
     """
     check_log(log)
-    confidence = checks.number("confidence", confidence, 0, 1, exclusive=True)
+    confidence = checks.confidence(confidence)
     if oracle is None and ridge is not None:
         oracle = LinUCB(beta=0, ridge=ridge)
     if oracle is not None:
         oracle = as_oracle(LinearSpec.of_log(log), oracle, "a bandit log")
     seed = checks.integer("seed", seed, 0, 2**32 - 1)
     given = checks.optional_interval("reward_range", reward_range)
-    limits, probabilities = reward_limits(log.rewards, given), as_probabilities(policy, log)
+    limits, probabilities = reward_limits(log.rewards, given), as_target_policy(policy, log)
     # A stream of its own: a log simulated from the same seed must not share these draws.
     rng = np.random.default_rng(np.random.SeedSequence(seed, spawn_key=tuple(b"evaluate")))
 
     determined = balance.check_logger(log)
     modelled = balance.without_columns(log, determined)
-    model = choose(modelled).oracle if oracle is None else oracle
+    model = choose_model(modelled).oracle if oracle is None else oracle
     fit = partial(reward_model, modelled, model, oracle is not None, limits, rng)
-    estimates, weights, uncovered, reasons, unsupported = estimate(
+    estimates, weights, uncovered, reasons, unsupported = off_policy_estimates(
         modelled, probabilities, confidence, given, rng, None if log.propensities is None else fit
     )
     reasons += unsupported
@@ -125,13 +131,13 @@ def evaluate(
     )
 
 
-def estimate(
+def off_policy_estimates(
     log: BanditLog,
-    policy: Probabilities,
+    policy: TargetPolicy,
     confidence: float,
     given: Limits | None,
     rng: np.random.Generator,
-    fit: Callable[[Rows], Means] | None = None,
+    fit: Callable[[RowNumbers], RewardModel] | None = None,
     seen: Limits | None = None,
 ) -> Evaluation:
     """From a log that `check_logger` has passed. "dr" needs `fit`.

@@ -15,22 +15,22 @@ RANGES = 8
 MOST_PAIRED = 24  # the most columns that are also taken two at a time
 MOST_ENTRIES = 1_000_000  # cells × arms
 
-Cells = Int[np.ndarray, " n"]
-Table = Float[np.ndarray, "cells arms"]
+CellNumbers = Int[np.ndarray, " n"]
+ByCell = Float[np.ndarray, "cells arms"]
 
 
 class Partition(NamedTuple):
     """Each row's cell, and the columns that decide it."""
 
     columns: tuple[str, ...]
-    cells: Cells
+    cells: CellNumbers
 
-    def logged(self, log: BanditLog, weights: Float[np.ndarray, " n"] | None = None) -> Table:
+    def logged(self, log: BanditLog, weights: Float[np.ndarray, " n"] | None = None) -> ByCell:
         """Each cell's rows, or their weights, by the arm that was logged."""
         places, n_arms = self.cells * len(log.arms) + log.actions, len(log.arms)
         return np.bincount(places, weights, (self.cells.max() + 1) * n_arms).reshape(-1, n_arms)
 
-    def offered(self, log: BanditLog, weights: Float[np.ndarray, " n"]) -> Table:
+    def offered(self, log: BanditLog, weights: Float[np.ndarray, " n"]) -> ByCell:
         """The weight of each cell's rows in which an arm was on offer."""
         if log.menus is None:
             return np.bincount(self.cells, weights)[:, None].repeat(len(log.arms), axis=1)
@@ -72,7 +72,7 @@ def propensities_of(log: BanditLog) -> Float[np.ndarray, " n"]:
     return 1 / menu_sizes(log) if log.propensities is None else log.propensities
 
 
-def _ranges(values: Float[np.ndarray, " n"], count: int) -> Cells:
+def _ranges(values: Float[np.ndarray, " n"], count: int) -> CellNumbers:
     edges = np.quantile(values, np.arange(1, count) / count, method="lower")
     # Where the highest value is also the commonest, it still gets a cell of its own.
     below = values[values < values.max()]

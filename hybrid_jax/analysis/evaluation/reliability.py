@@ -7,7 +7,7 @@ import numpy as np
 from hybrid_jax.analysis.evaluation.blind_spots import BlindSpot
 from hybrid_jax.analysis.evaluation.partitions import FEW_ROWS
 from hybrid_jax.analysis.evaluation.weighing import PerRow, Weighed
-from hybrid_jax.choosing.bandits import change_notice, choose
+from hybrid_jax.choosing.bandits import change_notice, choose_model
 from hybrid_jax.data.bandit_log import BanditLog
 from hybrid_jax.maths.bootstrap import Limits, effective_size
 from hybrid_jax.maths.tails import has_heavy_tail
@@ -51,7 +51,7 @@ def of_log(log: BanditLog, determined: list[str]) -> Iterator[str]:
             "model does without it. A policy that reads it sees the logger's choice: keep in "
             "context= only what was known before the arm was chosen"
         )
-    if (kept := len(choose(log).rows)) < len(log):
+    if (kept := len(choose_model(log).rows)) < len(log):
         yield f"{change_notice(log, kept)}. The estimates are averages over all of the rows"
 
 

@@ -64,7 +64,7 @@ def replay(
     """
     check_log(log)
     n_offline = checks.integer("n_offline", n_offline, 0, len(log) - 1)
-    confidence = checks.number("confidence", confidence, 0, 1, exclusive=True)
+    confidence = checks.confidence(confidence)
     given = checks.optional_interval("reward_range", reward_range)
     spec = LinearSpec.of_log(log)
     limits = reward_limits(log.rewards, given)

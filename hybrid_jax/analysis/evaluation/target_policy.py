@@ -13,7 +13,7 @@ from hybrid_jax.data.labels import index_labels
 from hybrid_jax.support import checks
 from hybrid_jax.support.checks import listing
 
-Probabilities = Callable[[Int[np.ndarray, " rows"]], Float[np.ndarray, "rows arms"]]
+TargetPolicy = Callable[[Int[np.ndarray, " rows"]], Float[np.ndarray, "rows arms"]]
 FORMS = (
     "'uniform', an arm's label, one label a row, a dict of probabilities by arm, "
     "an [arms] or [rows, arms] table of them, or a learner"
@@ -24,7 +24,7 @@ LEARNED = (
 )
 
 
-def as_probabilities(policy: Any, log: BanditLog) -> Probabilities:
+def as_target_policy(policy: Any, log: BanditLog) -> TargetPolicy:
     """Check `policy` against the log. Columns follow `log.arms`, whatever was on offer."""
     if hasattr(learner := getattr(policy, "__self__", policy), "recommend"):
         if hasattr(learner, "has_learned_from") and learner.has_learned_from(log):
@@ -43,7 +43,7 @@ def _is_by_arm(policy: pd.Series, log: BanditLog) -> bool:
     return len(policy) <= min(len(log.arms), len(log) - 1)
 
 
-def _from_table(policy: Any, log: BanditLog) -> Probabilities:
+def _from_table(policy: Any, log: BanditLog) -> TargetPolicy:
     n_rows, n_arms = len(log), len(log.arms)
     if isinstance(policy, str) and policy == "uniform":
         if "uniform" in log.arms:

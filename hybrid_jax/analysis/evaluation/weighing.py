@@ -9,7 +9,7 @@ from jaxtyping import Float, Int
 from hybrid_jax.agents.compiled_agent import make_agent
 from hybrid_jax.analysis.evaluation.balance import CHECKED_ENTRIES, CHECKED_ROWS
 from hybrid_jax.analysis.evaluation.partitions import propensities_of
-from hybrid_jax.analysis.evaluation.target_policy import Probabilities
+from hybrid_jax.analysis.evaluation.target_policy import TargetPolicy
 from hybrid_jax.core.oracle import Oracle
 from hybrid_jax.core.trajectory import Trajectory
 from hybrid_jax.data.bandit_log import BATCH_ENTRIES, BanditLog
@@ -17,11 +17,11 @@ from hybrid_jax.families.linear.spec import LinearSpec
 from hybrid_jax.maths.bootstrap import Limits
 from hybrid_jax.maths.choice import at
 
-Rows = Int[np.ndarray, " rows"]
+RowNumbers = Int[np.ndarray, " rows"]
 PerRow = Float[np.ndarray, " n"]
 PerArm = Float[np.ndarray, " arms"]
 #: Every arm's mean reward in some rows.
-Means = Callable[[Rows], Float[np.ndarray, "rows arms"]]
+RewardModel = Callable[[RowNumbers], Float[np.ndarray, "rows arms"]]
 
 
 class Weighed(NamedTuple):
@@ -42,12 +42,15 @@ class Weighed(NamedTuple):
     favourites: Int[np.ndarray, " n"]
     fractions: PerArm
     off_menu: int
-    sample: Rows
+    sample: RowNumbers
     probabilities: Float[np.ndarray, "rows arms"]
 
 
 def weigh(
-    log: BanditLog, policy: Probabilities, order: Rows, fit: Callable[[Rows], Means] | None = None
+    log: BanditLog,
+    policy: TargetPolicy,
+    order: RowNumbers,
+    fit: Callable[[RowNumbers], RewardModel] | None = None,
 ) -> Weighed:
     """Given the rows in a random order, and what fits a reward model to some of them."""
     n_rows, n_arms, propensities = len(log), len(log.arms), propensities_of(log)
@@ -82,8 +85,8 @@ def reward_model(
     centres: bool,
     limits: Limits,
     rng: np.random.Generator,
-    training: Rows,
-) -> Means:
+    training: RowNumbers,
+) -> RewardModel:
     """With `centres` it is fitted around the mean reward, and so shrinks to that and not to 0."""
     offset = float(log.rewards[training].mean()) if centres and len(training) else 0.0
     agent = make_agent(oracle, LinearSpec.of_log(log))
@@ -92,11 +95,11 @@ def reward_model(
     return lambda rows: np.clip(offset + agent.estimates(log.offers(rows)), *limits)
 
 
-def pulls(log: BanditLog, rows: Rows, offset: float = 0.0) -> Trajectory:
+def pulls(log: BanditLog, rows: RowNumbers, offset: float = 0.0) -> Trajectory:
     return Trajectory.pulls(log.pulled(rows), log.actions[rows], log.rewards[rows] - offset)
 
 
-def batches(log: BanditLog, rows: Rows) -> Iterator[Rows]:
+def batches(log: BanditLog, rows: RowNumbers) -> Iterator[RowNumbers]:
     wide = len(log.arms) * log.arm_features.n_features if log.arm_features else log.n_features
     size = max(BATCH_ENTRIES // max(len(log.arms), wide), 1)
     return (rows[start : start + size] for start in range(0, len(rows), size))

@@ -9,7 +9,7 @@ import pandas as pd
 from jaxtyping import Bool, Float, Int
 
 from hybrid_jax.analysis.evaluation.balance import InvalidLogError, check_logger, determined_columns
-from hybrid_jax.analysis.evaluation.estimators import check_log, estimate
+from hybrid_jax.analysis.evaluation.estimators import check_log, off_policy_estimates
 from hybrid_jax.auditing import limits
 from hybrid_jax.auditing.findings import CONFIDENCE, ChosenModel, HeldOut, Range
 from hybrid_jax.auditing.fit import models
@@ -19,7 +19,7 @@ from hybrid_jax.auditing.fit.groups import groups
 from hybrid_jax.auditing.fit.simulated_bandits import Bandits
 from hybrid_jax.auditing.phrases import count
 from hybrid_jax.auditing.read import recent_rows, with_intercept
-from hybrid_jax.choosing.bandits import choose
+from hybrid_jax.choosing.bandits import choose_model
 from hybrid_jax.data import row_order
 from hybrid_jax.data.bandit_log import BanditLog
 from hybrid_jax.data.log import some_rows
@@ -47,7 +47,7 @@ class DecisionsCase(Case):
     def __init__(self, whole: BanditLog, request: AuditSettings) -> None:
         spec = LinearSpec.of_log(whole)
         limits.check_width(spec)
-        rows, self._choice = recent_rows(whole, spec, request.notes), choose(whole)
+        rows, self._choice = recent_rows(whole, spec, request.notes), choose_model(whole)
         log, self._is_chosen = whole.take(rows), request.oracle is None
         self._chosen: Any = self._choice.oracle
         super().__init__(log, spec, request, self._chosen)
@@ -213,7 +213,7 @@ class DecisionsCase(Case):
         check_logger(self.log)
         if np.count_nonzero(at(policy, log.actions)) < limits.FEWEST_SHOWN:
             return None, [f"fewer than {limits.FEWEST_SHOWN} rows match it, so a model was used"]
-        found = estimate(
+        found = off_policy_estimates(
             log, policy.__getitem__, CONFIDENCE, None, self._random, seen=self._extremes
         )
         warnings = found.warnings + found.of_uncovered * (found.uncovered > limits.MOST_UNCOVERED)
@@ -256,5 +256,5 @@ def _ratings(learner: Learner, bounder: Learner, log: BanditLog) -> RatedActions
         contexts, offered = log.offers(rows), log.offered(rows)
         bounds = bounder.agent.bounds(contexts)
         ratings[:2, rows] = among(np.array([bounds.lower, bounds.upper]), offered)
-        ratings[2, rows] = learner.agent.recommend(contexts).shares(offered)
+        ratings[2, rows] = learner.agent.recommend(contexts).probabilities(offered)
     return RatedActions(*ratings)

@@ -151,7 +151,7 @@ class EpisodesCase(Case):
             method="model",
             learner=learner,
             comparable=bool(cut <= MOST_CUT_SHORT),
-            warnings=(MERGED,) * bool(self._is_merged),
+            warnings=(MERGED,) if self._is_merged else (),
         )
 
     def diagnosis(self) -> Diagnosis:
@@ -167,9 +167,8 @@ class EpisodesCase(Case):
             f"which the model ignores, so its bounds and forecast may be far out. {REMEDIES[cause]}"
             for cause, outcomes in found.items()
         )
-        return Diagnosis(
-            misfit, (UNKNOWN_SCALE,) * bool(np.ptp(self.returns) == np.ptp(log.rewards) == 0), ()
-        )
+        is_constant = np.ptp(self.returns) == np.ptp(log.rewards) == 0
+        return Diagnosis(misfit, (UNKNOWN_SCALE,) if is_constant else (), ())
 
     def logged_environment(self) -> tuple[TabularMDP, Float[np.ndarray, "*stages states actions"]]:
         """The behavior takes each action as often as the log did."""
@@ -201,5 +200,5 @@ class EpisodesCase(Case):
         preference, span = learner.agent.recommend(None), np.ptp(learner.spec.reward_range)
         if self.oracle.is_scale_free:  # as the learner does, lest rounding break ties
             preference = preference.rounded(span * spec.horizon)
-        ratings = RatedActions(bounds.lower, bounds.upper, preference.shares())
+        ratings = RatedActions(bounds.lower, bounds.upper, preference.probabilities())
         return learner, ratings.at(np.s_[:, self._open])

@@ -59,9 +59,9 @@ class Bandits(NamedTuple):
                 offers, allowed = sample.offers(rows), None if offered is None else offered[rows]
                 arms[part] = picks = agent.explore(offers, random)[0].choose(allowed, random)
                 mean = means[rows, picks]
-                paid = 1.0 * (noise[part] < mean) if self.noise is None else mean + noise[part]
+                rewards = 1.0 * (noise[part] < mean) if self.noise is None else mean + noise[part]
                 seen = offers[np.arange(len(rows)), :, picks % offers.shape[-1]]
-                learned.append(Trajectory.pulls(seen, picks, paid))
+                learned.append(Trajectory.pulls(seen, picks, rewards))
             if batch[-1] < n - 1:
                 agent.learn(learned, offline=False)
         best = (means if offered is None else np.where(offered, means, -np.inf)).max(axis=1)

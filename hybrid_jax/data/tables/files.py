@@ -42,7 +42,7 @@ def find_sources(source: Any) -> list[Any]:
     return files
 
 
-def partitions(path: Path) -> dict[str, str]:
+def partition_columns(path: Path) -> dict[str, str]:
     """The columns that Spark, Hive, pandas and DuckDB put in folders' names, such as `day=9`."""
     pairs = (map(unquote, x.split("=", 1)) for x in path.absolute().parent.parts if "=" in x)
     return {name: "" if value == "__HIVE_DEFAULT_PARTITION__" else value for name, value in pairs}

@@ -63,8 +63,7 @@ def opened(path: Path, request: Request) -> Iterator[IO[bytes]]:
             raise ValueError(
                 f"{path.name} is not {request.encoding.upper()} text: it is in another encoding, "
                 "such as UTF-16 or Windows-1252, or is not text. Save it as CSV UTF-8."
-                + advice
-                * request.has_options
+                + (advice if request.has_options else "")
             ) from None
         except (EOFError, zlib.error, gzip.BadGzipFile) as error:
             raise ValueError(f"cannot read {path.name}: {error}") from None

@@ -13,7 +13,7 @@ from jaxtyping import Bool, Int
 from hybrid_jax.data.column_names import find, fold, matches
 from hybrid_jax.data.tables import formats, parquet
 from hybrid_jax.data.tables.cells import CellBlock, Cells, Request, decimal_marks, unnest
-from hybrid_jax.data.tables.files import partitions
+from hybrid_jax.data.tables.files import partition_columns
 
 FRAME = "the data frame"
 
@@ -160,7 +160,7 @@ def _blocks(
     """Each block with the number and name of its file, its folders' columns and decimal marks."""
     database = cache(parquet.Reader)
     for file, source in enumerate(sources):
-        folders = partitions(source) if isinstance(source, Path) else {}
+        folders = partition_columns(source) if isinstance(source, Path) else {}
         if isinstance(source, Path):
             title = name or "/".join([*map("=".join, folders.items()), source.name])
             found = formats.file_blocks(title, source, request, database)

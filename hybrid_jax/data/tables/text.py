@@ -31,7 +31,7 @@ def read_text(name: str, head: list[str], file: TextIO, request: Request) -> Ite
         return
     separator, layout = found
     layout.refuse_rows_in_title(name)
-    rows = Rows(name, separator, layout, request)
+    rows = TextRows(name, separator, layout, request)
     skipped = layout.top.last_line if layout.has_header else layout.top.line - 1
     rows.refuse_swallowed(head[layout.top.line - 1 : skipped], layout.top.line)
     rows.refuse_split_numbers()
@@ -49,7 +49,7 @@ def read_text(name: str, head: list[str], file: TextIO, request: Request) -> Ite
         first, number, lines = first or block, number + n_lines, file.readlines(BLOCK_CHARACTERS)
 
 
-class Rows:
+class TextRows:
     """Turns the lines below a header into cells."""
 
     def __init__(self, name: str, separator: str, layout: TableLayout, request: Request) -> None:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from hybrid_jax.data.labels import cell_label
 
 #: Numbers by "namespace.name". A word such as city:Oslo is (name, word), and counts how often.
-Features = dict[str | tuple[str, str], float]
+FeatureValues = dict[str | tuple[str, str], float]
 Lines = Iterable[tuple[int, str]]
 
 LABEL = re.compile(r"(\d+):[^:\s]+:[^:\s]+")
@@ -32,8 +32,8 @@ class Event(NamedTuple):
     """
 
     line: int
-    context: Features
-    actions: list[tuple[str, Features]]
+    context: FeatureValues
+    actions: list[tuple[str, FeatureValues]]
     chosen: int | None = None
     cost: float = 0.0
     probability: float = 1.0
@@ -157,7 +157,7 @@ def _flat(value: Any, path: str = "") -> Iterator[tuple[Any, float]]:
         yield ((path, value), 1.0) if isinstance(value, str) else (path, float(value))
 
 
-def _parse(number: int, line: str) -> tuple[list[str], str, Features]:
+def _parse(number: int, line: str) -> tuple[list[str], str, FeatureValues]:
     """The words of a line's label, its tag and its features."""
     head, bar, body = line.rstrip("\n").partition("|")
     words, tag = head.split(), ""
@@ -216,8 +216,8 @@ def _features(body: str) -> Iterator[tuple[Any, float]]:
                 yield (name, value), 1.0
 
 
-def _summed(features: Iterable[tuple[Any, float]]) -> Features:
-    found: Features = {}
+def _summed(features: Iterable[tuple[Any, float]]) -> FeatureValues:
+    found: FeatureValues = {}
     for key, value in features:
         if not math.isfinite(value):
             raise ValueError(f"{key!r} is {value}")

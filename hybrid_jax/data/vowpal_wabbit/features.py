@@ -10,7 +10,7 @@ import numpy as np
 from hybrid_jax.data import read_context
 from hybrid_jax.data.column_names import find
 from hybrid_jax.data.labels import MISSING, Coded
-from hybrid_jax.data.vowpal_wabbit.events import Features
+from hybrid_jax.data.vowpal_wabbit.events import FeatureValues
 from hybrid_jax.support.warn import warn
 
 
@@ -19,7 +19,7 @@ def name_of(key: Any) -> str:
 
 
 def encode(
-    rows: Sequence[Features],
+    rows: Sequence[FeatureValues],
     room: int,
     max_levels: int | None,
     picked: Sequence[str] = (),

@@ -16,7 +16,7 @@ from hybrid_jax.data.bandit_log import MAX_ARMS, BanditLog
 from hybrid_jax.data.column_names import ARM
 from hybrid_jax.data.encoding import MAX_FEATURES
 from hybrid_jax.data.from_arrays import id_array
-from hybrid_jax.data.interactions import described
+from hybrid_jax.data.interactions import with_arm_features
 from hybrid_jax.data.label_checks import ARMS_WAY_OUT, refuse_odd_labels
 from hybrid_jax.data.labels import MISSING, Coded, Places, index_labels
 from hybrid_jax.data.live_rows import ArmColumn
@@ -27,7 +27,7 @@ from hybrid_jax.data.roles import Roles
 from hybrid_jax.data.tables.cells import Request
 from hybrid_jax.data.tables.formats import decoded, opened
 from hybrid_jax.data.vowpal_wabbit import events, features
-from hybrid_jax.data.vowpal_wabbit.events import Event, Features, LineError
+from hybrid_jax.data.vowpal_wabbit.events import Event, FeatureValues, LineError
 
 HEAD_LINES = 2_000
 START = re.compile(
@@ -38,7 +38,7 @@ START = re.compile(
 FEW_ACTIONS = 1_000
 
 #: The features of each arm on offer.
-Menu = dict[Label, Features]
+Menu = dict[Label, FeatureValues]
 
 
 def is_vowpal_wabbit(sources: Sequence[Any], request: Request) -> bool:
@@ -105,7 +105,7 @@ def read_vowpal_wabbit(paths: Sequence[Path], roles: Roles, request: Request) ->
     log = BanditLog(
         arms, actions, rewards, np.array(propensities), encoding, numbers, codes, **parts
     )
-    return described(log, *attributes)
+    return with_arm_features(log, *attributes)
 
 
 def _events(path: Path, request: Request) -> Iterator[Event]:
@@ -124,7 +124,7 @@ def _events(path: Path, request: Request) -> Iterator[Event]:
 def _labels(taken: Sequence[Event]) -> Sequence[Sequence[Label]]:
     """The arm of each action: its tag, or else its features, or its place if those never recur."""
 
-    def spelled(own: Features) -> str:
+    def spelled(own: FeatureValues) -> str:
         pairs = sorted(
             (key if isinstance(key, tuple) else (key, n) for key, n in own.items()),
             key=lambda x: (x[0], str(x[1])),
@@ -171,9 +171,9 @@ def _decision(file: str, event: Event, labels: Sequence[Label]) -> tuple[Label, 
     return arm, min(probability, 1.0), menu
 
 
-def _split(menus: Sequence[Menu]) -> tuple[dict[Label, Features], set[Any]]:
+def _split(menus: Sequence[Menu]) -> tuple[dict[Label, FeatureValues], set[Any]]:
     """The features that each arm always has, but for those that only name it, and the others."""
-    first: dict[Label, Features] = {}
+    first: dict[Label, FeatureValues] = {}
     changing = set()
     for label, own in chain.from_iterable(menu.items() for menu in menus):
         if (usual := first.setdefault(label, own)) != own:

@@ -17,7 +17,7 @@ BINS, POOLED, NEAREST, ROUNDS = 16, 5, 3, 3
 # Landmarks may repeat. This keeps their kernel matrix positive definite even in float32.
 JITTER = 1e-3
 
-Rows = Float[Array, "rows d"]
+Points = Float[Array, "rows d"]
 
 
 class Basis(NamedTuple):
@@ -39,7 +39,7 @@ class Basis(NamedTuple):
         """All of its features are 0."""
         return cls(xp.zeros((BINS + 1, d)), xp.zeros(d), xp.zeros((m, d)), xp.zeros((m, m)))
 
-    def placed(self, rows: Rows, count: Int[Array, ""]) -> Self:
+    def placed(self, rows: Points, count: Int[Array, ""]) -> Self:
         """With its quantiles and landmarks from the first `count` rows. It still needs `scaled`.
 
         Each is the mean of several rows, so that a saved basis gives away no row's values.
@@ -80,7 +80,7 @@ class Basis(NamedTuple):
         larger = type(self)(xp.zeros((BINS + 1, d)), scale, middle, self.whitening)
         return type(self)(*map(overlay, larger, self))
 
-    def ranks(self, rows: Rows) -> Rows:
+    def ranks(self, rows: Points) -> Points:
         xp, low = namespace(rows, self.quantiles), self.quantiles[:-1]
         past, width = rows[:, None] - low, self.quantiles[1:] - low
         tolerance = rounding(low) + xp.finfo(low.dtype).tiny
@@ -89,17 +89,17 @@ class Basis(NamedTuple):
         ramp = xp.clip(past, 0, width) / xp.where(width > tolerance, width, 1)
         return xp.where(width > tolerance, ramp, step).mean(axis=1)
 
-    def distances(self, ranks: Rows) -> Float[Array, "rows m"]:
+    def distances(self, ranks: Points) -> Float[Array, "rows m"]:
         xp = namespace(ranks, self.scale)
         a, b = ((each - 0.5) * self.scale for each in (ranks, self.landmarks))
         return xp.sqrt(xp.maximum(xp.vecdot(a, a)[:, None] + xp.vecdot(b, b) - 2 * a @ b.T, 0))
 
-    def features(self, rows: Rows) -> Float[Array, "rows m+d"]:
+    def features(self, rows: Points) -> Float[Array, "rows m+d"]:
         """ψ, whose products ψ(x)·ψ(y) are nearly k(x, y), and then the rows themselves."""
         psi = matern(self.distances(self.ranks(rows))) @ self.whitening.T
         return namespace(psi).concatenate([psi, rows], axis=1)
 
-    def slopes(self, rows: Rows, theta: Float[Array, "rows m"]) -> Rows:
+    def slopes(self, rows: Points, theta: Float[Array, "rows m"]) -> Points:
         """The gradient of each row's θ·ψ, in ranks."""
         ranks = self.ranks(rows)
         pull = (theta @ self.whitening) * namespace(ranks).exp(-self.distances(ranks))

@@ -19,12 +19,12 @@ from hybrid_jax.families.linear.moments import Moments
 from hybrid_jax.families.linear.parts import Design, Fit, Prediction
 from hybrid_jax.families.linear.ridge import Ridge
 from hybrid_jax.families.linear.sample import Sample
-from hybrid_jax.families.linear.sizes import BanditSizes, Columns, Values
+from hybrid_jax.families.linear.sizes import BanditSizes, Values
 from hybrid_jax.families.linear.standard_ridge import Standard
 from hybrid_jax.families.linear.standardised import StandardisedFit
 from hybrid_jax.maths.arrays import Array, Scalar, namespace
 from hybrid_jax.maths.compiler import when
-from hybrid_jax.maths.products import diagonal
+from hybrid_jax.maths.products import Columns, diagonal
 from hybrid_jax.maths.standardiser import Standardiser
 
 # The basis is built from the first rows, and again whenever they have doubled, up to so many.
@@ -59,10 +59,8 @@ class KernelFit(Fit[Kernel]):
         return min(self.landmarks, max(math.isqrt(MAX_ENTRIES // spec.n_models), 1))
 
     def init(self, spec: BanditSizes, xp: ModuleType) -> Kernel:
-        basis, zero = (
-            Basis.blank(spec.n_features, self.n_landmarks(spec), xp),
-            xp.zeros((), "int32"),
-        )
+        basis = Basis.blank(spec.n_features, self.n_landmarks(spec), xp)
+        zero = xp.zeros((), "int32")
         sample = Sample.empty(SAMPLE_ROWS, spec.n_features, xp)
         return Kernel(self.line.init(_widened(spec, basis), xp), basis, sample, zero, zero)
 
@@ -79,10 +77,8 @@ class KernelFit(Fit[Kernel]):
         return fit._replace(regression=self.line.update(fit.regression, _in_basis(fit.basis, pull)))
 
     def enlarged(self, fit: Kernel, larger: BanditSizes) -> Kernel:
-        basis, sample = (
-            fit.basis.enlarged(larger.n_features),
-            fit.sample.enlarged(larger.n_features),
-        )
+        basis = fit.basis.enlarged(larger.n_features)
+        sample = fit.sample.enlarged(larger.n_features)
         regression = self.line.enlarged(fit.regression, _widened(larger, basis))
         return fit._replace(regression=regression, basis=basis, sample=sample)
 
@@ -150,8 +146,8 @@ class KernelFit(Fit[Kernel]):
     def received(self, fit: Kernel, totals: BanditTotals) -> Float[Array, "parts models p p"]:
         return self.line.received(fit.regression, totals)
 
-    def doubts(self, fit: Kernel) -> Iterator[str]:
-        return self.line.doubts(fit.regression)
+    def warnings(self, fit: Kernel) -> Iterator[str]:
+        return self.line.warnings(fit.regression)
 
     def _admit(self, fit: Kernel, steps: Trajectory, weights: Array) -> Kernel:
         """With these steps in the sample, and a new basis if they call for one."""

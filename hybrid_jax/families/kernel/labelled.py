@@ -17,7 +17,7 @@ MAX_FEATURES = MAX_ARMS = 1_000
 
 
 class LabelledBandit(ClickBandit):
-    """The arms are the labels. A row's own label pays 1, and any other 0.
+    """The arms are the labels. A row's own label earns 1, and any other 0.
 
     Rows are drawn evenly, with replacement. An oracle sees a constant 1 and then each column
     standardised, with a 0/1 column for each level of a category.

@@ -9,7 +9,7 @@ from jaxtyping import Float
 
 from hybrid_jax.core.trajectory import Trajectory
 from hybrid_jax.families.kernel.basis import Basis
-from hybrid_jax.families.linear.parts import fitted
+from hybrid_jax.families.linear.parts import own_predictions
 from hybrid_jax.families.linear.standard_ridge import Standard
 from hybrid_jax.maths.arrays import Array, Scalar, namespace
 from hybrid_jax.maths.compiler import repeat
@@ -60,6 +60,6 @@ def search(basis: Basis, sample: Trajectory, fit: Callable[[Trajectory], Standar
 def left_out_errors(fit: Standard, steps: Trajectory) -> Float[Array, "rows"]:
     """Each row's error under the fit to all others, in standard scores. Padding has none."""
     xp, scores = namespace(fit.penalty), fit.scores(steps.observation.T)
-    means, leverage = fitted(fit.ridge, scores, steps.action)
+    means, leverage = own_predictions(fit.ridge, scores, steps.action)
     errors = fit.standardiser.take(-1).scores(steps.reward) - means
     return xp.where(steps.valid, errors / xp.maximum(1 - leverage, 1e-3), 0)

@@ -178,10 +178,10 @@ class Composed(Model[BanditSizes, State]):
 
     def doubts(self, spec: BanditSizes, state: State, sample: Trajectory) -> Iterator[str]:
         if self.traits.beta is None and self.traits.reward_range is None:  # β claims no level
-            yield from self.fit.doubts(state.pooled)
-            if len(sample.reward) and has_heavy_tail(sample.reward):
-                is_heavy = self._residuals(spec, state, sample).has_heavy_residuals()
-                yield from [diagnostics.HEAVY_TAILS] * is_heavy
+            yield from self.fit.warnings(state.pooled)
+            may_be_heavy = len(sample.reward) and has_heavy_tail(sample.reward)
+            if may_be_heavy and self._residuals(spec, state, sample).has_heavy_residuals():
+                yield diagnostics.HEAVY_TAILS
 
     def misfit(self, spec: BanditSizes, state: State, sample: Trajectory) -> Float[Array, "#arms"]:
         if self.traits.beta is not None or not len(sample.reward):

@@ -29,9 +29,9 @@ class LinearSurrogate(Surrogate[KnownBandit]):
         ridge = oracle.traits.ridge or 1.0
         if oracle.is_scale_free:
             truth = truth.standardised()
-            share = truth.noise_variance / (truth.noise_variance + truth.means.var())
+            fraction = truth.noise_variance / (truth.noise_variance + truth.means.var())
             d = truth.features.shape[-1] - 1
-            ridge = max(share, LEAST_NOISE) * np.append(1, np.full(d, d))
+            ridge = max(fraction, LEAST_NOISE) * np.append(1, np.full(d, d))
         return cls.fitted(truth, oracle, truth.noise_variance, evidence, ridge=ridge)
 
     def odds(self, visits: PerAction, side: Scalar) -> PerAction:

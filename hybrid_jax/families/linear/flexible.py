@@ -10,7 +10,7 @@ from hybrid_jax.families.linear.memory import Memory
 from hybrid_jax.families.linear.parts import Design, Fit, State, Width
 from hybrid_jax.families.linear.sizes import BanditSizes, Values
 from hybrid_jax.families.linear.weighted import as_max_bias, memory_of
-from hybrid_jax.support import checks
+from hybrid_jax.oracles import usual_settings
 
 
 class Flexible(Composed):
@@ -22,11 +22,7 @@ class Flexible(Composed):
     def __post_init__(self: Any) -> None:
         if not isinstance(self.max_bias, str | None):
             raise ValueError('max_bias must be "learn" or None: only LinUCB takes a number for it')
-        self._set(
-            confidence=checks.number("confidence", self.confidence, 0, 1, exclusive=True),
-            max_bias=as_max_bias(self.max_bias),
-            half_life=checks.optional_number("half_life", self.half_life, 1),
-        )
+        self._set(**usual_settings.checked(self, "half_life"), max_bias=as_max_bias(self.max_bias))
 
     @abstractmethod
     def new_fit(self) -> Fit: ...

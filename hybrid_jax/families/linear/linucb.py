@@ -12,6 +12,7 @@ from hybrid_jax.families.linear.sizes import BanditSizes
 from hybrid_jax.families.linear.standard_ridge import FitOptions
 from hybrid_jax.families.linear.standardised import StandardisedFit
 from hybrid_jax.families.linear.weighted import as_max_bias, memory_of
+from hybrid_jax.oracles import usual_settings
 from hybrid_jax.support import checks
 
 
@@ -55,19 +56,15 @@ class LinUCB(Composed):
     select_features: bool = static(default=False)
 
     def __post_init__(self) -> None:
-        ridge = 1.0 if self.ridge is None and self._implies_ridge else self.ridge
+        usual = ("beta", "bonus_cap", "ridge", "clip", "half_life", "reward_range")
         self._set(
-            beta=checks.optional_number("beta", self.beta, 0),
-            bonus_cap=checks.optional_number("bonus_cap", self.bonus_cap, 0, infinite=True),
-            ridge=None if ridge is None else checks.number("ridge", ridge, 0, exclusive=True),
-            clip=checks.optional_interval("clip", self.clip),
-            confidence=checks.number("confidence", self.confidence, 0, 1, exclusive=True),
+            **usual_settings.checked(self, *usual),
             select_features=checks.flag("select_features", self.select_features),
             anytime=checks.flag("anytime", self.anytime),
             max_bias=as_max_bias(self.max_bias),
-            half_life=checks.optional_number("half_life", self.half_life, 1),
-            reward_range=checks.optional_interval("reward_range", self.reward_range),
         )
+        if self.ridge is None and self._implies_ridge:
+            self._set(ridge=1.0)
         if self.select_features and not self.is_scale_free:
             raise ValueError(
                 "select_features=True learns the ridge: leave out beta, ridge and anytime"

@@ -13,9 +13,9 @@ from hybrid_jax.core.serving import Term
 from hybrid_jax.core.trajectory import Trajectory
 from hybrid_jax.families.linear.bandit_totals import BanditTotals
 from hybrid_jax.families.linear.parts import Fit, State
-from hybrid_jax.families.linear.sizes import BanditSizes, Columns
+from hybrid_jax.families.linear.sizes import BanditSizes
 from hybrid_jax.maths.arrays import Array, Scalar, materialise, namespace
-from hybrid_jax.maths.products import column_dots, diagonal, times
+from hybrid_jax.maths.products import Columns, column_dots, diagonal, times
 
 #: One fit's bounds, at some features that the caller knows.
 Interval = Callable[[Any], Bounds]
@@ -93,11 +93,9 @@ class Guarded(Memory):
         return State(self.fit.init(spec, xp), self.fit.init(spec, xp))
 
     def bounds(self, state: State, interval: Interval, features: Columns) -> Bounds:
-        xp, pooled, online = (
-            namespace(state.pooled.theta),
-            interval(state.pooled),
-            interval(self._scaled(state)),
-        )
+        xp = namespace(state.pooled.theta)
+        pooled = interval(state.pooled)
+        online = interval(self._scaled(state))
         # ‖G_log Λ⁻¹φ‖₂ is the most that a unit of ‖θ_log − θ‖ can move the pooled estimate.
         solved = materialise(times(state.pooled.inverse, features))
         moved = times(state.pooled.gram - state.online.gram, solved)

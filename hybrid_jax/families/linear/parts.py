@@ -21,9 +21,9 @@ from hybrid_jax.core.trajectory import Trajectory
 from hybrid_jax.families.linear.bandit_totals import BanditTotals
 from hybrid_jax.families.linear.moments import Moments
 from hybrid_jax.families.linear.ridge import Ridge, leverage, refit
-from hybrid_jax.families.linear.sizes import BanditSizes, Columns, Values
+from hybrid_jax.families.linear.sizes import BanditSizes, Values
 from hybrid_jax.maths.arrays import Array, Scalar, namespace
-from hybrid_jax.maths.products import block, diagonal, quadratic_form
+from hybrid_jax.maths.products import Columns, block, diagonal, quadratic_form
 from hybrid_jax.maths.sums import Sum
 
 FitT = TypeVar("FitT")
@@ -127,7 +127,7 @@ class Fit(Component, ABC, Generic[FitT]):
     def left_out_errors(self, fit: FitT, steps: Trajectory) -> Float[Array, "rows"]:
         """The error in each of its own rows, had it been fitted to the others alone."""
         own, design = self.regression(fit)[0], self.design(fit, steps.observation.T)
-        mean, leverage = fitted(own, design, steps.action)
+        mean, leverage = own_predictions(own, design, steps.action)
         estimate = self.bounds(fit, mean, 0.0, 0.0, None).estimate
         return (steps.reward - estimate) / namespace(mean).maximum(1 - leverage, 1e-3)
 
@@ -167,7 +167,7 @@ class Fit(Component, ABC, Generic[FitT]):
         """In NumPy, how far `refit` could move a `ranking`, if that is cheap to find out."""
         return 0.0
 
-    def doubts(self, fit: FitT) -> Iterator[str]:
+    def warnings(self, fit: FitT) -> Iterator[str]:
         """What its predictions had to assume."""
         return iter(())
 
@@ -209,7 +209,7 @@ class State(NamedTuple):
     weights: Any = None
 
 
-def fitted(
+def own_predictions(
     fit: Ridge, design: Float[Array, "p rows"], arms: Int[Array, "rows"]
 ) -> tuple[Float[Array, "rows"], Float[Array, "rows"]]:
     """The estimate and the leverage of each row, under its own arm's model."""

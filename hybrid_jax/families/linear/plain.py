@@ -40,9 +40,8 @@ class PlainFit(Fit[Ridge]):
         if type(fit.theta) is not np.ndarray:
             return ridge.update(fit, pull)
         model, phi = moments.model_of(pull, len(fit.theta)), pull.observation[0]
-        if (fit.rows + 1) % REFIT_EVERY and 0 <= fit.inverse[model].dot(phi).dot(
-            phi
-        ) < MAX_LEVERAGE:
+        is_safe = 0 <= fit.inverse[model].dot(phi).dot(phi) < MAX_LEVERAGE
+        if is_safe and (fit.rows + 1) % REFIT_EVERY:
             return ridge.update(fit, pull)
         own = slice(model, model + 1)
         part = Ridge(
@@ -88,7 +87,7 @@ class PlainFit(Fit[Ridge]):
             below, above = (namespace(mean).minimum(width, cap) for width in (below, above))
         return Bounds(mean, mean - below, mean + above, above)
 
-    def doubts(self, fit: Ridge) -> Iterator[str]:
+    def warnings(self, fit: Ridge) -> Iterator[str]:
         if fit.rows and not fit.moments.value[:, -1, -1].any():
             yield unknown_scale(0.0) + ", and leave out ridge and max_bias"
 

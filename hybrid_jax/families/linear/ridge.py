@@ -15,10 +15,10 @@ from jaxtyping import Float, Int
 
 from hybrid_jax.core.trajectory import Trajectory
 from hybrid_jax.families.linear.moments import add_rank_one, add_rows, add_to, as_rows, model_of
-from hybrid_jax.families.linear.sizes import Columns, Values
+from hybrid_jax.families.linear.sizes import Values
 from hybrid_jax.maths.arrays import Array, Scalar, lookup, materialise, namespace
 from hybrid_jax.maths.linalg import solve
-from hybrid_jax.maths.products import RankOne, quadratic_form, symmetric_times, times
+from hybrid_jax.maths.products import Columns, RankOne, quadratic_form, symmetric_times, times
 from hybrid_jax.maths.sums import Sum
 
 

@@ -12,14 +12,13 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Bool, Float, Int
 
-from hybrid_jax.core.components import Component, static
-from hybrid_jax.core.edition import is_built_in
+from hybrid_jax.core.components import Component, is_built_in, overrides, static
 from hybrid_jax.core.oracle import Oracle
 from hybrid_jax.core.policies import Policy, Rule
 from hybrid_jax.families.linear import ridge
 from hybrid_jax.families.linear.composed import Composed
 from hybrid_jax.families.linear.memory import Memory
-from hybrid_jax.families.linear.parts import Design, State
+from hybrid_jax.families.linear.parts import Design, Fit, State
 from hybrid_jax.families.linear.ridge import Ridge
 from hybrid_jax.families.linear.sizes import BanditSizes, Values
 from hybrid_jax.maths.arrays import Array, lookup
@@ -58,12 +57,11 @@ class Shortlist(Component):
         entries = len(table) * math.isqrt(spec.n_arms * oracle.step_work(spec))
         is_small = len(table) <= MOST_CONTEXTS and entries <= MOST_ENTRIES
         by_leverage = oracle.is_scale_free or oracle.traits.beta is not None
-        suits = is_small and by_leverage and type(oracle.memory) is Memory
+        only_shrinks = type(oracle.memory) is Memory and overrides(oracle.fit, Fit, "solved_at")
+        suits = is_small and by_leverage and only_shrinks
         return cls(oracle, spec, table, losses, rule) if suits else None
 
-    def blank_notes(self, state: State) -> Notes | None:
-        if self.oracle.fit.solved_at(state.pooled) is None:
-            return None
+    def blank_notes(self, state: State) -> Notes:
         (contexts, _, arms), p = self.table.shape, self._regression(state).theta.shape[1]
         never = jnp.full(contexts, -1)
         return Notes(never, jnp.zeros((contexts, p, arms)), jnp.zeros((contexts, 1, arms)))

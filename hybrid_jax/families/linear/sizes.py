@@ -7,11 +7,11 @@ from hybrid_jax.core.components import static
 from hybrid_jax.core.layouts import HEAVY_WORK
 from hybrid_jax.core.spec import NumberedActions
 from hybrid_jax.maths.arrays import Array
+from hybrid_jax.maths.products import Columns
 
 #: Contexts as policies read them. A disjoint bandit has one column for all arms.
 Contexts = Float[Array, "*rows d #arms"]
-#: Features, a column for each arm if the model is shared, and for each context if it is disjoint.
-Columns = Float[Array, "d n"]
+
 Values = Float[Array, "models n"]
 
 

@@ -76,8 +76,7 @@ class Standard(NamedTuple):
 
     @property
     def theta(self) -> Float[Array, "models d"]:
-        """θ̂ in the data's own units. A constant feature, if there is one, carries the
-        intercept."""
+        """θ̂ in the data's own units. Any constant feature carries the intercept."""
         xp, (origin, inverse_std, _) = namespace(self.penalty), self.standardiser.take(np.s_[:-1])
         constant = (inverse_std == 0) * origin
         size = constant @ constant
@@ -85,21 +84,14 @@ class Standard(NamedTuple):
 
     @property
     def slopes(self) -> Float[Array, "models d"]:
-        return (
-            self.ridge.theta[:, 1:]
-            * self.standardiser.inverse_std[:-1]
-            * self.standardiser.unit[-1]
-        )
+        standardiser = self.standardiser
+        return self.ridge.theta[:, 1:] * standardiser.inverse_std[:-1] * standardiser.unit[-1]
 
     @property
     def intercept(self) -> Float[Array, "models"]:
         """The estimate at φ is `intercept + slopes @ φ`."""
-        origin = self.standardiser.origin
-        return (
-            origin[-1]
-            + self.standardiser.unit[-1] * self.ridge.theta[:, 0]
-            - self.slopes @ origin[:-1]
-        )
+        origin, unit = self.standardiser.origin, self.standardiser.unit[-1]
+        return origin[-1] + unit * self.ridge.theta[:, 0] - self.slopes @ origin[:-1]
 
     def scores(self, features: Float[Array, "d n"]) -> Float[Array, "d+1 n"]:
         """Columns of features as the ridge reads them."""
@@ -185,24 +177,23 @@ def _refit(fit: Standard, options: FitOptions) -> Standard:
     least = ROUNDINGS * xp.finfo(first.dtype).eps * fit.rows
 
     def solve(_: object, carry: tuple) -> tuple:
-        fit, share, weights = carry
-        fit = _solved(fit, xp.maximum(xp.maximum(share, least) * weights, least))
+        fit, fraction, weights = carry
+        fit = _solved(fit, xp.maximum(xp.maximum(fraction, least) * weights, least))
         residuals = fit.squares.sum() - (fit.ridge.theta**2 * fit.penalty).sum()
-        share = xp.clip((residuals + 1) / (fit.freedom.sum() + 1), LEAST_NOISE, 1)
+        fraction = xp.clip((residuals + 1) / (fit.freedom.sum() + 1), LEAST_NOISE, 1)
         if groups is not None:
-            weights = effects.weights(fit.ridge, fit.penalty, groups, share)
+            weights = effects.weights(fit.ridge, fit.penalty, groups, fraction)
         elif options.selects:
             weights = effects.relevant_weights(
                 fit.ridge, fit.penalty, first, xp.append(False, varies)
             )
-        return fit, share, weights
+        return fit, fraction, weights
 
     # A score of √n would double its column's variance.
     usual = xp.minimum(fit.standardiser.tolerance, fit.rows**0.5 * fit.standardiser.unit)
     start = fit._replace(usual=usual, solved_rows=fit.rows), xp.ones(()), first
-    return repeat(xp, effects.SOLVES if options.selects or groups is not None else 2, solve, start)[
-        0
-    ]
+    solves = effects.SOLVES if options.selects or groups is not None else 2
+    return repeat(xp, solves, solve, start)[0]
 
 
 _traced_refit = jax.jit(_refit, static_argnums=1)
@@ -226,8 +217,7 @@ def restandardised(
 
 
 def _standardised(fit: Standard, forgets: bool) -> Standard:
-    """Under forgetting no unit shrinks, or that of a level which has stopped would fall for
-    ever."""
+    """Under forgetting no unit shrinks, or that of a level which has stopped would fall to 0."""
     xp, is_effect = namespace(fit.penalty), False if fit.is_effect is None else fit.is_effect
     least = xp.where(is_effect | (forgets and fit.solved_rows >= SETTLED_ROWS), 1.0, 0.0)
     limits = least, xp.where(is_effect, 1.0, xp.inf)
@@ -247,10 +237,8 @@ def _solved(fit: Standard, penalty: Float[Array, "d+1"]) -> Standard:
 
 def update(fit: Standard, pull: Trajectory, options: FitOptions) -> Standard:
     """Add a bandit's one step, if it is valid. One that is due or unusual brings a refit."""
-    xp, moved = (
-        namespace(fit.penalty, pull.reward),
-        moments.as_rows(pull)[0] - fit.standardiser.origin,
-    )
+    xp = namespace(fit.penalty, pull.reward)
+    moved = moments.as_rows(pull)[0] - fit.standardiser.origin
     is_new = fit.rows - fit.solved_rows >= fit.solved_rows // GROWTH
     is_new |= xp.count_nonzero(abs(moved) > fit.usual) > 0
     row, valid = with_ones(moved * fit.standardiser.inverse_std), pull.valid[0]
@@ -282,13 +270,13 @@ def enlarged(fit: Standard, spec: BanditSizes) -> Standard:
     larger = empty(spec, namespace(fit.penalty))
     sums = (moments.enlarged(x, spec.n_models, spec.n_features + 1) for x in fit.ridge.moments)
     return larger._replace(
-        standardiser=widened(fit.standardiser, spec),
+        standardiser=enlarged_standardiser(fit.standardiser, spec),
         ridge=larger.ridge._replace(moments=Sum(*sums), rows=fit.rows),
         extremes=fit.extremes,
     )
 
 
-def widened(standardiser: Standardiser, spec: BanditSizes) -> Standardiser:
+def enlarged_standardiser(standardiser: Standardiser, spec: BanditSizes) -> Standardiser:
     """For the features of a larger spec, and then the reward."""
     xp, size = namespace(standardiser.origin), spec.n_features + 1
     order = moments.reward_last(len(standardiser.origin), size)

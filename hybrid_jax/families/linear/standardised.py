@@ -16,11 +16,11 @@ from hybrid_jax.families.linear.diagnostics import unknown_scale
 from hybrid_jax.families.linear.moments import Moments
 from hybrid_jax.families.linear.parts import Design, Fit, Prediction
 from hybrid_jax.families.linear.ridge import Ridge
-from hybrid_jax.families.linear.sizes import BanditSizes, Columns, Values
+from hybrid_jax.families.linear.sizes import BanditSizes, Values
 from hybrid_jax.families.linear.standard_ridge import LEAST_NOISE, FitOptions, Standard
 from hybrid_jax.maths.arrays import Array, Scalar, materialise, namespace, scalar_namespace
 from hybrid_jax.maths.choice import TIE, tied
-from hybrid_jax.maths.products import row_sums
+from hybrid_jax.maths.products import Columns, row_sums
 from hybrid_jax.maths.standardiser import Standardiser
 
 # Rewards that have taken two values alone, so many times, are taken to have no third.
@@ -30,7 +30,7 @@ QUICK_REFIT = 250_000
 # After m of n rows, the units are out by about √m/n. Bounds move by less than so many times that.
 LAG_ERROR = 2.0
 
-Limits = tuple[Scalar, Scalar]
+RewardLimits = tuple[Scalar, Scalar]
 
 
 class StandardisedFit(Fit[Standard]):
@@ -41,8 +41,8 @@ class StandardisedFit(Fit[Standard]):
         limits: What the bounds will be clipped to, which gives the unit until rewards differ.
     """
 
-    reward_range: Limits | None = None
-    limits: Limits | None = None
+    reward_range: RewardLimits | None = None
+    limits: RewardLimits | None = None
     options: FitOptions = static(default=FitOptions())
 
     def init(self, spec: BanditSizes, xp: ModuleType) -> Standard:
@@ -104,7 +104,7 @@ class StandardisedFit(Fit[Standard]):
             scores = xp.where(scores == low, xp.minimum(low, found.estimate - bonus), scores)
         return tied((scores - origin) / unit)
 
-    def known_range(self, fit: Standard) -> Limits:
+    def known_range(self, fit: Standard) -> RewardLimits:
         return self.limits or _binary_limits(fit)
 
     def coordinates(self, fit: Standard) -> Standardiser:
@@ -130,7 +130,7 @@ class StandardisedFit(Fit[Standard]):
         rows = int(fit.rows - fit.solved_rows) if models * (d - 1) ** 3 <= QUICK_REFIT else 0
         return rows and LAG_ERROR * rows**0.5 / int(fit.rows) / TIE
 
-    def doubts(self, fit: Standard) -> Iterator[str]:
+    def warnings(self, fit: Standard) -> Iterator[str]:
         if fit.rows and not fit.standardiser.inverse_std[-1] and self.limits is None:
             yield unknown_scale(float(fit.extremes[0]))
 
@@ -190,7 +190,7 @@ def noise_of(fit: Standard) -> Noise:
     return materialise(Noise(pooled, own, bend * (above - below), bend, freedom))
 
 
-def _binary_limits(fit: Standard) -> Limits:
+def _binary_limits(fit: Standard) -> RewardLimits:
     """(0, 1) for clicks, the two values of any other binary reward, and otherwise no limits."""
     low, high, sums = fit.extremes[0], -fit.extremes[1], fit.ridge.moments
     xp, (below, above) = scalar_namespace(low), _reach(fit)

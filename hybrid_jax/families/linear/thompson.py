@@ -42,10 +42,8 @@ class Thompson(NamedTuple):
             # Arms are independent, so drawing φᵀθ directly saves a factorisation for each.
             mean, error = self.marginals(contexts)
             return mean + error * normal(random, mean.shape)
-        theta, design = (
-            self.model.regression(self.fit)[0].theta,
-            self.model.design(self.fit, contexts),
-        )
+        theta = self.model.regression(self.fit)[0].theta
+        design = self.model.design(self.fit, contexts)
         noise = self.spread * normal(random, (*theta.shape, 1))
         drawn = materialise(drawn_theta(theta, self.model.covariance(self.fit), noise))
         return times(drawn[..., 0], design)[0]

@@ -51,10 +51,10 @@ def likely(
     each = xp.logaddexp(xp.log1p(-changed), xp.log(changed) + stale)
     whole = xp.append(each.sum(axis=1), 0) + xp.log(xp.asarray([ONE, MOST, SOUND]))
     posterior = xp.exp(whole - whole.max())
-    doubted = posterior[:2] @ xp.exp(xp.log(changed) + stale - each) / posterior.sum()
+    p_changed = posterior[:2] @ xp.exp(xp.log(changed) + stale - each) / posterior.sum()
     # The posterior probability that the right fraction is each of the grid's, or a smaller one.
     likelihood = xp.exp(found - top)[::-1].cumsum(axis=0)[::-1]
-    place = (doubted * likelihood / likelihood[0] > RISK).sum(axis=0)
+    place = (p_changed * likelihood / likelihood[0] > RISK).sum(axis=0)
     return xp.take_along_axis(grid, place[None], axis=0)[0]
 
 

@@ -144,10 +144,8 @@ class Weighted(Memory):
         whole, log = self.fit.sums(fit) + sums[0], weights.log
         if log is not None and rows[1] > 1e-6 * weights.log_rows:
             log = self._carried(log, fit)
-            whole, log = (
-                whole + log.trust[:, None, None] * sums[1],
-                log._replace(sums=log.sums + sums[1]),
-            )
+            whole = whole + log.trust[:, None, None] * sums[1]
+            log = log._replace(sums=log.sums + sums[1])
         weights = weights._replace(
             log=log, online_rows=weights.online_rows + rows[0], log_rows=weights.log_rows + rows[1]
         )

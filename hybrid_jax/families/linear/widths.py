@@ -59,8 +59,7 @@ class Calibrated(Width):
 
 
 class Guaranteed(Width):
-    """The self-normalised bound of Abbasi-Yadkori, Pál and Szepesvári (2011), plus the ridge's
-    pull.
+    """The self-normalised bound (Abbasi-Yadkori et al., 2011), plus the ridge's pull.
 
     Rewards within `limits` are sub-Gaussian with R = (high − low)/2, by Hoeffding's lemma. The pull
     is λθᵀΛ⁻¹φ, and no term θⱼφⱼ is taken to be larger than the largest reward.

@@ -10,23 +10,23 @@ import numpy as np
 from jaxtyping import Bool, Float
 
 from hybrid_jax.core.oracle import Oracle
-from hybrid_jax.core.truth import Coverage, PerAction
-from hybrid_jax.families.linear.coverage.geometry import Geometry, Weights
-from hybrid_jax.families.tabular.coverage.bracket import BracketedTabular
+from hybrid_jax.core.truth import PerAction
+from hybrid_jax.families.linear.coverage.geometry import Frequencies, Geometry
+from hybrid_jax.families.tabular.coverage.concentrability import TabularCoverage
 from hybrid_jax.families.tabular.truth import TabularTruth
 
 
 class LinearMDPTruth(TabularTruth):
     features: Float[np.ndarray, "states actions d"]
 
-    def coverage(self, behavior: PerAction) -> Coverage:
+    def coverage(self, behavior: PerAction) -> TabularCoverage:
         return LinearMDPCoverage(self, behavior)
 
     def choices(self, oracle: Oracle) -> NoReturn:
         raise TypeError("a log cannot be designed for a LinearMDP: for UCBVI, pass env.tabular")
 
 
-class LinearMDPCoverage(BracketedTabular):
+class LinearMDPCoverage(TabularCoverage):
     def __init__(self, truth: LinearMDPTruth, behavior: PerAction) -> None:
         rows = truth.features.reshape(-1, truth.features.shape[-1])
         self.geometry = Geometry(rows, _by_row(truth.occupancy(behavior)))
@@ -66,5 +66,5 @@ class LinearMDPCoverage(BracketedTabular):
         return fitted[..., :-1], fitted[..., -1]
 
 
-def _by_row(table: PerAction) -> Weights:
+def _by_row(table: PerAction) -> Frequencies:
     return table.reshape(*table.shape[:-2], -1)

@@ -3,7 +3,7 @@
 from jaxtyping import Float
 
 from hybrid_jax.core.oracle import Oracle
-from hybrid_jax.families.linear_mdp.lsvi import LSVIUCB
+from hybrid_jax.families.linear_mdp.lsvi_ucb import LSVIUCB
 from hybrid_jax.families.tabular.spec import TabularSpec
 from hybrid_jax.maths.arrays import Array
 
@@ -21,4 +21,4 @@ class LinearMDPSpec(TabularSpec):
         return LSVIUCB()
 
     def greedy_oracle(self) -> Oracle:
-        return self.default_oracle().replace(beta=0.0, bonus_cap=0.0)
+        return LSVIUCB(beta=0.0, bonus_cap=0.0)

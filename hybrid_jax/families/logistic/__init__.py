@@ -1,1 +1,1 @@
-"""Bandits that pay clicks, whose log-odds are linear in the features."""
+"""Bandits whose rewards are clicks, with log-odds that are linear in the features."""

@@ -13,15 +13,16 @@ from hybrid_jax.core.trajectory import Trajectory
 from hybrid_jax.families.linear import effects, moments, ridge, standard_ridge
 from hybrid_jax.families.linear.bandit_totals import BanditTotals
 from hybrid_jax.families.linear.moments import Moments
-from hybrid_jax.families.linear.parts import Design, Fit, Prediction, fitted
+from hybrid_jax.families.linear.parts import Design, Fit, Prediction, own_predictions
 from hybrid_jax.families.linear.ridge import Ridge
 from hybrid_jax.families.linear.sample import Sample
-from hybrid_jax.families.linear.sizes import BanditSizes, Columns, Values
+from hybrid_jax.families.linear.sizes import BanditSizes, Values
 from hybrid_jax.families.logistic import laplace
 from hybrid_jax.families.logistic.laplace import Anchor, sigmoid
 from hybrid_jax.maths.arrays import Array, Scalar, namespace, overlay
 from hybrid_jax.maths.choice import tied
 from hybrid_jax.maths.compiler import until_settled, when
+from hybrid_jax.maths.products import Columns
 from hybrid_jax.maths.standardiser import Standardiser
 from hybrid_jax.maths.sums import Sum
 
@@ -98,7 +99,9 @@ class LogisticFit(Fit[Logistic]):
         blank, d = self.init(larger, namespace(fit.penalty)), larger.n_features
         sums = Sum(*(moments.enlarged(x, larger.n_models, d + 1) for x in fit.ridge.moments))
         theta, anchored = (overlay(blank.ridge.theta, x.theta) for x in (fit.ridge, fit.anchor))
-        standardiser = standard_ridge.widened(fit.anchor.standardiser, larger.replace(effects=()))
+        standardiser = standard_ridge.enlarged_standardiser(
+            fit.anchor.standardiser, larger.replace(effects=())
+        )
         return fit._replace(
             ridge=Ridge(sums, fit.ridge.rows, blank.ridge.inverse, theta),
             penalty=overlay(blank.penalty, fit.penalty),
@@ -140,7 +143,9 @@ class LogisticFit(Fit[Logistic]):
 
     def left_out_errors(self, fit: Logistic, steps: Trajectory) -> Float[Array, "rows"]:
         """By one step of Newton's method away from each row."""
-        mean, variance = fitted(fit.ridge, fit.anchor.scores(steps.observation.T), steps.action)
+        mean, variance = own_predictions(
+            fit.ridge, fit.anchor.scores(steps.observation.T), steps.action
+        )
         p = sigmoid(odds := fit.anchor.base + mean)
         kept = namespace(p).maximum(1 - p * (1 - p) * variance, 1e-3)
         return steps.reward - sigmoid(odds - variance * (steps.reward - p) / kept)

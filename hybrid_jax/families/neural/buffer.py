@@ -109,8 +109,8 @@ class ReplayBuffer(NamedTuple):
         A stretch stops early where its episode does. One from the log is a single step, since the
         rewards after that are those of another policy.
         """
-        share = jnp.where(self.online == 0, 1, jnp.where(self.logged == 0, 0, log_share))
-        is_logged = jnp.arange(len(words)) + 0.5 < share * len(words)
+        fraction = jnp.where(self.online == 0, 1, jnp.where(self.logged == 0, 0, log_share))
+        is_logged = jnp.arange(len(words)) + 0.5 < fraction * len(words)
         count = jnp.where(is_logged, self.logged, self.online)
         held = jnp.minimum(count, jnp.where(is_logged, self.log_room, self.ring)).clip(1)
         first = materialise(count.clip(1) - 1 - (words % held.astype("uint32")).astype("int32"))

@@ -148,7 +148,7 @@ class EnsembleQ(NetworkOracle):
         reward = batch.reward / state.returns.unit * RETURN_SIZE
         targets = materialise(reward + batch.discount * future)
         logged, online = state.replay.logged, state.replay.online
-        caution = batch.is_logged * self.conservatism * logged / (logged + online).clip(1)
+        penalty = batch.is_logged * self.conservatism * logged / (logged + online).clip(1)
         was_taken = batch.action == jnp.arange(spec.n_actions)[:, None]
 
         def loss(params: Params) -> Float[Array, ""]:
@@ -158,6 +158,6 @@ class EnsembleQ(NetworkOracle):
             # With the weights held fixed, this has the gradient of CQL's log-sum-exp.
             weights = lax.stop_gradient(jax.nn.softmax(values / (TEMPERATURE * error), axis=1))
             excess = (weights * values).sum(axis=1) - taken
-            return ((taken - targets) ** 2 + caution * error * excess).mean(axis=1).sum()
+            return ((taken - targets) ** 2 + penalty * error * excess).mean(axis=1).sum()
 
         return loss

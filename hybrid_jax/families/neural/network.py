@@ -24,8 +24,7 @@ SHARED_GAIN = 3.0
 
 
 class Network(NamedTuple):
-    """`init(key, observation)` gives parameters, and `apply(params, observation)` a number for each
-    action."""
+    """`init(key, observation)` gives parameters, and `apply(params, observation)` the outputs."""
 
     init: Callable[[PRNGKeyArray, Float[Array, "d"]], Params]
     apply: Callable[[Params, Float[Array, "d"]], Float[Array, "actions"]]

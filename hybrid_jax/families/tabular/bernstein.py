@@ -25,7 +25,7 @@ ROUNDINGS = 16
 DISCOUNTED_ODDS = math.e
 
 
-def odds_of(confidence: Scalar) -> Scalar:
+def two_sided_odds(confidence: Scalar) -> Scalar:
     """2/δ, since Bernstein's inequality bounds one side at a time."""
     return 2 / (1 - confidence)
 
@@ -59,15 +59,17 @@ def bernstein_bound(
     return zero_if_ended(spec, estimate + side * (width if cap is None else xp.minimum(width, cap)))
 
 
-def floored(spec: MDPSizes, lower: Float[Array, "pairs"], step: Scalar) -> Float[Array, "pairs"]:
+def snapped_to_floor(
+    spec: MDPSizes, lower: Float[Array, "pairs"], step: Scalar
+) -> Float[Array, "pairs"]:
     """Put a lower bound on the worst return possible, if it is below that or all but on it.
 
     A bound with no evidence reaches that floor by another sum, and the two should tie.
     """
     xp, (low, high), steps = namespace(lower), spec.reward_range, steps_left(spec, step)
     floor = (xp.minimum(low, 0) if spec.has_origin else low) * steps
-    slack = ROUNDINGS * xp.finfo(lower.dtype).eps * xp.maximum(abs(low), abs(high)) * steps
-    return xp.where(lower <= floor + slack, floor, lower)
+    tolerance = ROUNDINGS * xp.finfo(lower.dtype).eps * xp.maximum(abs(low), abs(high)) * steps
+    return xp.where(lower <= floor + tolerance, floor, lower)
 
 
 def half_width(variance: Array, room: Array, rate: Array) -> Array:
@@ -114,15 +116,14 @@ def future_moments(
     return mean, squares / visits_or_one(here) - (mean - centre) ** 2
 
 
-def log_share(pooled: Counts, online: Counts, step: Scalar) -> Float[Array, "pairs"]:
+def log_fraction(pooled: Counts, online: Counts, step: Scalar) -> Float[Array, "pairs"]:
     """The fraction of each pair's visits that came from the log."""
     here = pooled.at_step(step)
     return (here.visits - online.at_step(step).visits) / visits_or_one(here)
 
 
 def bias_reach(spec: MDPSizes, future: Array, max_bias: Scalar) -> Scalar:
-    """The most that a backup in the log's environment can differ from the same one in this
-    environment."""
+    """The most that a backup in the log's environment can differ from today's."""
     reach = max_bias if spec.rewards is None else 0.0
     if future is None:
         return reach

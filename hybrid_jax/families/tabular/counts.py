@@ -57,8 +57,7 @@ class Counts(NamedTuple):
     memo: TransitionList | None = None
 
     def at_step(self, step: Scalar) -> "Counts":
-        """One step's counts, without the stages axis. Only `sum_over_transitions` may read its
-        transitions."""
+        """One step's counts. Only `sum_over_transitions` may read their transitions."""
         staged = self._replace(unplaced=None, memo=None)
         here = jax.tree.map(lambda part: stage_of(part, step), staged)
         if self.memo is None:
@@ -177,8 +176,7 @@ def enlarged(spec: MDPSizes, counts: Counts, larger: MDPSizes) -> Counts:
 
 
 def packed(dense: Counts) -> Counts:
-    """In NumPy, sparse counts if few next states were seen: a backup then costs those few, not
-    all."""
+    """In NumPy, sparse counts if few next states were seen, so that a backup costs those few."""
     stages, n_states, pairs = dense.transitions.shape
     reached = dense.transitions.reshape(stages, n_states, -1, n_states).any(axis=2)
     slots = max(reached.sum(axis=1).max(), 1)

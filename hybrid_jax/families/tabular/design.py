@@ -11,7 +11,7 @@ from jaxtyping import Float
 from hybrid_jax.core.oracle import Oracle
 from hybrid_jax.core.truth import PerAction
 from hybrid_jax.families.surrogate import Surrogate, contest, under
-from hybrid_jax.families.tabular.bernstein import odds_of
+from hybrid_jax.families.tabular.bernstein import two_sided_odds
 from hybrid_jax.families.tabular.known import KnownMDP, variance
 from hybrid_jax.maths.arrays import Array, Scalar
 from hybrid_jax.maths.planning import backwards, stage_of
@@ -24,7 +24,7 @@ class TabularSurrogate(Surrogate[KnownMDP]):
 
     @classmethod
     def of(cls, truth: KnownMDP, oracle: Oracle) -> Self:
-        evidence = math.log(odds_of(oracle.traits.confidence))
+        evidence = math.log(two_sided_odds(oracle.traits.confidence))
         live, (noise, room) = truth.live_states[:, None], _outcomes(truth)
         room = (oracle.traits.beta is None) * live * evidence * room / truth.losses.max()
         return cls.fitted(truth, oracle, noise, evidence, live, room=room)

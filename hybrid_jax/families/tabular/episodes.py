@@ -64,8 +64,8 @@ def faults(spec: MDPSizes, episodes: Trajectory) -> Iterator[str]:
             "A time limit is not a termination"
         )
     (low, high), rewards = map(float, spec.reward_range), episodes.reward[valid]
-    slack = ROUNDING * max(abs(low), abs(high))
-    if rewards.min() < low - slack or rewards.max() > high + slack:
+    tolerance = ROUNDING * max(abs(low), abs(high))
+    if rewards.min() < low - tolerance or rewards.max() > high + tolerance:
         yield (
             f"gives rewards from {rewards.min():g} to {rewards.max():g}, outside the spec's "
             f"reward_range of ({low:g}, {high:g})"

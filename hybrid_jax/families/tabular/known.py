@@ -30,8 +30,7 @@ class KnownMDP(Truth):
 
     @property
     def live_states(self) -> Bool[np.ndarray, "states"]:
-        """All but the terminations, which are stored as states that never pay and are never
-        left."""
+        """All but the terminal ones, which are stored as absorbing states with no reward."""
         stays = np.einsum("hsas->hsa", self.transitions) == 1
         ended = (stays & (self.rewards == 0)).all(axis=(0, 2)) & (self.noise_variance == 0)
         return ~(ended & self.spec.has_endings)

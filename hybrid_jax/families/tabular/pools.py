@@ -15,7 +15,7 @@ from hybrid_jax.core.behaviors import Behavior
 from hybrid_jax.core.components import overrides, static
 from hybrid_jax.core.edition import Edition, edition
 from hybrid_jax.core.environment import Environment
-from hybrid_jax.core.recorded import Replay
+from hybrid_jax.core.recorded import Playback
 from hybrid_jax.core.records import describe
 from hybrid_jax.core.stored import StoredEpisodes, narrow
 from hybrid_jax.core.trajectory import Trajectory
@@ -100,7 +100,7 @@ class PoolMixture(Behavior):
         checks.integer("rounds", self.rounds, 1, MAX_POOL_STEPS // spec.horizon)
 
 
-class DrawnFromPools(Replay):
+class DrawnFromPools(Playback):
     """A `PoolMixture` with its pools made. Round r stored episodes 2r (exploring) and 2r + 1.
 
     Attributes:

@@ -96,7 +96,7 @@ class MDPPosterior:
         )
 
     def central(self) -> TabularMDP:
-        """The empirical model. A pair that was never tried pays the average, and leads anywhere."""
+        """The empirical model. An untried pair earns the average, and leads anywhere."""
         seen = np.where(self._tried[..., None], self._transitions, 1.0)
         return self._model(self._tables(seen / seen.sum(axis=-1, keepdims=True), self._means))
 
@@ -105,8 +105,8 @@ class MDPPosterior:
 
     def draw_tables(self, random: np.random.Generator) -> Tables:
         lenders = self._lenders(random)
-        share = 1 / self.visits[lenders][..., None]
-        seen, sums = (part + share * part[lenders] for part in (self._transitions, self._sums))
+        fraction = 1 / self.visits[lenders][..., None]
+        seen, sums = (part + fraction * part[lenders] for part in (self._transitions, self._sums))
         weights = random.standard_gamma(seen)
         transitions = weights / weights.sum(axis=-1, keepdims=True)
         rewards = np.vecdot(transitions, sums / np.where(seen > 0, seen, 1))

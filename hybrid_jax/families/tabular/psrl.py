@@ -63,10 +63,12 @@ def _rewards(spec: MDPSizes, counts: Counts, uniform: Array) -> Float[Array, "st
     if spec.rewards is not None:
         return by_pair(spec.rewards)
     xp, (low, high), n = namespace(uniform), spec.reward_range, counts.visits
-    middle, prior_share = (low + high) / 2, 1 / (n + 1)
+    middle, prior_fraction = (low + high) / 2, 1 / (n + 1)
     offset = counts.rewards.value[:, 0] / xp.maximum(n, 1) - middle
-    seen = reward_variance(spec, counts) + prior_share * offset**2
-    variance = (1 - prior_share) * seen + prior_share * (high - middle) ** 2
+    seen = reward_variance(spec, counts) + prior_fraction * offset**2
+    variance = (1 - prior_fraction) * seen + prior_fraction * (high - middle) ** 2
     return (
-        middle + (1 - prior_share) * offset + xp.sqrt(variance * prior_share) * to_normal(uniform)
+        middle
+        + (1 - prior_fraction) * offset
+        + xp.sqrt(variance * prior_fraction) * to_normal(uniform)
     )

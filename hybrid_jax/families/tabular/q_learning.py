@@ -13,7 +13,7 @@ from hybrid_jax.core.trajectory import Trajectory
 from hybrid_jax.families.tabular.bounds import hoeffding_width, return_range
 from hybrid_jax.families.tabular.spec import TabularSpec
 from hybrid_jax.maths.arrays import Array, add_at, lookup
-from hybrid_jax.support import checks
+from hybrid_jax.oracles import usual_settings
 
 # The sign of the bonus in the estimate, the lower bound and the upper bound.
 SIDES = (0, -1, 1)
@@ -51,10 +51,7 @@ class QLearning(Oracle[TabularSpec, QTables]):
     fits = (TabularSpec,)
 
     def __post_init__(self) -> None:
-        self._set(
-            beta=checks.optional_number("beta", self.beta, 0),
-            confidence=checks.number("confidence", self.confidence, 0, 1, exclusive=True),
-        )
+        self._set(**usual_settings.checked(self, "beta"))
 
     def check_spec(self, spec: TabularSpec) -> bool:
         return super().check_spec(spec) and spec.discount is None

@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 from jaxtyping import Float
 
-from hybrid_jax.core.environment import Environment, known_truth
+from hybrid_jax.core.calls import known_truth
+from hybrid_jax.core.environment import Environment
 from hybrid_jax.core.stored import StoredEpisodes, label_numbers, narrow
 from hybrid_jax.core.trajectory import Trajectory
 from hybrid_jax.families.tabular.known import KnownMDP
@@ -13,7 +14,7 @@ from hybrid_jax.families.tabular.known import KnownMDP
 if TYPE_CHECKING:
     from hybrid_jax.data.episodic_log import EpisodicLog
 
-Probabilities = Float[np.ndarray, "stages states actions states"]
+TransitionTable = Float[np.ndarray, "stages states actions states"]
 
 
 def store(log: "EpisodicLog", env: Environment) -> StoredEpisodes:
@@ -45,10 +46,9 @@ def store(log: "EpisodicLog", env: Environment) -> StoredEpisodes:
 
 
 def _check_terminations(
-    log: "EpisodicLog", steps: Trajectory, model: Probabilities, horizon: int
+    log: "EpisodicLog", steps: Trajectory, model: TransitionTable, horizon: int
 ) -> None:
-    """Refuse the two usual mistakes, and no more: a log may come from an environment that has
-    changed."""
+    """Refuse the two usual errors alone, since the environment may have changed since the log."""
     final = (np.einsum("hsas->hsa", model) == 1).all(axis=(0, 2))
     stops_early = np.append(np.diff(log.episodes) > 0, True) & (log.steps < horizon - 1)
     if not log.terminated.any() and (ended := stops_early & final[steps.next_observation]).any():
@@ -67,7 +67,7 @@ def _check_terminations(
         )
 
 
-def _check_order(log: "EpisodicLog", steps: Trajectory, model: Probabilities) -> None:
+def _check_order(log: "EpisodicLog", steps: Trajectory, model: TransitionTable) -> None:
     """Numbering labels by their places is a guess, which an impossible transition proves wrong."""
     stage = steps.stage if len(model) > 1 else 0
     probability = model[stage, steps.observation, steps.action, steps.next_observation]

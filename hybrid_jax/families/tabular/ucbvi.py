@@ -23,6 +23,7 @@ from hybrid_jax.families.tabular.psrl import sample_model
 from hybrid_jax.families.tabular.sizes import MDPSizes
 from hybrid_jax.maths.arrays import Array, Scalar, namespace
 from hybrid_jax.maths.choice import Preference
+from hybrid_jax.oracles import usual_settings
 from hybrid_jax.support import checks
 
 
@@ -66,12 +67,8 @@ class UCBVI(Model[MDPSizes, UCBVIState]):
     fits = (MDPSizes,)
 
     def __post_init__(self) -> None:
-        self._set(
-            beta=checks.optional_number("beta", self.beta, 0),
-            bonus_cap=checks.optional_number("bonus_cap", self.bonus_cap, 0, infinite=True),
-            confidence=checks.number("confidence", self.confidence, 0, 1, exclusive=True),
-            max_bias=checks.optional_number("max_bias", self.max_bias, 0),
-        )
+        max_bias = checks.optional_number("max_bias", self.max_bias, 0)
+        self._set(**usual_settings.checked(self, "beta", "bonus_cap"), max_bias=max_bias)
 
     @property
     def is_scale_free(self) -> bool:
@@ -167,7 +164,9 @@ class UCBVI(Model[MDPSizes, UCBVIState]):
         side = -1 if rule == "pessimism" else 1
         warm_start = state.values if side > 0 else None
         is_exploring = warm_start is not None
-        odds = bernstein.DISCOUNTED_ODDS if is_exploring else bernstein.odds_of(self.confidence)
+        odds = (
+            bernstein.DISCOUNTED_ODDS if is_exploring else bernstein.two_sided_odds(self.confidence)
+        )
 
         def bound(seen: Counts, step: Scalar, future: Array) -> Array:
             if rule == "uncertainty":
@@ -181,11 +180,13 @@ class UCBVI(Model[MDPSizes, UCBVIState]):
         def pair_values(step: Scalar, future: Array) -> Array:
             values = bound(state.pooled, step, future)
             if state.online is not None:
-                share = bernstein.log_share(state.pooled, state.online, step)
-                widened = values + side * share * bernstein.bias_reach(spec, future, self.max_bias)
+                fraction = bernstein.log_fraction(state.pooled, state.online, step)
+                widened = values + side * fraction * bernstein.bias_reach(
+                    spec, future, self.max_bias
+                )
                 alone = bound(state.online, step, future)
                 values = side * namespace(values).minimum(side * widened, side * alone)
-            floored = bernstein.floored if self.beta is None else planning.floored
+            floored = bernstein.snapped_to_floor if self.beta is None else planning.floored
             return floored(spec, values, step) if side < 0 else values
 
         return planning.plan(spec, pair_values, warm_start)

@@ -5,7 +5,7 @@ import xarray as xr
 from matplotlib.axes import Axes
 
 from hybrid_jax.drawing import style
-from hybrid_jax.maths.estimates import estimate, log_slope
+from hybrid_jax.maths.estimates import log_slope, mean_interval
 from hybrid_jax.paper.figures.experiment import heading_of
 from hybrid_jax.paper.floors import QUANTITIES, SIZE_NAMES, Trend, trend
 
@@ -27,7 +27,7 @@ def draw_lower_bound(result: xr.Dataset) -> style.Figure:
 
 
 def _draw_trend(axes: Axes, line: Trend) -> None:
-    mean, low, high = estimate(line.samples)
+    mean, low, high = mean_interval(line.samples)
     (measured,) = axes.plot(line.total, mean, "o-", color=style.BLUE, markersize=4)
     if len(line.samples) > 1:
         axes.fill_between(

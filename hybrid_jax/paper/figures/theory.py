@@ -21,7 +21,9 @@ def draw_theory(result: xr.Dataset) -> style.Figure:
     for variable, (top, bottom) in zip(THEOREMS, grid.T, strict=True):
         fit = fit_bound(result, variable)
         _draw_collapse(top, fit, variable)
-        handles = _draw_cells(bottom, np.broadcast_to(fit.episodes, fit.share.shape), fit.share)
+        handles = _draw_cells(
+            bottom, np.broadcast_to(fit.episodes, fit.fraction.shape), fit.fraction
+        )
         bottom.axhline(1, **BOUND)
         bottom.set(xscale="log", xlabel="online episodes N₁", ylim=(-0.02, 1.05))
         bottom.set_ylabel(f"mean {variable} ÷ bound")

@@ -15,7 +15,7 @@ TASTE_RIDGE = 15.0
 BIAS_RIDGE = 5.0
 STEPS = 60
 LEARNING_RATE = 0.15
-HELD_OUT_SHARE = 0.2
+HELD_OUT_FRACTION = 0.2
 
 # One row for each user, or each movie: its bias, then its taste vector.
 Embeddings = tuple[Float[Array, "users 1+rank"], Float[Array, "movies 1+rank"]]
@@ -58,7 +58,7 @@ def complete(
 def held_out_rmse(ratings: Ratings, rng: np.random.Generator) -> float:
     """The error in stars, on a random fifth of the ratings, of a fit to the rest."""
     count = len(ratings.stars)
-    held_out = rng.permutation(count) < HELD_OUT_SHARE * count
+    held_out = rng.permutation(count) < HELD_OUT_FRACTION * count
     completion = complete(ratings, rng, train=~held_out)
     predicted = completion.at(ratings.user[held_out], ratings.movie[held_out])
     return float(np.sqrt(np.mean((predicted - ratings.stars[held_out]) ** 2)))

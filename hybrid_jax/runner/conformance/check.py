@@ -3,8 +3,8 @@
 import jax
 
 from hybrid_jax.core.behaviors import Behavior
-from hybrid_jax.core.calls import as_oracle
-from hybrid_jax.core.environment import Environment, as_environment
+from hybrid_jax.core.calls import as_environment, as_oracle
+from hybrid_jax.core.environment import Environment
 from hybrid_jax.core.oracle import Oracle
 from hybrid_jax.core.recorded import as_behavior, prepare
 from hybrid_jax.maths.compiler import precision

@@ -7,8 +7,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from hybrid_jax.core.components import Component
-from hybrid_jax.core.records import as_numbers, describe
+from hybrid_jax.core.components import Component, is_built_in
+from hybrid_jax.core.records import describe, to_numpy
 from hybrid_jax.runner.conformance.method import Method
 from hybrid_jax.support.warn import warn
 
@@ -20,21 +20,16 @@ def check_fields(component: Component) -> None:
             advice = "is static, so it must be hashable: use a tuple, or drop hj.static()"
             method.require(isinstance(value, Hashable), advice)
         else:
-            kinds = [as_numbers(leaf).dtype.kind for leaf in jax.tree.leaves(value)]
+            kinds = [to_numpy(leaf).dtype.kind for leaf in jax.tree.leaves(value)]
             advice = "is neither numbers nor arrays of them: mark it with hj.static()"
             method.require(set(kinds) <= set("biuf"), advice)
         if isinstance(value, Component):
             check_fields(value)
 
-    if _has_own_constructor(component):
+    if hasattr(component, "__post_init__") and not is_built_in(component.__post_init__):
         for name in _real_settings(component):
             _check_gradient(component, name)
             _check_nothing_is_stale(component, name)
-
-
-def _has_own_constructor(component: Component) -> bool:
-    module = getattr(getattr(component, "__post_init__", None), "__module__", "hybrid_jax.")
-    return not module.startswith("hybrid_jax.")
 
 
 def _real_settings(component: Component) -> list[str]:

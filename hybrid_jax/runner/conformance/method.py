@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from hybrid_jax.core.components import Component
-from hybrid_jax.core.records import as_numbers
+from hybrid_jax.core.records import to_numpy
 from hybrid_jax.maths.arrays import Array
 
 KINDS = {"integers": jnp.integer, "floats": jnp.floating, "booleans": jnp.bool_}
@@ -70,7 +70,7 @@ def _text(program: object) -> str:
 
 
 def _same_bits(first: Array, second: Array) -> bool:
-    return first is second or as_numbers(first).tobytes() == as_numbers(second).tobytes()
+    return first is second or to_numpy(first).tobytes() == to_numpy(second).tobytes()
 
 
 def layout_of(array: Array) -> str:

@@ -15,7 +15,7 @@ from hybrid_jax.core.components import overrides
 from hybrid_jax.core.environment import Environment, Measures
 from hybrid_jax.core.oracle import Faults, Oracle
 from hybrid_jax.core.policies import Policy
-from hybrid_jax.core.records import as_numbers
+from hybrid_jax.core.records import to_numpy
 from hybrid_jax.core.serving import StateT
 from hybrid_jax.core.spec import Spec
 from hybrid_jax.core.trajectory import Trajectory
@@ -71,10 +71,8 @@ def _learned(spec: Spec, oracle: Oracle, state: object, log: Trajectory) -> obje
 
 def _check_learning(env: Environment, oracle: Oracle, log: Trajectory, key: PRNGKeyArray) -> None:
     spec, (fresh, blank) = env.spec, _compiled(_start)(env, oracle)
-    learned, method = (
-        _compiled(_learned)(spec, oracle, fresh, log),
-        Method(oracle, "absorb"),
-    )
+    learned = _compiled(_learned)(spec, oracle, fresh, log)
+    method = Method(oracle, "absorb")
     _check_state(method, learned, _compiled(_faults)(env, oracle, learned))
     padding = log._replace(valid=np.zeros_like(log.valid), reward=log.reward + 1)
     _check_same(method, blank, _compiled(_learned)(spec, oracle, fresh, padding))
@@ -233,7 +231,7 @@ def _check_losses(env: Environment, regrets: Array, gap: Array, final: Array, si
 def _check_state(method: Method, state: StateT, faults: Faults) -> None:
     for path, part in jax.tree.leaves_with_path(state):
         problem = f"leaves a NaN in state{jax.tree_util.keystr(path)}"
-        method.require(~np.isnan(as_numbers(part)), problem)
+        method.require(~np.isnan(to_numpy(part)), problem)
     for problem, failed in faults.items():
         method.require(not failed, f"leads to a fault: {problem}")
 
@@ -242,7 +240,7 @@ def _check_same(method: Method, expected: StateT, found: StateT) -> None:
     pairs = zip(jax.tree.leaves_with_path(expected), jax.tree.leaves(found), strict=True)
     for (path, first), second in pairs:
         method.require(
-            np.allclose(as_numbers(first), as_numbers(second), rtol=ROUNDING),
+            np.allclose(to_numpy(first), to_numpy(second), rtol=ROUNDING),
             f"lets padding change state{jax.tree_util.keystr(path)}: "
             "leave out the steps whose `valid` is False",
         )

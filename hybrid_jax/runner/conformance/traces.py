@@ -150,14 +150,11 @@ def _check_actions(method: Method, spec: Spec, actions: Array) -> None:
         return
     what, (shape, kind) = wanted
     method.require(actions is not None, f"must give {what}")
-    if getattr(actions, "ndim", 0) == len(shape) + 1 and jnp.issubdtype(
-        actions.dtype, jnp.floating
-    ):
-        what, shape, kind = (
-            f"{what}, or else probabilities",
-            (*shape, spec.count_actions() or 0),
-            "floats",
-        )
+    has_extra_axis = getattr(actions, "ndim", 0) == len(shape) + 1
+    if has_extra_axis and jnp.issubdtype(actions.dtype, jnp.floating):
+        what = f"{what}, or else probabilities"
+        shape = (*shape, spec.count_actions() or 0)
+        kind = "floats"
     method.require_array(what, actions, shape, kind)
 
 

@@ -79,12 +79,12 @@ def _furthest(scores: PerAction, loss: PerAction, epsilon: float) -> Arms:
     scores, scaled = scores / (abs(scores).max() or 1), loss / loss.max()
     arms, low, high = loss.argmax(axis=1), 0.0, 1.0
     for _ in range(BISECTIONS):
-        share = (low + high) / 2
-        trial = ((1 - share) * scores + share * scaled).argmax(axis=1)
+        fraction = (low + high) / 2
+        trial = ((1 - fraction) * scores + fraction * scaled).argmax(axis=1)
         if _gap(loss, trial) >= epsilon:
-            arms, high = trial, share
+            arms, high = trial, fraction
         else:
-            low = share
+            low = fraction
     return arms
 
 
@@ -133,7 +133,3 @@ def _along(log: LinearCoverage, direction: Float[np.ndarray, "models d"]) -> Per
 def _squared_lengths(log: LinearCoverage) -> PerAction:
     with np.errstate(over="ignore"):
         return _as_table(log, (log.whitened**2).sum(axis=-1))
-
-
-class BracketedLinear(LinearCoverage):
-    search, bound = search, bound

@@ -10,7 +10,7 @@ UNSEEN = 1e-10
 ROUNDING = 1e-8
 
 #: How often a policy meets each row of features. A model is an arm's, a step's, or the only one.
-Weights = Float[np.ndarray, "*batch models rows"]
+Frequencies = Float[np.ndarray, "*batch models rows"]
 
 
 class Geometry:
@@ -21,7 +21,7 @@ class Geometry:
         unseen: What is left of each row outside the range of Σ_ρ.
     """
 
-    def __init__(self, rows: Float[np.ndarray, "rows d"], logged: Weights) -> None:
+    def __init__(self, rows: Float[np.ndarray, "rows d"], logged: Frequencies) -> None:
         self.logged = logged
         # C does not depend on the features' units, and so neither may the rank.
         units = abs(rows).max(axis=0)
@@ -34,11 +34,11 @@ class Geometry:
         self.unseen = rows - along @ axes
         self.lengths = np.linalg.norm(rows, axis=-1)
 
-    def mean(self, weights: Weights) -> Float[np.ndarray, "*batch models d"]:
+    def mean(self, weights: Frequencies) -> Float[np.ndarray, "*batch models d"]:
         """φ̄, whitened."""
         return np.einsum("...mr,mrd->...md", weights, self.whitened)
 
-    def spans(self, weights: Weights) -> Bool[np.ndarray, "*batch"]:
+    def spans(self, weights: Frequencies) -> Bool[np.ndarray, "*batch"]:
         """Whether φ̄ is in the range of Σ_ρ, so that the log can tell the policy's value."""
         outside = np.linalg.norm(np.einsum("...mr,mrd->...md", weights, self.unseen), axis=-1)
         return (outside <= ROUNDING * weights @ self.lengths).all(axis=-1)
@@ -47,7 +47,7 @@ class Geometry:
         """The rows that reach outside the range of Σ_ρ."""
         return np.linalg.norm(self.unseen, axis=-1) > ROUNDING * self.lengths
 
-    def largest_ratio(self, weights: Weights) -> float:
+    def largest_ratio(self, weights: Frequencies) -> float:
         """The largest eigenvalue of Σ_π relative to Σ_ρ."""
         if (self.uncovered() & (weights > 0)).any():
             return np.inf

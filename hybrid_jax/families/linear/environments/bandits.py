@@ -6,8 +6,7 @@ from jax import lax
 from jaxtyping import Float, Int, PRNGKeyArray
 
 from hybrid_jax.core.behaviors import Behavior
-from hybrid_jax.core.components import derived
-from hybrid_jax.core.edition import is_built_in
+from hybrid_jax.core.components import derived, is_built_in
 from hybrid_jax.core.environment import Environment
 from hybrid_jax.core.oracle import Oracle
 from hybrid_jax.core.policies import Policy, Rule
@@ -60,7 +59,7 @@ class TableBandit(Environment[LinearSpec, ContextDraw]):
         """The features of one arm in one context."""
         return lookup(lookup(self.columns, context).T, arm % self.columns.shape[2])
 
-    def pay(self, mean: Float[Array, ""], noise: Float[Array, ""]) -> Float[Array, ""]:
+    def reward(self, mean: Float[Array, ""], noise: Float[Array, ""]) -> Float[Array, ""]:
         """A reward, given noise that is uniform on ±`noise_width`."""
         return mean + noise
 
@@ -94,7 +93,7 @@ class TableBandit(Environment[LinearSpec, ContextDraw]):
 
     def _pull(self, arm: Int[Array, ""], draw: ContextDraw) -> Trajectory:
         context, noise = draw
-        reward = self.pay(lookup(self.means, (context, arm)), noise)
+        reward = self.reward(lookup(self.means, (context, arm)), noise)
         return Trajectory.pull(self.pulled(context, arm), arm, reward)
 
 
@@ -104,7 +103,7 @@ class ClickBandit(TableBandit):
     def _tabulate(self, columns: Array, means: Array, noise: float = 1.0) -> None:
         super()._tabulate(columns, means, noise)
 
-    def pay(self, mean: Float[Array, ""], noise: Float[Array, ""]) -> Float[Array, ""]:
+    def reward(self, mean: Float[Array, ""], noise: Float[Array, ""]) -> Float[Array, ""]:
         return click(mean, noise)
 
     def truth(self) -> LinearTruth:

@@ -39,7 +39,7 @@ class LinearBandit(TableBandit):
     def random(
         cls, n_contexts: int, n_arms: int, n_features: int, *, seed: Seed = 0, noise: float = 1.0
     ) -> Self:
-        """The paper's recipe: random unit features, turned so that θ = e₁ pays at least 0.
+        """The paper's recipe: random unit features, turned so that θ = e₁ gives means ≥ 0.
 
         `seed` is a number, or a JAX key, which may be traced.
         """

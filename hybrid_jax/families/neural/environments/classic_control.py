@@ -15,7 +15,7 @@ from hybrid_jax.maths import threefry
 from hybrid_jax.maths.arrays import Array
 from hybrid_jax.support import checks
 
-State = Float[Array, "d"]
+Physical = Float[Array, "d"]
 
 GRAVITY, CART_MASS, POLE_MASS, HALF_LENGTH, PUSH, SECONDS = 9.8, 1.0, 0.1, 0.5, 10.0, 0.02
 TRACK_END, FALLEN_ANGLE = 2.4, math.radians(12)
@@ -29,20 +29,20 @@ class ControlTask(NamedTuple):
     low: tuple[float, ...]
     high: tuple[float, ...]
     reward: float
-    move: Callable[[State, Int[Array, ""]], tuple[State, Bool[Array, ""]]]
-    expert: Callable[[State], Int[Array, ""]]
+    transition: Callable[[Physical, Int[Array, ""]], tuple[Physical, Bool[Array, ""]]]
+    expert: Callable[[Physical], Int[Array, ""]]
 
 
-def _move_car(state: State, action: Int[Array, ""]) -> tuple[State, Bool[Array, ""]]:
+def _step_car(state: Physical, action: Int[Array, ""]) -> tuple[Physical, Bool[Array, ""]]:
     position, velocity = drive(state[0], state[1], action)
     return jnp.stack([position, velocity]), (position >= FLAG) & (velocity >= 0)
 
 
-def _push_with_the_car(state: State) -> Int[Array, ""]:
+def _push_with_the_car(state: Physical) -> Int[Array, ""]:
     return jnp.where(state[1] > 0, 2, 0)
 
 
-def _move_cart(state: State, action: Int[Array, ""]) -> tuple[State, Bool[Array, ""]]:
+def _step_cart(state: Physical, action: Int[Array, ""]) -> tuple[Physical, Bool[Array, ""]]:
     """One Euler step of the equations of Barto, Sutton and Anderson (1983), with no friction."""
     _, velocity, angle, spin = state
     mass, moment = CART_MASS + POLE_MASS, POLE_MASS * HALF_LENGTH
@@ -55,17 +55,17 @@ def _move_cart(state: State, action: Int[Array, ""]) -> tuple[State, Bool[Array,
     return state, (abs(state[0]) > TRACK_END) | (abs(state[2]) > FALLEN_ANGLE)
 
 
-def _push_under_the_pole(state: State) -> Int[Array, ""]:
+def _push_under_the_pole(state: Physical) -> Int[Array, ""]:
     position, velocity, angle, spin = state
     return jnp.where(0.05 * position + 0.1 * velocity + angle + 0.3 * spin > 0, 1, 0)
 
 
 TASKS = {
     "MountainCar-v0": ControlTask(
-        3, 200, (START_RANGE[0], 0), (START_RANGE[1], 0), -1, _move_car, _push_with_the_car
+        3, 200, (START_RANGE[0], 0), (START_RANGE[1], 0), -1, _step_car, _push_with_the_car
     ),
     "CartPole-v1": ControlTask(
-        2, 500, (-0.05,) * 4, (0.05,) * 4, 1, _move_cart, _push_under_the_pole
+        2, 500, (-0.05,) * 4, (0.05,) * 4, 1, _step_cart, _push_under_the_pole
     ),
 }
 
@@ -92,14 +92,14 @@ class ClassicControl(StepEnvironment):
         task = TASKS[self.task]
         return VectorSpec(len(task.low), task.n_actions, task.horizon)
 
-    def reset(self, key: PRNGKeyArray) -> tuple[State, State]:
+    def reset(self, key: PRNGKeyArray) -> tuple[Physical, Physical]:
         low, high = (jnp.array(end, float) for end in TASKS[self.task][2:4])
         state = threefry.uniform(key, low.shape, float, low, high)
         return state, state
 
-    def step(self, state: State, action: Int[Array, ""], key: PRNGKeyArray) -> Step:
-        state, terminated = TASKS[self.task].move(jnp.asarray(state), action)
+    def step(self, state: Physical, action: Int[Array, ""], key: PRNGKeyArray) -> Step:
+        state, terminated = TASKS[self.task].transition(jnp.asarray(state), action)
         return state, state, jnp.array(TASKS[self.task].reward, float), terminated
 
-    def expert(self, observation: State) -> Int[Array, ""]:
+    def expert(self, observation: Physical) -> Int[Array, ""]:
         return TASKS[self.task].expert(observation)

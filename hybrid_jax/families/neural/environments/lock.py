@@ -29,8 +29,8 @@ class CombinationLock(StepEnvironment):
     """The lock of Song et al. (arXiv 2210.06718), which random actions all but never open.
 
     Each step has two good hidden states and a dead one. In a good state one action leads on, to
-    either good state with equal probability, and the last such action pays 1. Any other leads to
-    the dead state for good, and pays 0.1 with probability ½. Every episode terminates after
+    either good state with equal probability, and the last such action earns 1. Any other leads to
+    the dead state for good, and earns 0.1 with probability ½. Every episode terminates after
     `horizon` steps, and V* is 1.
 
     An observation joins the one-hot hidden state to the one-hot step, adds normal noise of 0.1,

@@ -102,7 +102,3 @@ def _most_variance(log: TabularCoverage) -> PerAction:
         variances[h] = np.minimum((model * furthest**2).sum(axis=-1), triangle**2)
     variances[variances <= (ROUNDING * log.largest_return) ** 2] = 0
     return variances + truth.noise_variance[:, None]
-
-
-class BracketedTabular(TabularCoverage):
-    search, bound = search, bound

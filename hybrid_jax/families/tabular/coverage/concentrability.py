@@ -120,7 +120,7 @@ class TabularCoverage:
     def _empirical_model(
         self, counts: np.ndarray, noise: Float[np.ndarray, "states"], random: np.random.Generator
     ) -> tuple[np.ndarray, np.ndarray]:
-        """As in the oracle, an unvisited pair pays 0, unless that is known, and leads anywhere."""
+        """As in the oracle, an unvisited pair earns 0, unless that is known, and leads anywhere."""
         visits = counts.sum(axis=-1)
         seen, n = visits > 0, np.maximum(visits, 1)
         transitions = np.where(seen[..., None], counts / n[..., None], 1 / counts.shape[-1])

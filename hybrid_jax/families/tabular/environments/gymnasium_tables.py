@@ -9,7 +9,7 @@ from jaxtyping import Bool, Float, Int
 from hybrid_jax.support import checks
 
 # Sparse counts pay from about so many states, if none leads to more than this fraction of them.
-SPARSE_STATES, SPARSE_SHARE = 100, 0.25
+SPARSE_STATES, SPARSE_FRACTION = 100, 0.25
 # They check, record or draw, and change no step. A time limit becomes the horizon.
 HARMLESS_WRAPPERS = (
     *("TimeLimit", "OrderEnforcing", "PassiveEnvChecker"),
@@ -59,7 +59,7 @@ def gymnasium_arrays(
     np.add.at(transitions, (*pair, outcomes.following), outcomes.probability)
     np.add.at(rewards, pair, outcomes.probability * outcomes.reward)
     successors = int(transitions.any(axis=1).sum(axis=1).max())
-    is_sparse = n_states >= SPARSE_STATES and successors <= SPARSE_SHARE * n_states
+    is_sparse = n_states >= SPARSE_STATES and successors <= SPARSE_FRACTION * n_states
     return {
         "transitions": transitions,
         "rewards": rewards,

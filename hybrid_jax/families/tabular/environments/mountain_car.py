@@ -36,7 +36,7 @@ class MountainCar(Environment[TabularSpec, Float[Array, "*episodes"]]):
     """Gymnasium's MountainCar-v0 as the paper plays it, with 901 states and 3 actions.
 
     State `30 * position_bin + velocity_bin` is a cell of the grid, and state 900 is the goal.
-    Acting there pays 1 and ends the episode, which otherwise ends after 200 steps. That last step
+    Acting there earns 1 and ends the episode, which otherwise ends after 200 steps. That last step
     is recorded as a step back to the start, so a discounted plan sees a task that repeats.
     V* is 1, and a policy's value is whether it earns the reward.
 
@@ -98,10 +98,8 @@ class MountainCar(Environment[TabularSpec, Float[Array, "*episodes"]]):
         return _sampled_rollout(behavior.probabilities(jnp.zeros((N_STATES, N_ACTIONS))), draw, key)
 
     def stochastic_gap(self, policy: Float[Array, "1 states actions"]) -> Float[Array, ""]:
-        starts, keys = (
-            self.draw(key := jax.random.key(0), GAP_DRAWS),
-            threefry.split(key, GAP_DRAWS),
-        )
+        starts = self.draw(key := jax.random.key(0), GAP_DRAWS)
+        keys = threefry.split(key, GAP_DRAWS)
         return jax.vmap(lambda *own: self.play_stochastic(policy, *own)[1])(starts, keys).mean()
 
     def gap(self, policy: Int[Array, "1 states"]) -> Float[Array, ""]:

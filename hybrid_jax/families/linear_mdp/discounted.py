@@ -1,8 +1,7 @@
-"""What `LSVIUCB` is when its features are a function of a vector observation."""
+"""Least-squares value iteration over vector observations, with one model for every step."""
 
 import inspect
 from collections.abc import Callable
-from dataclasses import KW_ONLY
 from functools import partial
 from typing import NamedTuple
 
@@ -11,7 +10,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Bool, Float, Int, PRNGKeyArray
 
-from hybrid_jax.core.components import as_function, static
+from hybrid_jax.core.components import static
 from hybrid_jax.core.oracle import Faults, Oracle
 from hybrid_jax.core.policies import Bounds
 from hybrid_jax.core.serving import Traits
@@ -20,14 +19,11 @@ from hybrid_jax.families.linear import ridge
 from hybrid_jax.families.linear.parts import ILL_CONDITIONED, is_ill_conditioned
 from hybrid_jax.families.linear.ridge import Ridge
 from hybrid_jax.families.neural.buffer import (
-    BUFFER_SIZE,
-    MAX_BUFFER_SIZE,
     ReplayBuffer,
     StoredTransitions,
 )
 from hybrid_jax.families.neural.sizes import VectorSizes
 from hybrid_jax.maths.arrays import Array, Tree, lookup, materialise
-from hybrid_jax.support import checks
 
 #: The sign of the bonus in the estimate, the lower bound and the upper bound.
 SIDES = (0, -1, 1)
@@ -36,7 +32,7 @@ ONLINE_SWEEPS = 5
 CHUNK_ROWS = 1024
 
 
-class LSVIVectorState(NamedTuple):
+class DiscountedState(NamedTuple):
     """`weights` regress r + γV(s′) for each of `SIDES`. `rewards` are the least and the largest."""
 
     fit: Ridge
@@ -54,77 +50,63 @@ class Chunk(NamedTuple):
     after: Float[Array, "rows #actions d"]
 
 
-class LSVIUCB(Oracle[VectorSizes, LSVIVectorState]):
+class DiscountedLSVI(Oracle[VectorSizes, DiscountedState]):
     """Least-squares value iteration, w = Λ⁻¹Σφ·(r + γV(s′)), over a replay buffer.
 
     The bonus β‖φ‖ in the Λ⁻¹ norm enters V, which is kept within the returns that the rewards so
-    far allow, or a step beyond them.
+    far allow, or a step beyond them. The settings are those of `LSVIUCB`.
     """
 
-    beta: float | None = None
-    bonus_cap: float | None = None
-    ridge: float | None = None
-    _: KW_ONLY
+    beta: float | None
+    bonus_cap: float | None
+    ridge: float | None
     features: Callable[..., Array]
-    discount: float = 0.99
-    buffer_size: int = static(default=BUFFER_SIZE)
+    discount: float
+    buffer_size: int = static()
 
     fits = (VectorSizes,)
-
-    def __post_init__(self) -> None:
-        penalty = self.ridge
-        self._set(
-            beta=checks.optional_number("beta", self.beta, 0),
-            bonus_cap=checks.optional_number("bonus_cap", self.bonus_cap, 0, infinite=True),
-            ridge=None if penalty is None else checks.number("ridge", penalty, 0, exclusive=True),
-            features=as_function("features", self.features, "an observation"),
-            discount=checks.number("discount", self.discount, 0, 1),
-            buffer_size=checks.integer("buffer_size", self.buffer_size, 1, MAX_BUFFER_SIZE),
-        )
 
     @property
     def traits(self) -> Traits:
         return super().traits._replace(discount=self.discount)
 
-    def init(self, spec: VectorSizes) -> LSVIVectorState:
+    def init(self, spec: VectorSizes) -> DiscountedState:
         n, d = jax.eval_shape(lambda: self._features(spec, spec.blank_context())).shape
         models = 1 if n > 1 else spec.n_actions
-        fit, replay = (
-            ridge.empty(models, d, self._ridge),
-            ReplayBuffer.empty(spec, self.buffer_size),
-        )
-        return LSVIVectorState(fit, replay, jnp.zeros((len(SIDES), models, d)), jnp.zeros(2))
+        fit = ridge.empty(models, d, self._ridge)
+        replay = ReplayBuffer.empty(spec, self.buffer_size)
+        return DiscountedState(fit, replay, jnp.zeros((len(SIDES), models, d)), jnp.zeros(2))
 
     def absorb(
-        self, spec: VectorSizes, state: LSVIVectorState, steps: Trajectory
-    ) -> LSVIVectorState:
+        self, spec: VectorSizes, state: DiscountedState, steps: Trajectory
+    ) -> DiscountedState:
         return self._stored(state, steps, offline=True)
 
     def start(
-        self, spec: VectorSizes, state: LSVIVectorState, key: PRNGKeyArray
-    ) -> LSVIVectorState:
+        self, spec: VectorSizes, state: DiscountedState, key: PRNGKeyArray
+    ) -> DiscountedState:
         return self._planned(spec, state, spec.horizon)
 
     def update(
-        self, spec: VectorSizes, state: LSVIVectorState, episode: Trajectory
-    ) -> LSVIVectorState:
+        self, spec: VectorSizes, state: DiscountedState, episode: Trajectory
+    ) -> DiscountedState:
         return self._planned(spec, self._stored(state, episode, offline=False), ONLINE_SWEEPS)
 
-    def bounds(self, spec: VectorSizes, state: LSVIVectorState, context: Array) -> Bounds:
+    def bounds(self, spec: VectorSizes, state: DiscountedState, context: Array) -> Bounds:
         phi = self._features(spec, context)[None]
         bonus = self._bonus(state, phi)
         estimate, lower, upper = _values(state.weights, phi, bonus)[:, 0]
         return Bounds(estimate, lower, upper, bonus[0])
 
-    def faults(self, spec: VectorSizes, state: LSVIVectorState) -> Faults:
+    def faults(self, spec: VectorSizes, state: DiscountedState) -> Faults:
         return state.replay.faults | {ILL_CONDITIONED: is_ill_conditioned(state.fit, self._ridge)}
 
-    def without_rows(self, spec: VectorSizes, state: LSVIVectorState) -> None:
+    def without_rows(self, spec: VectorSizes, state: DiscountedState) -> None:
         return None
 
     def enlarge_state(
-        self, spec: VectorSizes, state: LSVIVectorState, larger: VectorSizes
-    ) -> LSVIVectorState:
+        self, spec: VectorSizes, state: DiscountedState, larger: VectorSizes
+    ) -> DiscountedState:
         return state._replace(replay=state.replay.with_room(larger))
 
     @property
@@ -146,13 +128,13 @@ class LSVIUCB(Oracle[VectorSizes, LSVIVectorState]):
         return phi
 
     def _bonus(
-        self, state: LSVIVectorState, phi: Float[Array, "n #actions d"]
+        self, state: DiscountedState, phi: Float[Array, "n #actions d"]
     ) -> Float[Array, "n actions"]:
         beta = _largest(state.rewards) if self.beta is None else self.beta
         bonus = ridge.bonus(ridge.leverage(state.fit, phi.reshape(-1, phi.shape[-1]).T), beta)
         return bonus.T.reshape(len(phi), -1).clip(max=self.bonus_cap)
 
-    def _stored(self, state: LSVIVectorState, steps: Trajectory, offline: bool) -> LSVIVectorState:
+    def _stored(self, state: DiscountedState, steps: Trajectory, offline: bool) -> DiscountedState:
         seen = jnp.append(state.rewards, jnp.where(steps.valid, steps.reward, 0))
         replay = state.replay.add(steps, offline=offline)
         return state._replace(replay=replay, rewards=jnp.array([seen.min(), seen.max()]))
@@ -183,7 +165,7 @@ class LSVIUCB(Oracle[VectorSizes, LSVIVectorState]):
 
         return lax.fori_loop(0, _count_chunks(replay), visit, total)
 
-    def _planned(self, spec: VectorSizes, state: LSVIVectorState, sweeps: int) -> LSVIVectorState:
+    def _planned(self, spec: VectorSizes, state: DiscountedState, sweeps: int) -> DiscountedState:
         """Λ is summed afresh, so that it holds the very rows that the buffer still does."""
         over_buffer = partial(self._over_buffer, spec, state.replay)
         models, d = state.weights.shape[1:]
