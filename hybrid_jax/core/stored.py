@@ -27,7 +27,7 @@ class StoredEpisodes(Component):
 
     @classmethod
     def of(cls, steps: Trajectory, lengths: Int[np.ndarray, "episodes"], longest: int) -> Self:
-        return cls(steps, np.append(0, lengths).cumsum(dtype="int32"), longest)
+        return cls(steps, np.pad(lengths, (1, 0)).cumsum(dtype="int32"), longest)
 
     @classmethod
     def of_log(cls, log: Episodes, steps: Trajectory, horizon: int) -> Self:

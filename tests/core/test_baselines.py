@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 import hybrid_jax as hj
-from hybrid_jax.core import algorithm
 from tests.families.states import moves
 
 #: Without noise, one pull of an arm shows that the last is the best.
@@ -75,6 +74,11 @@ def test_hybrid_q_is_greedy_and_needs_its_log():
     np.testing.assert_allclose(found["regret"].mean("trial").squeeze(), [60, 0], atol=1e-4)
 
 
+def after_log(oracle, spec, log):
+    steps = jax.tree.map(np.ravel, log)
+    return oracle.refresh(spec, oracle.absorb(spec, oracle.init(spec), steps))
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize(
     "env", [TABLE, hj.LinearMDP.random(3, 4, 3, 3, noise=0.3)], ids=["table", "linear"]
@@ -85,7 +89,7 @@ def test_hybrid_q_is_fitted_q_iteration(env):
 
     @jax.jit
     def estimate():
-        state = oracle.refresh(spec, algorithm.learn_from_log(spec, oracle, oracle.init(spec), log))
+        state = after_log(oracle, spec, log)
         return oracle.bounds(spec, state, None).estimate
 
     phi, ridge = (env.features, 1) if env is not TABLE else (np.eye(12).reshape(4, 3, 12), 0)
@@ -107,9 +111,7 @@ def test_q_learning_follows_its_update_rule():
 
     @jax.jit
     def bounds():
-        state = oracle.refresh(
-            spec, algorithm.learn_from_log(spec, oracle, oracle.init(spec), log.take(np.s_[:20]))
-        )
+        state = after_log(oracle, spec, log.take(np.s_[:20]))
         update = lambda state, one: (oracle.update(spec, state, one), None)  # noqa: E731
         return oracle.bounds(spec, jax.lax.scan(update, state, log.take(np.s_[20:]))[0], None)
 

@@ -9,7 +9,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import hybrid_jax as hj
-from hybrid_jax.data.encoding import Encoding
 
 WORDS = st.sampled_from(["red", "Blue", "gift card", "é,;|", 'say "hi"', "none", "a\nb"])
 FRACTIONS = st.integers(-(10**6), 10**6).map(lambda n: n / 16)
@@ -71,7 +70,7 @@ def test_the_same_table_gives_the_same_log_from_every_format(tmp_path_factory, d
 def test_a_live_row_is_read_as_a_logged_one(drawn):
     frame, options = drawn
     log = hj.read_log(frame, **options)
-    encoding = Encoding.from_dict(json.loads(json.dumps(log.encoding.to_dict())))
+    encoding = log.encoding.from_dict(json.loads(json.dumps(log.encoding.to_dict())))
     records = frame.to_dict("records")
     texts = [{name: "" if pd.isna(x) else str(x) for name, x in row.items()} for row in records]
     for rows in frame, records, texts, frame.to_dict("list"), log.contexts():

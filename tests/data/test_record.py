@@ -8,7 +8,6 @@ import pytest
 
 import hybrid_jax as hj
 from hybrid_jax.core.recorded import Recorded
-from hybrid_jax.data.encoding import Encoding
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 
@@ -182,7 +181,7 @@ def test_features_that_the_arms_had_in_each_decision():
     assert (log.arms, log.arm_value_names) == (("gift card", "hat", "shoe"), ("price", "new"))
     assert log.arm_values()[..., 0].tolist() == [[4, 1, 0], [5, 0, 7], [0, 3, 0]]
     assert log.arm_values(slice(None), log.actions).tolist() == [[1, 1], [5, 0], [3, 1]]
-    encoding = Encoding.from_dict(json.loads(json.dumps(log.encoding.to_dict())))
+    encoding = log.encoding.from_dict(json.loads(json.dumps(log.encoding.to_dict())))
     for live in rows, rows.to_dict("records"), rows.to_dict("list"), rows.astype(str):
         assert (encoding.arm_values(live, log.arms, log.offered()) == log.arm_values()).all()
     assert (encoding.arm_values(rows.iloc[0].to_dict(), log.arms) == log.arm_values([0])).all()

@@ -200,3 +200,10 @@ def test_importing_changes_no_setting_and_starts_no_backend():
     )
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
     assert done.stdout == "3\n", done.stderr
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_real_log_is_played_back_with_no_warning():
+    log = hj.BanditLog.from_arrays([[1.0]] * 40, [0, 1] * 20, [0.0, 1.0] * 20)
+    env, oracle = hj.DisjointBandit([[1.0]], [[0.0], [1.0]]), hj.LinUCB(beta=1.0)
+    assert hj.simulate(env, oracle, jax.random.key(0), behavior=log, n_online=0).gap == 0

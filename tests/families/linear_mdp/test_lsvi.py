@@ -6,8 +6,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import hybrid_jax as hj
-from hybrid_jax.core import algorithm
-from hybrid_jax.maths.compiler import precision
 
 ENV = hj.LinearMDP.random(3, 4, 3, 4, seed=1, noise=0.1)
 RULES = ("optimism", "pessimism", "uncertainty")
@@ -15,7 +13,7 @@ RULES = ("optimism", "pessimism", "uncertainty")
 
 @pytest.fixture(autouse=True)
 def _float64():
-    with precision("float64"):
+    with jax.enable_x64():
         yield
 
 
@@ -28,7 +26,8 @@ def taught(oracle, spec, log, n_logged=10):
     """The first episodes as a log, and the rest one by one."""
     is_logged = jnp.arange(len(log.valid))[:, None] < n_logged
     first, rest = (log._replace(valid=log.valid & own) for own in (is_logged, ~is_logged))
-    state = oracle.refresh(spec, algorithm.learn_from_log(spec, oracle, oracle.init(spec), first))
+    steps = jax.tree.map(jnp.ravel, first)
+    state = oracle.refresh(spec, oracle.absorb(spec, oracle.init(spec), steps))
     return jax.lax.scan(lambda state, one: (oracle.update(spec, state, one), None), state, rest)[0]
 
 
@@ -205,3 +204,33 @@ def test_it_conforms_and_learns_on_sampled_instances(oracle):
     (half, whole), (_, with_log) = result["regret"].mean("trial").values[0, 0]
     assert whole < 1.7 * half
     assert with_log < 0.7 * whole
+
+
+def test_both_forms_are_one_class():
+    by_function = hj.LSVIUCB(2.0, features=jnp.square)
+    by_table = by_function.replace(features=ENV.features)
+    assert type(by_function) is type(by_table) is hj.LSVIUCB
+    vectors = hj.VectorSpec(n_features=2, n_actions=3, horizon=3)
+    assert [by_table.check_spec(spec) for spec in (ENV.spec, vectors)] == [True, False]
+    assert [by_function.check_spec(spec) for spec in (ENV.spec, vectors)] == [False, True]
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"discount": 0.5}, "discount applies only where features is a function"),
+        ({"buffer_size": 9}, "buffer_size applies only where features is a function"),
+        ({"features": jnp.square, "confidence": 0.5}, "confidence applies only where"),
+    ],
+)
+def test_a_setting_of_the_other_form_is_refused(settings, message):
+    with pytest.raises(TypeError, match=message):
+        hj.LSVIUCB(**settings)
+
+
+def test_a_subclass_explores_by_its_own_policy():
+    class Last(hj.LSVIUCB):
+        def policy(self, spec, state, rule):
+            return np.full((3, 4), 2)
+
+    assert (Last().explore(ENV.spec, None, "optimism", None)[0] == 2).all()
