@@ -7,7 +7,8 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import hybrid_jax as hj
-from hybrid_jax.agents.numpy_agent import Model
+from hybrid_jax.agents.numpy_agent import NumPyOracle
+from hybrid_jax.core.wrappers import Forwarding
 
 TOPICS = {
     "Experiments": "run simulate grid best_setting compare plot reproduce NumericalError",
@@ -29,7 +30,7 @@ TOPICS = {
 # Whatever the manual shows stays supported, and these are the package's own.
 INTERNAL = (
     "plan estimate agent features_for has_intercept checked_horizon of reward limits "
-    "possible_means offers pulled pulls contents"
+    "possible_means offers pulled pulls contents shortcut"
 )
 UNCALLED = ("NumericalError", "DataWarning", "BanditLog", "EpisodicLog", "VectorLog")
 HEADING = """# API reference
@@ -58,7 +59,7 @@ def entry(name: str, value: Callable[..., object]) -> Iterator[str]:
         lines = textwrap.fill(call(f"hj.{name}", value), 100, subsequent_indent="    ")
         yield f"```py\n{lines}\n```"
     yield markdown(value.__doc__)
-    has_members = inspect.isclass(value) and value is not hj.PosteriorSampling
+    has_members = inspect.isclass(value)
     for member in members(value) if has_members else ():
         method = getattr(value, member)
         yield f"#### `{call(f'{name}.{member}', method)}`\n\n{markdown(inspect.getdoc(method))}"
@@ -67,7 +68,8 @@ def entry(name: str, value: Callable[..., object]) -> Iterator[str]:
 def members(kind: type) -> Iterator[str]:
     """Its methods and properties, less those that another class documents."""
     public = [base for base in kind.__mro__[1:] if base.__name__ in hj.__all__]
-    public += [Model] * issubclass(kind, Model)  # what only the NumPy agent calls
+    public += [NumPyOracle] * issubclass(kind, NumPyOracle)  # what only the NumPy agent calls
+    public += [Forwarding] * (issubclass(kind, Forwarding) and kind is not hj.Wrapper)
     own = [base for base in kind.__mro__ if base.__module__.startswith("hybrid_jax")]
     for name in dict.fromkeys(name for base in own for name in vars(base)):
         value = getattr(kind, name, None)

@@ -12,7 +12,7 @@ import numpy as np
 from jax import lax
 from jaxtyping import Float, Int, PRNGKeyArray, UInt32
 
-from hybrid_jax.agents.numpy_agent import Model
+from hybrid_jax.agents.numpy_agent import NumPyOracle
 from hybrid_jax.core.agent import DRAWS, Agent, Propensity, exact_propensity, sampled_propensity
 from hybrid_jax.core.calls import (
     all_faults,
@@ -25,8 +25,7 @@ from hybrid_jax.core.components import is_built_in, overrides
 from hybrid_jax.core.edition import Edition, edition
 from hybrid_jax.core.oracle import Faults, Oracle, checked_bounds
 from hybrid_jax.core.policies import Bounds, Context, Greedy, Policy, Rule
-from hybrid_jax.core.serving import SpecT, StateT
-from hybrid_jax.core.spec import Spec
+from hybrid_jax.core.spec import Spec, SpecT, StateT
 from hybrid_jax.core.trajectory import Trajectory
 from hybrid_jax.maths.arrays import Array, Tree
 from hybrid_jax.maths.choice import Preference, finite
@@ -106,7 +105,7 @@ class CompiledAgent(Agent[SpecT, StateT]):
     def enlarged(self, spec: SpecT) -> Self:
         # Outside a program, JAX compiles each operation. The built-in models can do without it.
         grower = answering(self.oracle, self.spec, "enlarge_state")
-        takes_numpy = isinstance(grower, Model) and is_built_in(grower)
+        takes_numpy = isinstance(grower, NumPyOracle) and is_built_in(grower)
         place = jax.device_get if takes_numpy else jax.device_put
         with precision("float64"):
             state = self.oracle.enlarge_state(self.spec, place(self.state), spec)
@@ -275,7 +274,7 @@ def _maximises_bounds(oracle: Oracle, spec: Spec, rule: Rule) -> bool:
     chooser = answering(oracle, spec, "policy" if rule == "pessimism" else "explore")
     if rule != "pessimism" and not is_built_in(chooser.explore):
         return False
-    is_planned = isinstance(chooser, Model) and is_built_in(chooser.policy)
+    is_planned = isinstance(chooser, NumPyOracle) and is_built_in(chooser.policy)
     return is_planned or not overrides(chooser, Oracle, "policy")
 
 

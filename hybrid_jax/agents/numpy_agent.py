@@ -18,7 +18,7 @@ from hybrid_jax.core.agent import Agent, Propensity
 from hybrid_jax.core.components import is_built_in
 from hybrid_jax.core.oracle import Oracle
 from hybrid_jax.core.policies import Bounds, Context, Greedy, Policy
-from hybrid_jax.core.serving import SpecT, StateT
+from hybrid_jax.core.spec import SpecT, StateT
 from hybrid_jax.core.trajectory import Trajectory
 from hybrid_jax.maths.choice import Preference, finite
 
@@ -28,7 +28,7 @@ UNSOLVABLE = (
 )
 
 
-class Model(Oracle[SpecT, StateT]):
+class NumPyOracle(Oracle[SpecT, StateT]):
     """An oracle with a posterior, whose methods also take NumPy arrays and many contexts at once.
 
     In NumPy, `update` may change the part of an array that belongs to the pulled arm in place.
@@ -38,7 +38,7 @@ class Model(Oracle[SpecT, StateT]):
     def init(self, spec: SpecT, xp: ModuleType = jnp) -> StateT: ...
 
     @abstractmethod
-    def extend(self, spec: SpecT, state: StateT, steps: Trajectory) -> StateT:
+    def absorb_online(self, spec: SpecT, state: StateT, steps: Trajectory) -> StateT:
         """`absorb`, for steps that came online."""
 
     @abstractmethod
@@ -68,7 +68,7 @@ class Model(Oracle[SpecT, StateT]):
         return False
 
     def few_rows(self, spec: SpecT) -> int:
-        """How many rows `update` takes more quickly than `extend` and `refresh` would."""
+        """How many rows `update` takes more quickly than `absorb_online` and `refresh` would."""
         return 0
 
     def lag(self, spec: SpecT, state: StateT) -> float:
@@ -86,10 +86,10 @@ class Model(Oracle[SpecT, StateT]):
 class NumPyAgent(Agent[SpecT, StateT]):
     """Its answers are those of a refreshed state, which it works out only when that matters."""
 
-    oracle: Model[SpecT, StateT]
+    oracle: NumPyOracle[SpecT, StateT]
 
     def __init__(
-        self, oracle: Model[SpecT, StateT], spec: SpecT, spread: float | None = None
+        self, oracle: NumPyOracle[SpecT, StateT], spec: SpecT, spread: float | None = None
     ) -> None:
         super().__init__(oracle, spec, oracle.init(spec, np))
         self.spread, self.is_steady = spread, spread is None
@@ -104,7 +104,7 @@ class NumPyAgent(Agent[SpecT, StateT]):
                 for row in range(len(first[0].reward)):
                     self.learn_pull(first[0].take(np.s_[row : row + 1]))
             return
-        add = functools.partial(oracle.absorb if offline else oracle.extend, spec)
+        add = functools.partial(oracle.absorb if offline else oracle.absorb_online, spec)
         with _solving():
             state = functools.reduce(add, itertools.chain(first, batches), self.state)
             self.hold(oracle.refresh(spec, state))

@@ -16,7 +16,7 @@ from jaxtyping import Float, Int
 
 from hybrid_jax.core.oracle import Oracle
 from hybrid_jax.core.policies import Bounds, Context
-from hybrid_jax.core.serving import SpecT, StateT
+from hybrid_jax.core.spec import SpecT, StateT
 from hybrid_jax.core.trajectory import Trajectory
 from hybrid_jax.maths.arrays import chunks
 from hybrid_jax.maths.choice import Mask, Preference, at

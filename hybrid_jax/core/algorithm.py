@@ -1,19 +1,24 @@
-"""The steps of Algorithm 1, for one trial and any oracle. `trial` loops over them.
+"""The steps of Algorithm 1, for one trial and any oracle.
 
-1. Start from the log: `learn_from_log`, and then the oracle's `refresh` and `start`.
-2. Each episode, play the optimistic policy and add its trajectory to the data: `play_episode`.
-3. The final policy is the pessimistic one, which `measure_final_policy` judges.
+    state = oracle.init(spec)
+    for block in log:
+        state = oracle.refresh(spec, learn_from_log(spec, oracle, state, block))
+    state = oracle.start(spec, state, key)
+    for draw, key in episodes:
+        state, regret = play_episode(environment, oracle, "optimism", state, draw, key)
+    gap = measure_final_policy(environment, oracle, state, key)
 
-A `draw` is the environment's randomness for one episode, and `Numbers` are measures by name.
+`trial` makes these calls for a block of episodes, and `simulate` and `run` go over the blocks.
+A `draw` is the environment's randomness for one episode, and `Measures` are numbers by name.
 """
 
 import jax
 from jaxtyping import Float, PRNGKeyArray
 
-from hybrid_jax.core.environment import DrawT, Environment, Numbers
+from hybrid_jax.core.environment import DrawT, Environment, Measures
 from hybrid_jax.core.oracle import Oracle
 from hybrid_jax.core.policies import Policy, Rule
-from hybrid_jax.core.serving import SpecT, StateT
+from hybrid_jax.core.spec import SpecT, StateT
 from hybrid_jax.core.trajectory import Trajectory
 from hybrid_jax.maths import threefry
 from hybrid_jax.maths.arrays import Array
@@ -33,7 +38,7 @@ def play_episode(
     state: StateT,
     draw: DrawT,
     key: PRNGKeyArray,
-) -> tuple[StateT, Numbers]:
+) -> tuple[StateT, Measures]:
     """Explore for one episode. The rule is "optimism", or "uncertainty" as in the authors' code."""
     policy, state = oracle.explore(environment.spec, state, rule, key)
     return learn_by_playing(environment, oracle, policy, state, draw, key)
@@ -46,7 +51,7 @@ def learn_by_playing(
     state: StateT,
     draw: DrawT,
     key: PRNGKeyArray,
-) -> tuple[StateT, Numbers]:
+) -> tuple[StateT, Measures]:
     """Play a policy for one episode, learn from it, and give its measures, such as its regret."""
     trajectory, regret = play(environment, policy, draw, key)
     state = oracle.update(environment.spec, state, trajectory)
@@ -58,7 +63,7 @@ def measure_final_policy(
     oracle: Oracle[SpecT, StateT],
     state: StateT,
     key: PRNGKeyArray,
-) -> Numbers:
+) -> Measures:
     """The pessimistic policy's measures, such as its gap: V* − V(policy)."""
     return environment.measure_policy(oracle.policy(environment.spec, state, "pessimism"), key)
 

@@ -9,8 +9,7 @@ import jax.numpy as jnp
 from hybrid_jax.core.components import overrides
 from hybrid_jax.core.environment import Environment
 from hybrid_jax.core.oracle import Faults, Oracle
-from hybrid_jax.core.serving import SpecT, StateT
-from hybrid_jax.core.spec import Spec
+from hybrid_jax.core.spec import Spec, SpecT, StateT
 from hybrid_jax.core.truth import Truth
 from hybrid_jax.core.wrappers import Forwarding
 from hybrid_jax.support import checks
@@ -53,15 +52,12 @@ def as_oracle(spec: Spec, oracle: object, environment: str) -> Oracle:
             f"{environment} has no default oracle: pass one, or define {type(spec).__name__}"
             ".default_oracle"
         )
-    oracle, name = default if oracle is None else oracle, type(default).__name__
-    wanted = f"oracle must be {'an' if default is None else f'a {name}(...) or another'} Oracle"
+    oracle = default if oracle is None else oracle
+    advice = "" if default is None else f": try {type(default).__name__}()"
     if not isinstance(oracle, Oracle):
-        raise TypeError(f"{wanted}, not {checks.kind_of(oracle)}")
+        raise TypeError(f"oracle must be an Oracle, not {checks.kind_of(oracle)}{advice}")
     if not oracle.check_spec(spec):
-        advice = "" if default is None else f": try {name}"
-        raise TypeError(
-            f"{wanted} that fits, and oracle {oracle} does not fit {environment}{advice}"
-        )
+        raise TypeError(f"oracle {oracle} does not fit {environment}{advice}")
     if not (defines(oracle, spec, "policy") or defines(oracle, spec, "bounds")):
         raise TypeError(f"oracle {oracle} must define `policy`, or else `bounds`")
     return oracle

@@ -6,12 +6,10 @@ from typing import TYPE_CHECKING, ClassVar, Generic, NamedTuple, TypeVar
 import jax
 from jaxtyping import Float, Int, PRNGKeyArray
 
-from hybrid_jax.core.components import Component
-from hybrid_jax.core.oracle import Oracle
-from hybrid_jax.core.policies import Policy, Rule, Shortcut
-from hybrid_jax.core.serving import SpecT
+from hybrid_jax.core.policies import Policy
+from hybrid_jax.core.spec import SpecT
 from hybrid_jax.core.trajectory import Trajectory
-from hybrid_jax.core.truth import Truth
+from hybrid_jax.core.truth import Inspectable
 from hybrid_jax.maths.arrays import Array
 
 if TYPE_CHECKING:
@@ -23,10 +21,10 @@ DrawT = TypeVar("DrawT")
 # Where a stochastic policy's gap is not worked out exactly, it is the mean over so many draws.
 GAP_DRAWS = 64
 
-Numbers = dict[str, Float[Array, ""]]
+Measures = dict[str, Float[Array, ""]]
 
 
-class Measures(NamedTuple):
+class MeasureNames(NamedTuple):
     """The names of what a trial records.
 
     Attributes:
@@ -42,7 +40,7 @@ class Measures(NamedTuple):
         return self.of_episodes + self.of_policy
 
 
-class Environment(Component, ABC, Generic[SpecT, DrawT]):
+class Environment(Inspectable, ABC, Generic[SpecT, DrawT]):
     """An environment to act in. Only its `spec` and its trajectories ever reach an oracle.
 
     A subclass is a frozen dataclass and a pytree, whose fields are its constructor's arguments.
@@ -105,23 +103,15 @@ class Environment(Component, ABC, Generic[SpecT, DrawT]):
         return jax.lax.map(lambda key: self.gap(self.spec.sample_policy(policy, key)), keys).mean()
 
     @property
-    def result_names(self) -> Measures:
+    def result_names(self) -> MeasureNames:
         """The keys that `measure_episode` and `measure_policy` give."""
-        return Measures()
+        return MeasureNames()
 
-    def measure_episode(self, episode: Trajectory, regret: Float[Array, ""]) -> Numbers:
+    def measure_episode(self, episode: Trajectory, regret: Float[Array, ""]) -> Measures:
         """What an online episode adds to a trial's totals."""
         return {"regret": regret}
 
-    def measure_policy(self, policy: Policy, key: PRNGKeyArray) -> Numbers:
+    def measure_policy(self, policy: Policy, key: PRNGKeyArray) -> Measures:
         """How good a final policy is. The key is the same throughout a trial."""
         is_stochastic = self.spec.is_stochastic(policy)
         return {"gap": self.stochastic_gap(policy) if is_stochastic else self.gap(policy)}
-
-    def shortcut(self, oracle: Oracle, rule: Rule) -> Shortcut | None:
-        """A quicker way for `run` to make this oracle's choices here, where those take long."""
-        return None
-
-    def truth(self) -> Truth:
-        """The whole model in float64, for concentrability and design."""
-        raise TypeError(f"env must be a linear or tabular model, and {type(self).__name__} is not")

@@ -8,8 +8,8 @@ import jax.numpy as jnp
 from jaxtyping import Bool, PRNGKeyArray
 
 from hybrid_jax.core.policies import Bounds, Context, Policy, Rule
-from hybrid_jax.core.serving import Servable, SpecT, StateT
-from hybrid_jax.core.spec import Spec
+from hybrid_jax.core.serving import Servable
+from hybrid_jax.core.spec import Spec, SpecT, StateT
 from hybrid_jax.core.trajectory import Trajectory
 from hybrid_jax.maths.arrays import Array
 

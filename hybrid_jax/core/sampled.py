@@ -9,7 +9,7 @@ from jaxtyping import PRNGKeyArray
 
 from hybrid_jax.core.calls import as_environment
 from hybrid_jax.core.components import as_function
-from hybrid_jax.core.environment import Environment, Measures
+from hybrid_jax.core.environment import Environment, MeasureNames
 from hybrid_jax.core.spec import Spec
 
 
@@ -48,7 +48,7 @@ class Sampled(Environment):
         return self.example.has_action_values
 
     @property
-    def result_names(self) -> Measures:
+    def result_names(self) -> MeasureNames:
         return self.example.result_names
 
     def _refuse(self, *arguments: object, **named: object) -> NoReturn:

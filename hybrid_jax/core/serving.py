@@ -1,22 +1,19 @@
 """What live learners, the audit and design ask of an oracle. Algorithm 1 needs none of it."""
 
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any, Generic, NamedTuple, Protocol, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, Protocol, Self
 
 import jax
 import numpy as np
 from jaxtyping import Float, Int
 
 from hybrid_jax.core.components import Component
-from hybrid_jax.core.spec import Spec
+from hybrid_jax.core.spec import SpecT, StateT
 from hybrid_jax.core.trajectory import Trajectory
 from hybrid_jax.maths.arrays import Array, overlay
 
 if TYPE_CHECKING:
     from hybrid_jax.core.agent import Agent
-
-SpecT = TypeVar("SpecT", bound=Spec)
-StateT = TypeVar("StateT")
 
 
 class Traits(NamedTuple):
@@ -64,7 +61,7 @@ class Servable(Component, Generic[SpecT, StateT]):
 
     @property
     def is_scale_free(self) -> bool:
-        """Whether it makes the same decisions in any units, and from any origin."""
+        """Whether it takes its units and origins from the data, and so needs no rescaling."""
         return False
 
     @property

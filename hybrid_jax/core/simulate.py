@@ -12,13 +12,12 @@ from jaxtyping import Float, PRNGKeyArray
 from hybrid_jax.core.behaviors import Behavior
 from hybrid_jax.core.calls import ADVICE, as_environment, as_log_environment, as_oracle
 from hybrid_jax.core.edition import Edition, edition
-from hybrid_jax.core.environment import Environment, Measures
+from hybrid_jax.core.environment import Environment, MeasureNames
 from hybrid_jax.core.oracle import Faults, Oracle
 from hybrid_jax.core.policies import Rule
 from hybrid_jax.core.recorded import as_behavior, default_log_size, prepare
-from hybrid_jax.core.serving import StateT
-from hybrid_jax.core.spec import Spec
-from hybrid_jax.core.trial import Index, Records, Streams, Trial, block_sizes, rehearse
+from hybrid_jax.core.spec import Spec, StateT
+from hybrid_jax.core.trial import Index, Records, Streams, Trial, block_sizes, dry_run
 from hybrid_jax.maths.arrays import Array
 from hybrid_jax.maths.compiler import promotion, tuned_jit
 from hybrid_jax.maths.disk_cache import keeping_programs
@@ -128,7 +127,7 @@ def simulate(
     rule = checks.choice("explore", explore, EXPLORING_RULES)
     parts = env, log_env, oracle, prepare(behavior, log_env, n_offline)
     code = edition(
-        lambda *parts: rehearse(rule, *parts)[1], *parts[:3], parts[3] if n_offline else None
+        lambda *parts: dry_run(rule, *parts)[1], *parts[:3], parts[3] if n_offline else None
     )
     room = spec.log_room(n_offline, behavior.n_steps)
     with keeping_programs():
@@ -136,7 +135,7 @@ def simulate(
     for problem, failed in trial["faults"].items():
         if not checks.is_traced(failed) and failed:
             raise NumericalError(f"the trial failed: {problem}")
-    if env.result_names == Measures():
+    if env.result_names == MeasureNames():
         return Simulation(**trial)
     return StepSimulation._make(map(trial.get, StepSimulation._fields))
 

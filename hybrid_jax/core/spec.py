@@ -1,7 +1,7 @@
 """An environment's public description, which also says what a policy for it is."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 import jax
 from jaxtyping import PRNGKeyArray
@@ -68,6 +68,11 @@ class Spec(Runnable, LaidOut):
     def along(self, values: Callable[[Context], Array], episode: Trajectory) -> Array:
         """Of a number for each action in a context, those of the actions that an episode took."""
         raise TypeError(f"{type(self).__name__} must define `along` for this analysis")
+
+
+#: An oracle is generic in both, and an environment in the first.
+SpecT = TypeVar("SpecT", bound=Spec)
+StateT = TypeVar("StateT")
 
 
 class NumberedActions(Spec):

@@ -15,11 +15,10 @@ from hybrid_jax.core import algorithm
 from hybrid_jax.core.behaviors import Behavior
 from hybrid_jax.core.calls import all_faults, first_state, pointing_to_conformance
 from hybrid_jax.core.components import overrides
-from hybrid_jax.core.environment import Environment, Numbers
+from hybrid_jax.core.environment import Environment, Measures
 from hybrid_jax.core.oracle import Faults, Oracle
 from hybrid_jax.core.policies import Rule
-from hybrid_jax.core.serving import StateT
-from hybrid_jax.core.spec import Spec
+from hybrid_jax.core.spec import Spec, StateT
 from hybrid_jax.maths import threefry
 from hybrid_jax.maths.arrays import IN_RANGE, Array
 
@@ -84,7 +83,7 @@ class Trial(Generic[StateT]):
 
     @pointing_to_conformance()
     def start(self, state: StateT) -> StateT:
-        """End the log."""
+        """The oracle's `start`, once the log has ended."""
         key = threefry.fold_in(self.streams.oracle, NO_BLOCK)
         return self.oracle.start(environment_at(self.env, 0).spec, state, key)
 
@@ -94,20 +93,20 @@ class Trial(Generic[StateT]):
         state: StateT,
         log_env: Environment,
         behavior: Behavior,
-        block: Index,
+        number: Index,
         size: int,
         n_offline: Index,
     ) -> StateT:
         """Absorb a block of the log, as far as episode `n_offline`. `refresh` follows."""
-        logged_environment = environment_at(log_env.instance(self.streams.environment), 0)
-        log = behavior.collect(logged_environment, self.streams.log, jnp.asarray(block), size)
-        wanted = jnp.arange(size) < n_offline - block * size
+        log_source = environment_at(log_env.instance(self.streams.environment), 0)
+        log = behavior.collect(log_source, self.streams.log, jnp.asarray(number), size)
+        wanted = jnp.arange(size) < n_offline - number * size
         log = log._replace(valid=log.valid & wanted[:, None])
         return algorithm.learn_from_log(environment_at(self.env, 0).spec, self.oracle, state, log)
 
-    def draw_block(self, block: Index, size: int) -> Block:
+    def draw_block(self, number: Index, size: int) -> Block:
         """Drawing for many episodes at once is far faster than drawing in each."""
-        first, key = block * size, threefry.fold_in(self.streams.online, block)
+        first, key = number * size, threefry.fold_in(self.streams.online, number)
 
         def own_draw(place: Int[Array, ""]) -> object:
             # Whatever part of the drawing does not change with the environment is done once.
@@ -115,7 +114,7 @@ class Trial(Generic[StateT]):
 
         changes = overrides(self.env, Environment, "at")
         draws = jax.vmap(own_draw)(jnp.arange(size)) if changes else self.env.draw(key, size)
-        keys = threefry.split(threefry.fold_in(self.streams.oracle, block), size)
+        keys = threefry.split(threefry.fold_in(self.streams.oracle, number), size)
         return Block(first, draws, keys)
 
     def unplayed(self, state: StateT, episodes: int) -> Played[StateT]:
@@ -143,22 +142,25 @@ class Trial(Generic[StateT]):
         return lax.fori_loop(start, stop, episode, played)
 
     @pointing_to_conformance()
-    def measure(self, state: StateT, played: Index, notes: object = None) -> Numbers:
-        """The pessimistic policy's measures."""
+    def measure(self, state: StateT, episode: Index, notes: object = None) -> Measures:
+        """The pessimistic policy's measures, after so many online episodes."""
         if self.shortcut:
             return self.shortcut.measure(state, notes)
-        env, key = environment_at(self.env, played), threefry.fold_in(self.streams.online, NO_BLOCK)
+        env, key = (
+            environment_at(self.env, episode),
+            threefry.fold_in(self.streams.online, NO_BLOCK),
+        )
         return algorithm.measure_final_policy(env, self.oracle, state, key)
 
     @pointing_to_conformance()
-    def refresh(self, state: StateT, played: Index) -> StateT:
-        return self.oracle.refresh(environment_at(self.env, played).spec, state)
+    def refresh(self, state: StateT, episode: Index) -> StateT:
+        return self.oracle.refresh(environment_at(self.env, episode).spec, state)
 
-    def faults(self, state: StateT, played: Index) -> Faults:
-        return all_faults(self.oracle, environment_at(self.env, played).spec, state)
+    def faults(self, state: StateT, episode: Index) -> Faults:
+        return all_faults(self.oracle, environment_at(self.env, episode).spec, state)
 
 
-def rehearse(
+def dry_run(
     rule: Rule, env: Environment, log_env: Environment, oracle: Oracle, behavior: Behavior | None
 ) -> tuple[Trial, tuple]:
     """One online episode, after a logged one if there is a behavior: every method of a trial."""

@@ -8,6 +8,7 @@ import numpy as np
 from jaxtyping import Float
 
 from hybrid_jax.core.components import Component
+from hybrid_jax.core.policies import Rule, Shortcut
 from hybrid_jax.maths.arrays import Array
 from hybrid_jax.maths.standardiser import rounding
 
@@ -98,6 +99,18 @@ class Truth(Component, ABC):
 
     def ranked(self) -> Self | None:
         """If actions are new in every episode, the same model with them sorted, best first."""
+        return None
+
+
+class Inspectable(Component):
+    """A base of `Environment`: what analysis and the runner ask. Algorithm 1 needs none of it."""
+
+    def truth(self) -> Truth:
+        """The whole model in float64, for concentrability and design."""
+        raise TypeError(f"env must be a linear or tabular model, and {type(self).__name__} is not")
+
+    def shortcut(self, oracle: "Oracle", rule: Rule) -> Shortcut | None:
+        """A quicker way for `run` to make this oracle's choices here, where those take long."""
         return None
 
 

@@ -10,7 +10,8 @@ from jaxtyping import PRNGKeyArray
 from hybrid_jax.core.components import overrides
 from hybrid_jax.core.oracle import Faults, Oracle
 from hybrid_jax.core.policies import Bounds, Context, Policy, Rule
-from hybrid_jax.core.serving import SpecT, StateT, Term, Totals, Traits
+from hybrid_jax.core.serving import Term, Totals, Traits
+from hybrid_jax.core.spec import SpecT, StateT
 from hybrid_jax.core.trajectory import Trajectory
 from hybrid_jax.maths.arrays import overlay
 from hybrid_jax.support import checks

@@ -19,7 +19,8 @@ from hybrid_jax.core.calls import as_oracle
 from hybrid_jax.core.components import has_own_code
 from hybrid_jax.core.oracle import Oracle
 from hybrid_jax.core.records import Json, describe, differences
-from hybrid_jax.core.serving import SpecT, Totals
+from hybrid_jax.core.serving import Totals
+from hybrid_jax.core.spec import SpecT
 from hybrid_jax.core.trajectory import Trajectory
 from hybrid_jax.live import storage
 from hybrid_jax.live.journal import widened

@@ -51,9 +51,9 @@ class Lineage:
         if by_sums and (ours.totals is None or ours.totals.mark != theirs.totals.mark):
             cause = "no sums" if ours.totals is None else "built other features in each copy"
             raise ValueError(
-                f"{oracle} has {cause}, so a merge needs the rows that the other learner has "
-                f"learned since they parted. That keeps its latest {MAX_NUMBERS:,} numbers, "
-                "and its file holds them only if it is saved with rows=True"
+                f"{oracle} has {cause}, so a merge needs rows: save the other learner with "
+                f"rows=True, and merge before it has learned {MAX_NUMBERS:,} numbers since they "
+                "parted"
             )
         if (shared := self._shared(ours, [theirs, *other.snapshots], by_sums)) is not None:
             self.ids.refuse_repeats(other.ids, round(sum(x.n_ids * w for x, w in shared)))

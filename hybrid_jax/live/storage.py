@@ -130,11 +130,13 @@ def _check_settings(
             f"release's {VERSION}: upgrade hybrid-jax"
         )
     if saved["kind"] not in kinds:
-        raise ValueError(f"{path} holds a {saved['kind']} learner, not a {' or '.join(kinds)} one")
+        raise ValueError(
+            f"{path} holds another kind of learner, {saved['kind']!r}: use hj.Learner.load"
+        )
     if oracle is None and saved.get("custom"):
         raise ValueError(
-            f"{path} was saved with an oracle of your own, {saved['name']!r}, and loading never "
-            "imports code: pass it in, as load(path, oracle=...)"
+            f"{path} was saved with {saved['name']!r}, an oracle with code or arrays of your own, "
+            "which a file never holds: pass it in, as load(path, oracle=...)"
         )
     if oracle is not None and not isinstance(oracle, Oracle):
         raise TypeError(f"oracle must be an Oracle, not {checks.kind_of(oracle)}")

@@ -73,7 +73,7 @@ class Standardiser(NamedTuple):
         inverse_std = xp.where(is_new, 1 / xp.where(is_new, reach, 1), self.inverse_std)
         return type(self)(origin, inverse_std, xp.where(inverse_std > 0, xp.inf, tolerance))
 
-    def meeting(self, other: Self, is_blank: bool) -> Self:
+    def aligned_with(self, other: Self, is_blank: bool) -> Self:
         """With a unit for each column that the rows behind another would be the first to vary."""
         spread = other.unit * (other.inverse_std > 0)
         return self.reaching(np.stack([other.origin, other.origin + spread]), np.bool_(is_blank))

@@ -5,7 +5,7 @@ from typing import Any, cast
 import jax
 from jaxtyping import PRNGKeyArray
 
-from hybrid_jax.agents.numpy_agent import Model, NumPyAgent
+from hybrid_jax.agents.numpy_agent import NumPyAgent, NumPyOracle
 from hybrid_jax.core.agent import Agent
 from hybrid_jax.core.components import has_own_code
 from hybrid_jax.core.oracle import Oracle
@@ -20,7 +20,7 @@ from hybrid_jax.support import checks
 class Sampling(Wrapper[Spec]):
     """Explores by a draw from a model's posterior, in place of its upper bounds."""
 
-    inner: Model
+    inner: NumPyOracle
     spread: float = 1.0
 
     def explore(self, spec: Spec, state: Any, rule: Rule, key: PRNGKeyArray) -> tuple[Policy, Any]:
@@ -56,7 +56,7 @@ class PosteriorSampling(Forwarding[Spec]):
     ridge: float | None = None
     confidence: float = 0.95
     reward_range: tuple[float, float] | None = None
-    model: Model | None = None
+    model: NumPyOracle | None = None
     spread: float = 1.0
 
     def __post_init__(self) -> None:
@@ -64,7 +64,7 @@ class PosteriorSampling(Forwarding[Spec]):
             vars(self).update(ridge=None, model=self.ridge)
         spread = checks.number("spread", self.spread, 0, exclusive=True)
         self._set(**usual_settings.checked(self, "ridge", "reward_range"), spread=spread)
-        if not isinstance(self.model, Model | None):
+        if not isinstance(self.model, NumPyOracle | None):
             raise TypeError(
                 "model must be a LinUCB, KernelUCB, LogisticUCB or UCBVI, which have posteriors, "
                 f"not {checks.kind_of(self.model)}"

@@ -16,8 +16,8 @@ from hybrid_jax.core.environment import Environment
 from hybrid_jax.core.layouts import HEAVY_WORK
 from hybrid_jax.core.oracle import Faults, Oracle
 from hybrid_jax.core.policies import Rule
-from hybrid_jax.core.serving import StateT
-from hybrid_jax.core.trial import Index, Played, Records, Streams, Trial, environment_at, rehearse
+from hybrid_jax.core.spec import StateT
+from hybrid_jax.core.trial import Index, Played, Records, Streams, Trial, dry_run, environment_at
 from hybrid_jax.maths import threefry
 from hybrid_jax.maths.arrays import IN_RANGE, Array, Tree, lookup
 from hybrid_jax.maths.compiler import tuned_jit
@@ -73,7 +73,7 @@ def edition_of(parts: tuple, rule: Rule, metrics: tuple[Metric, ...]) -> Edition
     """That of (env, log_env, oracle, behavior) and the metrics."""
 
     def use(parts: tuple, metrics: tuple[Metric, ...]) -> object:
-        trial, found = rehearse(rule, *parts)
+        trial, found = dry_run(rule, *parts)
         return found, [
             metric(environment_at(trial.env, 1), trial.oracle, found[0]) for metric in metrics
         ]

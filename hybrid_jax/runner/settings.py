@@ -16,7 +16,7 @@ from jaxtyping import Int
 
 from hybrid_jax.core.behaviors import Behavior
 from hybrid_jax.core.calls import as_environment, as_log_environment, as_oracle, known_truth
-from hybrid_jax.core.environment import Environment, Measures
+from hybrid_jax.core.environment import Environment, MeasureNames
 from hybrid_jax.core.oracle import Oracle
 from hybrid_jax.core.policies import Rule
 from hybrid_jax.core.recorded import as_behavior, default_log_size
@@ -70,7 +70,7 @@ class Settings:
         ]
 
     @cached_property
-    def measures(self) -> Measures:
+    def measures(self) -> MeasureNames:
         return _shared_measures(self.envs)
 
     def stream(self, number: int) -> int:
@@ -186,7 +186,7 @@ def _environments(what: str, given: object) -> tuple[list[Name] | None, tuple[En
     return list(found), tuple(found.values())
 
 
-def _shared_measures(envs: Sequence[Environment]) -> Measures:
+def _shared_measures(envs: Sequence[Environment]) -> MeasureNames:
     """What all of them record."""
     common = set.intersection(*(set(env.result_names.all) for env in envs))
     if not common:
@@ -194,7 +194,7 @@ def _shared_measures(envs: Sequence[Environment]) -> Measures:
             "env mixes environments that know V* and record only regret and gap with others that "
             "do not know it: run those apart"
         )
-    return Measures(*(tuple(filter(common.__contains__, own)) for own in envs[0].result_names))
+    return MeasureNames(*(tuple(filter(common.__contains__, own)) for own in envs[0].result_names))
 
 
 def _log_environments(

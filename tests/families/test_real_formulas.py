@@ -5,7 +5,7 @@ import pytest
 from scipy import special
 
 import hybrid_jax as hj
-from hybrid_jax.families.linear.parts import Design
+from hybrid_jax.families.linear.parts import DesignMatrix
 from hybrid_jax.maths.choice import TIE
 
 N_ARMS, N_ROWS = 6, 600
@@ -55,7 +55,7 @@ def kernel():
 
 def predicted(learner):
     model, fit = learner.oracle.fit, learner.state.pooled
-    return model.predict(fit, Design(model.design(fit, QUERY.T)))
+    return model.predict(fit, DesignMatrix(model.design(fit, QUERY.T)))
 
 
 def test_a_kernel_explores_by_its_neglect(kernel):

@@ -165,8 +165,8 @@ def test_no_rows(shared):
         ({"n_features": 0}, "n_features must be at least 1"),
         ({"n_features": 10**9}, "n_features must be at most 1,000"),
         ({"arms": 1000, "n_features": 1000}, "the limit is 25,000,000"),
-        ({"oracle": hj.UCBVI()}, "oracle must be a LinUCB"),
-        ({"oracle": hj.LinUCB}, "oracle must be a LinUCB"),
+        ({"oracle": hj.UCBVI()}, "does not fit a Learner: try LinUCB"),
+        ({"oracle": hj.LinUCB}, "must be an Oracle, not the class LinUCB"),
         ({"seed": -1}, "seed"),
     ],
 )

@@ -144,7 +144,7 @@ def test_files_that_cannot_be_read(tmp_path, change, message):
 
 
 def test_the_wrong_kind_of_learner_is_named():
-    with pytest.raises(ValueError, match="holds a bandit learner"):
+    with pytest.raises(ValueError, match="another kind of learner, 'bandit'"):
         hj.TabularLearner.load(FORMAT_1 / "bandit.zip")
 
 

@@ -171,7 +171,7 @@ def test_a_refused_batch_changes_nothing(change, message):
         ((100_000, 10, 5), "states² × actions is .* the limit is 50,000,000"),
         ((10, 10_000, 10_000), "horizon × states × actions"),
         ((2, 2, 0), "horizon"),
-        ((2, 2, 2, hj.LinUCB()), "oracle must be a UCBVI"),
+        ((2, 2, 2, hj.LinUCB()), "does not fit a TabularLearner: try UCBVI"),
     ],
 )
 def test_bad_settings_and_limits(arguments, message):

@@ -16,7 +16,7 @@ from hybrid_jax.families.kernel.scales import search
 from hybrid_jax.families.linear import standard_ridge
 from hybrid_jax.families.linear.bandit_totals import BanditTotals
 from hybrid_jax.families.linear.moments import Moments
-from hybrid_jax.families.linear.parts import Design, Fit, Prediction
+from hybrid_jax.families.linear.parts import DesignMatrix, Fit, Prediction
 from hybrid_jax.families.linear.ridge import Ridge
 from hybrid_jax.families.linear.sample import Sample
 from hybrid_jax.families.linear.sizes import BanditSizes, Values
@@ -64,27 +64,29 @@ class KernelFit(Fit[Kernel]):
         sample = Sample.empty(SAMPLE_ROWS, spec.n_features, xp)
         return Kernel(self.line.init(_widened(spec, basis), xp), basis, sample, zero, zero)
 
-    def absorb(self, fit: Kernel, steps: Trajectory, weights: Array = None) -> Kernel:
-        fit = self._admit(fit, steps, weights)
-        regression = self.line.absorb(fit.regression, _in_basis(fit.basis, steps), weights)
-        return fit._replace(regression=regression)
+    def absorb(self, stats: Kernel, steps: Trajectory, weights: Array = None) -> Kernel:
+        stats = self._admit(stats, steps, weights)
+        regression = self.line.absorb(stats.regression, _in_basis(stats.basis, steps), weights)
+        return stats._replace(regression=regression)
 
-    def refit(self, fit: Kernel) -> Kernel:
-        return fit._replace(regression=self.line.refit(fit.regression))
+    def refit(self, stats: Kernel) -> Kernel:
+        return stats._replace(regression=self.line.refit(stats.regression))
 
-    def update(self, fit: Kernel, pull: Trajectory) -> Kernel:
-        fit = self._admit(fit, pull, None)
-        return fit._replace(regression=self.line.update(fit.regression, _in_basis(fit.basis, pull)))
+    def update(self, stats: Kernel, pull: Trajectory) -> Kernel:
+        stats = self._admit(stats, pull, None)
+        return stats._replace(
+            regression=self.line.update(stats.regression, _in_basis(stats.basis, pull))
+        )
 
-    def enlarged(self, fit: Kernel, larger: BanditSizes) -> Kernel:
-        basis = fit.basis.enlarged(larger.n_features)
-        sample = fit.sample.enlarged(larger.n_features)
-        regression = self.line.enlarged(fit.regression, _widened(larger, basis))
-        return fit._replace(regression=regression, basis=basis, sample=sample)
+    def enlarged(self, stats: Kernel, larger: BanditSizes) -> Kernel:
+        basis = stats.basis.enlarged(larger.n_features)
+        sample = stats.sample.enlarged(larger.n_features)
+        regression = self.line.enlarged(stats.regression, _widened(larger, basis))
+        return stats._replace(regression=regression, basis=basis, sample=sample)
 
-    def predict(self, fit: Kernel, design: Design) -> Prediction:
+    def predict(self, stats: Kernel, design: DesignMatrix) -> Prediction:
         """What the landmarks do not explain of the kernel stays as uncertain as it began."""
-        own, m = fit.regression, len(fit.basis.landmarks)
+        own, m = stats.regression, len(stats.basis.landmarks)
         found = self.line.predict(own, design)
         psi = design.columns[1 : 1 + m] + own.standardiser.origin[:m, None]  # they are only centred
         missed = (1 - (psi**2).sum(axis=0)).clip(0)
@@ -92,95 +94,99 @@ class KernelFit(Fit[Kernel]):
         determined = (1 - own.penalty * diagonal(own.ridge.inverse)).sum().clip(1)
         neglect = found.leverage * own.rows / determined
         return found._replace(
-            neglect=neglect, unexplained=missed * self.noise(fit) / own.penalty[1]
+            neglect=neglect, unexplained=missed * self.noise(stats) / own.penalty[1]
         )
 
-    def regression(self, fit: Kernel) -> tuple[Ridge, Float[Array, "p"]]:
-        return self.line.regression(fit.regression)
+    def regression(self, stats: Kernel) -> tuple[Ridge, Float[Array, "p"]]:
+        return self.line.regression(stats.regression)
 
-    def with_regression(self, fit: Kernel, regression: Ridge) -> Kernel:
-        return fit._replace(regression=self.line.with_regression(fit.regression, regression))
+    def with_regression(self, stats: Kernel, regression: Ridge) -> Kernel:
+        return stats._replace(regression=self.line.with_regression(stats.regression, regression))
 
-    def noise(self, fit: Kernel) -> Array:
-        return self.line.noise(fit.regression)
+    def noise(self, stats: Kernel) -> Array:
+        return self.line.noise(stats.regression)
 
-    def design(self, fit: Kernel, features: Columns) -> Float[Array, "p n"]:
-        return self.line.design(fit.regression, fit.basis.features(features.T).T)
+    def design(self, stats: Kernel, features: Columns) -> Float[Array, "p n"]:
+        return self.line.design(stats.regression, stats.basis.features(features.T).T)
 
-    def solved_at(self, fit: Kernel) -> Int[Array, ""]:
-        return fit.regression.solved_rows
+    def solved_at(self, stats: Kernel) -> Int[Array, ""]:
+        return stats.regression.solved_rows
 
     def bounds(
-        self, fit: Kernel, mean: Values, below: Values, above: Values, cap: Scalar
+        self, stats: Kernel, mean: Values, below: Values, above: Values, cap: Scalar
     ) -> Bounds:
-        return self.line.bounds(fit.regression, mean, below, above, cap)
+        return self.line.bounds(stats.regression, mean, below, above, cap)
 
-    def ranking(self, fit: Kernel, found: Bounds, rule: Rule) -> Array:
-        return self.line.ranking(fit.regression, found, rule)
+    def ranking(self, stats: Kernel, found: Bounds, rule: Rule) -> Array:
+        return self.line.ranking(stats.regression, found, rule)
 
-    def known_range(self, fit: Kernel) -> tuple[Scalar, Scalar]:
-        return self.line.known_range(fit.regression)
+    def known_range(self, stats: Kernel) -> tuple[Scalar, Scalar]:
+        return self.line.known_range(stats.regression)
 
-    def coordinates(self, fit: Kernel) -> tuple[Standardiser, Int[Array, ""]]:
-        return fit.regression.standardiser, fit.built_from
+    def coordinates(self, stats: Kernel) -> tuple[Standardiser, Int[Array, ""]]:
+        return stats.regression.standardiser, stats.built_from
 
-    def carried(self, sums: Moments, coordinates: tuple, fit: Kernel) -> Moments:
-        moved = self.line.carried(sums, coordinates[0], fit.regression)
-        return namespace(sums).where(coordinates[1] == fit.built_from, moved, 0)
+    def rebased(self, sums: Moments, coordinates: tuple, stats: Kernel) -> Moments:
+        moved = self.line.rebased(sums, coordinates[0], stats.regression)
+        return namespace(sums).where(coordinates[1] == stats.built_from, moved, 0)
 
-    def faded(self, fit: Kernel, kept: Scalar) -> Kernel:
-        sample = fit.sample._replace(weights=kept * fit.sample.weights)
-        return super().faded(fit, kept)._replace(sample=sample)
+    def decayed(self, stats: Kernel, kept: Scalar) -> Kernel:
+        sample = stats.sample._replace(weights=kept * stats.sample.weights)
+        return super().decayed(stats, kept)._replace(sample=sample)
 
-    def without_rows(self, fit: Kernel) -> Kernel:
-        return _lacking(fit._replace(sample=fit.sample.emptied()), fit.sample.filled)
+    def without_rows(self, stats: Kernel) -> Kernel:
+        return _lacking(stats._replace(sample=stats.sample.emptied()), stats.sample.filled)
 
-    def totals(self, fit: Kernel) -> BanditTotals:
-        mark = fit.basis.whitening.diagonal().sum() + fit.built_from
-        return self.line.totals(fit.regression)._replace(mark=np.asarray(mark))
+    def totals(self, stats: Kernel) -> BanditTotals:
+        mark = stats.basis.whitening.diagonal().sum() + stats.built_from
+        return self.line.totals(stats.regression)._replace(mark=np.asarray(mark))
 
-    def meeting(self, fit: Kernel, totals: BanditTotals) -> Kernel:
-        regression = self.line.meeting(fit.regression, totals)
-        return _lacking(fit._replace(regression=regression), totals.rows.sum())
+    def aligned_with(self, stats: Kernel, totals: BanditTotals) -> Kernel:
+        regression = self.line.aligned_with(stats.regression, totals)
+        return _lacking(stats._replace(regression=regression), totals.rows.sum())
 
-    def received(self, fit: Kernel, totals: BanditTotals) -> Float[Array, "parts models p p"]:
-        return self.line.received(fit.regression, totals)
+    def rebased_totals(
+        self, stats: Kernel, totals: BanditTotals
+    ) -> Float[Array, "parts models p p"]:
+        return self.line.rebased_totals(stats.regression, totals)
 
-    def warnings(self, fit: Kernel) -> Iterator[str]:
-        return self.line.warnings(fit.regression)
+    def warnings(self, stats: Kernel) -> Iterator[str]:
+        return self.line.warnings(stats.regression)
 
-    def _admit(self, fit: Kernel, steps: Trajectory, weights: Array) -> Kernel:
+    def _admit(self, stats: Kernel, steps: Trajectory, weights: Array) -> Kernel:
         """With these steps in the sample, and a new basis if they call for one."""
-        xp = namespace(fit.built_from, steps.reward)
-        wanted = xp.maximum(xp.maximum(2 * fit.built_from, OUTNUMBERED * fit.unsampled), FIRST_ROWS)
+        xp = namespace(stats.built_from, steps.reward)
+        wanted = xp.maximum(
+            xp.maximum(2 * stats.built_from, OUTNUMBERED * stats.unsampled), FIRST_ROWS
+        )
         if xp is np and wanted > SAMPLE_ROWS:
-            return fit
-        sample = fit.sample.including(steps, weights)
-        missed = steps.valid.sum() - (sample.filled - fit.sample.filled)
-        fit = when(sample.filled >= wanted, _rebuilt, fit, sample, self.line)
-        return _lacking(fit._replace(sample=sample), missed)
+            return stats
+        sample = stats.sample.including(steps, weights)
+        missed = steps.valid.sum() - (sample.filled - stats.sample.filled)
+        stats = when(sample.filled >= wanted, _rebuilt, stats, sample, self.line)
+        return _lacking(stats._replace(sample=sample), missed)
 
 
-def _rebuilt(fit: Kernel, sample: Sample, line: StandardisedFit) -> Kernel:
+def _rebuilt(stats: Kernel, sample: Sample, line: StandardisedFit) -> Kernel:
     """A basis from a larger sample, and the sums in it of the rows that the fit has kept.
 
     Those have yet to be solved, which the next `update` or `refit` does.
     """
-    xp, old, known = namespace(fit.built_from), fit.regression, sample.rows[0]
+    xp, old, known = namespace(stats.built_from), stats.regression, sample.rows[0]
     blank = standard_ridge.blank_like(old)
-    placed = fit.basis.placed(known.observation, sample.filled)
+    placed = stats.basis.placed(known.observation, sample.filled)
     basis = search(placed, known, lambda steps: line.refit(line.absorb(blank, steps)))
-    (steps, weights), regression = fit.sample.rows, blank
+    (steps, weights), regression = stats.sample.rows, blank
     if xp is not np or len(weights):
         regression = line.absorb(blank, _in_basis(basis, steps), weights)
-    rows = xp.where(fit.sample.filled > 0, old.rows, 0)
+    rows = xp.where(stats.sample.filled > 0, old.rows, 0)
     regression = regression._replace(ridge=regression.ridge._replace(rows=rows))
-    return Kernel(regression, basis, fit.sample, sample.filled, 0 * fit.unsampled)
+    return Kernel(regression, basis, stats.sample, sample.filled, 0 * stats.unsampled)
 
 
-def _lacking(fit: Kernel, more: Array) -> Kernel:
-    unsampled = namespace(fit.unsampled, more).minimum(fit.unsampled + more, SAMPLE_ROWS)
-    return fit._replace(unsampled=unsampled.astype("int32"))
+def _lacking(stats: Kernel, more: Array) -> Kernel:
+    unsampled = namespace(stats.unsampled, more).minimum(stats.unsampled + more, SAMPLE_ROWS)
+    return stats._replace(unsampled=unsampled.astype("int32"))
 
 
 def _widened(spec: BanditSizes, basis: Basis) -> BanditSizes:

@@ -57,9 +57,9 @@ def search(basis: Basis, sample: Trajectory, fit: Callable[[Trajectory], Standar
     return repeat(xp, len(STEPS), step, first).basis
 
 
-def left_out_errors(fit: Standard, steps: Trajectory) -> Float[Array, "rows"]:
+def left_out_errors(stats: Standard, steps: Trajectory) -> Float[Array, "rows"]:
     """Each row's error under the fit to all others, in standard scores. Padding has none."""
-    xp, scores = namespace(fit.penalty), fit.scores(steps.observation.T)
-    means, leverage = own_predictions(fit.ridge, scores, steps.action)
-    errors = fit.standardiser.take(-1).scores(steps.reward) - means
+    xp, scores = namespace(stats.penalty), stats.scores(steps.observation.T)
+    means, leverage = own_predictions(stats.ridge, scores, steps.action)
+    errors = stats.standardiser.take(-1).scores(steps.reward) - means
     return xp.where(steps.valid, errors / xp.maximum(1 - leverage, 1e-3), 0)

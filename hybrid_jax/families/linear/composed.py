@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Bool, Float, PRNGKeyArray
 
-from hybrid_jax.agents.numpy_agent import Model
+from hybrid_jax.agents.numpy_agent import NumPyOracle
 from hybrid_jax.core.agent import Propensity, exact_propensity
 from hybrid_jax.core.components import overrides
 from hybrid_jax.core.oracle import Faults
@@ -18,7 +18,7 @@ from hybrid_jax.core.serving import Term, Totals, Traits
 from hybrid_jax.core.trajectory import Trajectory
 from hybrid_jax.families.linear import diagnostics, thompson
 from hybrid_jax.families.linear.memory import Memory, each_fit
-from hybrid_jax.families.linear.parts import Design, Fit, State, Width
+from hybrid_jax.families.linear.parts import DesignMatrix, Fit, State, Width
 from hybrid_jax.families.linear.sizes import (
     BanditSizes,
     Contexts,
@@ -37,7 +37,7 @@ NEARLY_BEST = 0.25
 Picking = tuple[Preference, Propensity]
 
 
-class Composed(Model[BanditSizes, State]):
+class Composed(NumPyOracle[BanditSizes, State]):
     """A subclass holds the settings, and says which parts they stand for."""
 
     fits = (BanditSizes,)
@@ -45,7 +45,7 @@ class Composed(Model[BanditSizes, State]):
     @property
     @abstractmethod
     def memory(self) -> Memory:
-        """It holds the fit."""
+        """Which rows count, and how much. It feeds them to its `fit`."""
 
     @abstractmethod
     def width(self, spec: BanditSizes) -> Width: ...
@@ -73,8 +73,8 @@ class Composed(Model[BanditSizes, State]):
     def absorb(self, spec: BanditSizes, state: State, steps: Trajectory) -> State:
         return self.memory.absorb(state, steps)
 
-    def extend(self, spec: BanditSizes, state: State, steps: Trajectory) -> State:
-        return self.memory.extend(state, steps)
+    def absorb_online(self, spec: BanditSizes, state: State, steps: Trajectory) -> State:
+        return self.memory.absorb_online(state, steps)
 
     def update(self, spec: BanditSizes, state: State, trajectory: Trajectory) -> State:
         return self.memory.update(state, trajectory)
@@ -88,17 +88,17 @@ class Composed(Model[BanditSizes, State]):
     def bounds(self, spec: BanditSizes, state: State, context: Contexts) -> Bounds:
         features = as_columns(context)
 
-        def interval(fit: object) -> Bounds:
-            return self._interval(spec, fit, Design(self.fit.design(fit, features)))
+        def interval(stats: object) -> Bounds:
+            return self._interval(spec, stats, DesignMatrix(self.fit.design(stats, features)))
 
         found = self._clipped(self.memory.bounds(state, interval, features))
         return Bounds(*[by_arm(part, context) for part in found])
 
-    def optimism(self, spec: BanditSizes, state: State, design: Design) -> Values:
+    def optimism(self, spec: BanditSizes, state: State, design: DesignMatrix) -> Values:
         """What it explores by, in the fit's own units."""
         return self.width(spec).upper(self.fit, state.pooled, design)
 
-    def scores(self, spec: BanditSizes, state: State, design: Design, rule: Rule) -> Values:
+    def scores(self, spec: BanditSizes, state: State, design: DesignMatrix, rule: Rule) -> Values:
         """What a rule maximises, by the fit to all rows."""
         if rule == "optimism" and self._needs_no_bounds:
             found = self.optimism(spec, state, design)
@@ -110,10 +110,11 @@ class Composed(Model[BanditSizes, State]):
         def scores(context: Contexts) -> Array:
             if self._has_other_bounds:
                 return self.fit.ranking(state.pooled, self.bounds(spec, state, context), rule)
-            design = Design(self.fit.design(state.pooled, as_columns(context)))
+            design = DesignMatrix(self.fit.design(state.pooled, as_columns(context)))
             return by_arm(self.scores(spec, state, design, rule), context)
 
         def unclipped(context: Contexts) -> Array:
+            """Decides among arms whose lower bounds were all clipped to the same limit."""
             found = self.bounds(spec, state, context)
             return found.estimate - found.score("uncertainty")
 
@@ -220,9 +221,9 @@ class Composed(Model[BanditSizes, State]):
         """Whether `optimism` ranks the arms as the upper bounds would."""
         return self.traits.bonus_cap is None and (self.limits is None or self.is_scale_free)
 
-    def _interval(self, spec: BanditSizes, fit: object, design: Design) -> Bounds:
-        around = self.width(spec).around(self.fit, fit, design)
-        return self.fit.bounds(fit, *around, self.traits.bonus_cap)
+    def _interval(self, spec: BanditSizes, stats: object, design: DesignMatrix) -> Bounds:
+        around = self.width(spec).around(self.fit, stats, design)
+        return self.fit.bounds(stats, *around, self.traits.bonus_cap)
 
     def _clipped(self, bounds: Bounds) -> Bounds:
         return bounds if self.limits is None else bounds.clipped(*self.limits)

@@ -36,11 +36,11 @@ def first_weights(groups: Groups) -> Float[Array, "d+1"]:
 
 
 def weights(
-    fit: Ridge, penalty: Float[Array, "d+1"], groups: Groups, noise: Scalar
+    stats: Ridge, penalty: Float[Array, "d+1"], groups: Groups, noise: Scalar
 ) -> Float[Array, "d+1"]:
-    xp, first, inverse = namespace(groups), first_weights(groups), fit.inverse
+    xp, first, inverse = namespace(groups), first_weights(groups), stats.inverse
     determined = xp.maximum(groups @ (1 - penalty * diagonal(inverse)).sum(axis=0), 0)
-    squares = groups @ (fit.theta**2).sum(axis=0)
+    squares = groups @ (stats.theta**2).sum(axis=0)
     found = (determined + 1) @ groups / (squares @ groups + PSEUDO_VARIANCE / first)
     from_noise = noise * groups[1] @ (diagonal(inverse) - inverse**2 @ penalty).sum(axis=0)
     errors = (squares[1] / xp.maximum(from_noise, 1e-12) - 1) * xp.sqrt(determined[1] / 2)
@@ -49,7 +49,7 @@ def weights(
 
 
 def relevant_weights(
-    fit: Ridge,
+    stats: Ridge,
     penalty: Float[Array, "d+1"],
     first: Float[Array, "d+1"],
     is_slope: Bool[Array, "d+1"],
@@ -58,8 +58,8 @@ def relevant_weights(
 
     Each variance leans on that of all slopes together, and that on the one which they began with.
     """
-    xp, squares = namespace(penalty), (fit.theta**2).sum(axis=0) * is_slope
-    determined = xp.maximum(1 - penalty * diagonal(fit.inverse), 0).sum(axis=0) * is_slope
+    xp, squares = namespace(penalty), (stats.theta**2).sum(axis=0) * is_slope
+    determined = xp.maximum(1 - penalty * diagonal(stats.inverse), 0).sum(axis=0) * is_slope
     usual = (squares @ first + 1) / (determined.sum() + 1) / first
     own = (determined + LEANING) / (squares + LEANING * usual)
     return xp.where(is_slope, xp.maximum(own, first / LOOSEST), first)

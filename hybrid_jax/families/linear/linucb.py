@@ -5,7 +5,7 @@ from functools import cached_property
 from hybrid_jax.core.components import static
 from hybrid_jax.families.linear import widths
 from hybrid_jax.families.linear.composed import Composed
-from hybrid_jax.families.linear.memory import Guarded, Memory
+from hybrid_jax.families.linear.memory import BoundedBias, Memory
 from hybrid_jax.families.linear.parts import Width
 from hybrid_jax.families.linear.plain import PlainFit
 from hybrid_jax.families.linear.sizes import BanditSizes
@@ -71,7 +71,7 @@ class LinUCB(Composed):
             )
         if self.anytime and self.beta is not None:
             raise ValueError("anytime=True works out its own beta: give one or the other")
-        if self.half_life is not None and self._is_guarded:
+        if self.half_life is not None and self._has_bias_bound:
             raise ValueError('half_life goes with max_bias="learn", but not with a number for it')
         if self.anytime and (self.half_life is not None or isinstance(self.max_bias, str)):
             raise ValueError('anytime=True has no guarantee under half_life or max_bias="learn"')
@@ -83,8 +83,8 @@ class LinUCB(Composed):
             fit = StandardisedFit(self.reward_range, self.limits, options)
             return memory_of(fit, self.max_bias, self.half_life)
         plain = PlainFit(1.0 if self.ridge is None else self.ridge)
-        if self._is_guarded:
-            return Guarded(plain, self.max_bias)
+        if self._has_bias_bound:
+            return BoundedBias(plain, self.max_bias)
         return memory_of(plain, self.max_bias, self.half_life)
 
     def width(self, spec: BanditSizes) -> Width:
@@ -104,12 +104,12 @@ class LinUCB(Composed):
         return self.ridge is None and not (self.anytime and self.reward_range is not None)
 
     @property
-    def _is_guarded(self) -> bool:
+    def _has_bias_bound(self) -> bool:
         return not isinstance(self.max_bias, str | None)
 
     @property
     def _implies_ridge(self) -> bool:
-        return self.beta is not None or self._is_guarded
+        return self.beta is not None or self._has_bias_bound
 
     def _defaults(self) -> dict[str, object]:
         return super()._defaults() | ({"ridge": 1.0} if self._implies_ridge else {})

@@ -37,7 +37,7 @@ class Memory(Component):
         """Rows of the log."""
         return state._replace(pooled=self.fit.absorb(state.pooled, steps))
 
-    def extend(self, state: State, steps: Trajectory) -> State:
+    def absorb_online(self, state: State, steps: Trajectory) -> State:
         """Rows that came online."""
         return each_fit(state, self.fit.absorb, steps)
 
@@ -51,17 +51,17 @@ class Memory(Component):
         return each_fit(state, self.fit.enlarged, larger)
 
     def totals(self, state: State) -> BanditTotals:
-        each = [self.fit.totals(fit) for fit in state[:2] if fit is not None]
+        each = [self.fit.totals(stats) for stats in state[:2] if stats is not None]
         sums, rows = (np.concatenate([x[part] for x in each]) for part in (0, 1))
         return each[0]._replace(sums=sums, rows=rows)
 
     def with_totals(self, state: State, terms: Sequence[Term], n_rows: int) -> State:
-        fits = [self.fit.meeting(state.pooled, terms[0].totals), state.online]
-        for part, (sums, rows) in enumerate(zip(*self._sum(fits[0], terms), strict=True)):
-            fit = fits[part]
-            rows = self.fit.regression(fit)[0].rows + round(rows)
-            fits[part] = self.fit.with_sums(fit, self.fit.sums(fit) + sums, rows)
-        return State(*fits)
+        parts = [self.fit.aligned_with(state.pooled, terms[0].totals), state.online]
+        for part, (sums, rows) in enumerate(zip(*self._sum(parts[0], terms), strict=True)):
+            stats = parts[part]
+            rows = self.fit.regression(stats)[0].rows + round(rows)
+            parts[part] = self.fit.with_sums(stats, self.fit.sums(stats) + sums, rows)
+        return State(*parts)
 
     def bounds(self, state: State, interval: Interval, features: Columns) -> Bounds:
         return interval(state.pooled)
@@ -77,13 +77,13 @@ class Memory(Component):
     def trust(self, state: State) -> Scalar | None:
         return None
 
-    def _sum(self, fit: Any, terms: Sequence[Term]) -> tuple[Any, Any]:
+    def _sum(self, stats: Any, terms: Sequence[Term]) -> tuple[Any, Any]:
         """The sums and the rows of each part."""
-        sums = sum(weight * self.fit.received(fit, totals) for totals, weight, _ in terms)
+        sums = sum(weight * self.fit.rebased_totals(stats, totals) for totals, weight, _ in terms)
         return sums, sum(weight * totals.rows for totals, weight, _ in terms)
 
 
-class Guarded(Memory):
+class BoundedBias(Memory):
     """For a log whose θ is within `max_bias` of today's. The interval is the intersection of one
     from online rows alone and a widened one from all rows (Cheung and Lyu, arXiv 2405.02594)."""
 

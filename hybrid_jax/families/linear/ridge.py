@@ -45,46 +45,46 @@ def empty(models: int, d: int, ridge: Scalar, xp: ModuleType = jnp) -> Ridge:
     return Ridge(moments, xp.zeros((), int), inverse, xp.zeros((models, d)))
 
 
-def absorb(fit: Ridge, steps: Trajectory, weights: Float[Array, "rows"] = None) -> Ridge:
+def absorb(stats: Ridge, steps: Trajectory, weights: Float[Array, "rows"] = None) -> Ridge:
     """Add rows to the statistics. The solution is out of date until `refit`."""
-    moments = add_rows(fit.moments, as_rows(steps), steps.action, weights)
-    return fit._replace(moments=moments, rows=fit.rows + steps.valid.sum())
+    moments = add_rows(stats.moments, as_rows(steps), steps.action, weights)
+    return stats._replace(moments=moments, rows=stats.rows + steps.valid.sum())
 
 
-def refit(fit: Ridge, ridge: Scalar) -> Ridge:
+def refit(stats: Ridge, ridge: Scalar) -> Ridge:
     """Solve from the statistics, which also clears the drift of rank-one updates.
 
     `ridge` is one number, or one for each feature.
     """
-    xp, moments = namespace(fit.theta), fit.moments.settle()
-    identity = xp.eye(fit.theta.shape[1])
+    xp, moments = namespace(stats.theta), stats.moments.settle()
+    identity = xp.eye(stats.theta.shape[1])
     targets = xp.concatenate(
-        [xp.broadcast_to(identity, fit.inverse.shape), moments.value[:, :-1, -1:]], axis=-1
+        [xp.broadcast_to(identity, stats.inverse.shape), moments.value[:, :-1, -1:]], axis=-1
     )
     solved = solve(moments.value[:, :-1, :-1] + ridge * identity, targets)
     inverse = solved[..., :-1]
-    return Ridge(moments, fit.rows, (inverse + inverse.mT) / 2, solved[..., -1].copy())
+    return Ridge(moments, stats.rows, (inverse + inverse.mT) / 2, solved[..., -1].copy())
 
 
-def update(fit: Ridge, pull: Trajectory) -> Ridge:
+def update(stats: Ridge, pull: Trajectory) -> Ridge:
     """Add a bandit's one step, if it is valid. In NumPy, the arrays change in place."""
-    return add_row(fit, model_of(pull, len(fit.theta)), as_rows(pull)[0], pull.valid[0])[0]
+    return add_row(stats, model_of(pull, len(stats.theta)), as_rows(pull)[0], pull.valid[0])[0]
 
 
-def estimate(fit: Ridge, features: Columns) -> Values:
-    return times(fit.theta, features)
+def estimate(stats: Ridge, features: Columns) -> Values:
+    return times(stats.theta, features)
 
 
-def leverage(fit: Ridge, features: Columns) -> Values:
+def leverage(stats: Ridge, features: Columns) -> Values:
     """φᵀΛ⁻¹φ, which rounding must not make negative."""
-    return abs(quadratic_form(fit.inverse, features))
+    return abs(quadratic_form(stats.inverse, features))
 
 
 def bonus(leverage: Values, beta: Scalar) -> Values:
     return beta * namespace(leverage).sqrt(leverage)
 
 
-class Surprise(NamedTuple):
+class Innovation(NamedTuple):
     """How a row met the fit before it: 1/(1 + φᵀΛ⁻¹φ), and r − φᵀθ̂."""
 
     gain: Scalar
@@ -93,7 +93,7 @@ class Surprise(NamedTuple):
 
 def sherman_morrison(
     inverse: Float[Array, "d d"], theta: Float[Array, "d"], phi: Float[Array, "d"], reward: Scalar
-) -> tuple[RankOne, Float[Array, "d"], Surprise]:
+) -> tuple[RankOne, Float[Array, "d"], Innovation]:
     """The changes to Λ⁻¹ and θ̂ from one more row.
 
     >>> import numpy as np
@@ -103,15 +103,15 @@ def sherman_morrison(
     """
     direction = materialise(symmetric_times(inverse, phi))
     gain, error = materialise((1 / (1 + direction.dot(phi)), reward - theta.dot(phi)))
-    return RankOne(-gain, direction), gain * error * direction, Surprise(gain, error)
+    return RankOne(-gain, direction), gain * error * direction, Innovation(gain, error)
 
 
 def add_row(
-    fit: Ridge, model: Int[Array, ""], row: Float[Array, "d+1"], count: Int[Array, ""]
-) -> tuple[Ridge, Surprise]:
+    stats: Ridge, model: Int[Array, ""], row: Float[Array, "d+1"], count: Int[Array, ""]
+) -> tuple[Ridge, Innovation]:
     """Add z = (φ, r) to one model, keeping it current in O(d²)."""
-    own = lookup(fit.inverse, model), lookup(fit.theta, model)
-    inverse, theta, surprise = sherman_morrison(*own, row[:-1], row[-1])
-    inverse, theta = add_rank_one(fit.inverse, model, inverse), add_to(fit.theta, model, theta)
-    recent = add_rank_one(fit.moments.recent, model, RankOne(1.0, row))
-    return Ridge(Sum(fit.moments.settled, recent), fit.rows + count, inverse, theta), surprise
+    own = lookup(stats.inverse, model), lookup(stats.theta, model)
+    inverse, theta, innovation = sherman_morrison(*own, row[:-1], row[-1])
+    inverse, theta = add_rank_one(stats.inverse, model, inverse), add_to(stats.theta, model, theta)
+    recent = add_rank_one(stats.moments.recent, model, RankOne(1.0, row))
+    return Ridge(Sum(stats.moments.settled, recent), stats.rows + count, inverse, theta), innovation

@@ -18,7 +18,7 @@ from hybrid_jax.core.policies import Policy, Rule
 from hybrid_jax.families.linear import ridge
 from hybrid_jax.families.linear.composed import Composed
 from hybrid_jax.families.linear.memory import Memory
-from hybrid_jax.families.linear.parts import Design, Fit, State
+from hybrid_jax.families.linear.parts import DesignMatrix, Fit, State
 from hybrid_jax.families.linear.ridge import Ridge
 from hybrid_jax.families.linear.sizes import BanditSizes, Values
 from hybrid_jax.maths.arrays import Array, lookup
@@ -67,19 +67,21 @@ class Shortlist(Component):
         return Notes(never, jnp.zeros((contexts, p, arms)), jnp.zeros((contexts, 1, arms)))
 
     def policy(self, state: State, notes: Notes, draw: tuple) -> tuple[Policy, Notes]:
-        context, fit = draw[0], self._regression(state)
+        context, stats = draw[0], self._regression(state)
         notes = when(
             self._is_outdated(state, notes, context), _renewed, notes, self, state, context
         )
         columns, stale = lookup(notes.columns, context), notes.leverage[context]
 
         def scores(leverage: Values) -> Float[Array, "arms"]:
-            return self.oracle.scores(self.spec, state, Design(columns, leverage), self.rule)[0]
+            return self.oracle.scores(self.spec, state, DesignMatrix(columns, leverage), self.rule)[
+                0
+            ]
 
         listed = lax.top_k(scores(stale), self._length)[1]
-        leverage = stale.at[:, listed].set(ridge.leverage(fit, columns[:, listed]))
+        leverage = stale.at[:, listed].set(ridge.leverage(stats, columns[:, listed]))
         is_beaten = ~(best(scores(leverage))[1] == listed).any()
-        leverage = when(is_beaten, _all_leverages, leverage, fit, notes.columns, context)
+        leverage = when(is_beaten, _all_leverages, leverage, stats, notes.columns, context)
         arm = best(scores(leverage))[1]
         return lambda _: arm, notes._replace(leverage=notes.leverage.at[context].set(leverage))
 
@@ -92,7 +94,7 @@ class Shortlist(Component):
                 lambda: self.design(state, context),
                 lambda: notes.columns[context],
             )
-            scores = self.oracle.scores(self.spec, state, Design(columns), "pessimism")
+            scores = self.oracle.scores(self.spec, state, DesignMatrix(columns), "pessimism")
             return self.losses.at[context, best(scores[0])[1]].get(mode="fill")
 
         return {"gap": lax.map(loss, jnp.arange(len(self.table))).mean()}
@@ -118,5 +120,5 @@ def _renewed(notes: Notes, own: Shortlist, state: State, context: Int[Array, ""]
     return Notes(*(part.at[context].set(x) for part, x in zip(notes, new, strict=True)))
 
 
-def _all_leverages(_: Values, fit: Ridge, columns: Array, context: Int[Array, ""]) -> Values:
-    return ridge.leverage(fit, lookup(columns, context))
+def _all_leverages(_: Values, stats: Ridge, columns: Array, context: Int[Array, ""]) -> Values:
+    return ridge.leverage(stats, lookup(columns, context))

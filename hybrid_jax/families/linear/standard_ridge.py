@@ -103,8 +103,8 @@ def empty(spec: BanditSizes, xp: ModuleType = jnp) -> Standard:
     return _blank(spec.n_models, spec.n_features + 1, is_effect if spec.effects else None, xp)
 
 
-def blank_like(fit: Standard) -> Standard:
-    return _blank(len(fit.squares), len(fit.penalty), fit.is_effect, namespace(fit.penalty))
+def blank_like(stats: Standard) -> Standard:
+    return _blank(len(stats.squares), len(stats.penalty), stats.is_effect, namespace(stats.penalty))
 
 
 def _blank(
@@ -126,72 +126,72 @@ def _blank(
     )
 
 
-def absorb(fit: Standard, steps: Trajectory, weights: Float[Array, "n"] = None) -> Standard:
+def absorb(stats: Standard, steps: Trajectory, weights: Float[Array, "n"] = None) -> Standard:
     """Add rows to the statistics. The fit is out of date until `refit`."""
-    xp, valid = namespace(fit.penalty, steps.reward), steps.valid[:, None]
+    xp, valid = namespace(stats.penalty, steps.reward), steps.valid[:, None]
     if xp is np and valid.all():
         # One buffer, filled in place: a large batch is bound by memory.
-        rows = np.empty((len(valid), len(fit.penalty) + 1))
+        rows = np.empty((len(valid), len(stats.penalty) + 1))
         rows[:, 0], rows[:, 1:-1], rows[:, -1] = 1, steps.observation, steps.reward
-        standardiser = fit.standardiser.reaching(rows[:, 1:], fit.rows == 0)
+        standardiser = stats.standardiser.reaching(rows[:, 1:], stats.rows == 0)
         rows -= np.append(0, standardiser.origin)
         rows *= np.append(1, standardiser.inverse_std)
     else:
         values = moments.as_rows(steps)
-        stand_in = xp.where(fit.rows == 0, values[valid.argmax()], fit.standardiser.origin)
+        stand_in = xp.where(stats.rows == 0, values[valid.argmax()], stats.standardiser.origin)
         values = xp.where(valid, values, stand_in)
-        standardiser = fit.standardiser.reaching(values, fit.rows == 0)
+        standardiser = stats.standardiser.reaching(values, stats.rows == 0)
         standardiser = standardiser._replace(
-            tolerance=xp.where(valid.any(), standardiser.tolerance, fit.standardiser.tolerance)
+            tolerance=xp.where(valid.any(), standardiser.tolerance, stats.standardiser.tolerance)
         )
         rows = xp.concatenate(
             [valid, valid * (values - standardiser.origin) * standardiser.inverse_std], axis=1
         )
     signed = (sign * steps.reward for sign in (1, -1))
     extremes = xp.stack([xp.min(x, where=steps.valid, initial=xp.inf) for x in signed])
-    sums = moments.add_rows(fit.ridge.moments, rows, steps.action, weights)
-    return fit._replace(
+    sums = moments.add_rows(stats.ridge.moments, rows, steps.action, weights)
+    return stats._replace(
         standardiser=standardiser,
-        ridge=fit.ridge._replace(moments=sums, rows=fit.rows + valid.sum()),
-        extremes=xp.minimum(fit.extremes, extremes),
+        ridge=stats.ridge._replace(moments=sums, rows=stats.rows + valid.sum()),
+        extremes=xp.minimum(stats.extremes, extremes),
     )
 
 
-def refit(fit: Standard, options: FitOptions) -> Standard:
+def refit(stats: Standard, options: FitOptions) -> Standard:
     """Standardise, and solve. The result depends on the rows alone, not on their order."""
-    return (_refit if namespace(fit.penalty) is np else _traced_refit)(fit, options)
+    return (_refit if namespace(stats.penalty) is np else _traced_refit)(stats, options)
 
 
-def _refit(fit: Standard, options: FitOptions) -> Standard:
+def _refit(stats: Standard, options: FitOptions) -> Standard:
     """A first solve finds the fraction λ of the rewards' variance that is noise.
 
     Under the penalty λ·(1, d, …, d), a model's intercept and its slopes together are then each as
     uncertain beforehand as the rewards are spread. With effects, further solves also find how
     large they and the slopes are.
     """
-    xp, fit = namespace(fit.penalty), _standardised(fit, options.forgets)
-    varies = fit.standardiser.inverse_std[:-1] > 0
-    groups = None if fit.is_effect is None else effects.groups(varies, fit.is_effect[:-1])
+    xp, stats = namespace(stats.penalty), _standardised(stats, options.forgets)
+    varies = stats.standardiser.inverse_std[:-1] > 0
+    groups = None if stats.is_effect is None else effects.groups(varies, stats.is_effect[:-1])
     first = xp.concatenate([xp.ones(1), xp.where(varies, varies.sum(), 1.0)])
     first = first if groups is None else effects.first_weights(groups)
-    least = ROUNDINGS * xp.finfo(first.dtype).eps * fit.rows
+    least = ROUNDINGS * xp.finfo(first.dtype).eps * stats.rows
 
     def solve(_: object, carry: tuple) -> tuple:
-        fit, fraction, weights = carry
-        fit = _solved(fit, xp.maximum(xp.maximum(fraction, least) * weights, least))
-        residuals = fit.squares.sum() - (fit.ridge.theta**2 * fit.penalty).sum()
-        fraction = xp.clip((residuals + 1) / (fit.freedom.sum() + 1), LEAST_NOISE, 1)
+        stats, fraction, weights = carry
+        stats = _solved(stats, xp.maximum(xp.maximum(fraction, least) * weights, least))
+        residuals = stats.squares.sum() - (stats.ridge.theta**2 * stats.penalty).sum()
+        fraction = xp.clip((residuals + 1) / (stats.freedom.sum() + 1), LEAST_NOISE, 1)
         if groups is not None:
-            weights = effects.weights(fit.ridge, fit.penalty, groups, fraction)
+            weights = effects.weights(stats.ridge, stats.penalty, groups, fraction)
         elif options.selects:
             weights = effects.relevant_weights(
-                fit.ridge, fit.penalty, first, xp.append(False, varies)
+                stats.ridge, stats.penalty, first, xp.append(False, varies)
             )
-        return fit, fraction, weights
+        return stats, fraction, weights
 
     # A score of √n would double its column's variance.
-    usual = xp.minimum(fit.standardiser.tolerance, fit.rows**0.5 * fit.standardiser.unit)
-    start = fit._replace(usual=usual, solved_rows=fit.rows), xp.ones(()), first
+    usual = xp.minimum(stats.standardiser.tolerance, stats.rows**0.5 * stats.standardiser.unit)
+    start = stats._replace(usual=usual, solved_rows=stats.rows), xp.ones(()), first
     solves = effects.SOLVES if options.selects or groups is not None else 2
     return repeat(xp, solves, solve, start)[0]
 
@@ -216,63 +216,65 @@ def restandardised(
     )
 
 
-def _standardised(fit: Standard, forgets: bool) -> Standard:
+def _standardised(stats: Standard, forgets: bool) -> Standard:
     """Under forgetting no unit shrinks, or that of a level which has stopped would fall to 0."""
-    xp, is_effect = namespace(fit.penalty), False if fit.is_effect is None else fit.is_effect
-    least = xp.where(is_effect | (forgets and fit.solved_rows >= SETTLED_ROWS), 1.0, 0.0)
+    xp, is_effect = namespace(stats.penalty), False if stats.is_effect is None else stats.is_effect
+    least = xp.where(is_effect | (forgets and stats.solved_rows >= SETTLED_ROWS), 1.0, 0.0)
     limits = least, xp.where(is_effect, 1.0, xp.inf)
-    own, *change = restandardised(fit.standardiser, fit.ridge.moments.value, *limits, forgets)
-    sums = Sum(*moments.moved(fit.ridge.moments, *change))
-    return fit._replace(standardiser=own, ridge=fit.ridge._replace(moments=sums))
+    own, *change = restandardised(stats.standardiser, stats.ridge.moments.value, *limits, forgets)
+    sums = Sum(*moments.moved(stats.ridge.moments, *change))
+    return stats._replace(standardiser=own, ridge=stats.ridge._replace(moments=sums))
 
 
-def _solved(fit: Standard, penalty: Float[Array, "d+1"]) -> Standard:
-    xp, own = namespace(penalty), solved(fit.ridge, penalty)
+def _solved(stats: Standard, penalty: Float[Array, "d+1"]) -> Standard:
+    xp, own = namespace(penalty), solved(stats.ridge, penalty)
     sums = own.moments.value
     squares = sums[:, -1, -1] - (own.theta * sums[:, :-1, -1]).sum(axis=1)
     freedom = sums[:, 0, 0] - (1 - penalty * diagonal(own.inverse)).sum(axis=1)
     squares, freedom = xp.maximum(squares, 0), xp.maximum(freedom, 0)
-    return fit._replace(ridge=own, penalty=penalty, squares=squares, freedom=freedom)
+    return stats._replace(ridge=own, penalty=penalty, squares=squares, freedom=freedom)
 
 
-def update(fit: Standard, pull: Trajectory, options: FitOptions) -> Standard:
+def update(stats: Standard, pull: Trajectory, options: FitOptions) -> Standard:
     """Add a bandit's one step, if it is valid. One that is due or unusual brings a refit."""
-    xp = namespace(fit.penalty, pull.reward)
-    moved = moments.as_rows(pull)[0] - fit.standardiser.origin
-    is_new = fit.rows - fit.solved_rows >= fit.solved_rows // GROWTH
-    is_new |= xp.count_nonzero(abs(moved) > fit.usual) > 0
-    row, valid = with_ones(moved * fit.standardiser.inverse_std), pull.valid[0]
+    xp = namespace(stats.penalty, pull.reward)
+    moved = moments.as_rows(pull)[0] - stats.standardiser.origin
+    is_new = stats.rows - stats.solved_rows >= stats.solved_rows // GROWTH
+    is_new |= xp.count_nonzero(abs(moved) > stats.usual) > 0
+    row, valid = with_ones(moved * stats.standardiser.inverse_std), pull.valid[0]
 
-    def refitted(fit: Standard, pull: Trajectory) -> Standard:
-        return refit(absorb(fit, pull), options)
+    def refitted(stats: Standard, pull: Trajectory) -> Standard:
+        return refit(absorb(stats, pull), options)
 
     if xp is np:
-        return refitted(fit, pull) if is_new else _add_row(fit, pull, row, valid)
+        return refitted(stats, pull) if is_new else _add_row(stats, pull, row, valid)
     is_usual, is_due = materialise((valid & ~is_new, valid & is_new))
-    fit = _add_row(fit, pull, materialise(jnp.where(is_usual, row, 0)), is_usual)
-    return when(is_due, refitted, fit, pull)
+    stats = _add_row(stats, pull, materialise(jnp.where(is_usual, row, 0)), is_usual)
+    return when(is_due, refitted, stats, pull)
 
 
-def _add_row(fit: Standard, pull: Trajectory, row: Float[Array, "d+2"], counts: Array) -> Standard:
-    xp, model = namespace(row), moments.model_of(pull, len(fit.squares))
-    own, (gain, error) = ridge.add_row(fit.ridge, model, row, counts)
-    squares = moments.add_to(fit.squares, model, gain * error**2)
-    freedom = moments.add_to(fit.freedom, model, gain * counts)
+def _add_row(
+    stats: Standard, pull: Trajectory, row: Float[Array, "d+2"], counts: Array
+) -> Standard:
+    xp, model = namespace(row), moments.model_of(pull, len(stats.squares))
+    own, (gain, error) = ridge.add_row(stats.ridge, model, row, counts)
+    squares = moments.add_to(stats.squares, model, gain * error**2)
+    freedom = moments.add_to(stats.freedom, model, gain * counts)
     signed = (
         pull.reward * SIGNS if xp is np else jnp.where(pull.valid, pull.reward * SIGNS, jnp.inf)
     )
-    extremes = xp.minimum(fit.extremes, signed)
-    return Standard(fit.standardiser, own, fit.penalty, squares, freedom, extremes, *fit[-3:])
+    extremes = xp.minimum(stats.extremes, signed)
+    return Standard(stats.standardiser, own, stats.penalty, squares, freedom, extremes, *stats[-3:])
 
 
-def enlarged(fit: Standard, spec: BanditSizes) -> Standard:
+def enlarged(stats: Standard, spec: BanditSizes) -> Standard:
     """With more arms or features, ready for `refit`. A new feature has been 0 so far."""
-    larger = empty(spec, namespace(fit.penalty))
-    sums = (moments.enlarged(x, spec.n_models, spec.n_features + 1) for x in fit.ridge.moments)
+    larger = empty(spec, namespace(stats.penalty))
+    sums = (moments.enlarged(x, spec.n_models, spec.n_features + 1) for x in stats.ridge.moments)
     return larger._replace(
-        standardiser=enlarged_standardiser(fit.standardiser, spec),
-        ridge=larger.ridge._replace(moments=Sum(*sums), rows=fit.rows),
-        extremes=fit.extremes,
+        standardiser=enlarged_standardiser(stats.standardiser, spec),
+        ridge=larger.ridge._replace(moments=Sum(*sums), rows=stats.rows),
+        extremes=stats.extremes,
     )
 
 

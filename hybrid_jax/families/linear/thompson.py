@@ -9,7 +9,7 @@ from jaxtyping import Float, Int
 from scipy.special import ndtr
 
 from hybrid_jax.core.agent import DRAWS, Propensity, sampled_propensity
-from hybrid_jax.families.linear.parts import Design, Fit
+from hybrid_jax.families.linear.parts import DesignMatrix, Fit
 from hybrid_jax.families.linear.sizes import BanditSizes, Contexts, as_columns, by_arm
 from hybrid_jax.maths.arrays import Array, Scalar, chunks, materialise, namespace
 from hybrid_jax.maths.choice import Mask, Preference, among, aside, at
@@ -31,8 +31,8 @@ Means = Float[Array, "*rows arms"]
 class Thompson(NamedTuple):
     """A fit's posterior over the mean rewards, in the fit's units, and scaled by `spread`."""
 
-    model: Fit
-    fit: Any
+    fit: Fit
+    stats: Any
     spec: BanditSizes
     spread: Scalar
 
@@ -42,10 +42,10 @@ class Thompson(NamedTuple):
             # Arms are independent, so drawing φᵀθ directly saves a factorisation for each.
             mean, error = self.marginals(contexts)
             return mean + error * normal(random, mean.shape)
-        theta = self.model.regression(self.fit)[0].theta
-        design = self.model.design(self.fit, contexts)
+        theta = self.fit.regression(self.stats)[0].theta
+        design = self.fit.design(self.stats, contexts)
         noise = self.spread * normal(random, (*theta.shape, 1))
-        drawn = materialise(drawn_theta(theta, self.model.covariance(self.fit), noise))
+        drawn = materialise(drawn_theta(theta, self.fit.covariance(self.stats), noise))
         return times(drawn[..., 0], design)[0]
 
     def sampler(self, contexts: Contexts) -> Callable[[np.random.Generator, int, slice], Array]:
@@ -54,11 +54,11 @@ class Thompson(NamedTuple):
         Only differences between arms decide. Those need just the features that differ, which are
         few where contexts are categories, and a factor no larger than the arms' own covariance.
         """
-        (n_rows, _, n_arms), theta = contexts.shape, self.model.regression(self.fit)[0].theta[0]
-        design = self.model.design(self.fit, as_columns(contexts)).reshape(-1, n_rows, n_arms)
+        (n_rows, _, n_arms), theta = contexts.shape, self.fit.regression(self.stats)[0].theta[0]
+        design = self.fit.design(self.stats, as_columns(contexts)).reshape(-1, n_rows, n_arms)
         differs = np.flatnonzero((design != design[..., :1]).any(axis=(1, 2)))
         apart = (design[differs] - design[differs, :, :1]).transpose(1, 0, 2)
-        mean, covariance = theta[differs] @ apart, self.model.covariance(self.fit, differs)
+        mean, covariance = theta[differs] @ apart, self.fit.covariance(self.stats, differs)
         if by_arms := n_arms <= len(differs):
             covariance = apart.mT @ covariance @ apart
         root = self.spread * root_of(covariance).mT
@@ -72,8 +72,8 @@ class Thompson(NamedTuple):
 
     def marginals(self, contexts: Contexts) -> tuple[Means, Means]:
         """The mean and the standard deviation of each arm's."""
-        design = Design(self.model.design(self.fit, as_columns(contexts)))
-        found = self.model.predict(self.fit, design)
+        design = DesignMatrix(self.fit.design(self.stats, as_columns(contexts)))
+        found = self.fit.predict(self.stats, design)
         return by_arm(found.mean, contexts), by_arm(self.spread * found.variance**0.5, contexts)
 
     def live_draw(

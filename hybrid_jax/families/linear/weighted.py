@@ -73,25 +73,27 @@ class Weighted(Memory):
         return self.half_life is not None
 
     def init(self, spec: BanditSizes, xp: ModuleType) -> State:
-        fit, zero = self.fit.init(spec, xp), xp.zeros((), int)
-        log = LogSums(self.fit.sums(fit), self.fit.coordinates(fit), xp.ones(spec.n_models))
+        stats, zero = self.fit.init(spec, xp), xp.zeros((), int)
+        log = LogSums(self.fit.sums(stats), self.fit.coordinates(stats), xp.ones(spec.n_models))
         log_sums = log if self.learns_trust else None
-        return State(fit, None, Weights(log_sums, xp.zeros(()), xp.zeros(()), zero, zero, zero))
+        return State(stats, None, Weights(log_sums, xp.zeros(()), xp.zeros(()), zero, zero, zero))
 
     def absorb(self, state: State, steps: Trajectory) -> State:
-        before, (fit, _, weights), added = self._add(state, steps)
+        before, (stats, _, weights), added = self._add(state, steps)
         if log := weights.log:
             # Only sums can be discounted, so the fit may keep none of the log's rows.
-            fit = self.fit.without_rows(fit)
-            log, sums = self._carried(log, fit), self.fit.sums(fit)
-            more = sums - self.fit.carried(self.fit.sums(before), self.fit.coordinates(before), fit)
-            fit = self.fit.with_sums(fit, sums - (1 - log.trust[:, None, None]) * more)
+            stats = self.fit.without_rows(stats)
+            log, sums = self._rebased(log, stats), self.fit.sums(stats)
+            more = sums - self.fit.rebased(
+                self.fit.sums(before), self.fit.coordinates(before), stats
+            )
+            stats = self.fit.with_sums(stats, sums - (1 - log.trust[:, None, None]) * more)
             log = log._replace(sums=log.sums + more)
-        return State(fit, None, weights._replace(log=log, log_rows=weights.log_rows + added))
+        return State(stats, None, weights._replace(log=log, log_rows=weights.log_rows + added))
 
-    def extend(self, state: State, steps: Trajectory) -> State:
-        _, (fit, _, weights), added = self._add(state, steps)
-        return State(fit, None, weights._replace(online_rows=weights.online_rows + added))
+    def absorb_online(self, state: State, steps: Trajectory) -> State:
+        _, (stats, _, weights), added = self._add(state, steps)
+        return State(stats, None, weights._replace(online_rows=weights.online_rows + added))
 
     def update(self, state: State, pull: Trajectory) -> State:
         state = super().update(state, pull)
@@ -118,7 +120,7 @@ class Weighted(Memory):
         grown = super().enlarged(state, larger)
         if (log := state.weights.log) is None:
             return grown
-        holding = self.fit.with_sums(state.pooled, self._carried(log, state.pooled).sums)
+        holding = self.fit.with_sums(state.pooled, self._rebased(log, state.pooled).sums)
         sums, xp = self.fit.sums(self.fit.enlarged(holding, larger)), namespace(log.trust)
         trusted = xp.concatenate([log.trust, xp.ones(len(sums) - len(log.trust))])
         log = LogSums(sums, self.fit.coordinates(grown.pooled), trusted)
@@ -126,30 +128,30 @@ class Weighted(Memory):
 
     def totals(self, state: State) -> BanditTotals:
         """Of the online rows, and then of the whole log if that is kept apart."""
-        fit, _, weights = self._aged(state)
-        own, rows = self.fit.totals(fit), np.array([weights.online_rows, weights.log_rows])
+        stats, _, weights = self._aged(state)
+        own, rows = self.fit.totals(stats), np.array([weights.online_rows, weights.log_rows])
         if weights.log is None:
             return own._replace(rows=rows)
-        log = self._carried(weights.log, fit)
+        log = self._rebased(weights.log, stats)
         return own._replace(sums=np.stack([own.sums[0] - log.counted, log.sums]), rows=rows)
 
     def with_totals(self, state: State, terms: Sequence[Term], n_rows: int) -> State:
         """The new rows come after its own."""
-        fit, _, weights = self._aged(state, n_rows)
-        fit = self.fit.meeting(fit, terms[0].totals)
+        stats, _, weights = self._aged(state, n_rows)
+        stats = self.fit.aligned_with(stats, terms[0].totals)
         aged = [x._replace(weight=x.weight * 0.5 ** (x.age / self._half_life)) for x in terms]
-        sums, rows = self._sum(fit, aged)
+        sums, rows = self._sum(stats, aged)
         if self.half_life is not None:  # copies that met rows in other orders weigh them unalike
             sums, rows = without_negative(sums), rows.clip(0)
-        whole, log = self.fit.sums(fit) + sums[0], weights.log
+        whole, log = self.fit.sums(stats) + sums[0], weights.log
         if log is not None and rows[1] > 1e-6 * weights.log_rows:
-            log = self._carried(log, fit)
+            log = self._rebased(log, stats)
             whole = whole + log.trust[:, None, None] * sums[1]
             log = log._replace(sums=log.sums + sums[1])
         weights = weights._replace(
             log=log, online_rows=weights.online_rows + rows[0], log_rows=weights.log_rows + rows[1]
         )
-        return self._counted(State(self.fit.with_sums(fit, whole), None, weights))
+        return self._counted(State(self.fit.with_sums(stats, whole), None, weights))
 
     def probes(self, state: State, decisions: int) -> tuple[Bool[Array, "decisions"] | None, State]:
         weights, xp = state.weights, namespace(state.weights.due)
@@ -176,10 +178,10 @@ class Weighted(Memory):
         count = steps.valid.sum()
         before, _, weights = self._aged(state, count)
         own = steps.valid * 0.5 ** ((count - steps.valid.cumsum()) / self._half_life)
-        fit = self.fit.absorb(before, steps, own)
+        stats = self.fit.absorb(before, steps, own)
         rows = (weights.reviewed + own.sum().round()).astype(weights.due.dtype)
-        fit = self.fit.with_regression(fit, self.fit.regression(fit)[0]._replace(rows=rows))
-        return before, State(fit, None, weights._replace(reviewed=rows)), own.sum()
+        stats = self.fit.with_regression(stats, self.fit.regression(stats)[0]._replace(rows=rows))
+        return before, State(stats, None, weights._replace(reviewed=rows)), own.sum()
 
     def _aged(self, state: State, coming: Scalar = 0) -> State:
         """Count the rows since the last review, and let all grow older."""
@@ -190,7 +192,7 @@ class Weighted(Memory):
             log_rows=kept * weights.log_rows,
             online_rows=kept * (weights.online_rows + fresh),
         )
-        return self._counted(State(self.fit.faded(state.pooled, kept), None, weights))
+        return self._counted(State(self.fit.decayed(state.pooled, kept), None, weights))
 
     def _counted(self, state: State) -> State:
         """With the fit's count of rows set to their weight."""
@@ -202,16 +204,16 @@ class Weighted(Memory):
             self.fit.with_regression(state.pooled, own), None, weights._replace(reviewed=rows)
         )
 
-    def _carried(self, log: LogSums, fit: Any) -> LogSums:
-        sums = self.fit.carried(log.sums, log.coordinates, fit)
-        return LogSums(sums, self.fit.coordinates(fit), log.trust)
+    def _rebased(self, log: LogSums, stats: Any) -> LogSums:
+        sums = self.fit.rebased(log.sums, log.coordinates, stats)
+        return LogSums(sums, self.fit.coordinates(stats), log.trust)
 
     @property
     def _half_life(self) -> Scalar:
         return np.inf if self.half_life is None else self.half_life
 
-    def _rows(self, fit: Any) -> Int[Array, ""]:
-        return self.fit.regression(fit)[0].rows
+    def _rows(self, stats: Any) -> Int[Array, ""]:
+        return self.fit.regression(stats)[0].rows
 
 
 def memory_of(fit: Fit, max_bias: object, half_life: Scalar | None) -> Memory:
@@ -232,24 +234,24 @@ def _kept_up(state: State, memory: Weighted) -> State:
 
 def _reviewed(state: State, memory: Weighted) -> State:
     """With the log counted as far as the online rows bear it out."""
-    model, fit = memory.fit, state.pooled
-    log = memory._carried(state.weights.log, fit)
-    online, penalty = model.sums(fit) - log.counted, model.regression(fit)[1]
+    fit, stats = memory.fit, state.pooled
+    log = memory._rebased(state.weights.log, stats)
+    online, penalty = fit.sums(stats) - log.counted, fit.regression(stats)[1]
     log = log._replace(
-        trust=trust.likely(log.sums, online, penalty, model.noise(fit), model.roughness)
+        trust=trust.likely(log.sums, online, penalty, fit.noise(stats), fit.roughness)
     )
     is_new = (log.trust != state.weights.log.trust).any()
-    fit = model.with_sums(fit, online + log.counted)
-    state = memory._counted(State(fit, None, state.weights._replace(log=log)))
-    return state._replace(pooled=when(is_new, _refitted, state.pooled, model))
+    stats = fit.with_sums(stats, online + log.counted)
+    state = memory._counted(State(stats, None, state.weights._replace(log=log)))
+    return state._replace(pooled=when(is_new, _refitted, state.pooled, fit))
 
 
-def _refitted(fit: Any, model: Fit) -> Any:
-    return model.refit(fit)
+def _refitted(stats: Any, fit: Fit) -> Any:
+    return fit.refit(stats)
 
 
 def _online_solution(_: object, state: State, memory: Weighted) -> tuple[Array, Array]:
-    model, fit = memory.fit, state.pooled
-    online = model.sums(fit) - memory._carried(state.weights.log, fit).counted
-    solved = ridge.refit(*model.regression(model.with_sums(fit, online)))
+    fit, stats = memory.fit, state.pooled
+    online = fit.sums(stats) - memory._rebased(state.weights.log, stats).counted
+    solved = ridge.refit(*fit.regression(fit.with_sums(stats, online)))
     return solved.inverse, solved.theta

@@ -7,7 +7,7 @@ from jaxtyping import Float
 
 from hybrid_jax.core.components import static
 from hybrid_jax.families.linear import ridge
-from hybrid_jax.families.linear.parts import Design, Fit, Prediction, Width
+from hybrid_jax.families.linear.parts import DesignMatrix, Fit, Prediction, Width
 from hybrid_jax.families.linear.ridge import Ridge
 from hybrid_jax.families.linear.sizes import Values
 from hybrid_jax.maths.arrays import Array, Scalar, materialise, namespace, scalar_namespace
@@ -26,9 +26,9 @@ class Fixed(Width):
 
     beta: Scalar
 
-    def around(self, model: Fit, fit: Ridge, design: Design) -> Around:
-        bonus = ridge.bonus(design.leverage(fit), self.beta)
-        return ridge.estimate(fit, design.columns), bonus, bonus
+    def around(self, fit: Fit, stats: Ridge, design: DesignMatrix) -> Around:
+        bonus = ridge.bonus(design.leverage(stats), self.beta)
+        return ridge.estimate(stats, design.columns), bonus, bonus
 
 
 class Calibrated(Width):
@@ -39,46 +39,47 @@ class Calibrated(Width):
 
     Attributes:
         anytime: L grows with the data instead, as in the self-normalised bound.
-        rivals: The recommended arm is chosen for its lower bound, so so many must hold at once.
+        rivals: How many lower bounds must hold at once, since an arm is recommended for its own.
     """
 
     confidence: Scalar
     anytime: bool = static(default=False)
     rivals: int = static(default=1)
 
-    def around(self, model: Fit, fit: Any, design: Design) -> Around:
-        found, odds = model.predict(fit, design), odds_of(self.confidence)
-        grown = information(*model.regression(fit)) / 2 if self.anytime else None
+    def around(self, fit: Fit, stats: Any, design: DesignMatrix) -> Around:
+        found, odds = fit.predict(stats, design), odds_of(self.confidence)
+        grown = information(*fit.regression(stats)) / 2 if self.anytime else None
         below = _width(found, odds * max(self.rivals / FREE_ARMS, 1), 0, grown)
         return found.mean, below, _width(found, odds, 1, grown)
 
-    def upper(self, model: Fit, fit: Any, design: Design) -> Values:
-        found = model.predict(fit, design)
-        grown = information(*model.regression(fit)) / 2 if self.anytime else None
+    def upper(self, fit: Fit, stats: Any, design: DesignMatrix) -> Values:
+        found = fit.predict(stats, design)
+        grown = information(*fit.regression(stats)) / 2 if self.anytime else None
         return found.mean + _width(found, odds_of(self.confidence), 1, grown)
 
 
 class Guaranteed(Width):
-    """The self-normalised bound (Abbasi-Yadkori et al., 2011), plus the ridge's pull.
+    """The self-normalised bound (Abbasi-Yadkori et al., 2011), plus the ridge's bias.
 
-    Rewards within `limits` are sub-Gaussian with R = (high − low)/2, by Hoeffding's lemma. The pull
+    Rewards within `limits` are sub-Gaussian with R = (high − low)/2, by Hoeffding's lemma. The bias
     is λθᵀΛ⁻¹φ, and no term θⱼφⱼ is taken to be larger than the largest reward.
     """
 
     confidence: Scalar
     limits: tuple[Scalar, Scalar]
 
-    def around(self, model: Fit, fit: Ridge, design: Design) -> Around:
-        xp, (low, high), penalty = namespace(fit.theta), self.limits, model.regression(fit)[1]
+    def around(self, fit: Fit, stats: Ridge, design: DesignMatrix) -> Around:
+        xp, (low, high), penalty = namespace(stats.theta), self.limits, fit.regression(stats)[1]
         features = design.columns
-        moved = materialise(times(fit.inverse, features))
-        evidence = 2 * xp.log(len(fit.theta) * odds_of(self.confidence)) + information(fit, penalty)
-        typical = xp.sqrt(diagonal(fit.gram).sum(axis=0) / xp.maximum(fit.rows, 1))
+        moved = materialise(times(stats.inverse, features))
+        odds = len(stats.theta) * odds_of(self.confidence)
+        evidence = 2 * xp.log(odds) + information(stats, penalty)
+        typical = xp.sqrt(diagonal(stats.gram).sum(axis=0) / xp.maximum(stats.rows, 1))
         reach = xp.maximum(typical[:, None], abs(features))
         most = xp.maximum(abs(low), abs(high)) / xp.where(reach > 0, reach, xp.inf)
         noise = (high - low) / 2 * xp.sqrt(evidence * abs(column_dots(moved, features)))
         bonus = noise + column_dots(abs(moved), penalty[:, None] * most)
-        return ridge.estimate(fit, features), bonus, bonus
+        return ridge.estimate(stats, features), bonus, bonus
 
 
 def exploring_bonus(found: Prediction) -> Values:
@@ -95,11 +96,11 @@ def odds_of(confidence: Scalar) -> Scalar:
     return 1 / (1 - confidence)
 
 
-def information(fit: Ridge, penalty: Float[Array, "p"]) -> Float[Array, "models 1"]:
+def information(stats: Ridge, penalty: Float[Array, "p"]) -> Float[Array, "models 1"]:
     """log det(Λ/λ)."""
-    xp = namespace(fit.theta)
+    xp = namespace(stats.theta)
     root = xp.sqrt(penalty)
-    return xp.maximum(-log_determinant(root[:, None] * root * fit.inverse), 0)[:, None]
+    return xp.maximum(-log_determinant(root[:, None] * root * stats.inverse), 0)[:, None]
 
 
 def student(odds: Scalar, freedom: Scalar) -> Scalar:

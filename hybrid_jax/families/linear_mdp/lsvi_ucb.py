@@ -6,7 +6,7 @@ from typing import Any
 
 from jaxtyping import Float, PRNGKeyArray
 
-from hybrid_jax.core.components import as_function, static
+from hybrid_jax.core.components import as_function, overrides, static
 from hybrid_jax.core.oracle import Oracle
 from hybrid_jax.core.policies import Policy, Rule
 from hybrid_jax.core.spec import Spec
@@ -14,6 +14,8 @@ from hybrid_jax.core.wrappers import Forwarding
 from hybrid_jax.families.linear_mdp.discounted import DiscountedLSVI
 from hybrid_jax.families.linear_mdp.staged import StagedLSVI
 from hybrid_jax.families.neural.buffer import BUFFER_SIZE, MAX_BUFFER_SIZE
+from hybrid_jax.families.neural.sizes import VectorSizes
+from hybrid_jax.families.tabular.sizes import MDPSizes
 from hybrid_jax.maths.arrays import Array
 from hybrid_jax.oracles import usual_settings
 from hybrid_jax.support import checks
@@ -84,7 +86,16 @@ class LSVIUCB(Forwarding[Spec]):
         return StagedLSVI(*usual, self.confidence, self.features)
 
     def check_spec(self, spec: Spec) -> bool:
+        if isinstance(spec, MDPSizes) and callable(self.features):
+            raise TypeError("LSVIUCB needs features as an array [S, A, d] for numbered states")
+        if isinstance(spec, VectorSizes) and not callable(self.features):
+            raise TypeError("LSVIUCB needs features=function for vector observations")
         return self.target(spec).check_spec(spec)
+
+    def policy(self, spec: Spec, state: Any, rule: Rule) -> Policy:
+        if overrides(self, LSVIUCB, "bounds"):
+            return Oracle.policy(self, spec, state, rule)
+        return super().policy(spec, state, rule)
 
     def explore(self, spec: Spec, state: Any, rule: Rule, key: PRNGKeyArray) -> tuple[Policy, Any]:
         return self.policy(spec, state, rule), state  # its own, which a subclass may override

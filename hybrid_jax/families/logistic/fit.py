@@ -13,7 +13,7 @@ from hybrid_jax.core.trajectory import Trajectory
 from hybrid_jax.families.linear import effects, moments, ridge, standard_ridge
 from hybrid_jax.families.linear.bandit_totals import BanditTotals
 from hybrid_jax.families.linear.moments import Moments
-from hybrid_jax.families.linear.parts import Design, Fit, Prediction, own_predictions
+from hybrid_jax.families.linear.parts import DesignMatrix, Fit, Prediction, own_predictions
 from hybrid_jax.families.linear.ridge import Ridge
 from hybrid_jax.families.linear.sample import Sample
 from hybrid_jax.families.linear.sizes import BanditSizes, Values
@@ -71,134 +71,142 @@ class LogisticFit(Fit[Logistic]):
         anchor = Anchor(standardiser, xp.zeros_like(own.theta), xp.zeros(spec.n_models))
         return Logistic(own, xp.ones(d + 1), anchor, sample, own.rows, xp.zeros((), bool))
 
-    def absorb(self, fit: Logistic, steps: Trajectory, weights: Array = None) -> Logistic:
+    def absorb(self, stats: Logistic, steps: Trajectory, weights: Array = None) -> Logistic:
         """Keep the rows if there is room. If not, solve for them and those kept, and keep none."""
-        xp, count = namespace(fit.penalty, steps.reward), steps.valid.sum()
+        xp, count = namespace(stats.penalty, steps.reward), steps.valid.sum()
         weights = xp.ones(len(steps.valid)) if weights is None else weights
         is_stray = (steps.valid & ((steps.reward < 0) | (steps.reward > 1))).any()
-        is_full = fit.sample.filled + count > fit.sample.size
-        own = fit.ridge._replace(rows=fit.ridge.rows + count)
-        fit = fit._replace(ridge=own, has_stray_reward=fit.has_stray_reward | is_stray)
-        fit = when(is_full, _overflowed, fit, steps, weights, self)
+        is_full = stats.sample.filled + count > stats.sample.size
+        own = stats.ridge._replace(rows=stats.ridge.rows + count)
+        stats = stats._replace(ridge=own, has_stray_reward=stats.has_stray_reward | is_stray)
+        stats = when(is_full, _overflowed, stats, steps, weights, self)
         kept = steps._replace(valid=steps.valid & ~is_full)
-        return fit._replace(sample=fit.sample.including(kept, weights))
+        return stats._replace(sample=stats.sample.including(kept, weights))
 
-    def refit(self, fit: Logistic) -> Logistic:
-        return self.solved(fit, *fit.sample.rows)
+    def refit(self, stats: Logistic) -> Logistic:
+        return self.solved(stats, *stats.sample.rows)
 
-    def update(self, fit: Logistic, pull: Trajectory) -> Logistic:
+    def update(self, stats: Logistic, pull: Trajectory) -> Logistic:
         """One rank-one step of Newton's method, and a refit if the row is due or unusual."""
-        fit, at = self.absorb(fit, pull), fit.anchor.standardiser.take(np.s_[:-1])
-        row = laplace.working_rows(fit.current, pull, fit.sample.filled > 0)[0]
-        own = ridge.add_row(fit.ridge, moments.model_of(pull, len(fit.ridge.theta)), row, 0)[0]
+        stats, at = self.absorb(stats, pull), stats.anchor.standardiser.take(np.s_[:-1])
+        row = laplace.working_rows(stats.current, pull, stats.sample.filled > 0)[0]
+        own = ridge.add_row(stats.ridge, moments.model_of(pull, len(stats.ridge.theta)), row, 0)[0]
         is_new = (abs(pull.observation[0] - at.origin) > at.tolerance).any()
-        is_due = own.rows - fit.solved_rows > fit.solved_rows // GROWTH
-        return when(pull.valid[0] & (is_new | is_due), _refitted, fit._replace(ridge=own), self)
+        is_due = own.rows - stats.solved_rows > stats.solved_rows // GROWTH
+        return when(pull.valid[0] & (is_new | is_due), _refitted, stats._replace(ridge=own), self)
 
-    def enlarged(self, fit: Logistic, larger: BanditSizes) -> Logistic:
-        blank, d = self.init(larger, namespace(fit.penalty)), larger.n_features
-        sums = Sum(*(moments.enlarged(x, larger.n_models, d + 1) for x in fit.ridge.moments))
-        theta, anchored = (overlay(blank.ridge.theta, x.theta) for x in (fit.ridge, fit.anchor))
+    def enlarged(self, stats: Logistic, larger: BanditSizes) -> Logistic:
+        blank, d = self.init(larger, namespace(stats.penalty)), larger.n_features
+        sums = Sum(*(moments.enlarged(x, larger.n_models, d + 1) for x in stats.ridge.moments))
+        theta, anchored = (overlay(blank.ridge.theta, x.theta) for x in (stats.ridge, stats.anchor))
         standardiser = standard_ridge.enlarged_standardiser(
-            fit.anchor.standardiser, larger.replace(effects=())
+            stats.anchor.standardiser, larger.replace(effects=())
         )
-        return fit._replace(
-            ridge=Ridge(sums, fit.ridge.rows, blank.ridge.inverse, theta),
-            penalty=overlay(blank.penalty, fit.penalty),
-            anchor=Anchor(standardiser, anchored, overlay(blank.anchor.growth, fit.anchor.growth)),
-            sample=fit.sample.enlarged(d),
+        return stats._replace(
+            ridge=Ridge(sums, stats.ridge.rows, blank.ridge.inverse, theta),
+            penalty=overlay(blank.penalty, stats.penalty),
+            anchor=Anchor(
+                standardiser, anchored, overlay(blank.anchor.growth, stats.anchor.growth)
+            ),
+            sample=stats.sample.enlarged(d),
         )
 
-    def predict(self, fit: Logistic, design: Design) -> Prediction:
-        own, variance = fit.ridge, design.leverage(fit.ridge)
+    def predict(self, stats: Logistic, design: DesignMatrix) -> Prediction:
+        own, variance = stats.ridge, design.leverage(stats.ridge)
         information = (own.moments.settled[:, 0, 0] + own.moments.recent[:, 0, 0]).sum()
         neglect = variance * information / own.theta.size
         return Prediction(ridge.estimate(own, design.columns), variance, neglect)
 
-    def regression(self, fit: Logistic) -> tuple[Ridge, Float[Array, "d+1"]]:
-        return fit.ridge, fit.penalty
+    def regression(self, stats: Logistic) -> tuple[Ridge, Float[Array, "d+1"]]:
+        return stats.ridge, stats.penalty
 
-    def with_regression(self, fit: Logistic, regression: Ridge) -> Logistic:
-        return fit._replace(ridge=regression)
+    def with_regression(self, stats: Logistic, regression: Ridge) -> Logistic:
+        return stats._replace(ridge=regression)
 
-    def with_sums(self, fit: Logistic, sums: Moments, rows: Array = None) -> Logistic:
-        recent = fit.ridge.moments.recent
-        own = super().with_sums(fit, sums, rows).ridge._replace(moments=Sum(sums - recent, recent))
-        return fit._replace(ridge=own)
+    def with_sums(self, stats: Logistic, sums: Moments, rows: Array = None) -> Logistic:
+        recent = stats.ridge.moments.recent
+        own = (
+            super().with_sums(stats, sums, rows).ridge._replace(moments=Sum(sums - recent, recent))
+        )
+        return stats._replace(ridge=own)
 
-    def noise(self, fit: Logistic) -> Array:
-        return namespace(fit.penalty).ones(())
+    def noise(self, stats: Logistic) -> Array:
+        return namespace(stats.penalty).ones(())
 
-    def design(self, fit: Logistic, features: Columns) -> Float[Array, "d+1 n"]:
-        return fit.anchor.scores(features)
+    def design(self, stats: Logistic, features: Columns) -> Float[Array, "d+1 n"]:
+        return stats.anchor.scores(features)
 
     def bounds(
-        self, fit: Logistic, mean: Values, below: Values, above: Values, cap: Scalar
+        self, stats: Logistic, mean: Values, below: Values, above: Values, cap: Scalar
     ) -> Bounds:
-        estimate, lower, upper = (sigmoid(fit.anchor.base + mean + x) for x in (0, -below, above))
+        estimate, lower, upper = (sigmoid(stats.anchor.base + mean + x) for x in (0, -below, above))
         return Bounds(estimate, lower, upper, (upper - lower) / 2)
 
-    def ranking(self, fit: Logistic, found: Bounds, rule: Rule) -> Array:
+    def ranking(self, stats: Logistic, found: Bounds, rule: Rule) -> Array:
         return tied(namespace(found.upper).log(found.score(rule) + 1e-30))
 
-    def left_out_errors(self, fit: Logistic, steps: Trajectory) -> Float[Array, "rows"]:
+    def left_out_errors(self, stats: Logistic, steps: Trajectory) -> Float[Array, "rows"]:
         """By one step of Newton's method away from each row."""
         mean, variance = own_predictions(
-            fit.ridge, fit.anchor.scores(steps.observation.T), steps.action
+            stats.ridge, stats.anchor.scores(steps.observation.T), steps.action
         )
-        p = sigmoid(odds := fit.anchor.base + mean)
+        p = sigmoid(odds := stats.anchor.base + mean)
         kept = namespace(p).maximum(1 - p * (1 - p) * variance, 1e-3)
         return steps.reward - sigmoid(odds - variance * (steps.reward - p) / kept)
 
-    def known_range(self, fit: Logistic) -> tuple[Scalar, Scalar]:
+    def known_range(self, stats: Logistic) -> tuple[Scalar, Scalar]:
         return 0.0, 1.0
 
-    def coordinates(self, fit: Logistic) -> Anchor:
-        return fit.anchor
+    def coordinates(self, stats: Logistic) -> Anchor:
+        return stats.anchor
 
-    def carried(self, sums: Moments, coordinates: Anchor, fit: Logistic) -> Moments:
-        return laplace.carried(sums, coordinates, fit.anchor)
+    def rebased(self, sums: Moments, coordinates: Anchor, stats: Logistic) -> Moments:
+        return laplace.rebased(sums, coordinates, stats.anchor)
 
-    def faded(self, fit: Logistic, kept: Scalar) -> Logistic:
-        own = fit.ridge._replace(moments=Sum(*(kept * part for part in fit.ridge.moments)))
-        return fit._replace(
-            ridge=own, sample=fit.sample._replace(weights=kept * fit.sample.weights)
+    def decayed(self, stats: Logistic, kept: Scalar) -> Logistic:
+        own = stats.ridge._replace(moments=Sum(*(kept * part for part in stats.ridge.moments)))
+        return stats._replace(
+            ridge=own, sample=stats.sample._replace(weights=kept * stats.sample.weights)
         )
 
-    def without_rows(self, fit: Logistic) -> Logistic:
-        return _folded(when(fit.sample.filled > 0, _refitted, fit, self))
+    def without_rows(self, stats: Logistic) -> Logistic:
+        return _folded(when(stats.sample.filled > 0, _refitted, stats, self))
 
-    def totals(self, fit: Logistic) -> BanditTotals:
-        at = fit.anchor
-        return super().totals(fit)._replace(standardiser=at.standardiser, theta=at.theta)
+    def totals(self, stats: Logistic) -> BanditTotals:
+        at = stats.anchor
+        return super().totals(stats)._replace(standardiser=at.standardiser, theta=at.theta)
 
-    def meeting(self, fit: Logistic, totals: Any) -> Logistic:
-        own = fit.anchor.standardiser.meeting(totals.standardiser, fit.ridge.rows == 0)
-        solved_rows = np.maximum(fit.solved_rows, 1)  # or the next rows would set the units again
-        return fit._replace(anchor=fit.anchor._replace(standardiser=own), solved_rows=solved_rows)
+    def aligned_with(self, stats: Logistic, totals: Any) -> Logistic:
+        own = stats.anchor.standardiser.aligned_with(totals.standardiser, stats.ridge.rows == 0)
+        solved_rows = np.maximum(stats.solved_rows, 1)  # or the next rows would set the units again
+        return stats._replace(
+            anchor=stats.anchor._replace(standardiser=own), solved_rows=solved_rows
+        )
 
-    def received(self, fit: Logistic, totals: Any) -> Float[Array, "parts models p p"]:
+    def rebased_totals(self, stats: Logistic, totals: Any) -> Float[Array, "parts models p p"]:
         at = Anchor(totals.standardiser, totals.theta, np.zeros(len(totals.theta)))
-        here = laplace.following(totals.sums.sum(axis=0), at, fit.anchor)
-        return np.stack([laplace.carried(part, at, here) for part in totals.sums])
+        here = laplace.following(totals.sums.sum(axis=0), at, stats.anchor)
+        return np.stack([laplace.rebased(part, at, here) for part in totals.sums])
 
-    def faults(self, fit: Logistic) -> Faults:
-        return {NOT_A_CLICK: fit.has_stray_reward}
+    def faults(self, stats: Logistic) -> Faults:
+        return {NOT_A_CLICK: stats.has_stray_reward}
 
-    def solved(self, fit: Logistic, steps: Trajectory, weights: Array) -> Logistic:
+    def solved(self, stats: Logistic, steps: Trajectory, weights: Array) -> Logistic:
         """The fit to the settled sums and these rows."""
-        xp, settled = namespace(fit.penalty), fit.ridge.moments.settled
+        xp, settled = namespace(stats.penalty), stats.ridge.moments.settled
 
         def sums(at: Anchor) -> Sum:
-            moved = laplace.carried(settled, fit.anchor, laplace.following(settled, fit.anchor, at))
+            moved = laplace.rebased(
+                settled, stats.anchor, laplace.following(settled, stats.anchor, at)
+            )
             gone = Sum(moved, xp.zeros_like(settled))
             rows = laplace.working_rows(at, steps, weights)
             return moments.add_rows(gone, rows, steps.action) if len(rows) else gone
 
-        at = _reaching(fit, steps, weights)
-        is_base = xp.arange(len(fit.penalty)) == len(fit.penalty) - 1
+        at = _reaching(stats, steps, weights)
+        is_base = xp.arange(len(stats.penalty)) == len(stats.penalty) - 1
         # No unit shrinks once it is set, and none is so small that a rare level could run wild.
-        is_set = is_base | (fit.anchor.standardiser.inverse_std > 0)
+        is_set = is_base | (stats.anchor.standardiser.inverse_std > 0)
         limits = xp.where(is_set, 1.0, RAREST), xp.where(is_base, 1.0, xp.inf)
         own = standard_ridge.restandardised(
             at.standardiser, sums(at).value, *limits, self.options.forgets
@@ -210,7 +218,7 @@ class LogisticFit(Fit[Logistic]):
 
         def newton(carry: tuple) -> tuple[tuple, Array]:
             at, _, _, penalty = carry
-            found = ridge.refit(fit.ridge._replace(moments=sums(at)), penalty)
+            found = ridge.refit(stats.ridge._replace(moments=sums(at)), penalty)
             lift = _common_intercept(found, penalty[0], at.base)
             step = found.theta + found.inverse[:, 0] * penalty[0] * lift - at.theta
             length, was, will = (
@@ -231,19 +239,19 @@ class LogisticFit(Fit[Logistic]):
             return (at, found.inverse, penalty, later), is_settled
 
         # The weights of features take many steps to settle, so they start where they were.
-        is_warm = self.options.selects & (fit.solved_rows > 0) & xp.append(False, is_set[:-1])
-        start = at, fit.ridge.inverse, first, xp.where(is_warm, fit.penalty, first)
+        is_warm = self.options.selects & (stats.solved_rows > 0) & xp.append(False, is_set[:-1])
+        start = at, stats.ridge.inverse, first, xp.where(is_warm, stats.penalty, first)
         at, inverse, penalty, _ = until_settled(xp, newton, start, MOST_STEPS)
-        at = laplace.following(settled, fit.anchor, at)
-        found = Ridge(sums(at), fit.ridge.rows, inverse, at.theta.copy())
-        return fit._replace(ridge=found, penalty=penalty, anchor=at, solved_rows=found.rows)
+        at = laplace.following(settled, stats.anchor, at)
+        found = Ridge(sums(at), stats.ridge.rows, inverse, at.theta.copy())
+        return stats._replace(ridge=found, penalty=penalty, anchor=at, solved_rows=found.rows)
 
 
-def _reaching(fit: Logistic, steps: Trajectory, weights: Array) -> Anchor:
+def _reaching(stats: Logistic, steps: Trajectory, weights: Array) -> Anchor:
     """The current fit, with units for these rows. The first rows give the base too."""
-    xp, old, is_first = namespace(fit.penalty), fit.anchor.standardiser, fit.solved_rows == 0
+    xp, old, is_first = namespace(stats.penalty), stats.anchor.standardiser, stats.solved_rows == 0
     if not len(weights):
-        return fit.current
+        return stats.current
     rows = xp.pad(steps.observation, ((0, 0), (0, 1)))
     stand_in = xp.where(is_first, rows[steps.valid.argmax()], old.origin)
     own = old.reaching(xp.where(steps.valid[:, None], rows, stand_in), is_first)
@@ -251,7 +259,9 @@ def _reaching(fit: Logistic, steps: Trajectory, weights: Array) -> Anchor:
         xp.where(steps.valid, weights * x, 0).sum() for x in (steps.reward.clip(0, 1), 1)
     )
     base = xp.where(is_first, xp.log((clicks + 0.5) / (total - clicks + 0.5)), old.origin[-1])
-    return fit.current._replace(standardiser=own._replace(origin=xp.append(own.origin[:-1], base)))
+    return stats.current._replace(
+        standardiser=own._replace(origin=xp.append(own.origin[:-1], base))
+    )
 
 
 def _common_intercept(found: Ridge, penalty: Scalar, base: Scalar) -> Scalar:
@@ -260,17 +270,17 @@ def _common_intercept(found: Ridge, penalty: Scalar, base: Scalar) -> Scalar:
     return (found.theta[:, 0].sum() - pull * base) / (known.sum() + pull)
 
 
-def _refitted(fit: Logistic, model: LogisticFit) -> Logistic:
-    return model.refit(fit)
+def _refitted(stats: Logistic, fit: LogisticFit) -> Logistic:
+    return fit.refit(stats)
 
 
-def _overflowed(fit: Logistic, steps: Trajectory, weights: Array, model: LogisticFit) -> Logistic:
-    xp, (kept, own) = namespace(weights), fit.sample.rows
+def _overflowed(stats: Logistic, steps: Trajectory, weights: Array, fit: LogisticFit) -> Logistic:
+    xp, (kept, own) = namespace(weights), stats.sample.rows
     both = Trajectory(*(xp.concatenate(pair) for pair in zip(kept[:4], steps[:4], strict=True)))
-    return _folded(model.solved(fit, both, xp.concatenate([own, weights])))
+    return _folded(fit.solved(stats, both, xp.concatenate([own, weights])))
 
 
-def _folded(fit: Logistic) -> Logistic:
-    sums = fit.ridge.moments.value
-    own = fit.ridge._replace(moments=Sum(sums, namespace(sums).zeros_like(sums)))
-    return fit._replace(ridge=own, sample=fit.sample.emptied())
+def _folded(stats: Logistic) -> Logistic:
+    sums = stats.ridge.moments.value
+    own = stats.ridge._replace(moments=Sum(sums, namespace(sums).zeros_like(sums)))
+    return stats._replace(ridge=own, sample=stats.sample.emptied())

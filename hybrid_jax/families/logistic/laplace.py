@@ -71,7 +71,7 @@ def following(sums: Moments, old: Anchor, new: Anchor) -> Anchor:
     return new._replace(growth=old.growth + growth[:, 0])
 
 
-def carried(sums: Moments, old: Anchor, new: Anchor) -> Moments:
+def rebased(sums: Moments, old: Anchor, new: Anchor) -> Moments:
     """Sums that were made at one fit, as they would be at another.
 
     A model's rows all follow the move in its mean log-odds along the sigmoid, and any further move

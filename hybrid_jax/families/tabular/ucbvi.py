@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Float, PRNGKeyArray
 
-from hybrid_jax.agents.numpy_agent import Model
+from hybrid_jax.agents.numpy_agent import NumPyOracle
 from hybrid_jax.core.agent import Propensity, exact_propensity
 from hybrid_jax.core.components import overrides
 from hybrid_jax.core.oracle import Faults
@@ -42,7 +42,7 @@ class UCBVIState(NamedTuple):
         return UCBVIState(change(self.pooled), online, self.values)
 
 
-class UCBVI(Model[MDPSizes, UCBVIState]):
+class UCBVI(NumPyOracle[MDPSizes, UCBVIState]):
     """Planning in the empirical model, with the bonus β/√N(s, a) added or taken away.
 
     Args:
@@ -85,7 +85,7 @@ class UCBVI(Model[MDPSizes, UCBVIState]):
     def update(self, spec: MDPSizes, state: UCBVIState, trajectory: Trajectory) -> UCBVIState:
         return state.map(lambda seen: counts.absorb(spec, seen, trajectory))
 
-    def extend(self, spec: MDPSizes, state: UCBVIState, steps: Trajectory) -> UCBVIState:
+    def absorb_online(self, spec: MDPSizes, state: UCBVIState, steps: Trajectory) -> UCBVIState:
         return self.update(spec, state, steps)
 
     def refresh(self, spec: MDPSizes, state: UCBVIState) -> UCBVIState:

@@ -12,12 +12,11 @@ from hybrid_jax.core import algorithm
 from hybrid_jax.core.behaviors import Behavior
 from hybrid_jax.core.calls import defines, first_state
 from hybrid_jax.core.components import overrides
-from hybrid_jax.core.environment import Environment, Measures
+from hybrid_jax.core.environment import Environment, MeasureNames
 from hybrid_jax.core.oracle import Faults, Oracle
 from hybrid_jax.core.policies import Policy
 from hybrid_jax.core.records import to_numpy
-from hybrid_jax.core.serving import StateT
-from hybrid_jax.core.spec import Spec
+from hybrid_jax.core.spec import Spec, StateT
 from hybrid_jax.core.trajectory import Trajectory
 from hybrid_jax.core.trial import environment_at
 from hybrid_jax.maths.arrays import Array
@@ -85,7 +84,7 @@ def _check_learning(env: Environment, oracle: Oracle, log: Trajectory, key: PRNG
         played, regrets, gap, final_gap = jax.device_get(_compiled(_play)(env, oracle, state, key))
         _check_steps(Method(env, "play"), spec, played)
         size = max(abs(each.reward[each.valid]).max() for each in (log, played))
-        if env.result_names == Measures():
+        if env.result_names == MeasureNames():
             _check_losses(env, regrets, gap, final_gap, size)
         elif gap is not None:
             _check_optimal_value(env, regrets, size)

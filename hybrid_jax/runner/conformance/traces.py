@@ -16,8 +16,7 @@ from hybrid_jax.core.components import overrides
 from hybrid_jax.core.environment import Environment
 from hybrid_jax.core.oracle import Oracle, checked_bounds
 from hybrid_jax.core.policies import Bounds, Policy, Rule
-from hybrid_jax.core.serving import StateT
-from hybrid_jax.core.spec import Spec
+from hybrid_jax.core.spec import Spec, StateT
 from hybrid_jax.core.trajectory import Trajectory
 from hybrid_jax.maths.arrays import Array
 from hybrid_jax.runner.conformance.method import Method, layout_of

@@ -8,7 +8,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 import hybrid_jax as hj
-from hybrid_jax.families.linear.parts import Design
+from hybrid_jax.families.linear.parts import DesignMatrix
 from hybrid_jax.maths.choice import TIE
 
 pytestmark = pytest.mark.filterwarnings("ignore:anytime=True has no|the rewards")
@@ -98,7 +98,7 @@ def test_a_posterior_has_the_standard_error_of_a_mean():
     learner = hj.Learner(2, 1, hj.LinUCB())
     learner.update(np.ones(2000), np.arange(2000) % 2, rewards + 8 * (np.arange(2000) % 2))
     model, fit = learner.oracle.fit, learner.state.pooled
-    mean, variance = model.predict(fit, Design(model.design(fit, np.ones((1, 1)))))[:2]
+    mean, variance = model.predict(fit, DesignMatrix(model.design(fit, np.ones((1, 1)))))[:2]
     np.testing.assert_allclose(8 * variance**0.5 / (mean[1] - mean[0]), 3 / 1000**0.5, rtol=0.05)
 
 

@@ -211,8 +211,12 @@ def test_both_forms_are_one_class():
     by_table = by_function.replace(features=ENV.features)
     assert type(by_function) is type(by_table) is hj.LSVIUCB
     vectors = hj.VectorSpec(n_features=2, n_actions=3, horizon=3)
-    assert [by_table.check_spec(spec) for spec in (ENV.spec, vectors)] == [True, False]
-    assert [by_function.check_spec(spec) for spec in (ENV.spec, vectors)] == [False, True]
+    assert by_table.check_spec(ENV.spec)
+    assert by_function.check_spec(vectors)
+    with pytest.raises(TypeError, match="needs features as an array"):
+        hj.run(ENV, by_function)
+    with pytest.raises(TypeError, match="needs features=function"):
+        hj.VectorLearner(2, 3, horizon=3, oracle=by_table)
 
 
 @pytest.mark.parametrize(
@@ -234,3 +238,14 @@ def test_a_subclass_explores_by_its_own_policy():
             return np.full((3, 4), 2)
 
     assert (Last().explore(ENV.spec, None, "optimism", None)[0] == 2).all()
+
+
+def test_a_subclass_plays_and_recommends_by_its_own_bounds():
+    class Flipped(hj.LSVIUCB):
+        def bounds(self, spec, state, context):
+            found = super().bounds(spec, state, context)
+            return hj.Bounds(-found.estimate, -found.upper, -found.lower)
+
+    learner = hj.TabularLearner(1, 2, 1, Flipped(features=np.eye(2)[None]))
+    learner.update([0] * 200, [0, 1] * 100, [0.0, 1.0] * 100, [0] * 200)
+    assert (learner.act(0), learner.recommend(0)) == (0, 0)

@@ -9,7 +9,7 @@ from jaxtyping import Bool, Float, Int, PRNGKeyArray, UInt32
 
 from hybrid_jax.core.behaviors import Behavior
 from hybrid_jax.core.components import static
-from hybrid_jax.core.environment import Environment, Measures, Numbers
+from hybrid_jax.core.environment import Environment, MeasureNames, Measures
 from hybrid_jax.core.trajectory import Trajectory
 from hybrid_jax.families.neural.environments.rollout import (
     Actor,
@@ -123,23 +123,23 @@ class StepEnvironment(Environment[VectorSpec, Draw]):
         return self.gap(policy)
 
     @property
-    def result_names(self) -> Measures:
+    def result_names(self) -> MeasureNames:
         if self.optimal_value is None:
-            return Measures(("reward", "steps"), ("value",))
-        return Measures(("regret", "reward", "steps"), ("gap", "value"))
+            return MeasureNames(("reward", "steps"), ("value",))
+        return MeasureNames(("regret", "reward", "steps"), ("gap", "value"))
 
-    def measure_episode(self, episode: Trajectory, regret: Float[Array, ""]) -> Numbers:
+    def measure_episode(self, episode: Trajectory, regret: Float[Array, ""]) -> Measures:
         steps = episode.valid.sum(dtype=float)
         return self._known({"regret": regret, "reward": episode.reward.sum(), "steps": steps})
 
-    def measure_policy(self, policy: Actor, key: PRNGKeyArray) -> Numbers:
+    def measure_policy(self, policy: Actor, key: PRNGKeyArray) -> Measures:
         value = self.value(policy, key)
         return self._known({"gap": self._shortfall(value), "value": value})
 
     def _shortfall(self, earned: Float[Array, ""]) -> Float[Array, ""]:
         return -earned if self.optimal_value is None else self.optimal_value - earned
 
-    def _known(self, numbers: Numbers) -> Numbers:
+    def _known(self, numbers: Measures) -> Measures:
         return {name: x for name, x in numbers.items() if name in self.result_names.all}
 
 
