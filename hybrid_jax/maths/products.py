@@ -70,13 +70,22 @@ def times(
     return matrix.reshape(-1, len(features)).dot(features).reshape(*matrix.shape[:-1], -1)
 
 
+def times_vector(matrix: Float[Array, "m d"], vector: Float[Array, "d"]) -> Float[Array, "m"]:
+    """`matrix @ vector`. Some versions of XLA vectorise this sum, but not that product."""
+    if type(matrix) is type(vector) is np.ndarray:
+        return matrix.dot(vector)
+    return (matrix * materialise(vector)).sum(axis=1)
+
+
 def symmetric_times(matrix: Float[Array, "d d"], vector: Float[Array, "d"]) -> Float[Array, "d"]:
     """`matrix @ vector` for a symmetric matrix, whose rows JAX can read in place of columns."""
     if type(matrix) is type(vector) is np.ndarray and len(vector) > SPARSE_SIZE:
         from scipy.linalg import blas  # it reads half of the matrix. Small models never wait for it
 
         return blas.dsymv(1.0, matrix.T, vector)
-    return weighted_sum(vector, matrix) if _is_small(matrix, vector) else matrix.dot(vector)
+    if _is_small(matrix, vector):
+        return weighted_sum(vector, matrix)
+    return times_vector(matrix, vector)
 
 
 def outer(vector: Float[Array, "d"]) -> Float[Array, "d d"]:

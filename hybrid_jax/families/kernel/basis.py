@@ -11,6 +11,7 @@ from jaxtyping import Float, Int
 from hybrid_jax.maths.arrays import Array, namespace, overlay
 from hybrid_jax.maths.compiler import repeat
 from hybrid_jax.maths.linalg import inverse_cholesky
+from hybrid_jax.maths.products import times_vector
 from hybrid_jax.maths.standardiser import rounding
 
 BINS, POOLED, NEAREST, ROUNDS = 16, 5, 3, 3
@@ -96,7 +97,9 @@ class Basis(NamedTuple):
 
     def features(self, rows: Points) -> Float[Array, "rows m+d"]:
         """ψ, whose products ψ(x)·ψ(y) are nearly k(x, y), and then the rows themselves."""
-        psi = matern(self.distances(self.ranks(rows))) @ self.whitening.T
+        kernel = matern(self.distances(self.ranks(rows)))
+        whitening = self.whitening
+        psi = times_vector(whitening, kernel[0])[None] if len(rows) == 1 else kernel @ whitening.T
         return namespace(psi).concatenate([psi, rows], axis=1)
 
     def slopes(self, rows: Points, theta: Float[Array, "rows m"]) -> Points:
