@@ -19,7 +19,7 @@ from hybrid_jax.core.recorded import as_behavior, default_log_size, prepare
 from hybrid_jax.core.spec import Spec, StateT
 from hybrid_jax.core.trial import Index, Records, Streams, Trial, block_sizes, dry_run
 from hybrid_jax.maths.arrays import Array
-from hybrid_jax.maths.compiler import promotion, tuned_jit
+from hybrid_jax.maths.compiler import is_tracing, promotion, tuned_jit
 from hybrid_jax.maths.disk_cache import keeping_programs
 from hybrid_jax.maths.sampling import as_key
 from hybrid_jax.maths.sums import running_total
@@ -130,8 +130,9 @@ def simulate(
         lambda *parts: dry_run(rule, *parts)[1], *parts[:3], parts[3] if n_offline else None
     )
     room = spec.log_room(n_offline, behavior.n_steps)
+    program = _simulate.plain if is_tracing((parts, key)) else _simulate
     with keeping_programs():
-        trial = _simulate(*parts, as_key(key), code, n_offline, n_online, rule, room)
+        trial = program(*parts, as_key(key), code, n_offline, n_online, rule, room)
     for problem, failed in trial["faults"].items():
         if not checks.is_traced(failed) and failed:
             raise NumericalError(f"the trial failed: {problem}")

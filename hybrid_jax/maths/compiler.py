@@ -76,7 +76,7 @@ def _obeys(tried: CompilerOptions) -> bool:
 class Program(Generic[P, R]):
     """A function under `jax.jit`, with the `options`.
 
-    JAX takes options for a whole program alone, so inside another trace it gets a plain `jit`.
+    JAX takes options for a whole program alone, so inside another trace call `plain`.
     """
 
     def __init__(self, function: Callable[P, R], **arguments: Any) -> None:
@@ -87,8 +87,6 @@ class Program(Generic[P, R]):
         )
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
-        if is_tracing((args, kwargs)):
-            return self.plain(*args, **kwargs)
         with keeps_barriers(PASSES in options()):
             return self._tuned()(*args, **kwargs)
 
