@@ -125,8 +125,9 @@ def learner(saved: Json, old: Arrays, blank: Mapping[str, np.ndarray]) -> Arrays
             fixed = {"follows": False, "has_ended": True, "extremes": old["reward_range"]}
             history |= {f"history.{name}": np.array(part) for name, part in fixed.items()}
         old |= history
-    no_rows = {path: part for path, part in blank.items() if path.startswith("journal.")}
-    return state(no_rows | old | {"ids": blank["ids"]}, blank)
+    if not saved["journal"]["entries"]:
+        old |= {path: part for path, part in blank.items() if path.startswith("journal.")}
+    return state(old | {"ids": blank["ids"]}, blank)
 
 
 def journal(saved: Json, arrays: Arrays, archive: zipfile.ZipFile) -> Json:

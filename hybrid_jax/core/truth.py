@@ -70,10 +70,10 @@ class Truth(Component, ABC):
     def coverage(self, behavior: PerAction) -> Coverage:
         """What a log from this behavior shows."""
 
-    @abstractmethod
     def bracket(self, behavior: PerAction, epsilon: float) -> tuple[float | None, float]:
         """The largest concentrability found among policies with a gap of at least ε, or None if
         there are no such policies, and a bound that no policy's can pass."""
+        raise TypeError(f"{type(self).__name__} must define `bracket` for this analysis")
 
     @abstractmethod
     def choices(self, oracle: "Oracle") -> Any:

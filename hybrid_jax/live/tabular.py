@@ -216,11 +216,11 @@ class TabularLearner(EpisodicLearner[TabularSpec]):
         steps = checked_steps(self.spec, self._reward_range, given)
         if not len(steps.reward):
             return
-        if not is_log:  # a log was looked at when it was made
+        if is_log:
+            marks = ids.of_whole(*steps[:3], steps.next_observation)
+        else:  # a log was looked at when it was made
             watch = watch.including(self.spec, steps)
-        elif self._lineage.ids.holds(
-            marks := ids.of_whole(*steps[:3], steps.next_observation)
-        ).any():
+        if self._lineage.ids.holds(marks).any():
             raise ValueError("the learner has already learned from this very log")
         self._lineage.before_learning(self._totals)
         self._learn_steps(steps, checks.flag("offline", offline))
