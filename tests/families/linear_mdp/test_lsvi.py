@@ -26,7 +26,7 @@ def taught(oracle, spec, log, n_logged=10):
     """The first episodes as a log, and the rest one by one."""
     is_logged = jnp.arange(len(log.valid))[:, None] < n_logged
     first, rest = (log._replace(valid=log.valid & own) for own in (is_logged, ~is_logged))
-    steps = jax.tree.map(jnp.ravel, first)
+    steps = jax.tree.map(lambda part: jax.lax.collapse(part, 0, 2), first)
     state = oracle.refresh(spec, oracle.absorb(spec, oracle.init(spec), steps))
     return jax.lax.scan(lambda state, one: (oracle.update(spec, state, one), None), state, rest)[0]
 
