@@ -146,10 +146,8 @@ class Trial(Generic[StateT]):
         """The pessimistic policy's measures, after so many online episodes."""
         if self.shortcut:
             return self.shortcut.measure(state, notes)
-        env, key = (
-            environment_at(self.env, episode),
-            threefry.fold_in(self.streams.online, NO_BLOCK),
-        )
+        env = environment_at(self.env, episode)
+        key = threefry.fold_in(self.streams.online, NO_BLOCK)
         return algorithm.measure_final_policy(env, self.oracle, state, key)
 
     @pointing_to_conformance()

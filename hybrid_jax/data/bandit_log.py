@@ -21,6 +21,7 @@ MAX_ARMS = 100_000
 
 BATCH_ENTRIES = 2**20  # 8 MB of features
 
+Batch = tuple[Float[np.ndarray, "rows d"], Int[np.ndarray, "rows"], Float[np.ndarray, "rows"]]
 Rows = slice | np.ndarray | list[int]
 BY_ROW = (
     *("actions", "rewards", "propensities", "numbers", "codes"),
@@ -210,9 +211,7 @@ class BanditLog(Log):
             unequal.append((self.arm_table[some] != self.arm_table[others]).sum(axis=1)[:, None])
         return np.hstack(unequal).sum(axis=1) == 0
 
-    def batches(
-        self, size: int | None = None
-    ) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+    def batches(self, size: int | None = None) -> Iterator[Batch]:
         """(features, actions, rewards) in row order: `size` rows, or about 8 MB, at a time."""
         if size is None:
             size = BATCH_ENTRIES // self.encoding.n_features

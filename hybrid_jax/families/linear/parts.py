@@ -237,9 +237,8 @@ def own_predictions(
     """The estimate and the leverage of each row, under its own arm's model."""
     models, rows = arms % len(stats.theta), np.arange(len(arms))
     if namespace(design) is not np:
-        return (stats.theta @ design)[models, rows], quadratic_form(stats.inverse, design)[
-            models, rows
-        ]
+        estimates, leverages = stats.theta @ design, quadratic_form(stats.inverse, design)
+        return estimates[models, rows], leverages[models, rows]
     leverage = np.empty(len(arms))
     for model in np.unique(models):
         own = models == model

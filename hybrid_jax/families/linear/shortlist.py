@@ -74,9 +74,8 @@ class Shortlist(Component):
         columns, stale = lookup(notes.columns, context), notes.leverage[context]
 
         def scores(leverage: Values) -> Float[Array, "arms"]:
-            return self.oracle.scores(self.spec, state, DesignMatrix(columns, leverage), self.rule)[
-                0
-            ]
+            design = DesignMatrix(columns, leverage)
+            return self.oracle.scores(self.spec, state, design, self.rule)[0]
 
         listed = lax.top_k(scores(stale), self._length)[1]
         leverage = stale.at[:, listed].set(ridge.leverage(stats, columns[:, listed]))

@@ -63,10 +63,8 @@ class StandardisedFit(Fit[Standard]):
     def predict(self, stats: Standard, design: DesignMatrix) -> Prediction:
         mean, leverage = ridge.estimate(stats.ridge, design.columns), design.leverage(stats.ridge)
         noise = noise_of(stats)
-        neglect, slopes = (
-            leverage * (stats.rows / stats.ridge.theta.size),
-            self._slopes(stats, noise),
-        )
+        neglect = leverage * (stats.rows / stats.ridge.theta.size)
+        slopes = self._slopes(stats, noise)
         return Prediction(mean, leverage * noise.at(mean), neglect, noise.freedom, leverage, slopes)
 
     def regression(self, stats: Standard) -> tuple[Ridge, Float[Array, "d+1"]]:
