@@ -63,7 +63,7 @@ def play_bandit(learner, shape, seed):
         safe = learner.recommend(contexts)
         learner.update(contexts, arms, random.normal(size=size), offline=seed == 0)
         answers += [learner.arms.index(arm) for arm in [*arms, *safe]] + chances.tolist()
-    return answers + learner.bounds(contexts).to_array().values.ravel().tolist()
+    return answers + learner.bounds(contexts).to_dataarray().values.ravel().tolist()
 
 
 def play_episodes(learner, shape, seed):
@@ -75,7 +75,7 @@ def play_episodes(learner, shape, seed):
         answers += map(learner.actions.index, [action, learner.recommend(state, time % 4)])
         reward, ends = random.normal(), random.rand() < 0.2
         learner.update(state, action, reward, following, ends, time % 4, offline=seed == 0)
-    return answers + learner.bounds().to_array().values.ravel().tolist()
+    return answers + learner.bounds().to_dataarray().values.ravel().tolist()
 
 
 def _bandit(oracle, shared):
