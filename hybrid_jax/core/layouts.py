@@ -32,7 +32,7 @@ class Layout(NamedTuple):
 
 
 class Runnable(Component):
-    """How `run` sizes its work, and reads a real log."""
+    """A base of `Spec`: how large its work is, and the shapes of its contexts and trajectories."""
 
     @property
     def work(self) -> int:
@@ -76,10 +76,6 @@ class Runnable(Component):
     def stored_episodes(self, log: Log, env: "Environment") -> StoredEpisodes | None:
         """A real log as trajectories of `env`, or None if it is of another kind."""
         return None
-
-
-class LaidOut(Component):
-    """The shapes of contexts, policies and trajectories, for code that builds or checks them."""
 
     def blank_context(self) -> Float[Array, "..."] | None:
         """Any context of the right shape."""

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 import jax
 from jaxtyping import PRNGKeyArray
 
-from hybrid_jax.core.layouts import LaidOut, Runnable
+from hybrid_jax.core.layouts import Runnable
 from hybrid_jax.core.policies import Context, Greedy, Policy
 from hybrid_jax.core.trajectory import Trajectory
 from hybrid_jax.maths.arrays import Array, namespace
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from hybrid_jax.core.oracle import Oracle
 
 
-class Spec(Runnable, LaidOut):
+class Spec(Runnable):
     """All that an oracle may know of an environment, and what a policy and a trajectory are.
 
     Whatever differs between families of models is a method here, so that the code above needs no
