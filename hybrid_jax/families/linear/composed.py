@@ -94,14 +94,10 @@ class Composed(NumPyOracle[BanditSizes, State]):
         found = self._clipped(self.memory.bounds(state, interval, features))
         return Bounds(*[by_arm(part, context) for part in found])
 
-    def optimism(self, spec: BanditSizes, state: State, design: DesignMatrix) -> Values:
-        """What it explores by, in the fit's own units."""
-        return self.width(spec).upper(self.fit, state.pooled, design)
-
     def scores(self, spec: BanditSizes, state: State, design: DesignMatrix, rule: Rule) -> Values:
         """What a rule maximises, by the fit to all rows."""
         if rule == "optimism" and self._needs_no_bounds:
-            found = self.optimism(spec, state, design)
+            found = self.width(spec).optimism(self.fit, state.pooled, design)
             return tied(found) if self.is_scale_free else found
         bounds = self._clipped(self._interval(spec, state.pooled, design))
         return self.fit.ranking(state.pooled, bounds, rule)
@@ -218,7 +214,7 @@ class Composed(NumPyOracle[BanditSizes, State]):
 
     @functools.cached_property
     def _needs_no_bounds(self) -> bool:
-        """Whether `optimism` ranks the arms as the upper bounds would."""
+        """Whether no cap or limit changes how the width rule's `optimism` ranks the arms."""
         return self.traits.bonus_cap is None and (self.limits is None or self.is_scale_free)
 
     def _interval(self, spec: BanditSizes, stats: object, design: DesignMatrix) -> Bounds:

@@ -7,8 +7,8 @@ from typing import Any
 from hybrid_jax.families.linear import widths
 from hybrid_jax.families.linear.composed import Composed
 from hybrid_jax.families.linear.memory import Memory
-from hybrid_jax.families.linear.parts import DesignMatrix, Fit, State, Width
-from hybrid_jax.families.linear.sizes import BanditSizes, Values
+from hybrid_jax.families.linear.parts import Fit, Width
+from hybrid_jax.families.linear.sizes import BanditSizes
 from hybrid_jax.families.linear.weighted import as_max_bias, memory_of
 from hybrid_jax.oracles import usual_settings
 
@@ -36,8 +36,4 @@ class Flexible(Composed):
         return True
 
     def width(self, spec: BanditSizes) -> Width:
-        return widths.Calibrated(self.traits.confidence, rivals=spec.n_arms)
-
-    def optimism(self, spec: BanditSizes, state: State, design: DesignMatrix) -> Values:
-        found = self.fit.predict(state.pooled, design)
-        return found.mean + widths.exploring_bonus(found)
+        return widths.OneSigma(self.traits.confidence, rivals=spec.n_arms)

@@ -212,7 +212,8 @@ class Width(Component, ABC):
     def around(self, fit: Fit, stats: Any, design: DesignMatrix) -> tuple[Values, Values, Values]:
         """The estimate, and the widths below and above it, in the fit's units."""
 
-    def upper(self, fit: Fit, stats: Any, design: DesignMatrix) -> Values:
+    def optimism(self, fit: Fit, stats: Any, design: DesignMatrix) -> Values:
+        """What an oracle explores by: as a rule, the upper bound."""
         mean, _, above = self.around(fit, stats, design)
         return mean + above
 

@@ -52,10 +52,22 @@ class Calibrated(Width):
         below = _width(found, odds * max(self.rivals / FREE_ARMS, 1), 0, grown)
         return found.mean, below, _width(found, odds, 1, grown)
 
-    def upper(self, fit: Fit, stats: Any, design: DesignMatrix) -> Values:
+    def optimism(self, fit: Fit, stats: Any, design: DesignMatrix) -> Values:
         found = fit.predict(stats, design)
         grown = information(*fit.regression(stats)) / 2 if self.anytime else None
         return found.mean + _width(found, odds_of(self.confidence), 1, grown)
+
+
+class OneSigma(Calibrated):
+    """It explores by one standard error while an arm is played, and by more as it is neglected.
+
+    The upper bounds of a flexible model would have it explore for too long.
+    """
+
+    def optimism(self, fit: Fit, stats: Any, design: DesignMatrix) -> Values:
+        found = fit.predict(stats, design)
+        xp = namespace(found.mean)
+        return found.mean + xp.sqrt(xp.log(xp.maximum(found.neglect, math.e)) * found.variance)
 
 
 class Guaranteed(Width):
@@ -80,15 +92,6 @@ class Guaranteed(Width):
         noise = (high - low) / 2 * xp.sqrt(evidence * abs(column_dots(moved, features)))
         bonus = noise + column_dots(abs(moved), penalty[:, None] * most)
         return ridge.estimate(stats, features), bonus, bonus
-
-
-def exploring_bonus(found: Prediction) -> Values:
-    """One standard error while an arm is played, and more as it is neglected.
-
-    A flexible model explores with this, since its bounds would have it explore for too long.
-    """
-    xp = namespace(found.mean)
-    return xp.sqrt(xp.log(xp.maximum(found.neglect, math.e)) * found.variance)
 
 
 def odds_of(confidence: Scalar) -> Scalar:
