@@ -1,6 +1,5 @@
 import os
 import re
-import sys
 import tempfile
 from pathlib import Path
 
@@ -14,7 +13,6 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 COMPILES = re.compile(r"\b(run|simulate|reproduce|movielens_factors)\(")
-MAPS, MOST_MAPS = Path("/proc/self/maps"), 30_000
 
 
 def pytest_configure(config):
@@ -35,14 +33,6 @@ def pytest_collection_modifyitems(items):
         examples = item.dtest.examples if isinstance(item, pytest.DoctestItem) else []
         if any(COMPILES.search(example.source) for example in examples):
             item.add_marker("slow")
-
-
-@pytest.fixture(autouse=True)
-def _room_to_compile(request):
-    """A compiled program holds hundreds of memory maps, and Linux allows a process 65,530."""
-    is_slow = request.node.get_closest_marker("slow") and "jax" in sys.modules
-    if is_slow and MAPS.exists() and MAPS.read_bytes().count(b"\n") > MOST_MAPS:
-        sys.modules["jax"].clear_caches()
 
 
 @pytest.fixture(scope="session")

@@ -30,6 +30,7 @@ from hybrid_jax.core.trajectory import Trajectory
 from hybrid_jax.maths.arrays import Array, Tree
 from hybrid_jax.maths.choice import Preference, finite
 from hybrid_jax.maths.compiler import precision
+from hybrid_jax.maths.memory_maps import make_room
 
 # Rows reach a program in padded batches of one size, so that no number of rows compiles again.
 BATCH_ROWS, BATCH_ENTRIES = 256, 2**15
@@ -171,7 +172,9 @@ def _keys_aside(rng: np.random.Generator, n: int) -> UInt32[np.ndarray, "n 2"]:
 def _compiled(
     function: Callable[..., Tree], code: Edition, structure: Any, settings: list, *arguments: object
 ) -> Tree:
-    with precision("float64"):  # here it costs nothing once the function is compiled
+    # Here these cost nothing once the function is compiled.
+    make_room()
+    with precision("float64"):
         return function(*structure.unflatten(settings), *arguments)
 
 

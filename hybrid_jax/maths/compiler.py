@@ -12,6 +12,7 @@ import numpy as np
 
 from hybrid_jax.maths.arrays import Array, Tree, materialise, namespace
 from hybrid_jax.maths.disk_cache import keeping_programs
+from hybrid_jax.maths.memory_maps import make_room
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -80,10 +81,15 @@ class Program(Generic[P, R]):
     """
 
     def __init__(self, function: Callable[P, R], **arguments: Any) -> None:
+        @functools.wraps(function)
+        def traced(*args: P.args, **kwargs: P.kwargs) -> R:
+            make_room()  # here, so that a call which compiles nothing pays nothing
+            return function(*args, **kwargs)
+
         functools.update_wrapper(self, function)
-        self.plain = jax.jit(function, **arguments)
+        self.plain = jax.jit(traced, **arguments)
         self._tuned = functools.cache(
-            lambda: jax.jit(function, compiler_options=options(), **arguments)
+            lambda: jax.jit(traced, compiler_options=options(), **arguments)
         )
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:

@@ -18,6 +18,7 @@ from tqdm import tqdm
 
 from hybrid_jax.core.edition import Edition
 from hybrid_jax.maths.compiler import precision, with_callers_settings
+from hybrid_jax.maths.memory_maps import make_room
 from hybrid_jax.runner import processes
 from hybrid_jax.runner.folder import Folder
 from hybrid_jax.runner.programs import edition_of
@@ -108,6 +109,7 @@ class Workers:
                     kinds[kind] = code = edition_of(parts, settings.explore, tuple(metrics))
                     for program in Driver(settings, self.sizes, components, task, code).lower():
                         job = precision(settings.dtype)(program.compile)
+                        pool.submit(make_room)  # compiling may lag far behind tracing
                         pool.submit(with_callers_settings(job))
                 self.editions[task] = kinds[kind]
             importlib.import_module("xarray")
