@@ -133,20 +133,30 @@ class EnsembleQ(NetworkOracle):
         )
 
     def _fitted(self, spec: VectorSizes, state: EnsembleState, updates: Array) -> EnsembleState:
-        objective = partial(self._objective, spec, state)
+        objective = partial(self._objective, spec, state, self._possible_values(state))
         return state._replace(training=self._trained(state.training, objective, updates))
+
+    def _possible_values(self, state: EnsembleState) -> Float[Array, "2"]:
+        """The least and the most that the buffer's rewards can add up to, in a network's units.
+
+        Without these limits, the maximum in each target feeds on the networks' own errors.
+        """
+        rewards = state.replay.rows.reward  # 0 is in range too, since an episode may end
+        extremes = jnp.stack([rewards.min(initial=0), rewards.max(initial=0)])
+        return extremes / state.returns.unit * RETURN_SIZE / jnp.maximum(1 - self.discount, 1e-9)
 
     def _objective(
         self,
         spec: VectorSizes,
         state: EnsembleState,
+        limits: Float[Array, "2"],
         lagging: Params,
         words: UInt32[Array, "batch"],
     ) -> Callable[[Params], Float[Array, ""]]:
         batch = state.replay.sample(words, self.log_share, self.n_steps, self.discount)
         future = self._outputs(spec, lagging, state.inputs, batch.next_observation).max(axis=1)
         reward = batch.reward / state.returns.unit * RETURN_SIZE
-        targets = materialise(reward + batch.discount * future)
+        targets = materialise(reward + batch.discount * future.clip(*limits))
         logged, online = state.replay.logged, state.replay.online
         penalty = batch.is_logged * self.conservatism * logged / (logged + online).clip(1)
         was_taken = batch.action == jnp.arange(spec.n_actions)[:, None]

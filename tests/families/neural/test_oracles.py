@@ -87,6 +87,18 @@ def test_the_ensemble_finds_the_optimal_values_in_any_units_and_resumes(tmp_path
 
 
 @pytest.mark.slow
+def test_no_value_is_far_above_the_most_that_the_rewards_can_pay():
+    env, oracle = hj.ClassicControl("CartPole-v1"), hj.EnsembleQ()
+
+    def upright(env, oracle, state):
+        return oracle.bounds(env.spec, state, jnp.zeros(4)).estimate.max()
+
+    result = hj.run(env, oracle, n_offline=100, n_online=0, trials=2, metrics={"q": upright})
+    # The pole can stay up for ever, and earn 1 at each step.
+    np.testing.assert_allclose(result["q"], 1 / (1 - oracle.discount), rtol=0.05)
+
+
+@pytest.mark.slow
 def test_own_network_and_optimiser():
     def init(key, observation):
         return {"table": jax.random.normal(key, (3, 2))}
