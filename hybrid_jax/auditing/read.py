@@ -10,7 +10,6 @@ from pandas.util import hash_array
 from hybrid_jax.auditing import limits
 from hybrid_jax.choosing.bandits import change_notice, choose_model
 from hybrid_jax.data.bandit_log import BanditLog
-from hybrid_jax.data.encoding import Encoding, Number
 from hybrid_jax.data.episodic_log import EpisodicLog
 from hybrid_jax.data.log import some_rows
 from hybrid_jax.families.linear.spec import LinearSpec
@@ -27,14 +26,6 @@ def recent_rows(log: BanditLog, spec: LinearSpec, notes: list[str]) -> Int[np.nd
     if len(rows) > (most := int(min(limits.MAX_ROWS, limits.MAX_ROW_WORK / spec.n_features**2))):
         notes.append(_sampled(most, len(rows), "rows"))
     return rows[:most]
-
-
-def with_intercept(log: BanditLog) -> BanditLog:
-    """With bare arrays encoded as a table's columns would be."""
-    if log.has_intercept:
-        return log
-    numbers = map(Number.fit, (column.name for column in log.encoding.numbers), log.numbers.T)
-    return replace(log, encoding=Encoding((*numbers, *log.encoding.categories)))
 
 
 def trim_episodes(

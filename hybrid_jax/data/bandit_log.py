@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Self, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -23,6 +23,7 @@ BATCH_ENTRIES = 2**20  # 8 MB of features
 
 Batch = tuple[Float[np.ndarray, "rows d"], Int[np.ndarray, "rows"], Float[np.ndarray, "rows"]]
 Rows = slice | np.ndarray | list[int]
+LogT = TypeVar("LogT", bound="BanditLog")
 BY_ROW = (
     *("actions", "rewards", "propensities", "numbers", "codes"),
     *("index", "ids", "times", "positions"),
@@ -118,10 +119,7 @@ class BanditLog(Log):
         log = cls(**bandit_parts(given, arms))
         if (keep := first_of_each(log.ids, None, log.same_rows, "row {}".format)) is not None:
             log = replace(log.take(keep), dropped=int((~keep).sum()))
-        if not standardize:
-            return log
-        columns = map(Number.fit, (x.name for x in log.encoding.numbers), log.numbers.T)
-        return replace(log, encoding=Encoding(tuple(columns)))
+        return with_intercept(log) if standardize else log
 
     @property
     def n_features(self) -> int:
@@ -256,3 +254,11 @@ class BanditLog(Log):
             f"{'no' if self.propensities is None else 'with'} propensities{self._dropped_note}"
             f"{f'; {self.unmatched:,} rewards unmatched' * bool(self.unmatched)})"
         )
+
+
+def with_intercept(log: LogT) -> LogT:
+    """With bare arrays encoded as a table's columns would be."""
+    if log.has_intercept:
+        return log
+    numbers = map(Number.fit, (column.name for column in log.encoding.numbers), log.numbers.T)
+    return replace(log, encoding=Encoding((*numbers, *log.encoding.categories)))

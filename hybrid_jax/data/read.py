@@ -154,9 +154,9 @@ def read_log(
         arm_columns=_patterns(arm_columns),
         vectors=vectors,
     )
-    options = {"context": roles.context or None, "categorical": roles.categorical or None}
-    options |= {"arms": arms, "rewards": rewards, "default_reward": default_reward}  # type: ignore[dict-item]
-    options |= {"arm_features": arm_features, "arm_columns": arm_columns}  # type: ignore[dict-item]
+    options: dict[str, object] = {"context": roles.context or None, "arms": arms}
+    options |= {"categorical": roles.categorical or None, "default_reward": default_reward}
+    options |= {"rewards": rewards, "arm_features": arm_features, "arm_columns": arm_columns}
     given = [*roles.columns, *vectors, *(x for x, value in options.items() if value is not None)]
     mark = None if decimal is None else checks.choice("decimal", decimal, (".", ","))
     request = Request(encoding=encoding, decimal=mark, sheet=sheet)

@@ -1,1 +1,1 @@
-"""Algorithm 1 for live decisions: the simulator's oracles, in NumPy and float64."""
+"""The learners, which put labels, encodings, files and merging around an agent."""

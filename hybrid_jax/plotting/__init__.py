@@ -1,1 +1,1 @@
-"""The look of all figures, and the figure of any run."""
+"""`hj.plot`: the figure of any result."""

@@ -18,10 +18,10 @@ from hybrid_jax.auditing.fit.diagnosis import diagnose
 from hybrid_jax.auditing.fit.groups import groups
 from hybrid_jax.auditing.fit.simulated_bandits import Bandits
 from hybrid_jax.auditing.phrases import count
-from hybrid_jax.auditing.read import recent_rows, with_intercept
+from hybrid_jax.auditing.read import recent_rows
 from hybrid_jax.choosing.bandits import choose_model
 from hybrid_jax.data import row_order
-from hybrid_jax.data.bandit_log import BanditLog
+from hybrid_jax.data.bandit_log import BanditLog, with_intercept
 from hybrid_jax.data.log import some_rows
 from hybrid_jax.families.linear.environments.disjoint import DisjointBandit
 from hybrid_jax.families.linear.posterior import BanditPosterior
