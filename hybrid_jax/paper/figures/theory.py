@@ -46,6 +46,7 @@ def _draw_collapse(axes: Axes, fit: FittedBound, variable: str) -> None:
     """Against the effective size, both bounds are one line, which all cells would follow."""
     is_gap = variable == "gap"
     heights = fit.measured if is_gap else fit.measured / fit.episodes
+    name = "mean gap" if is_gap else "mean regret ÷ N₁"
     _draw_cells(axes, fit.effective_size, np.ma.masked_less_equal(heights, 0))
     ends = np.array([fit.effective_size.min(), fit.effective_size.max()])
     axes.plot(ends, fit.constant / np.sqrt(ends), **BOUND)
@@ -53,7 +54,7 @@ def _draw_collapse(axes: Axes, fit: FittedBound, variable: str) -> None:
         xscale="log",
         yscale="log" if fit.constant else "linear",
         xlabel=f"n = N₀ / C({'π*' if is_gap else 'π⁻ᵋ'}|ρ) + N₁",
-        ylabel="mean gap" if is_gap else "mean regret ÷ N₁",
+        ylabel=f"{name}, where above 0" if (heights <= 0).any() else name,
     )
     axes.set_title(f"{THEOREMS[variable]}: at most {fit.constant:.3g} / √n", fontsize=11)
 
