@@ -5,11 +5,12 @@
         state = oracle.refresh(spec, learn_from_log(spec, oracle, state, block))
     state = oracle.start(spec, state, key)
     for draw, key in episodes:
-        state, regret = play_episode(environment, oracle, "optimism", state, draw, key)
-    gap = measure_final_policy(environment, oracle, state, key)
+        state, measures = play_episode(environment, oracle, "optimism", state, draw, key)
+    gap = measure_final_policy(environment, oracle, state, key)["gap"]
 
-`trial` makes these calls for a block of episodes, and `simulate` and `run` go over the blocks.
 A `draw` is the environment's randomness for one episode, and `Measures` are numbers by name.
+`trial` makes these calls for a block of episodes, and `simulate` and `run` go over the blocks, with
+a `refresh` after each. Where a shortcut finds the policy, `trial` calls `learn_by_playing` alone.
 """
 
 import jax

@@ -56,8 +56,9 @@ class Oracle(Servable[SpecT, StateT], ABC):
         return state
 
     def bounds(self, spec: SpecT, state: StateT, context: Context) -> Bounds:
-        """Estimates and bounds: of each arm's mean reward, given `features[d, arms]` as the
-        context, or of an MDP's action values, for which the context is None."""
+        """Estimates and bounds: of each arm's mean reward, given `features[d, arms]`, or `[d, 1]`
+        if the arms share them; of the action values at a vector observation; or of all of a
+        tabular MDP's action values, for which the context is None."""
         raise TypeError(f"{type(self).__name__} has no estimates or bounds: define its `bounds`")
 
     def policy(self, spec: SpecT, state: StateT, rule: Rule) -> Policy:

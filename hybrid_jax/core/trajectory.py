@@ -21,7 +21,7 @@ class Trajectory(NamedTuple):
         next_observation: The state that followed.
         terminated: Whether the step ended the episode for good. A time limit does not.
 
-    >>> Trajectory.pull(jnp.ones(3), jnp.int32(2), jnp.float32(0.5)).observation.shape
+    >>> Trajectory.pull(jnp.ones(3), arm=2, reward=0.5).observation.shape
     (1, 3)
     """
 
@@ -30,13 +30,13 @@ class Trajectory(NamedTuple):
     reward: Float[Array, "steps"]
     valid: Bool[Array, "steps"]
     stage: Int[Array, "steps"] = None
-    next_observation: Int[Array, "steps"] = None
+    next_observation: Shaped[Array, "steps ..."] = None
     terminated: Bool[Array, "steps"] = None
 
     @classmethod
     def pull(cls, features: Float[Array, "d"], arm: Int[Array, ""], reward: Array) -> Self:
         """The one step of a bandit episode."""
-        return cls(features[None], arm[None], reward[None], jnp.ones(1, bool))
+        return cls(*(jnp.asarray(part)[None] for part in (features, arm, reward, True)))
 
     @classmethod
     def pulls(cls, features: Float[Array, "n d"], arms: Int[Array, "n"], rewards: Array) -> Self:

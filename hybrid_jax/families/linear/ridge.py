@@ -109,7 +109,7 @@ def sherman_morrison(
 def add_row(
     stats: Ridge, model: Int[Array, ""], row: Float[Array, "d+1"], count: Int[Array, ""]
 ) -> tuple[Ridge, Innovation]:
-    """Add z = (φ, r) to one model, keeping it current in O(d²)."""
+    """Add z = (φ, r) to one model, keeping it current in O(d²). Padding is z = 0, and counts 0."""
     own = lookup(stats.inverse, model), lookup(stats.theta, model)
     inverse, theta, innovation = sherman_morrison(*own, row[:-1], row[-1])
     inverse, theta = add_rank_one(stats.inverse, model, inverse), add_to(stats.theta, model, theta)
